@@ -1,0 +1,1 @@
+"""An SCons tool that turns ML models into native executables through MLIR."""

@@ -1,0 +1,17 @@
+"""The one exception for faults that are not bugs of ours."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Shown as `error: <message>` with no traceback. Names the cause and the next step."""
+
+
+def suggestion(given: str, known: Iterable[str]) -> str:
+    """The sentence that ends a message about a mistyped name."""
+    import difflib
+
+    names = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(given.lower(), names, n=1):
+        return f"Did you mean '{names[close[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none."
