@@ -1,0 +1,8 @@
+"""Reading, querying and writing MLIR text, for the rewrites that no upstream pass does."""
+
+from scons_mlir.ir.builder import Builder
+from scons_mlir.ir.model import Block, Module, Op, Value, users_in
+from scons_mlir.ir.reader import parse
+from scons_mlir.ir.types import Shaped
+
+__all__ = ["Block", "Builder", "Module", "Op", "Shaped", "Value", "parse", "users_in"]

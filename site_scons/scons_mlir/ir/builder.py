@@ -1,0 +1,110 @@
+"""Makes new ops. The mlir-opt run that follows every rewrite verifies them."""
+
+from collections.abc import Callable, Sequence
+
+from scons_mlir.ir.model import Block, Op, Value
+from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
+from scons_mlir.ir.types import Extent, Shaped
+
+
+class Builder:
+    """Appends to a list of ops. In the texts it takes, $0, $1, … stand for the operands."""
+
+    def __init__(self, ops: list[Op] | None = None) -> None:
+        self.ops = [] if ops is None else ops
+
+    def add(self, op: Op) -> Op:
+        self.ops.append(op)
+        return op
+
+    def op(self, syntax: str, *operands: Value, types: Sequence[str] = ()) -> Op:
+        results = [Value(type) for type in types]
+        return self.add(Op(syntax.split()[0], list(operands), results, syntax=syntax))
+
+    def value(self, type: str, syntax: str, *operands: Value) -> Value:
+        return self.op(syntax, *operands, types=[type]).result
+
+    def constant(self, literal: int | str, type: str = "index") -> Value:
+        value = str(literal) if literal in ("true", "false") else f"{literal} : {type}"
+        return self.add(Op("arith.constant", [], [Value(type)], {"value": value})).result
+
+    def binary(self, name: str, left: Value, right: Value | int) -> Value:
+        if isinstance(right, int):
+            right = self.constant(right, left.type)
+        return self.add(Op(f"arith.{name}", [left, right], [Value(left.type)])).result
+
+    def compare(self, predicate: str, left: Value, right: Value | int) -> Value:
+        if isinstance(right, int):
+            right = self.constant(right, left.type)
+        return self.value("i1", f"arith.cmpi {predicate}, $0, $1 : {left.type}", left, right)
+
+    def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        operands = [condition, chosen, otherwise]
+        return self.add(Op("arith.select", operands, [Value(chosen.type)])).result
+
+    def cast(self, name: str, value: Value, type: str) -> Value:
+        return value if value.type == type else self.add(Op(name, [value], [Value(type)])).result
+
+    def call(self, callee: str, *operands: Value, types: Sequence[str] = ()) -> Op:
+        results = [Value(type) for type in types]
+        return self.add(Op("func.call", list(operands), results, {"callee": f"@{quote(callee)}"}))
+
+    def open_sizes(self, shaped: Value) -> list[Value]:
+        """The sizes that a tensor's or memref's type leaves open."""
+        dim = f"{shaped.type.partition('<')[0]}.dim"
+        return [
+            self.add(Op(dim, [shaped, self.constant(axis)], [Value("index")])).result
+            for axis, size in enumerate(Shaped.of(shaped.type).sizes)
+            if size is None
+        ]
+
+    def empty(self, type: str, open_sizes: Sequence[Value]) -> Value:
+        return self.add(Op("tensor.empty", list(open_sizes), [Value(type)])).result
+
+    def reinterpret(self, base: Value, shaped: Shaped, open_extents: Sequence[Value]) -> Value:
+        """A view of a 0-d memref, given the sizes and then the strides that `shaped` leaves open."""
+        placeholders = (f"${position + 1}" for position in range(len(open_extents)))
+
+        def spell(extents: Sequence[Extent]) -> str:
+            return ", ".join(next(placeholders) if n is None else str(n) for n in extents)
+
+        return self.value(
+            shaped.memref,
+            f"memref.reinterpret_cast $0 to offset: [0], sizes: [{spell(shaped.sizes)}], "
+            f"strides: [{spell(shaped.strides)}] : {base.type} to {shaped.memref}",
+            base,
+            *open_extents,
+        )
+
+    def when(self, condition: Value, ops: Sequence[Op]) -> None:
+        then = Block([], [*ops, Op("scf.yield")])
+        self.add(Op("scf.if", [condition], regions=[[then], []]))
+
+    def loop(self, count: int, fill: Callable[["Builder", Value], None]) -> None:
+        body = Block([Value("index")])
+        fill(Builder(body.ops), body.arguments[0])
+        body.ops.append(Op("scf.yield"))
+        bounds = [self.constant(bound) for bound in (0, count, 1)]
+        self.add(Op("scf.for", bounds, regions=[[body]]))
+
+
+def function(name: str, body: Block, argument_attributes: Sequence[Attributes] = ()) -> Op:
+    properties: Attributes = {
+        "sym_name": quote(name),
+        "function_type": write_signature(
+            (value.type for value in body.arguments),
+            (value.type for value in body.ops[-1].operands),
+        ),
+    }
+    if any(argument_attributes):
+        properties["arg_attrs"] = f"[{', '.join(map(write_dictionary, argument_attributes))}]"
+    return Op("func.func", properties=properties, regions=[[body]])
+
+
+def declaration(name: str, inputs: Sequence[str], outputs: Sequence[str] = ()) -> Op:
+    properties: Attributes = {
+        "sym_name": quote(name),
+        "sym_visibility": '"private"',
+        "function_type": write_signature(inputs, outputs),
+    }
+    return Op("func.func", properties=properties, regions=[[]])

@@ -1,0 +1,150 @@
+"""Operations, blocks and values. Types and attributes stay text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from scons_mlir.ir.syntax import Attributes, unquote
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: str
+    #: None for a block's argument.
+    producer: Op | None = field(default=None, repr=False)
+
+    def made_by(self, *names: str) -> Op | None:
+        return self.producer if self.producer and self.producer.name in names else None
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    arguments: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    name: str
+    operands: list[Value] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    properties: Attributes = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
+    regions: list[list[Block]] = field(default_factory=list)
+    successors: list[Block] = field(default_factory=list)
+    #: For an op given in its custom syntax: the text, with $0, $1, … for the operands.
+    syntax: str | None = None
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.producer = self
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0][0]
+
+    @property
+    def symbol(self) -> str:
+        return unquote(self.properties.get("sym_name") or self.attributes.get("sym_name"))
+
+    def blocks(self) -> Iterator[Block]:
+        for region in self.regions:
+            yield from region
+
+    def walk(self) -> Iterator[Op]:
+        """This op and all within it, each before what it contains."""
+        yield self
+        for block in self.blocks():
+            for op in block.ops:
+                if op.regions:
+                    yield from op.walk()
+                else:
+                    yield op
+
+    def substitute(self, replacements: Mapping[Value, Value]) -> None:
+        """Replaces uses, here and within."""
+        for op in self.walk():
+            op.operands = [replacements.get(value, value) for value in op.operands]
+
+    def captures(self) -> list[Value]:
+        """The values from outside that this op and those within it use, in order of use."""
+        ops = list(self.walk())
+        defined = {result for op in ops for result in op.results}
+        defined.update(value for op in ops for block in op.blocks() for value in block.arguments)
+        used = dict.fromkeys(value for op in ops for value in op.operands)
+        return [value for value in used if value not in defined]
+
+    def clone(self, mapping: dict[Value, Value] | None = None) -> Op:
+        """A deep copy. `mapping` renames operands, and gains the copy's values."""
+        mapping = {} if mapping is None else mapping
+
+        def renew(values: Sequence[Value]) -> list[Value]:
+            new = [Value(value.type) for value in values]
+            mapping.update(zip(values, new, strict=True))
+            return new
+
+        def copy(op: Op, blocks: dict[Block, Block]) -> Op:
+            operands = [mapping.get(value, value) for value in op.operands]
+            for block in op.blocks():
+                blocks[block] = Block(renew(block.arguments))
+            for block in op.blocks():
+                blocks[block].ops = [copy(inner, blocks) for inner in block.ops]
+            return Op(
+                op.name,
+                operands,
+                renew(op.results),
+                dict(op.properties),
+                dict(op.attributes),
+                [[blocks[block] for block in region] for region in op.regions],
+                [blocks.get(block, block) for block in op.successors],
+                op.syntax,
+            )
+
+        return copy(self, {})
+
+
+@dataclass(eq=False)
+class Module:
+    """A whole file."""
+
+    root: Op
+    #: The `{-# … #-}` section, as it was read.
+    resources: str = ""
+    #: What a rewrite has to tell the user.
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ops(self) -> list[Op]:
+        return self.root.body.ops
+
+    @ops.setter
+    def ops(self, ops: list[Op]) -> None:
+        self.root.body.ops = ops
+
+    def walk(self) -> Iterator[Op]:
+        return self.root.walk()
+
+    def functions(self) -> list[Op]:
+        """The top-level functions that have a body."""
+        return [op for op in self.ops if op.name == "func.func" and op.regions and op.regions[0]]
+
+    def __str__(self) -> str:
+        from scons_mlir.ir.writer import write
+
+        return write(self.root) + self.resources
+
+
+def users_in(root: Op) -> defaultdict[Value, list[Op]]:
+    """The ops that use each value, once for each use."""
+    users = defaultdict(list)
+    for op in root.walk():
+        for value in op.operands:
+            users[value].append(op)
+    return users

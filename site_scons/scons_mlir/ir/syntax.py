@@ -1,0 +1,81 @@
+"""The pieces of MLIR's syntax that types and attributes are made of."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+
+STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_PUNCTUATION = re.compile(STRING + r"|->|>=|<=|[\[\](){}<>,]")
+_DICTIONARY_ENTRY = re.compile(rf"({STRING}|[^ ]+)(?: = (.*))?", re.DOTALL)
+
+Attributes = dict[str, str | None]
+
+
+def split(text: str, start: int = 0) -> tuple[list[str], int]:
+    """The comma-separated items in the bracket that opens at `start`, and where it ends."""
+    items: list[str] = []
+    depth, item_start = 0, start + 1
+    for token in _PUNCTUATION.finditer(text, start):
+        if token.end() - token.start() > 1:
+            continue
+        mark = token[0]
+        depth += 1 if mark in "([{<" else 0 if mark == "," else -1
+        if depth == 0 or (depth == 1 and mark == ","):
+            if item := text[item_start : token.start()].strip():
+                items.append(item)
+            item_start = token.end()
+        if depth == 0:
+            return items, item_start
+    raise ValueError(f"unbalanced bracket in {text[start : start + 80]!r}")
+
+
+def items(array: str | None) -> list[str]:
+    return split(array)[0] if array else []
+
+
+def read_dictionary(text: str, start: int = 0) -> tuple[Attributes, int]:
+    entries, end = split(text, start)
+    matches = filter(None, map(_DICTIONARY_ENTRY.fullmatch, entries))
+    return {match[1]: match[2] for match in matches}, end
+
+
+def write_dictionary(entries: Mapping[str, str | None]) -> str:
+    pairs = (key if value is None else f"{key} = {value}" for key, value in entries.items())
+    return "{" + ", ".join(pairs) + "}"
+
+
+@functools.lru_cache(maxsize=4096)
+def read_signature(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    inputs, end = split(text)
+    outputs = text[end + len(" -> ") :]
+    return tuple(inputs), tuple(items(outputs) if outputs.startswith("(") else [outputs])
+
+
+def write_signature(inputs: Iterable[str], outputs: Iterable[str]) -> str:
+    return f"({', '.join(inputs)}) -> ({', '.join(outputs)})"
+
+
+def integers(array: str | None) -> list[int]:
+    """The numbers of an `array<i64: 1, 2>`."""
+    return [int(number) for number in re.findall(r"-?\d+", (array or "").partition(":")[2])]
+
+
+def quote(text: str) -> str:
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
+        for byte in text.encode()
+    )
+    return f'"{"".join(escaped)}"'
+
+
+def unquote(string: str | None) -> str:
+    """The text of a string or of a symbol reference."""
+    string = (string or "").removeprefix("@")
+    if not string.startswith('"'):
+        return string
+    raw = re.sub(
+        rb"\\([0-9A-F]{2}|.)",
+        lambda escape: bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1],
+        string[1:-1].encode(),
+    )
+    return raw.decode(errors="replace")
