@@ -1,0 +1,100 @@
+"""toolchains.lock: the exact files that answer the manifest. It names no host."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scons_mlir.errors import UserError
+from scons_mlir.toolchain.manifest import PLAIN_NAME, Request
+
+LOCK = "toolchains.lock"
+FORMAT = 1  # JSON, which Python reads many times faster than TOML
+RUN_LOCK = "run `scons-mlir toolchain lock`"
+
+_FILE_NAME = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2)")
+
+
+class Package(NamedTuple):
+    channel: str
+    subdir: str
+    file: str
+    size: int
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.file.rsplit("-", 2)[0]
+
+    @property
+    def version(self) -> str:
+        return self.file.rsplit("-", 2)[1]
+
+
+class Pin(NamedTuple):
+    version: str
+    request: Request
+    packages: list[Package]
+
+
+def read_lock(path: Path) -> dict[str, Pin]:
+    """The pins by name; none if there is no lock."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] != FORMAT:
+            raise UserError(
+                f"{path} has format {document['format']!r}, and this scons-mlir reads format "
+                f"{FORMAT}. Upgrade scons-mlir."
+            )
+        return {
+            name: Pin(
+                pin["version"], Request(**pin["request"]), list(map(_package, pin["packages"]))
+            )
+            for name, pin in document["toolchains"].items()
+        }
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{path} is damaged ({error}). "
+            f"Restore it from version control, or delete it and {RUN_LOCK}."
+        ) from None
+
+
+def _package(fields: Mapping[str, Any]) -> Package:
+    package = Package(**fields)
+    if not (
+        all(map(PLAIN_NAME.fullmatch, (package.channel, package.subdir, package.file)))
+        and _FILE_NAME.fullmatch(package.file)
+        and isinstance(package.size, int)
+        and isinstance(package.sha256, str)
+    ):
+        raise ValueError(f"bad entry for {package.file}")
+    return package
+
+
+def write_lock(path: Path, pins: Mapping[str, Pin]) -> None:
+    toolchains = ",\n".join(_format_pin(name, pin) for name, pin in sorted(pins.items()))
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(f'{{"format": {FORMAT}, "toolchains": {{\n{toolchains}\n}}}}\n')
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _format_pin(name: str, pin: Pin) -> str:
+    """One package to a line, so that a diff shows which ones moved."""
+    packages = ",\n".join(f"      {json.dumps(package._asdict())}" for package in pin.packages)
+    return (
+        f'  "{name}": {{\n'
+        f'    "version": {json.dumps(pin.version)},\n'
+        f'    "request": {json.dumps(pin.request._asdict())},\n'
+        f'    "packages": [\n{packages}\n    ]\n'
+        "  }"
+    )
