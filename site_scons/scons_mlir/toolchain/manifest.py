@@ -25,7 +25,7 @@ _KEYS: dict[str, type] = {
     "links": dict,
     "environment": dict,
 }
-_KINDS = {str: "a string", list: "a list of strings", dict: "a table of strings"}
+_KINDS: dict[type, str] = {str: "a string", list: "a list of strings", dict: "a table of strings"}
 
 
 class Request(NamedTuple):
@@ -95,8 +95,9 @@ def _entry(name: str, table: Any, where: str) -> Entry:
         links=table.get("links", {}),
         environment=table.get("environment", {}),
     )
-    if not request.packages:
-        raise UserError(f"{where}: 'packages' is empty")
+    for key in ("version", "packages", "keep"):
+        if key in table and not table[key]:
+            raise UserError(f"{where}: '{key}' is empty")
     for word in (name, request.channel, *request.packages, *request.dependencies):
         if not PLAIN_NAME.fullmatch(word):
             raise UserError(f"{where}: '{word}' is not a plain name (letters, digits, . _ + -)")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Final
 
 import rattler
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -15,7 +16,7 @@ from scons_mlir.toolchain.lock import LOCK, Package, Pin, read_lock, write_lock
 from scons_mlir.toolchain.manifest import MANIFEST, Request, read_manifest
 from scons_mlir.toolchain.mirror import channel_url, without_password
 
-SUBDIRS = ["linux-64", "noarch"]
+SUBDIRS: Final = ("linux-64", "noarch")
 #: An old system and not this one, so that the lock serves every machine.
 SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 

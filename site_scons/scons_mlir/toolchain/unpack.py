@@ -7,6 +7,7 @@ in the lock's order, and links are made last, so no file is ever written through
 import os
 import shutil
 import tarfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -34,6 +35,12 @@ class Unpacker:
         self._moved = _python_folders(packages)
 
     def unpack(self, archive: Path, folder: Path) -> Unpacked:
+        try:
+            return self._unpack(archive, folder)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, LookupError) as error:
+            raise UserError(f"{archive.name} is not a conda package: {error}") from None
+
+    def _unpack(self, archive: Path, folder: Path) -> Unpacked:
         unpacked = Unpacked(folder)
         with archive.open("rb") as file:
             for tar, member in stream_conda_component(archive.name, file):
@@ -66,7 +73,7 @@ class Unpacker:
         for pattern in self._layout.keep:
             if not any(map(compile_patterns([pattern]).fullmatch, [*files, *links])):
                 raise UserError(f"no file matches '{pattern}' in the manifest's 'keep'")
-        for parent in {os.path.dirname(name) for name in files}:  # noqa: PTH120
+        for parent in {name.rpartition("/")[0] for name in files}:
             (prefix / parent).mkdir(parents=True, exist_ok=True)
         for name, folder in files.items():
             (folder / name).replace(prefix / name)
@@ -114,6 +121,8 @@ def _make_links(links: Mapping[str, str], prefix: Path) -> None:
     for name, target in links.items():
         link = prefix / name
         check(name, link.parent)
+        if link.is_dir():
+            raise UserError(f"'{name}' is both a link and a folder")
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(target)
