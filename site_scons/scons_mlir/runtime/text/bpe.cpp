@@ -8,8 +8,6 @@
 namespace scons_mlir::text {
 namespace {
 
-uint64_t pairKey(int32_t left, int32_t right) { return uint64_t(left) << 32 | uint32_t(right); }
-
 std::string byteToken(unsigned byte) {
   const char *digits = "0123456789ABCDEF";
   return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
@@ -66,15 +64,15 @@ void Bpe::readVocabulary(const Json &vocabulary) {
 }
 
 void Bpe::readMerges(const Json &list) {
-  merges.reserve(list.items().size());
+  merges = MergeTable(list.items().size());
   uint32_t rank = 0;
   for (const Json &merge : list.items()) {
     if (merge.isString() && merge.string().starts_with("#version"))
       continue;
     const auto [left, right] = readPair(merge);
     const char *role = "a merge's token";
-    const uint64_t key = pairKey(requireId(left, role), requireId(right, role));
-    merges[key] = {rank++, requireId(left + right, role)};
+    const int32_t leftId = requireId(left, role), rightId = requireId(right, role);
+    merges.set(leftId, rightId, {rank++, requireId(left + right, role)});
   }
 }
 
@@ -92,11 +90,6 @@ int32_t Bpe::requireId(const std::string &token, const char *role) const {
 
 const std::string *Bpe::tokenOf(int32_t id) const {
   return id >= 0 && size_t(id) < tokenOfId.size() ? tokenOfId[id] : nullptr;
-}
-
-const Bpe::Merge *Bpe::findMerge(int32_t left, int32_t right) const {
-  const auto found = merges.find(pairKey(left, right));
-  return found == merges.end() ? nullptr : &found->second;
 }
 
 /// Appends nothing unless every byte has a token.
@@ -146,7 +139,7 @@ void Bpe::applyMerges(std::vector<int32_t> &tokens) const {
   const auto mergeAt = [&](size_t left) -> const Merge * {
     if (left == end || tokens[left] == noToken || next[left] == end)
       return nullptr;
-    return findMerge(tokens[left], tokens[next[left]]);
+    return merges.find(tokens[left], tokens[next[left]]);
   };
 
   using Candidate = std::pair<uint32_t, size_t>; // Rank, then position.

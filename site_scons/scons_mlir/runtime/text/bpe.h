@@ -1,6 +1,7 @@
 #pragma once
 
 #include "json.h"
+#include "merge_table.h"
 
 #include <array>
 #include <unordered_map>
@@ -27,22 +28,16 @@ public:
   Bpe &operator=(const Bpe &) = delete;
 
 private:
-  struct Merge {
-    uint32_t rank;
-    int32_t result;
-  };
-
   void readVocabulary(const Json &vocabulary);
   void readMerges(const Json &list);
   int32_t requireId(const std::string &token, const char *role) const;
-  const Merge *findMerge(int32_t left, int32_t right) const;
   bool appendByteTokens(std::string_view character, std::vector<int32_t> &ids) const;
   std::vector<int32_t> characterTokens(std::string_view word) const;
   void applyMerges(std::vector<int32_t> &tokens) const;
 
   std::unordered_map<std::string, int32_t> idOfToken;
   std::vector<const std::string *> tokenOfId;
-  std::unordered_map<uint64_t, Merge> merges;
+  MergeTable merges;
   std::array<int32_t, 256> idOfByte; ///< All `noToken` without byte fallback.
   std::string unknownToken;          ///< Empty if unknown characters are dropped.
   bool fuseUnknown;
