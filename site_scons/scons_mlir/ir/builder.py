@@ -58,6 +58,23 @@ class Builder:
             if size is None
         ]
 
+    def sizes(self, shaped: Value) -> list[Value | int]:
+        open_sizes = iter(self.open_sizes(shaped))
+        return [next(open_sizes) if n is None else n for n in Shaped.of(shaped.type).sizes]
+
+    def product(self, factors: Sequence[Value | int]) -> Value:
+        product = self.constant(1)
+        for factor in factors:
+            product = self.binary("muli", product, factor)
+        return product
+
+    def strided_metadata(self, buffer: Value) -> list[Value]:
+        """The base buffer, the offset, the sizes and the strides."""
+        shaped = Shaped.of(buffer.type)
+        types = [f"memref<{shaped.element}>"] + ["index"] * (1 + 2 * shaped.rank)
+        results = [Value(type) for type in types]
+        return self.add(Op("memref.extract_strided_metadata", [buffer], results)).results
+
     def empty(self, type: str, open_sizes: Sequence[Value]) -> Value:
         return self.add(Op("tensor.empty", list(open_sizes), [Value(type)])).result
 

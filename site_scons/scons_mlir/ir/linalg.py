@@ -70,6 +70,11 @@ def loop_sizes(op: Op) -> list[Extent]:
     return sizes
 
 
+def index_loop(index: Op) -> int:
+    """The loop that a linalg.index asks for."""
+    return int(str(index.properties["dim"]).split()[0])
+
+
 def reads(op: Op, position: int) -> bool:
     """Whether a generic's body uses the elements of this operand."""
     element = op.body.arguments[position]

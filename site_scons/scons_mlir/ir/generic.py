@@ -1,0 +1,79 @@
+"""Making and reshaping linalg.generic ops."""
+
+import re
+from collections.abc import Sequence
+
+from scons_mlir.ir import linalg
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.model import Block, Op, Value
+from scons_mlir.ir.types import Shaped, is_tensor
+
+
+def identity(rank: int) -> Access:
+    return Access(tuple(f"d{loop}" for loop in range(rank)))
+
+
+def elementwise(inputs: Sequence[Value], destination: Value, body: Block) -> Op:
+    rank = Shaped.of(destination.type).rank
+    results = [Value(destination.type)] if is_tensor(destination.type) else []
+    op = Op(linalg.GENERIC, [*inputs, destination], results, regions=[[body]])
+    op.properties["operandSegmentSizes"] = f"array<i32: {len(inputs)}, 1>"
+    _set_iterators(op, ["parallel"] * rank)
+    set_accesses(op, [identity(rank)] * len(op.operands))
+    return op
+
+
+def fill(scalar: Value, destination: Value) -> Op:
+    return elementwise([], destination, Block([Value(scalar.type)], [Op("linalg.yield", [scalar])]))
+
+
+def copy(source: Value, destination: Value) -> Op:
+    new, old = (Value(Shaped.of(source.type).element) for _ in range(2))
+    return elementwise([source], destination, Block([new, old], [Op("linalg.yield", [new])]))
+
+
+def is_copy(op: Op) -> bool:
+    return (
+        op.name == linalg.GENERIC
+        and len(op.operands) == 2
+        and linalg.is_map(op)
+        and len(set(linalg.accesses(op))) == 1
+        and linalg.is_shaped(op.operands[0])
+        and [inner.operands for inner in op.body.ops] == [op.body.arguments[:1]]
+    )
+
+
+def set_accesses(op: Op, accesses: Sequence[Access]) -> None:
+    loops = ", ".join(identity(linalg.loop_count(op)).axes)
+    maps = (f"affine_map<({loops}) -> ({', '.join(access.axes)})>" for access in accesses)
+    op.properties["indexing_maps"] = f"[{', '.join(maps)}]"
+
+
+def remove_input(op: Op, position: int, read_instead: Value) -> None:
+    accesses = list(linalg.accesses(op))
+    counts = f"{len(linalg.inputs(op)) - 1}, {len(linalg.outputs(op))}"
+    op.properties["operandSegmentSizes"] = f"array<i32: {counts}>"
+    del accesses[position], op.operands[position]
+    op.substitute({op.body.arguments.pop(position): read_instead})
+    set_accesses(op, accesses)
+
+
+def reorder_loops(op: Op, order: Sequence[int]) -> None:
+    """The loop that was order[i] becomes loop i. A loop that nothing uses may be left out."""
+    reductions = linalg.reduction_loops(op)
+    accesses = [
+        Access(
+            tuple(re.sub(r"d(\d+)", lambda d: f"d{order.index(int(d[1]))}", a) for a in old.axes)
+        )
+        for old in linalg.accesses(op)
+    ]
+    _set_iterators(op, ["reduction" if loop in reductions else "parallel" for loop in order])
+    set_accesses(op, accesses)
+    for inner in op.walk():
+        if inner.name == "linalg.index":
+            inner.properties["dim"] = f"{order.index(linalg.index_loop(inner))} : i64"
+
+
+def _set_iterators(op: Op, kinds: Sequence[str]) -> None:
+    spelled = (f"#linalg.iterator_type<{kind}>" for kind in kinds)
+    op.properties["iterator_types"] = f"[{', '.join(spelled)}]"

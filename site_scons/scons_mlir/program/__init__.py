@@ -1,0 +1,114 @@
+"""The stages that every back end shares: from linalg on tensors to a program and its kernels."""
+
+from pathlib import Path
+
+from scons_mlir.program.addresses import lower_to_addresses
+from scons_mlir.program.entries import pack_entries
+from scons_mlir.program.fence import fence_contractions, remove_fences
+from scons_mlir.program.gathers import clamp_gathers
+from scons_mlir.program.group import group_kernels
+from scons_mlir.program.guards import guard_sizes
+from scons_mlir.program.normalize import normalize_ops
+from scons_mlir.program.ownership import pin_loop_buffers, protect_arguments, require_state_in_place
+from scons_mlir.program.plan import plan_arena
+from scons_mlir.program.split import keep_kernels, keep_program, split_kernels
+from scons_mlir.stage import Stage, Transform
+
+PREPARE = Stage(
+    "prepare",
+    passes=[
+        "inline",
+        "symbol-dce",
+        "convert-elementwise-to-linalg",
+        Transform(Path(__file__).with_name("decompose.mlir")),
+        "linalg-generalize-named-ops",
+        normalize_ops,
+        clamp_gathers,
+        "linalg-fold-unit-extent-dims",
+        "canonicalize",
+        "cse",
+    ],
+    removes=["tosa", "linalg.softmax", "tensor.pad", "tensor.concat", "tensor.gather"],
+    shared=True,
+)
+
+FUSE = Stage(
+    "fuse",
+    passes=[
+        fence_contractions,
+        "linalg-fuse-elementwise-ops",
+        "linalg-fold-unit-extent-dims",  # fusion brings some back
+        "canonicalize",
+        Transform(Path(__file__).with_name("fold_slices.mlir")),
+        "cse",
+        remove_fences,
+    ],
+    shared=True,
+)
+
+# No cse from here to bufferization: it would merge the destinations that this makes private.
+GROUP = Stage("group", passes=[group_kernels, pin_loop_buffers, protect_arguments], shared=True)
+
+BUFFERIZE = Stage(
+    "bufferize",
+    passes=[
+        "resolve-shaped-type-result-dims",
+        "canonicalize",
+        "eliminate-empty-tensors",
+        "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+        " function-boundary-type-conversion=identity-layout-map}",
+        "canonicalize",
+        "cse",  # makes the two sides of a copy in place the same value
+        "canonicalize",
+    ],
+    removes=["tensor", "bufferization"],
+    shared=True,
+)
+
+SPLIT = Stage("split", passes=[require_state_in_place, guard_sizes, split_kernels], shared=True)
+
+PLAN = Stage(
+    "plan",
+    passes=[keep_program, "canonicalize", plan_arena],
+    removes=["linalg"],
+    shared=True,
+)
+
+ADDRESSES = Stage("addresses", passes=[lower_to_addresses, pack_entries], shared=True)
+
+LLVM = Stage(
+    "llvm",
+    passes=[
+        "expand-strided-metadata",
+        "canonicalize",
+        "affine-expand-index-ops",
+        "lower-affine",
+        "arith-expand",
+        "convert-math-to-funcs{min-width-of-fpowi-exponent=64}",
+        "convert-scf-to-cf",
+        "convert-math-to-llvm",
+        "convert-math-to-libm",
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+        "canonicalize",
+        "cse",
+    ],
+    removes=["arith", "cf", "func", "math", "memref", "scf", "builtin.unrealized_conversion_cast"],
+    shared=True,
+)
+
+TRANSLATE = Stage(
+    "translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll", shared=True
+)
+
+LLC = Stage(
+    "llc",
+    tool="llc",
+    arguments=["-O0", "-relocation-model=pic", "-filetype=obj"],  # it only makes calls
+    suffix=".o",
+    shared=True,
+)
+
+KERNELS = Stage("kernels", reads=["split"], passes=[keep_kernels], shared=True)
+
+STAGES = [PREPARE, FUSE, GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]

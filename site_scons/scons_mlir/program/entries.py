@@ -1,0 +1,127 @@
+"""Gives the runtime one way to call any entry, and describes the entries to it in JSON.
+
+`sconsMlirCall(entry, arguments, results)` takes two arrays of 64-bit slots. A scalar fills one.
+A buffer fills one with its address and one for each size that its type leaves open.
+"""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.builder import function as make_function
+from scons_mlir.ir.syntax import Attributes, quote, unquote
+from scons_mlir.ir.types import is_memref
+from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
+from scons_mlir.program.pointers import POINTER, buffer_at, first_address
+
+_ELEMENTS = {
+    *("f16", "bf16", "f32", "f64", "i1", "index", "complex<f32>", "complex<f64>"),
+    *(f"{sign}i{bits}" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)),
+}
+
+
+def pack_entries(module: Module) -> None:
+    functions = module.functions()
+    entries = [_describe(function) for function in functions]
+    _require_one_type_for_each_name(entries)
+    signature = json.dumps({"entries": entries})
+    packed = {function: _pack(function) for function in functions}
+    module.ops = [packed.get(op, op) for op in module.ops]
+    build = Builder(module.ops)
+    text = quote(signature + "\0")
+    build.op(f"llvm.mlir.global external constant @sconsMlirSignature({text})")
+    build.add(_dispatcher([function.symbol for function in packed.values()]))
+
+
+def _require_one_type_for_each_name(entries: list[dict[str, Any]]) -> None:
+    seen: dict[tuple[str, str], dict[str, Any]] = {}
+    for argument in (argument for entry in entries for argument in entry["arguments"]):
+        for role in argument.keys() & {"weight", "state"}:
+            if seen.setdefault((role, argument[role]), argument) != argument:
+                raise UserError(f"{role} '{argument[role]}' is declared with two different types")
+
+
+def _describe(function: Op) -> dict[str, Any]:
+    arena, *arguments = function.body.arguments
+    attributes = argument_attributes(function)[1:]
+    return {
+        "name": function.symbol,
+        "arena": Shaped.of(arena.type).static_bytes,
+        "arguments": [
+            _describe_value(function, value) | _role(function, value, given)
+            for value, given in zip(arguments, attributes, strict=True)
+        ],
+        "results": [_describe_value(function, value) for value in function.body.ops[-1].operands],
+    }
+
+
+def _describe_value(function: Op, value: Value) -> dict[str, Any]:
+    scalar = not is_memref(value.type)
+    shaped = Shaped((), value.type) if scalar else Shaped.of(value.type)
+    too_wide = scalar and shaped.element.startswith("complex")
+    if shaped.element not in _ELEMENTS or shaped.layout is not None or too_wide:
+        raise UserError(
+            f"@{function.symbol} takes or returns {value.type}, which no file can hold. Use "
+            "contiguous tensors or scalars of floats, or of 1, 8, 16, 32 or 64-bit integers."
+        )
+    sizes = [-1 if size is None else size for size in shaped.sizes]
+    return {"element": shaped.element, "shape": sizes, "scalar": scalar}
+
+
+def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, str]:
+    for role, attribute in (("weight", WEIGHT), ("state", STATE)):
+        if attribute in attributes:
+            if not is_memref(value.type) or not Shaped.of(value.type).is_static:
+                raise UserError(
+                    f"{role} {attributes[attribute]} of @{function.symbol} must be a tensor of "
+                    "fixed shape"
+                )
+            return {role: unquote(attributes[attribute])}
+    return {}
+
+
+def _pack(function: Op) -> Op:
+    body = Block([Value(POINTER), Value(POINTER)])
+    build = Builder(body.ops)
+    argument_slots, result_slots = (_slots(build, array) for array in body.arguments)
+    arguments = {old: _load(build, old.type, argument_slots) for old in function.body.arguments}
+    function.substitute(arguments)
+    *work, end = function.body.ops
+    body.ops += work
+    for result in end.operands:
+        parts = [result]
+        if is_memref(result.type):
+            parts = [first_address(build, result), *build.open_sizes(result)]
+        for part in parts:
+            stored = build.cast("arith.index_cast", part, "i64") if part.type == "index" else part
+            build.add(Op("llvm.store", [stored, next(result_slots)]))
+    build.add(Op("func.return"))
+    return make_function(f"entry.{function.symbol}", body)  # a name that no C symbol has
+
+
+def _slots(build: Builder, array: Value) -> Iterator[Value]:
+    for position in itertools.count():
+        element = f"llvm.getelementptr $0[{position}] : ({POINTER}) -> {POINTER}, i64"
+        yield build.value(POINTER, element, array)
+
+
+def _load(build: Builder, type: str, slots: Iterator[Value]) -> Value:
+    if is_memref(type):
+        address = _load(build, "index", slots)
+        sizes = [_load(build, "index", slots) for n in Shaped.of(type).sizes if n is None]
+        return buffer_at(build, address, type, sizes)
+    stored = build.cast("llvm.load", next(slots), "i64" if type == "index" else type)
+    return build.cast("arith.index_cast", stored, type)
+
+
+def _dispatcher(entries: list[str]) -> Op:
+    body = Block([Value("i64"), Value(POINTER), Value(POINTER)])
+    chosen, *arrays = body.arguments
+    build = Builder(body.ops)
+    for number, name in enumerate(entries):
+        build.when(build.compare("eq", chosen, number), [Builder().call(name, *arrays)])
+    build.add(Op("func.return"))
+    return make_function("sconsMlirCall", body)

@@ -1,0 +1,165 @@
+"""Decides, on tensors, which ops form one kernel: a reduction, what starts it and what finishes it.
+
+They become neighbours, and every op gets a destination of its own, so that bufferization finds
+no conflict and has nothing to copy.
+"""
+
+import itertools
+import re
+
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
+from scons_mlir.ir.syntax import integers
+from scons_mlir.program.host import KERNEL, host_blocks, rewrite_ops
+
+_SPLAT = re.compile(r'dense<([^\["(>]+)> : tensor')
+
+
+def group_kernels(module: Module) -> None:
+    for function in module.functions():
+        rewrite_ops(function, _splat_to_fill)
+        grouping = _Grouping(function)
+        for block in host_blocks(function):
+            grouping.arrange(block)
+
+
+def _splat_to_fill(build: Builder, op: Op) -> Value | None:
+    splat = op.name == "arith.constant" and _SPLAT.match(op.properties["value"] or "")
+    if not splat or not re.fullmatch(r"i\d+|b?f\d+|index", Shaped.of(op.result.type).element):
+        build.add(op)
+        return None
+    scalar = build.constant(splat[1], Shaped.of(op.result.type).element)
+    return build.add(generic.fill(scalar, build.empty(op.result.type, []))).result
+
+
+class _Grouping:
+    def __init__(self, function: Op) -> None:
+        self.users = users_in(function)
+        self.numbers = itertools.count()
+        #: For each op of the block so far: the ops that go just before it, and itself.
+        self.runs: dict[Op, list[Op]] = {}
+
+    def arrange(self, block: Block) -> None:
+        self.runs = {}
+        for op in block.ops:
+            build = Builder()
+            if op.name == linalg.GENERIC:
+                self._place_generic(build, op)
+            elif op.name == "tensor.insert_slice":
+                self._place_insertion(build, op)
+            self.runs[op] = [*build.ops, op]
+        block.ops = [op for run in self.runs.values() for op in run]
+
+    def _place_generic(self, build: Builder, op: Op) -> None:
+        op.attributes[KERNEL] = str(next(self.numbers))
+        for position in range(len(linalg.inputs(op)), len(op.operands)):
+            destination = op.operands[position]
+            if not linalg.reads(op, position) and _writes_whole(op, position):
+                if not destination.made_by("tensor.extract_slice"):
+                    op.operands[position] = _empty_like(build, destination)
+            elif start := self._own_start(build, destination):
+                op.operands[position] = start.result
+                if _is_simple_reduction(op):
+                    start.attributes[KERNEL] = op.attributes[KERNEL]
+        if reduction := self._finished_by(op):
+            build.ops += self.runs.pop(reduction)
+            op.attributes[KERNEL] = reduction.attributes[KERNEL]
+
+    def _place_insertion(self, build: Builder, op: Op) -> None:
+        """The destination comes first, so that the source's producer can write straight into it."""
+        source, destination = op.operands[:2]
+        if _behind_reshapes(destination).made_by("tensor.empty"):
+            op.operands[1] = _empty_like(build, destination)
+        elif _is_fill(_behind_reshapes(destination).producer):
+            op.operands[1] = self._refill(build, destination).result
+        if producer := self._sole_producer(source):
+            build.ops += self.runs.pop(producer)
+        elif (collapse := source.made_by("tensor.collapse_shape")) in self.runs and collapse:
+            self._write_through(build, collapse, op)
+
+    def _write_through(self, build: Builder, collapse: Op, insertion: Op) -> None:
+        """eliminate-empty-tensors stops at a reshape, so the producer gets its slice here."""
+        producer = self._sole_producer(collapse.operands[0])
+        shaped = Shaped.of(collapse.operands[0].type)
+        alone = len(self.users[collapse.result]) == 1
+        if not (producer and alone and shaped.is_static and linalg.is_map(producer)):
+            return
+        part = Op("tensor.extract_slice", insertion.operands[1:], [Value(collapse.result.type)])
+        _, *counts = integers(insertion.properties["operandSegmentSizes"])
+        part.properties = insertion.properties | {
+            "operandSegmentSizes": f"array<i32: {', '.join(map(str, counts))}>"
+        }
+        producer.operands[-1] = build.value(
+            shaped.tensor,
+            f"tensor.expand_shape $0 {collapse.properties['reassociation']} output_shape "
+            f"{list(shaped.sizes)} : {part.result.type} into {shaped.tensor}",
+            build.add(part).result,
+        )
+        build.ops += self.runs.pop(producer) + self.runs.pop(collapse)
+
+    def _own_start(self, build: Builder, destination: Value) -> Op | None:
+        """Puts the op that gives an accumulator its first values here, for this user alone."""
+        if _is_fill(_behind_reshapes(destination).producer):
+            return self._refill(build, destination)
+        producer = self._sole_producer(destination)
+        if producer and linalg.is_map(producer) and not self._finishes_reduction(producer):
+            build.ops += self.runs.pop(producer)
+            return producer
+        return None
+
+    def _refill(self, build: Builder, filled: Value) -> Op:
+        old = _behind_reshapes(filled).producer
+        assert old
+        (yielded,) = old.body.ops[-1].operands
+        scalar = dict(zip(old.body.arguments, old.operands, strict=True)).get(yielded, yielded)
+        return build.add(generic.fill(scalar, _empty_like(build, filled)))
+
+    def _finished_by(self, op: Op) -> Op | None:
+        if not linalg.is_map(op):
+            return None
+        for value, access in zip(linalg.inputs(op), linalg.accesses(op), strict=False):
+            producer = self._sole_producer(value)
+            whole = access.is_permutation_of(linalg.parallel_loops(op))
+            if producer and whole and _is_simple_reduction(producer):
+                return producer
+        return None
+
+    def _finishes_reduction(self, op: Op) -> bool:
+        return any(map(_is_simple_reduction, self.runs[op]))
+
+    def _sole_producer(self, value: Value) -> Op | None:
+        producer = value.made_by(linalg.GENERIC)
+        alone = producer and len(producer.results) == 1 and len(self.users[value]) == 1
+        return producer if alone and producer in self.runs else None
+
+
+def _is_simple_reduction(op: Op) -> bool:
+    return (
+        op.name == linalg.GENERIC
+        and bool(linalg.reduction_loops(op))
+        and len(op.results) == 1
+        and linalg.accesses(op)[-1].is_permutation_of(linalg.parallel_loops(op))
+    )
+
+
+def _writes_whole(op: Op, position: int) -> bool:
+    everything = list(range(linalg.loop_count(op)))
+    return linalg.accesses(op)[position].is_permutation_of(everything)
+
+
+def _is_fill(op: Op | None) -> bool:
+    return bool(
+        op
+        and linalg.is_map(op)
+        and len(op.body.ops) == 1
+        and not any(map(linalg.is_shaped, linalg.inputs(op)))
+    )
+
+
+def _behind_reshapes(value: Value) -> Value:
+    while reshape := value.made_by("tensor.collapse_shape", "tensor.expand_shape"):
+        value = reshape.operands[0]
+    return value
+
+
+def _empty_like(build: Builder, tensor: Value) -> Value:
+    return build.empty(tensor.type, build.open_sizes(tensor))

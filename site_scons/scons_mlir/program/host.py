@@ -1,0 +1,90 @@
+"""What the rewrites share about the code that runs on the host."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value
+from scons_mlir.ir.syntax import Attributes, integers, items, read_dictionary
+
+RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
+VIEWS = (*RESHAPES, "memref.subview", "memref.reshape", "memref.reinterpret_cast", "memref.view")
+
+#: On an argument: the name of the checkpoint's tensor that it takes.
+WEIGHT = "scons_mlir.weight"
+#: On an argument and on the result that is its next value: a name that entries share.
+STATE = "scons_mlir.state"
+#: On the linalg ops of one kernel: a number of their own.
+KERNEL = "scons_mlir.kernel"
+
+_DYNAMIC = -(2**63)
+
+
+def host_blocks(op: Op) -> Iterator[Block]:
+    """The blocks of a function that are not bodies of linalg ops. They may be edited in turn."""
+    for block in list(op.blocks()):
+        nested = [inner for inner in block.ops if inner.regions]
+        yield block
+        for inner in nested:
+            if not inner.name.startswith("linalg."):
+                yield from host_blocks(inner)
+
+
+def rewrite_ops(function: Op, rewrite: Callable[[Builder, Op], Value | None]) -> None:
+    """Replaces each host op by what `rewrite` builds, and its result by what that returns."""
+    replacements = {}
+    for block in host_blocks(function):
+        build = Builder()
+        for op in block.ops:
+            if new := rewrite(build, op):
+                replacements[op.result] = new
+        block.ops = build.ops
+    function.substitute(replacements)
+
+
+def attributes_of(function: Op, which: str, count: int) -> list[Attributes]:
+    """A function's `arg_attrs` or `res_attrs`."""
+    given = [read_dictionary(entry)[0] for entry in items(function.properties.get(which))]
+    return given or [{} for _ in range(count)]
+
+
+def argument_attributes(function: Op) -> list[Attributes]:
+    return attributes_of(function, "arg_attrs", len(function.body.arguments))
+
+
+def underlying(buffer: Value) -> Value:
+    """The buffer that this is a view of."""
+    while view := buffer.made_by(*VIEWS):
+        buffer = view.operands[0]
+    return buffer
+
+
+def slice_bounds(subview: Op) -> list[tuple[int | Value, ...]]:
+    """The offset, size and step along each axis of the source."""
+    given = iter(subview.operands[1:])
+    columns = [
+        [
+            next(given) if n == _DYNAMIC else n
+            for n in integers(subview.properties[f"static_{name}"])
+        ]
+        for name in ("offsets", "sizes", "strides")
+    ]
+    return list(zip(*columns, strict=True))
+
+
+def alignment(buffer: Value, at_most: int) -> int:
+    """What the address of a view's first element is a multiple of, if its buffer's is."""
+    shaped = Shaped.of(buffer.type)
+    if shaped.offset is not None:
+        return math.gcd(at_most, shaped.offset * shaped.width)
+    if reshape := buffer.made_by(*RESHAPES):
+        return alignment(reshape.operands[0], at_most)
+    if subview := buffer.made_by("memref.subview"):
+        source = subview.operands[0]
+        steps = (
+            (offset if isinstance(offset, int) else 1) * (stride or 1) * shaped.width
+            for (offset, _, _), stride in zip(
+                slice_bounds(subview), Shaped.of(source.type).strides, strict=True
+            )
+        )
+        return math.gcd(alignment(source, at_most), *steps)
+    return shaped.width

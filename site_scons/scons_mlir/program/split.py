@@ -1,0 +1,134 @@
+"""Moves all work on tensor data into kernels, one function for each distinct kernel.
+
+This comes after bufferization, because only then are all copies and strides known.
+"""
+
+import hashlib
+import itertools
+from dataclasses import replace
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic, linalg, users_in
+from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.model import Block
+from scons_mlir.ir.syntax import quote
+from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.writer import write
+from scons_mlir.program.host import KERNEL, VIEWS, host_blocks, underlying
+from scons_mlir.program.kernel import Kernel
+from scons_mlir.program.lift import lift
+
+_KERNELS = "kernels"
+
+
+def split_kernels(module: Module) -> None:
+    kernels: dict[str, Op] = {}
+    declarations: dict[str, Op] = {}
+    for function in module.functions():
+        splitter = _Splitter(function, kernels, declarations)
+        for block in host_blocks(function):
+            splitter.split(block)
+    library = Op("builtin.module", regions=[[Block([], list(kernels.values()))]])
+    library.properties["sym_name"] = quote(_KERNELS)
+    module.ops += [*declarations.values(), library]
+
+
+def keep_program(module: Module) -> None:
+    module.ops.remove(_library(module))
+
+
+def keep_kernels(module: Module) -> None:
+    blocks = list(_library(module).blocks())
+    kernels = sorted((op for block in blocks for op in block.ops), key=lambda op: op.symbol)
+    module.root, module.resources = Op("builtin.module", regions=[[Block([], kernels)]]), ""
+
+
+def _library(module: Module) -> Op:
+    for op in module.ops:
+        if op.name == "builtin.module" and op.symbol == _KERNELS:
+            return op
+    raise UserError(f"the input has no `module @{_KERNELS}`. This stage must follow 'split'.")
+
+
+class _Splitter:
+    def __init__(self, function: Op, kernels: dict[str, Op], declarations: dict[str, Op]) -> None:
+        self.arguments = set(function.body.arguments)
+        self.users = users_in(function)
+        self.kernels = kernels
+        self.declarations = declarations
+
+    def split(self, block: Block) -> None:
+        calls: dict[Op, list[Op]] = {}
+        touching = (op for op in block.ops if _touches_data(op))
+        for _, neighbours in itertools.groupby(touching, lambda op: op.attributes.get(KERNEL, op)):
+            ops = [op for op in neighbours if op.name in (linalg.GENERIC, "memref.copy")]
+            for group in self._safe_groups(ops):
+                calls |= {op: [] for op in group}
+                calls[group[-1]] = self._call(group)
+        block.ops = [new for op in block.ops for new in calls.get(op, [op])]
+
+    def _safe_groups(self, ops: list[Op]) -> list[list[Op]]:
+        """Bufferization assumed that each op ends before the next starts. In a kernel none does."""
+        reduction = next(filter(linalg.reduction_loops, ops), None)
+        if not reduction:
+            return [[op] for op in ops]
+        position = ops.index(reduction)
+        start, finish = ops[:position], ops[position + 1 :]
+        accumulator = reduction.operands[-1]
+        if start and start[0].operands[-1] is not accumulator:
+            return [[op] for op in ops]
+        if finish and not self._can_finish(ops[:-1], finish[0]):
+            return [ops[:-1], finish]
+        return [ops]
+
+    def _can_finish(self, earlier: list[Op], finish: Op) -> bool:
+        accumulator = earlier[-1].operands[-1]
+        written = finish.operands[-1]
+        read = [value for op in earlier for value in op.captures() if is_memref(value.type)]
+        return (
+            len(earlier) > 1
+            and accumulator.made_by("memref.alloc") is not None
+            and set(self.users[accumulator]) <= {*earlier, finish} | self._size_queries(accumulator)
+            and linalg.inputs(finish).count(accumulator) == 1
+            and not any(self._may_alias(written, value) for value in read)
+        )
+
+    def _size_queries(self, buffer: Value) -> set[Op]:
+        return {op for op in self.users[buffer] if op.name == "memref.dim"}
+
+    def _may_alias(self, first: Value, second: Value) -> bool:
+        roots = underlying(first), underlying(second)
+        known = (
+            r in self.arguments or r.made_by("memref.alloc", "memref.get_global") for r in roots
+        )
+        return roots[0] is roots[1] or not all(known)
+
+    def _call(self, ops: list[Op]) -> list[Op]:
+        ops = [generic.copy(*op.operands) if op.name == "memref.copy" else op for op in ops]
+        function, passed = lift(ops, self._may_alias)
+        text = write(function)
+        if text not in self.kernels:
+            digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+            function.properties["sym_name"] = quote(f"{Kernel(function).description}_{digest}")
+            self.kernels[text] = function
+        name = self.kernels[text].symbol
+
+        build = Builder()
+        operands = [_forget_offset(build, value) for value in passed]
+        self.declarations.setdefault(name, declaration(name, [value.type for value in operands]))
+        build.call(name, *operands)
+        return build.ops
+
+
+def _touches_data(op: Op) -> bool:
+    if op.name in (*VIEWS, "memref.dim"):
+        return False
+    return bool(op.regions) or any(is_memref(value.type) for value in op.operands)
+
+
+def _forget_offset(build: Builder, value: Value) -> Value:
+    """The offset is no part of a kernel, so slices of one large buffer share their kernels."""
+    if not is_memref(value.type):
+        return value
+    shaped = Shaped.of(value.type)
+    return build.cast("memref.cast", value, replace(shaped, offset=None).memref)
