@@ -1,7 +1,7 @@
 #pragma once
 
-#include "json.h"
 #include "merge_table.h"
+#include "settings.h"
 
 #include <array>
 #include <unordered_map>

@@ -62,7 +62,7 @@ private:
 class Strip : public Cloneable<Strip> {
 public:
   Strip(const Json &step, bool joined)
-      : content(step["content"].character()), count(step["start"].index()), remaining(count),
+      : content(characterOf(step["content"])), count(step["start"].index()), remaining(count),
         joined(joined) {
     if (const int32_t stop = step["stop"].index())
       refuse("the Strip decoder's stop", std::to_string(stop), "0");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "json.h"
+#include "settings.h"
 
 namespace scons_mlir::text {
 
@@ -8,7 +8,7 @@ namespace scons_mlir::text {
 struct Metaspace {
   enum class Prepend { Always, First, Never };
 
-  explicit Metaspace(const Json &step) : marker(step["replacement"].character()) {
+  explicit Metaspace(const Json &step) : marker(characterOf(step["replacement"])) {
     const Json *field = step.find("prepend_scheme");
     const std::string scheme = field ? field->string() : "always";
     if (scheme == "never" || !step.flag("add_prefix_space", true)) // The setting's older name.

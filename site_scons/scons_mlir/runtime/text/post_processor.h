@@ -1,7 +1,7 @@
 #pragma once
 
-#include "json.h"
 #include "scons_mlir/error.h"
+#include "settings.h"
 
 namespace scons_mlir::text {
 

@@ -14,11 +14,7 @@ using namespace text;
 struct Tokenizer::Parts {
   explicit Parts(const Json &file)
       : model(file["model"]), normalizer(file), addedTokens(file, model, normalizer),
-        preTokenizer(file), postProcessor(file), decoder(file) {
-    for (const char *setting : {"truncation", "padding"})
-      if (file.find(setting))
-        fail("'", setting, "' is not supported; set it to null");
-  }
+        preTokenizer(file), postProcessor(file), decoder(file) {}
 
   /// Appends the tokens of a stretch of input that holds no raw added token.
   void encodeStretch(std::string_view stretch, bool startsInput, std::vector<int32_t> &ids) const {

@@ -18,4 +18,13 @@ template <typename... Parts> [[noreturn]] void fail(const Parts &...parts) {
   throw Error(message.str());
 }
 
+/// Does `work`, and puts `subject` in front of the message of an Error that it throws.
+template <typename Work> auto concerning(const std::string &subject, Work work) {
+  try {
+    return work();
+  } catch (const Error &error) {
+    fail(subject, ": ", error.what());
+  }
+}
+
 } // namespace scons_mlir

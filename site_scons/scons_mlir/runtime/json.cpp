@@ -1,39 +1,16 @@
-#include "json.h"
+#include "scons_mlir/json.h"
 
 #include "scons_mlir/error.h"
-#include "utf8.h"
+#include "scons_mlir/mapped_file.h"
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
-namespace scons_mlir::text {
+namespace scons_mlir {
 namespace {
 
 constexpr int32_t indexLimit = 1 << 24;
 constexpr size_t depthLimit = 64; // Values are walked and destroyed by recursion.
-
-std::string readBytes(const std::string &path) {
-  const auto close = [](FILE *file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
-  if (!file)
-    fail("cannot be opened: ", std::strerror(errno));
-  std::string bytes;
-  char block[1 << 16];
-  while (const size_t count = std::fread(block, 1, sizeof block, file.get()))
-    bytes.append(block, count);
-  if (std::ferror(file.get()))
-    fail("cannot be read: ", std::strerror(errno));
-  return bytes;
-}
-
-void collectSteps(const Json &step, std::string_view listName, std::vector<const Json *> &steps) {
-  if (step["type"].string() != "Sequence")
-    return steps.push_back(&step);
-  for (const Json &inner : step[listName].items())
-    collectSteps(inner, listName, steps);
-}
 
 } // namespace
 
@@ -98,11 +75,13 @@ private:
   std::string nextKey;
 };
 
-Json Json::readFile(const std::string &path) {
+Json Json::readFile(const std::string &path) { return parse(MappedFile(path).bytes()); }
+
+Json Json::parse(std::string_view text) {
   Json root;
   root.key = "top level";
   Builder builder(root);
-  nlohmann::json::sax_parse(readBytes(path), &builder);
+  nlohmann::json::sax_parse(text, &builder);
   return root;
 }
 
@@ -132,9 +111,13 @@ const std::string &Json::string() const {
   return text;
 }
 
-const std::string &Json::character() const {
-  require(!string().empty() && firstCharacter(text) == text, "one character");
-  return text;
+int64_t Json::integer() const {
+  require(std::abs(number()) <= 0x1p53 && value == int64_t(value), "a whole number");
+  return int64_t(value);
+}
+
+bool Json::sameScalar(const Json &other) const {
+  return kind == other.kind && value == other.value && text == other.text;
 }
 
 const std::vector<Json> &Json::items() const {
@@ -166,16 +149,4 @@ bool Json::flag(std::string_view member, bool fallback) const {
   return found ? found->boolean() : fallback;
 }
 
-std::vector<const Json *> stepsOf(const Json &file, std::string_view section,
-                                  std::string_view listName) {
-  std::vector<const Json *> steps;
-  if (const Json *top = file.find(section))
-    collectSteps(*top, listName, steps);
-  return steps;
-}
-
-void refuse(std::string_view feature, std::string_view name, std::string_view covered) {
-  fail(feature, " '", name, "' is not supported (supported: ", covered, ")");
-}
-
-} // namespace scons_mlir::text
+} // namespace scons_mlir

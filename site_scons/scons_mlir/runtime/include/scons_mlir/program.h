@@ -1,0 +1,82 @@
+#pragma once
+
+#include "scons_mlir/array.h"
+#include "scons_mlir/device.h"
+
+#include <functional>
+#include <map>
+
+namespace scons_mlir {
+
+struct Parameter {
+  enum class Role { Input, Weight, State };
+
+  Type type;
+  /// Passed by value, not as a 0-d tensor.
+  bool isScalar;
+  Role role;
+  /// Of a weight or of state.
+  std::string name;
+};
+
+/// A public function of the model.
+struct Entry {
+  std::string name;
+  size_t arenaBytes;
+  std::vector<Parameter> arguments;
+  std::vector<Parameter> results;
+
+  /// The arguments that a caller passes.
+  std::vector<Parameter> inputs() const;
+};
+
+/// Memory on the device, or on the host where kernels can read that.
+struct Buffer {
+  device::Address address;
+  std::shared_ptr<const void> owner;
+};
+
+/// An entry with its arguments on the device. It can run any number of times.
+class Call {
+public:
+  /// Queues the work. It does not wait.
+  void run();
+  /// Waits, and fetches a result of the last run. Running any other call ends its life.
+  Array result(size_t position) const;
+
+private:
+  friend class Program;
+
+  const Entry *entry;
+  int64_t entryNumber;
+  std::vector<Buffer> buffers;
+  std::vector<int64_t> argumentSlots;
+  std::vector<int64_t> resultSlots;
+};
+
+/// The model that this executable was linked with. One thread at a time may use it.
+class Program {
+public:
+  using WeightSource = std::function<Array(const std::string &name, const Type &)>;
+
+  Program();
+
+  const std::vector<Entry> &entries() const { return allEntries; }
+  const Entry &entry(const std::string &name) const;
+  bool hasWeights() const;
+
+  /// Puts every weight on the device, once.
+  void loadWeights(const WeightSource &source);
+  /// Checks the inputs and puts them on the device. State starts as zeros and lasts across calls.
+  Call prepare(const Entry &entry, const std::vector<Array> &inputs);
+
+private:
+  const Buffer &persistent(const Parameter &parameter);
+
+  std::vector<Entry> allEntries;
+  Buffer arena{};
+  std::map<std::string, Buffer> weights;
+  std::map<std::string, Buffer> states;
+};
+
+} // namespace scons_mlir

@@ -1,0 +1,151 @@
+#include "scons_mlir/program.h"
+
+#include "memory.h"
+#include "scons_mlir/error.h"
+#include "scons_mlir/json.h"
+
+#include <algorithm>
+#include <cstring>
+
+// From the program's object; program/entries.py describes both.
+extern "C" const char sconsMlirSignature[];
+extern "C" void sconsMlirCall(int64_t entry, const int64_t *arguments, int64_t *results);
+
+namespace scons_mlir {
+namespace {
+
+using Role = Parameter::Role;
+
+std::vector<Parameter> readParameters(const Json &list) {
+  std::vector<Parameter> parameters;
+  for (const Json &item : list.items()) {
+    Type type{&Element::named(item["element"].string()), {}};
+    for (const Json &size : item["shape"].items())
+      type.shape.push_back(size.integer());
+    const Json *weight = item.find("weight"), *state = item.find("state");
+    parameters.push_back({type, item["scalar"].boolean(),
+                          weight  ? Role::Weight
+                          : state ? Role::State
+                                  : Role::Input,
+                          weight  ? weight->string()
+                          : state ? state->string()
+                                  : ""});
+  }
+  return parameters;
+}
+
+size_t slotCount(const Parameter &parameter) {
+  return 1 + std::ranges::count(parameter.type.shape, Type::open);
+}
+
+} // namespace
+
+std::vector<Parameter> Entry::inputs() const {
+  std::vector<Parameter> inputs;
+  std::ranges::copy_if(arguments, std::back_inserter(inputs),
+                       [](const Parameter &parameter) { return parameter.role == Role::Input; });
+  return inputs;
+}
+
+Program::Program() {
+  const Json signature = Json::parse(sconsMlirSignature);
+  for (const Json &entry : signature["entries"].items())
+    allEntries.push_back({entry["name"].string(), size_t(entry["arena"].integer()),
+                          readParameters(entry["arguments"]), readParameters(entry["results"])});
+}
+
+const Entry &Program::entry(const std::string &name) const {
+  std::string names;
+  for (const Entry &entry : allEntries) {
+    if (entry.name == name)
+      return entry;
+    names += (names.empty() ? "" : ", ") + entry.name;
+  }
+  fail("the model has no entry '", name, "'. Choose from: ", names, ".");
+}
+
+bool Program::hasWeights() const {
+  return std::ranges::any_of(allEntries, [](const Entry &entry) {
+    return std::ranges::count(entry.arguments, Role::Weight, &Parameter::role) > 0;
+  });
+}
+
+void Program::loadWeights(const WeightSource &source) {
+  device::start();
+  weights.clear();
+  for (const Entry &entry : allEntries)
+    for (const Parameter &parameter : entry.arguments)
+      if (parameter.role == Role::Weight && !weights.contains(parameter.name))
+        weights[parameter.name] = memory::place(source(parameter.name, parameter.type));
+}
+
+const Buffer &Program::persistent(const Parameter &parameter) {
+  if (parameter.role == Role::State && !states.contains(parameter.name))
+    states[parameter.name] = memory::allocate(parameter.type.bytes());
+  if (parameter.role == Role::Weight && !weights.contains(parameter.name))
+    fail("the weight '", parameter.name, "' is not loaded. Call loadWeights first.");
+  return (parameter.role == Role::State ? states : weights)[parameter.name];
+}
+
+Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
+  if (inputs.size() != entry.inputs().size())
+    fail("'", entry.name, "' takes ", entry.inputs().size(), " inputs, not ", inputs.size());
+  device::start();
+  if (!arena.address)
+    arena = memory::allocate(std::ranges::max(allEntries, {}, &Entry::arenaBytes).arenaBytes);
+
+  Call call;
+  call.entry = &this->entry(entry.name);
+  call.entryNumber = call.entry - allEntries.data();
+  const auto pass = [&](const Buffer &buffer) {
+    call.buffers.push_back(buffer);
+    call.argumentSlots.push_back(buffer.address);
+  };
+  pass(arena);
+  auto input = inputs.begin();
+  for (const Parameter &parameter : entry.arguments) {
+    if (parameter.role != Role::Input) {
+      pass(persistent(parameter));
+      continue;
+    }
+    const Array &array = *input++;
+    if (!parameter.type.accepts(array.type))
+      fail("input ", input - inputs.begin(), " of '", entry.name, "' must be ",
+           parameter.type.spelling(), ", not ", array.type.spelling());
+    if (parameter.isScalar)
+      std::memcpy(&call.argumentSlots.emplace_back(), array.data, array.type.bytes());
+    else
+      pass(memory::place(array));
+    for (size_t axis = 0; axis < array.type.shape.size(); ++axis)
+      if (parameter.type.shape[axis] == Type::open)
+        call.argumentSlots.push_back(array.type.shape[axis]);
+  }
+  for (const Parameter &result : entry.results)
+    call.resultSlots.resize(call.resultSlots.size() + slotCount(result));
+  return call;
+}
+
+void Call::run() {
+  memory::endResults();
+  sconsMlirCall(entryNumber, argumentSlots.data(), resultSlots.data());
+}
+
+Array Call::result(size_t position) const {
+  const Parameter &result = entry->results.at(position);
+  const int64_t *slots = resultSlots.data();
+  for (size_t earlier = 0; earlier < position; ++earlier)
+    slots += slotCount(entry->results[earlier]);
+  Type type = result.type;
+  const int64_t *openSize = slots + 1;
+  for (int64_t &size : type.shape)
+    if (size == Type::open)
+      size = *openSize++;
+  const auto [array, data] = Array::allocate(type);
+  if (result.isScalar)
+    std::memcpy(data, slots, type.bytes());
+  else
+    device::download(data, *slots, type.bytes());
+  return array;
+}
+
+} // namespace scons_mlir
