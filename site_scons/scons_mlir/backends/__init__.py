@@ -1,0 +1,25 @@
+"""Targets. A back end turns kernels into an object file and supplies the runtime's device."""
+
+import re
+
+from scons_mlir import frontends, program
+from scons_mlir.backends import cpu, cuda
+from scons_mlir.backends.target import Target
+from scons_mlir.errors import UserError, suggestion
+from scons_mlir.stage import Pipeline
+
+_BACKENDS = [cpu, cuda]
+
+
+def find_target(name: str) -> Target:
+    spelled = re.sub(r"^sm-?(?=\d)", "sm_", name.strip().lower())
+    for backend in _BACKENDS:
+        if target := backend.target(spelled):
+            assert isinstance(target, Target)
+            return target
+    known = [name for backend in _BACKENDS for name in backend.NAMES]
+    raise UserError(f"unknown target '{name}'. {suggestion(name, known)}")
+
+
+def tuned(target: Target) -> Pipeline:
+    return Pipeline("tuned", [*frontends.STAGES, *program.STAGES, *target.kernel_stages])

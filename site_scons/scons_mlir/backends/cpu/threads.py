@@ -1,0 +1,69 @@
+"""Splits each kernel into a function for a range of its points and one that starts the threads.
+
+convert-scf-to-openmp would leave the work inside the parallel region, where LLVM loses `noalias`
+and keeps accumulators in memory.
+"""
+
+from scons_mlir.backends.grid import Grid, kernels_and_helpers
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.builder import declaration, function
+from scons_mlir.ir.types import is_memref
+from scons_mlir.program.host import argument_attributes
+
+#: Below this many bytes of operands, waking the other threads costs more than it saves.
+_WORTH_THREADS = 32 * 1024
+_THREAD_QUERIES = ("omp_get_thread_num", "omp_get_num_threads")
+
+
+def share_between_threads(module: Module) -> None:
+    kernels, helpers = kernels_and_helpers(module)
+    module.ops = helpers + [declaration(name, [], ["i32"]) for name in _THREAD_QUERIES]
+    for kernel in kernels:
+        grid = Grid(kernel)
+        module.ops += [_launcher(kernel, grid), _range_function(kernel, grid)]
+
+
+def _range_function(kernel: Op, grid: Grid) -> Op:
+    begin, end, point = (Value("index") for _ in range(3))
+    body = Block([*kernel.body.arguments, begin, end], [*grid.private, *grid.setup])
+    build = Builder(body.ops)
+    each = Block([point], [*grid.at(point, grid.work), Op("scf.yield")])
+    build.add(Op("scf.for", [begin, end, build.constant(1)], regions=[[each]]))
+    build.add(Op("func.return"))
+    made = function(f"{kernel.symbol}.range", body, [*argument_attributes(kernel), {}, {}])
+    made.attributes = kernel.attributes | {"llvm.linkage": "#llvm.linkage<internal>"}
+    return made
+
+
+def _launcher(kernel: Op, grid: Grid) -> Op:
+    arguments = kernel.body.arguments
+    body = Block(list(arguments))
+    build = Builder(body.ops)
+    count = grid.count(build)
+    if _is_small(kernel, grid):
+        build.call(f"{kernel.symbol}.range", *arguments, build.constant(0), count)
+    else:
+        team = Builder()
+        thread, threads = (
+            team.cast("arith.index_cast", team.call(query, types=["i32"]).result, "index")
+            for query in _THREAD_QUERIES
+        )
+        begin, end = (
+            team.binary("divui", team.binary("muli", count, position), threads)
+            for position in (thread, team.binary("addi", thread, 1))
+        )
+        team.call(f"{kernel.symbol}.range", *arguments, begin, end)
+        team.add(Op("omp.terminator"))
+        no_clauses = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
+        build.add(Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]]))
+    build.add(Op("func.return"))
+    return function(kernel.symbol, body).clone()
+
+
+def _is_small(kernel: Op, grid: Grid) -> bool:
+    if grid.static_count == 1:
+        return True
+    if any(op.name == "memref.reinterpret_cast" for op in grid.setup):  # sized at run time
+        return False
+    buffers = (value.type for value in kernel.body.arguments if is_memref(value.type))
+    return sum(Shaped.of(type).static_bytes for type in buffers) < _WORTH_THREADS

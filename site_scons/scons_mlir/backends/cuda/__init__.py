@@ -1,0 +1,99 @@
+"""The CUDA back end: kernels through NVVM into a fatbin, and host functions that launch them."""
+
+import re
+from pathlib import Path
+
+from scons_mlir.backends import scheduling
+from scons_mlir.backends.cuda import emulator
+from scons_mlir.backends.cuda.choice import pick_schedule
+from scons_mlir.backends.cuda.outline import outline_kernels
+from scons_mlir.backends.target import Emulator, Native, Target
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module
+from scons_mlir.stage import Stage
+
+_HERE = Path(__file__).parent
+
+#: The oldest PTX that knows each chip, so that old drivers can still compile it for newer GPUs.
+_PTX_VERSIONS = {
+    **{"sm_75": 71, "sm_80": 71, "sm_86": 71, "sm_87": 74, "sm_89": 78, "sm_90": 78, "sm_90a": 80},
+    **{"sm_100": 86, "sm_101": 86, "sm_103": 88, "sm_120": 87, "sm_121": 88},
+}
+NAMES = list(_PTX_VERSIONS)
+
+
+def attach_target(chip: str) -> str:
+    return f"nvvm-attach-target{{chip={chip} features=+ptx{_PTX_VERSIONS[chip]} O=3}}"
+
+
+def _remove_timings(module: Module) -> None:
+    """They would make every build's output differ."""
+    for op in module.ops:
+        if op.name == "gpu.binary":
+            timings = r"properties = \{[^}]*TimeInMs[^}]*\}, "
+            op.properties["objects"] = re.sub(timings, "", op.properties["objects"] or "")
+
+
+OUTLINE = Stage("outline", passes=[outline_kernels, "canonicalize"], removes=["scf.forall"])
+
+
+def _nvvm(chip: str) -> Stage:
+    return Stage(
+        "nvvm",
+        passes=[
+            "convert-complex-to-standard",
+            "convert-vector-to-scf{full-unroll}",
+            "expand-strided-metadata",
+            "affine-expand-index-ops",
+            "lower-affine",
+            "arith-expand{include-bf16}",
+            "convert-scf-to-cf",
+            attach_target(chip),
+            "gpu.module(strip-debuginfo, convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv},"
+            " reconcile-unrealized-casts, canonicalize)",
+            "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
+            "gpu-to-llvm{use-bare-pointers-for-host use-bare-pointers-for-kernels}",
+            "reconcile-unrealized-casts",
+            "canonicalize",
+        ],
+        removes=["arith", "func", "math", "memref", "vector", "builtin.unrealized_conversion_cast"],
+    )
+
+
+BINARY = Stage(
+    "binary",
+    passes=["gpu-module-to-binary{format=fatbin}", _remove_timings],
+    needs=["cuda"],
+    removes=["gpu.module"],
+)
+
+TRANSLATE = Stage(
+    "kernel-translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll"
+)
+
+LLC = Stage(
+    "kernel-llc",
+    tool="llc",
+    arguments=["-O1", "-relocation-model=pic", "-filetype=obj"],
+    suffix=".o",
+)
+
+
+def target(name: str) -> Target | None:
+    if name not in _PTX_VERSIONS:
+        if re.fullmatch(r"sm_\d+", name):
+            raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
+        return None
+    stages = [
+        scheduling.choose_stage(pick_schedule, _HERE / "schedules"),
+        scheduling.APPLY,
+        scheduling.BUFFERIZE,
+        OUTLINE,
+        _nvvm(name),
+        BINARY,
+        TRANSLATE,
+        LLC,
+    ]
+    device = Native("cuda", sorted(_HERE.glob("*.cpp")), needs=["cuda"])
+    driver = Native("emulator", sorted(_HERE.glob("emulator/*.cpp")), ["cuda"], emulator.LIBRARIES)
+    return Target(name, stages, device, Emulator("libcuda.so.1", emulator.STAGES, driver))

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cuda.h>
+#include <string_view>
+
+#define SCONS_MLIR_DRIVER_FUNCTIONS(X)                                                             \
+  X(cuInit)                                                                                        \
+  X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetName)                          \
+      X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuStreamCreate) X(cuStreamSynchronize)      \
+          X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuLaunchKernel)       \
+              X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemsetD8Async)                   \
+                  X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync)    \
+                      X(cuMemcpyDtoHAsync) X(cuMemHostRegister) X(cuMemHostUnregister)
+
+namespace scons_mlir::cuda {
+
+/// The CUDA driver, with a context on the first GPU and the one stream that all work goes to.
+/// It is loaded at run time, as users have libcuda.so.1 and often no libcuda.so to link.
+struct Driver {
+#define SCONS_MLIR_DECLARE(function) decltype(&::function) function;
+  SCONS_MLIR_DRIVER_FUNCTIONS(SCONS_MLIR_DECLARE)
+#undef SCONS_MLIR_DECLARE
+
+  CUdevice device;
+  CUcontext context;
+  CUstream stream;
+
+  /// Throws an Error with the status's name unless it is success.
+  void check(CUresult status, std::string_view doing, std::string_view subject = "") const;
+};
+
+/// Loads it on first use, and makes its context current on this thread.
+const Driver &driver();
+
+} // namespace scons_mlir::cuda

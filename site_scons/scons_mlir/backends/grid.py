@@ -1,0 +1,79 @@
+"""Takes a scheduled kernel apart around its scf.forall, for a back end to share out the work."""
+
+import math
+from collections.abc import Sequence
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.syntax import integers
+
+_HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.store")
+
+
+def kernels_and_helpers(module: Module) -> tuple[list[Op], list[Op]]:
+    kernels = [op for op in module.functions() if "sym_visibility" not in op.properties]
+    return kernels, [op for op in module.ops if op not in kernels]
+
+
+class Grid:
+    """A kernel without an scf.forall is a grid of one point."""
+
+    def __init__(self, function: Op) -> None:
+        #: Moved to the top of the function, which is where LLVM turns them into registers.
+        self.private = [op for op in function.walk() if op.name == "memref.alloca"]
+        if any(op.operands for op in self.private):
+            raise UserError(f"the schedule of {function.symbol} leaves a tile's size to run time")
+        for block in [block for op in function.walk() for block in op.blocks()]:
+            block.ops = [op for op in block.ops if op.name != "memref.alloca"]
+
+        ops = function.body.ops[:-1]
+        self.loop = next((op for op in ops if op.name == "scf.forall"), None)
+        self.setup: list[Op] = []
+        self.work = ops
+        self.sizes: list[Value | int] = []
+        if self.loop:
+            self.setup, self.work = (
+                [op for op in ops if op is not self.loop],
+                self.loop.body.ops[:-1],
+            )
+            self.sizes = _bounds(self.loop, function.symbol)
+        outside = [inner.name for op in self.setup for inner in op.walk()]
+        nested = [inner.name for op in self.work for inner in op.walk()]
+        if set(outside) & set(_HAS_EFFECT) or "scf.forall" in outside + nested:
+            raise UserError(
+                f"the schedule of {function.symbol} must put all its work in one scf.forall"
+            )
+
+    @property
+    def static_count(self) -> int | None:
+        known = [size for size in self.sizes if isinstance(size, int)]
+        return math.prod(known) if len(known) == len(self.sizes) else None
+
+    def count(self, build: Builder) -> Value:
+        """The number of points, after a copy of the setup, for use in another function."""
+        renamed: dict[Value, Value] = {}
+        build.ops += [op.clone(renamed) for op in self.setup]
+        return build.product([renamed.get(n, n) if isinstance(n, Value) else n for n in self.sizes])
+
+    def at(self, point: Value, work: Sequence[Op]) -> list[Op]:
+        """The work for one point. Neighbouring points differ in the last loop."""
+        build = Builder()
+        indices = {}
+        loops = list(zip(self.loop.body.arguments, self.sizes, strict=True)) if self.loop else []
+        for index, size in reversed(loops):
+            is_outermost = index is loops[0][0]
+            indices[index] = point if is_outermost else build.binary("remui", point, size)
+            point = build.binary("divui", point, size)
+        for op in work:
+            op.substitute(indices)
+        return [*build.ops, *work]
+
+
+def _bounds(loop: Op, kernel: str) -> list[Value | int]:
+    lower, upper, step = (
+        integers(loop.properties[f"static{name}"]) for name in ("LowerBound", "UpperBound", "Step")
+    )
+    if any(lower) or set(step) != {1}:
+        raise UserError(f"the scf.forall of {kernel} must count from 0 in steps of 1")
+    given = iter(loop.operands)
+    return [size if size >= 0 else next(given) for size in upper]

@@ -1,0 +1,37 @@
+"""What a back end tells the build about one of its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scons_mlir.stage import Stage
+
+
+@dataclass(frozen=True)
+class Native:
+    """C++ that is compiled once for all models."""
+
+    name: str
+    sources: Sequence[Path]
+    #: Toolchains whose headers it includes, beside `new`.
+    needs: Sequence[str] = ()
+    #: Files in the `new` toolchain's lib folder. Shared ones are copied beside what links them.
+    libraries: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Emulator:
+    """A stand-in for the device's driver library."""
+
+    library: str
+    stages: Sequence[Stage]
+    native: Native
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    #: From the output of 'kernels' to an object file.
+    kernel_stages: Sequence[Stage]
+    device: Native
+    emulator: Emulator | None = None
