@@ -1,1 +1,20 @@
 """An SCons tool that turns ML models into native executables through MLIR."""
+
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.job import Job
+from scons_mlir.stage import Pipeline, Stage, Transform
+
+__all__ = ["Job", "Pipeline", "Stage", "Transform", "UserError", "exists", "generate"]
+
+
+def generate(env: Any) -> None:
+    """Adds the Mlir* methods to an SCons environment: `Environment(tools=[generate])`."""
+    from scons_mlir.graph import add_methods
+
+    add_methods(env)
+
+
+def exists(env: Any) -> bool:
+    return True

@@ -157,7 +157,9 @@ def _check_removed(removes: Sequence[str], job: Job) -> None:
 def _spell(step: str | Transform) -> str:
     if isinstance(step, str):
         return step
-    return f'transform-preload-library{{transform-library-paths="{step.path}"}},transform-interpreter'
+    return (
+        f'transform-preload-library{{transform-library-paths="{step.path}"}},transform-interpreter'
+    )
 
 
 def _our_command() -> str:

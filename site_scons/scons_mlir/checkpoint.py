@@ -1,0 +1,131 @@
+"""Finding a checkpoint, on the hub or in a folder, and describing it without its weights."""
+
+import json
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.files import replacing
+from scons_mlir.job import Job
+
+_INDEX = "model.safetensors.index.json"
+_SETTINGS = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+)
+_LARGEST_HEADER = 100_000_000  # the limit of the safetensors format
+
+
+@dataclass(frozen=True)
+class Locate:
+    name: str
+
+    def __call__(self, job: Job) -> None:
+        folder = Path(self.name) if self.name.startswith("/") else _download(self.name)
+        files = sorted(file.name for file in folder.iterdir())
+        job.output.write_text(json.dumps({"folder": str(folder), "files": files}))
+
+
+def read_location(path: Path) -> tuple[Path, list[str]]:
+    location = json.loads(path.read_bytes())
+    return Path(location["folder"]), location["files"]
+
+
+@dataclass(frozen=True)
+class Describe:
+    #: Only for the signature: a change to a local checkpoint's files reruns this.
+    state: Sequence[object]
+
+    def __call__(self, job: Job) -> None:
+        folder, _ = read_location(job.source)
+        if not (folder / "config.json").is_file():
+            raise UserError(f"{folder} has no config.json, so it is not a checkpoint's folder")
+        files = {
+            name: _read_setting(folder / name) for name in _SETTINGS if (folder / name).exists()
+        }
+        tensors = {
+            name: tensor
+            for file in _weight_files(folder)
+            for name, tensor in _tensors(file).items()
+        }
+        description = {"files": files, "tensors": dict(sorted(tensors.items()))}
+        job.output.write_text(json.dumps(description, indent=1))
+
+
+@dataclass(frozen=True)
+class LinkFolder:
+    def __call__(self, job: Job) -> None:
+        folder, _ = read_location(job.source)
+        with replacing(job.target.with_name("checkpoint")) as link:
+            link.symlink_to(folder)
+        job.output.write_text(f"{folder}\n")
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = name.partition("@")
+    wanted = [*_SETTINGS, _INDEX, "tokenizer.json", "model*.safetensors"]
+    try:
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+    except Exception as error:  # the hub's client raises many kinds, from several libraries
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"checkpoint={name} is no folder here, and could not be fetched from the hub: {cause}\n"
+            "Check the name and the network. For a gated model, run `hf auth login` first."
+        ) from None
+
+
+def _read_setting(file: Path) -> Any:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        content = json.loads(text) if file.suffix == ".json" else text
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is damaged: {error}. Mend it or fetch it again.") from None
+    if file.suffix == ".json" and not isinstance(content, dict):
+        raise UserError(f"{file} must hold a JSON object. Mend it or fetch it again.")
+    return content
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    """As transformers does it: one file wins over an index of shards."""
+    if (folder / "model.safetensors").exists():
+        return [folder / "model.safetensors"]
+    if not (folder / _INDEX).exists():
+        raise UserError(
+            f"{folder} has neither model.safetensors nor {_INDEX}. Save the weights as safetensors."
+        )
+    shards = _read_setting(folder / _INDEX).get("weight_map")
+    if not isinstance(shards, dict):
+        raise UserError(f"{folder / _INDEX} has no weight_map. Fetch it again.")
+    files = [folder / name for name in sorted(set(map(str, shards.values())))]
+    if missing := [file.name for file in files if not file.is_file()]:
+        raise UserError(f"{folder} lacks {', '.join(missing)}, named in {_INDEX}. Fetch it again.")
+    return files
+
+
+def _tensors(file: Path) -> dict[str, dict[str, Any]]:
+    size = file.stat().st_size
+    try:
+        with file.open("rb") as stream:
+            (length,) = struct.unpack("<Q", stream.read(8))
+            header = json.loads(stream.read(min(length, _LARGEST_HEADER)))
+        header.pop("__metadata__", None)
+        needed = 8 + length + max((t["data_offsets"][1] for t in header.values()), default=0)
+        tensors = {
+            name: {"dtype": str(tensor["dtype"]), "shape": list(map(int, tensor["shape"]))}
+            for name, tensor in header.items()
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error):
+        raise UserError(
+            f"{file} is truncated or is not a safetensors file (a Git LFS pointer is not). "
+            "Fetch it again."
+        ) from None
+    if size < needed:
+        raise UserError(f"{file} is truncated: it has {size} of {needed} bytes. Fetch it again.")
+    return tensors

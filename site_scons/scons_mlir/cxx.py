@@ -1,0 +1,70 @@
+"""Compiling and linking C++ with the pinned clang, to the same bytes in any folder."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scons_mlir.job import Job
+
+PACKAGE = Path(__file__).parent
+RUNTIME = PACKAGE / "runtime"
+_TRIPLE = "x86_64-conda-linux-gnu"
+
+
+@dataclass(frozen=True)
+class Compile:
+    flags: Sequence[str] = ()
+
+    def __call__(self, job: Job) -> None:
+        is_c = job.source.suffix == ".c"
+        flags = ["-O2", "-fPIC", "-ffunction-sections", "-fdata-sections"]
+        flags += [] if is_c else ["-std=c++20"]
+        flags += [f"-I{RUNTIME / 'include'}", f"-ffile-prefix-map={Path.cwd()}=."]
+        flags += [f"-ffile-prefix-map={PACKAGE}=scons_mlir"]
+        for name, toolchain in job.toolchains.items():
+            prefix = toolchain.install()
+            headers = "targets/x86_64-linux/include" if name == "cuda" else "include"
+            flags += [f"-isystem{prefix / headers}", f"-ffile-prefix-map={prefix}={name}"]
+        source = job.source.absolute()
+        compiler = "clang" if is_c else "clang++"
+        job.run(compiler, *_platform(job), *flags, *self.flags, "-c", source, "-o", job.output)
+
+
+@dataclass(frozen=True)
+class Link:
+    """An object is linked only if something refers to it, from position `optional_from` on."""
+
+    optional_from: int
+    #: Files in the toolchain's lib folder.
+    libraries: Sequence[str] = ()
+    flags: Sequence[str] = ()
+
+    def __call__(self, job: Job) -> None:
+        lib = job.toolchains["new"].install() / "lib"
+        job.run(
+            "clang++",
+            *_platform(job),
+            *("-fuse-ld=lld", "-static-libstdc++", "-static-libgcc", "-pthread"),
+            *job.sources[: self.optional_from],
+            "-Wl,--start-lib",
+            *job.sources[self.optional_from :],
+            "-Wl,--end-lib",
+            *(lib / name for name in self.libraries),
+            *self.flags,
+            *("-ldl", "-Wl,--gc-sections", "-Wl,-rpath,$ORIGIN", "-o", job.output),
+        )
+
+
+@dataclass(frozen=True)
+class CopyLibrary:
+    name: str
+
+    def __call__(self, job: Job) -> None:
+        shutil.copyfile(job.toolchains["new"].install() / "lib" / self.name, job.output)
+
+
+def _platform(job: Job) -> list[str]:
+    """clang's default configuration would write the toolchain's path into what it links."""
+    sysroot = job.toolchains["new"].install() / _TRIPLE / "sysroot"
+    return ["--no-default-config", f"--target={_TRIPLE}", f"--sysroot={sysroot}"]

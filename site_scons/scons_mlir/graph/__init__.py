@@ -1,0 +1,41 @@
+"""The build graph. This is the only package that imports SCons."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from SCons.Script import Exit, SetOption
+
+from scons_mlir.errors import UserError
+from scons_mlir.graph import checkpoint, models, program, steps, variables
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "MlirProgram": program.mlir_program,
+    "MlirStage": steps.mlir_stage,
+    "MlirOpt": steps.mlir_opt,
+    "MlirTranslate": steps.mlir_translate,
+    "MlirObject": steps.mlir_object,
+    "MlirCheckpoint": checkpoint.mlir_checkpoint,
+    "MlirVariable": variables.mlir_variable,
+    "MlirModels": models.mlir_models,
+}
+
+
+def add_methods(env: Any) -> None:
+    SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
+    for name, method in _METHODS.items():
+        env.AddMethod(_reporting_errors(method), name)
+
+
+def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def reporting(*arguments: Any, **options: Any) -> Any:
+        try:
+            return method(*arguments, **options)
+        except UserError as error:
+            print(f"error: {error}", file=sys.stderr)
+            Exit(2)
+
+    return reporting

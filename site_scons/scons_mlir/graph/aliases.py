@@ -1,0 +1,93 @@
+"""What scons does beyond building: `run` and `test`."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import SCons.Action
+from SCons.Script import COMMAND_LINE_TARGETS, GetLaunchDir
+
+from scons_mlir.backends.target import Target
+from scons_mlir.errors import UserError
+from scons_mlir.graph import variables
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rule import say
+
+_one_at_a_time = threading.Lock()
+
+
+def wants_emulator(target: Target, by_default: bool) -> bool:
+    choice = variables.choice("emulate", ["auto", "yes", "no"])
+    if not target.emulator or choice == "no":
+        return False
+    if choice == "yes" or by_default:
+        return True
+    return "run" in COMMAND_LINE_TARGETS and not _can_load(target.emulator.library)
+
+
+def refuse_run(reason: str) -> None:
+    if "run" in COMMAND_LINE_TARGETS:
+        raise UserError(f"nothing to run: {reason}")
+
+
+def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[str]) -> None:
+    command = [executable.abspath, *(_arguments() or default)]
+
+    def run() -> int:
+        environment = dict(os.environ)
+        if emulator:
+            say(f"note: {executable.path} runs on the CUDA emulator, not on a GPU", sys.stderr)
+            folders = [emulator[0].dir.abspath, os.environ.get("LD_LIBRARY_PATH")]
+            environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+        return _call(command, environment, Path(GetLaunchDir()))
+
+    step = _always(env, f"run {executable.path}", [executable, *emulator], run)
+    env.Alias("run", step)
+
+
+def add_test(env: Any) -> None:
+    command = [sys.executable, "-m", "pytest", *_arguments()]
+    _always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
+
+
+def _always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) -> Any:
+    def action(target: Any, source: Any, env: Any) -> int:
+        with _one_at_a_time:
+            return work()
+
+    announced = SCons.Action.Action(action, strfunction=lambda *_: name)
+    announced.get_presig = lambda *_, **__: b""
+    (alias,) = env.Alias(name.replace("$", "$$"), [], announced)
+    env.Requires(alias, list(needs))
+    return env.AlwaysBuild(alias)
+
+
+def _arguments() -> list[str]:
+    try:
+        return shlex.split(variables.given("args") or "")
+    except ValueError as error:
+        raise UserError(f"args= cannot be split into words: {str(error).lower()}") from None
+
+
+def _call(command: Sequence[str], environment: dict[str, str], folder: Path) -> int:
+    sys.stdout.flush()
+    status = subprocess.run(command, env=environment, cwd=folder).returncode
+    if status < 0:
+        say(f"error: {command[0]} died: {signal.strsignal(-status)}", sys.stderr)
+    return abs(status)
+
+
+def _can_load(library: str) -> bool:
+    import ctypes
+
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

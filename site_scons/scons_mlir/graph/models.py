@@ -1,0 +1,55 @@
+"""MlirModels: a project whose models are folders, chosen by `model=`."""
+
+from pathlib import Path
+from typing import Any
+
+from SCons.Script import COMMAND_LINE_TARGETS, GetOption
+
+from scons_mlir.errors import UserError, suggestion
+from scons_mlir.graph import aliases, variables
+from scons_mlir.graph.program import mlir_program
+from scons_mlir.graph.project import project
+
+_ALIASES = {
+    "run": "build, then run the executable with args=",
+    "test": "run the project's tests",
+}
+
+
+def mlir_models(env: Any, folder: str = "models") -> None:
+    """Reads the chosen model's SConscript, which imports `env`, then checks the command line."""
+    root = Path(env.Dir(folder).abspath)
+    scripts = {script.parent.name: script for script in sorted(root.glob("*/SConscript"))}
+    chosen = variables.given("model") or (next(iter(scripts)) if len(scripts) == 1 else None)
+    if chosen:
+        _read_model(env, chosen, scripts)
+    elif COMMAND_LINE_TARGETS != ["test"] and not GetOption("help"):
+        raise UserError(f"say which model to build with model=. {suggestion('', scripts)}")
+    aliases.add_test(env)
+    variables.refuse_unknown()
+    for word in COMMAND_LINE_TARGETS:
+        if word.isalpha() and word not in _ALIASES and word != "build" and not Path(word).exists():
+            raise UserError(f"unknown command '{word}'. {suggestion(word, _ALIASES)}")
+    env.Help(_help(scripts))
+
+
+def _read_model(env: Any, chosen: str, scripts: dict[str, Path]) -> None:
+    path = variables.as_path(chosen)
+    by_name = {name.lower(): script for name, script in scripts.items()}
+    script = scripts.get(chosen) or by_name.get(chosen.lower()) or path / "SConscript"
+    if script.is_file():
+        env.SConscript(env.fs.File(str(script)), exports={"env": env})
+    elif path.is_file():
+        mlir_program(env, path.stem, path, folder=path.name)
+    elif path.suffix or "/" in chosen:
+        raise UserError(f"model={chosen}: there is no file {project().short(path)}")
+    else:
+        raise UserError(f"unknown model '{chosen}'. {suggestion(chosen, scripts)}")
+
+
+def _help(scripts: dict[str, Path]) -> str:
+    lines = ["Usage: scons [variable=value ...] [command]", "", "Variables:"]
+    lines += [f"  {name + '=':<12} {meaning}" for name, meaning in variables.DECLARED.items()]
+    lines += ["", "Commands (without one, it builds):"]
+    lines += [f"  {name:<12} {meaning}" for name, meaning in _ALIASES.items()]
+    return "\n".join([*lines, "", f"Models: {', '.join(scripts)}", ""])

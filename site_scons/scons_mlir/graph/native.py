@@ -1,0 +1,103 @@
+"""Rules for C++: the runtime that all models share, a user's main, and the link."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import SCons.Defaults
+import SCons.Scanner.C
+import SCons.Scanner.Prog
+
+from scons_mlir.backends.target import Emulator, Native
+from scons_mlir.cxx import RUNTIME, Compile, CopyLibrary, Link
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rule import add_rule
+from scons_mlir.stage import Stage
+
+_CORE = Native("core", sorted(RUNTIME.glob("*.cpp")))
+_RUNNER = Native("runner", sorted(RUNTIME.glob("runner/*.cpp")))
+_TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
+_OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
+_LINKED_AS_IS = (".o", ".a")
+
+
+def link_executable(
+    env: Any, path: Path, objects: Sequence[Any], main: Sequence[Any], device: Native
+) -> list[Any]:
+    """The executable, then the libraries that go beside it."""
+    if main:
+        required = [_compile_main(env, source, path.parent, n) for n, source in enumerate(main)]
+    else:
+        required = _objects(env, _RUNNER)
+    parts = [_CORE, device, _TEXT] if main else [_CORE, device]
+    flags = _link_flags(env) if main else []
+    return _link(env, path, [*required, *objects], parts, flags)
+
+
+def link_emulator(env: Any, folder: Path, kernels: Any, emulator: Emulator) -> list[Any]:
+    required = [kernels, *_objects(env, emulator.native)]
+    flags = ["-shared", f"-Wl,-soname,{emulator.library}", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs"]
+    flags += ["-Wl,-Bsymbolic"]
+    return _link(env, folder / emulator.library, required, [], flags, emulator.native.libraries)
+
+
+def _link(
+    env: Any,
+    path: Path,
+    required: Sequence[Any],
+    parts: Sequence[Native],
+    flags: Sequence[str],
+    libraries: Sequence[str] = (),
+) -> list[Any]:
+    optional = [node for part in parts for node in _objects(env, part)]
+    libraries = [*libraries, *(name for part in parts for name in part.libraries)]
+    stage = Stage("link", function=Link(len(required), libraries, flags))
+    scanner = SCons.Scanner.Prog.ProgramScanner()
+    linked = add_rule(env, stage, path, [*required, *optional], target_scanner=scanner)
+    beside = [
+        add_rule(env, Stage("copy", function=CopyLibrary(name)), path.with_name(name), [])
+        for name in libraries
+        if ".so" in name
+    ]
+    return [linked, *beside]
+
+
+def _objects(env: Any, part: Native) -> list[Any]:
+    headers = _headers(RUNTIME / "include", *{source.parent for source in part.sources})
+    stage = Stage("compile", function=Compile(_OUR_FLAGS), needs=part.needs, files=headers)
+    folder = project().build / "runtime" / part.name
+    return [add_rule(env, stage, folder / f"{source.stem}.o", [source]) for source in part.sources]
+
+
+@functools.cache
+def _headers(include: Path, *folders: Path) -> list[Path]:
+    return [*sorted(include.rglob("*.h")), *sorted(h for f in folders for h in f.glob("*.h"))]
+
+
+def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
+    if source.suffix in _LINKED_AS_IS:
+        return source
+    flags = [f"-I{path}" for path in _folders(env, "CPPPATH")]
+    flags += [f"-D{define}" for define in SCons.Defaults.processDefines(env.get("CPPDEFINES", []))]
+    flags += _words(
+        env, "$CPPFLAGS $CCFLAGS " + ("$CFLAGS" if source.suffix == ".c" else "$CXXFLAGS")
+    )
+    stage = Stage("compile", function=Compile(flags), files=_headers(RUNTIME / "include"))
+    target = folder / "main" / f"{position}-{Path(source.name).stem}.o"
+    return add_rule(env, stage, target, [source], source_scanner=SCons.Scanner.C.CScanner())
+
+
+def _link_flags(env: Any) -> list[str]:
+    flags = [*_words(env, "$LINKFLAGS"), *(f"-L{path}" for path in _folders(env, "LIBPATH"))]
+    for library in env.Flatten([env.get("LIBS", [])]):
+        flags.append(f"-l{env.subst(library)}" if isinstance(library, str) else library.path)
+    return flags
+
+
+def _folders(env: Any, variable: str) -> list[str]:
+    return [env.Dir(folder).srcnode().path for folder in env.Flatten([env.get(variable, [])])]
+
+
+def _words(env: Any, text: str) -> list[str]:
+    return [str(word) for line in env.subst_list(text) for word in line]

@@ -1,0 +1,39 @@
+"""Single steps, for lowering by hand. Like any builder, each returns a list of nodes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.graph.rule import add_rule, file_node
+from scons_mlir.stage import Stage
+
+
+def mlir_stage(env: Any, target: Any, source: Any, stage: Stage) -> list[Any]:
+    (node,) = env.Flatten([target])
+    path = Path(file_node(env, node).abspath)
+    return [add_rule(env, stage, path, env.Flatten([source]))]
+
+
+def mlir_opt(
+    env: Any, target: Any, source: Any, passes: Sequence[Any] = (), toolchain: str = "new"
+) -> list[Any]:
+    return mlir_stage(env, target, source, Stage("mlir-opt", passes=passes, toolchain=toolchain))
+
+
+def mlir_translate(
+    env: Any,
+    target: Any,
+    source: Any,
+    arguments: Sequence[str] = ("--mlir-to-llvmir",),
+    toolchain: str = "new",
+) -> list[Any]:
+    stage = Stage("mlir-translate", tool="mlir-translate", arguments=arguments, toolchain=toolchain)
+    return mlir_stage(env, target, source, stage)
+
+
+def mlir_object(
+    env: Any, target: Any, source: Any, arguments: Sequence[str] = ("-O3",), toolchain: str = "new"
+) -> list[Any]:
+    arguments = ["-filetype=obj", "-relocation-model=pic", *env.Flatten([arguments])]
+    stage = Stage("llc", tool="llc", arguments=arguments, toolchain=toolchain)
+    return mlir_stage(env, target, source, stage)

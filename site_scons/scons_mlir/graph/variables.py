@@ -1,0 +1,56 @@
+"""The `name=value` variables of the command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from SCons.Script import ARGUMENTS, GetLaunchDir
+
+from scons_mlir.errors import UserError, suggestion
+
+#: What each variable means. A model adds its own.
+DECLARED = {
+    "target": "sm_75 and later, cpu (the default) or cpu-<llvm cpu name>; commas for several",
+    "model": "a folder under models/, or the path of a model file",
+    "pipeline": "the lowering pipeline (default: tuned)",
+    "until": "stop after this stage",
+    "cache": "a folder, or off (default: the cache in $SCONS_MLIR_HOME)",
+    "emulate": "for run: auto (only where no NVIDIA driver is installed), yes or no",
+    "args": "arguments for the executable, or for pytest",
+}
+
+
+def given(name: str) -> str | None:
+    value = ARGUMENTS.get(name)
+    return None if value is None else str(value)
+
+
+def choice(name: str, choices: Sequence[str]) -> str:
+    """The first choice is the default."""
+    value = given(name) or choices[0]
+    if value.lower() not in choices:
+        raise UserError(f"{name}={value} is not known. {suggestion(value, choices)}")
+    return value.lower()
+
+
+def as_path(value: str) -> Path:
+    """A path as the user typed it. The shell does not expand a ~ that follows `name=`."""
+    return Path(GetLaunchDir(), Path(value).expanduser())
+
+
+def mlir_variable(env: Any, name: str, default: str | int, help: str) -> str | int:
+    """Declares a variable and returns its value, which has the default's type."""
+    DECLARED[name] = f"{help} (default: {default})"
+    value = given(name)
+    if value is None or isinstance(default, str):
+        return value or default
+    try:
+        return int(value)
+    except ValueError:
+        raise UserError(f"{name}={value} must be a whole number, such as {default}") from None
+
+
+def refuse_unknown() -> None:
+    for name in ARGUMENTS:
+        if name not in DECLARED:
+            raise UserError(f"unknown variable '{name}'. {suggestion(name, DECLARED)}")
