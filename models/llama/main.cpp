@@ -1,0 +1,161 @@
+#include "sampler.h"
+#include "scons_mlir/checkpoint.h"
+#include "scons_mlir/command_line.h"
+#include "scons_mlir/npy.h"
+#include "scons_mlir/program.h"
+#include "scons_mlir/timing.h"
+#include "scons_mlir/tokenizer.h"
+#include "settings.h"
+
+#include <cstdio>
+
+using namespace scons_mlir;
+
+namespace {
+
+constexpr size_t benchmarkPrompt = 80, benchmarkAnswer = 32; // tokens
+
+struct Options {
+  std::string prompt = "What is the capital of France?";
+  std::string checkpoint, logits;
+  int64_t tokens = 128, seed = 0, benchmark = 0;
+  double temperature = 0, topP = 1;
+  bool raw = false;
+};
+
+/// Each step returns the logits of the token that comes next.
+class Model {
+public:
+  explicit Model(const std::string &folder) {
+    program.loadWeights(std::bind_front(&Checkpoint::tensor, Checkpoint(folder)));
+  }
+
+  size_t vocabulary() const { return program.entry("decode").results[0].type.count(); }
+
+  Array prefill(const std::vector<int32_t> &ids) {
+    return run("prefill", {{{&Element::named("i32"), {int64_t(ids.size())}}, ids.data(), {}}});
+  }
+
+  Array decode(int32_t token, int64_t position) {
+    return run("decode", {{{&Element::named("i32"), {}}, &token, {}},
+                          {{&Element::named("index"), {}}, &position, {}}});
+  }
+
+private:
+  Array run(const char *entry, const std::vector<Array> &inputs) {
+    Call call = program.prepare(program.entry(entry), inputs);
+    call.run();
+    return call.result(0);
+  }
+
+  Program program;
+};
+
+int32_t pick(Sampler &sampler, const Array &logits) {
+  const std::span values(static_cast<const float *>(logits.data), logits.type.count());
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+    fail("the model's logits are not finite, so its weights are damaged. Fetch them again.");
+  return sampler.pick(values);
+}
+
+void print(const std::string &text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+std::vector<int32_t> encode(const Options &options, const Settings &settings,
+                            const Tokenizer &tokenizer) {
+  // A chat template spells out the special tokens that it wants.
+  const bool asChat = !options.raw && settings.hasChatTemplate();
+  const std::vector<int32_t> ids =
+      tokenizer.encode(asChat ? settings.inChatTemplate(options.prompt) : options.prompt, !asChat);
+  if (ids.empty())
+    fail("the prompt has no tokens. Give --prompt some text.");
+  if (ids.size() > settings.context())
+    fail("the prompt has ", ids.size(), " tokens, more than the context of ", settings.context(),
+         ". Shorten it, or build with a larger context=.");
+  return ids;
+}
+
+void generate(const Options &options, const std::string &folder) {
+  const Settings settings(folder);
+  const Tokenizer tokenizer((settings.has("tokenizer.json") ? folder : Checkpoint::builtFolder()) +
+                            "/tokenizer.json");
+  const std::vector<int32_t> prompt = encode(options, settings, tokenizer);
+  Model model(folder);
+  if (const size_t largest = std::ranges::max(prompt); largest >= model.vocabulary())
+    fail("the tokenizer gave token ", largest, ", but the model has only ", model.vocabulary(),
+         ". Use the tokenizer.json that belongs to these weights.");
+
+  Array logits;
+  const double prefillSeconds = secondsOf([&] { logits = model.prefill(prompt); });
+  if (!options.logits.empty())
+    writeNpy(options.logits, logits);
+
+  Sampler sampler(options.temperature, options.topP, options.seed);
+  TextStream text(tokenizer);
+  size_t position = prompt.size();
+  bool isFull = false;
+  const double decodeSeconds = secondsOf([&] {
+    for (int64_t left = options.tokens; left-- > 0;) {
+      const int32_t token = pick(sampler, logits);
+      if (settings.endsText(token))
+        break;
+      print(text.push(token));
+      isFull = left > 0 && position == settings.context();
+      if (left == 0 || isFull)
+        break;
+      logits = model.decode(token, position++);
+    }
+  });
+  print(text.finish() + "\n");
+
+  if (isFull)
+    std::fprintf(stderr, "stopped: the context of %zu tokens is full\n", position);
+  std::fprintf(stderr, "prefill: %zu tokens in %.3f s; decode: %zu tokens in %.3f s; on %s\n",
+               prompt.size(), prefillSeconds, position - prompt.size(), decodeSeconds,
+               device::name().c_str());
+}
+
+void benchmark(const Options &options, const std::string &folder) {
+  if (Settings(folder).context() < benchmarkPrompt + benchmarkAnswer)
+    fail("--benchmark needs a build with context=", benchmarkPrompt + benchmarkAnswer, " or more");
+  Model model(folder);
+  std::vector<int32_t> prompt(benchmarkPrompt);
+  for (size_t position = 0; position < prompt.size(); ++position)
+    prompt[position] = position % model.vocabulary();
+  Array first;
+  const double prefill = medianSecondsOf(options.benchmark, [&] { first = model.prefill(prompt); });
+  Sampler greedy(0, 1, 0);
+  const double decode = medianSecondsOf(options.benchmark, [&] {
+    Array logits = first;
+    for (size_t step = 0; step < benchmarkAnswer; ++step)
+      logits = model.decode(pick(greedy, logits), benchmarkPrompt + step);
+  });
+  std::printf("prefill %.2f tok/s\ndecode %.2f tok/s\n", benchmarkPrompt / prefill,
+              benchmarkAnswer / decode);
+  std::fprintf(stderr, "on %s\n", device::name().c_str());
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  Options options;
+  CommandLine line("Generates text. Only the text goes to stdout; timings go to stderr.");
+  line.option("--prompt", options.prompt, "What to answer or, with --raw, to continue");
+  line.option("--tokens", options.tokens, 0, "The most tokens to generate");
+  line.flag("--raw", options.raw, "Leave out the chat template");
+  line.option("--temperature", options.temperature, 0, 100, "0 always takes the likeliest token");
+  line.option("--top-p", options.topP, 0, 1, "Sample from the likeliest tokens that reach this");
+  line.option("--seed", options.seed, 0, "For sampling");
+  line.option("--checkpoint", options.checkpoint, "A folder with other weights of the same shape");
+  line.option("--logits", options.logits, "Save the logits of the prompt's last token as .npy");
+  line.option("--benchmark", options.benchmark, 1, "Time this many prefills and answers");
+  return line.run(argc, argv, [&] {
+    const std::string folder =
+        options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;
+    if (!fileExists(folder))
+      fail("there is no checkpoint at ", folder, ". Give --checkpoint its folder.");
+    (options.benchmark ? benchmark : generate)(options, folder);
+  });
+}
