@@ -1,0 +1,197 @@
+// Allocating, freeing and registering memory.
+
+#include "memory.h"
+
+#include <linux/futex.h>
+#include <map>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+using namespace emulator;
+
+Range emulator::deviceAddresses, emulator::trapAddresses;
+
+namespace {
+
+constexpr u64 rangeSize = 1ul << 40;
+constexpr u64 allocationAlignment = 256;
+/// Addresses left unused after each allocation, so that an overrun faults.
+constexpr u64 gapSize = 2 << 20;
+/// Poisoning all of a large model's weights would double the time that loading them takes.
+constexpr u64 mostPoisonedBytes = 256 << 20;
+constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+/// Holds the bytes of device memory, and is the address of managed memory.
+Range backing;
+
+struct Allocation {
+  u64 size;
+  bool managed;
+};
+
+struct Memory {
+  std::map<u64, Allocation> allocations; ///< by their address in `backing`
+  std::map<u64, u64> registered;         ///< the sizes of host ranges
+  u64 allocatedBytes = 0;
+  /// Moves on and wraps around, so that a freed address stays invalid for long.
+  u64 cursor = 0;
+};
+
+Memory &memory() { return immortal<Memory>(); }
+void *pointer(u64 address) { return reinterpret_cast<void *>(address); }
+u64 totalBytes() { return sysconf(_SC_PHYS_PAGES) * pageSize; }
+
+/// Managed memory has the same address for the host, the device and the emulator.
+u64 toBacking(u64 address) {
+  return deviceAddresses.contains(address) ? address - deviceAddresses.start + backing.start
+                                           : address;
+}
+
+Range pagesOf(u64 address, u64 size) {
+  const u64 start = address / pageSize * pageSize;
+  return {start, roundUp(address + size, pageSize) - start};
+}
+
+/// The entry with the last key that is not above `address`.
+template <typename Map> const typename Map::value_type *atOrBefore(const Map &map, u64 address) {
+  auto after = map.upper_bound(address);
+  return after == map.begin() ? nullptr : &*--after;
+}
+
+u64 findFreePages(u64 size) {
+  Memory &all = memory();
+  for (u64 start : {backing.start + all.cursor, backing.start}) {
+    while (start + size + gapSize <= backing.end()) {
+      const auto *last = atOrBefore(all.allocations, start + size + gapSize - 1);
+      const u64 free = last ? roundUp(last->first + last->second.size + gapSize, gapSize) : 0;
+      if (free <= start) {
+        all.cursor = roundUp(start + size + gapSize, gapSize) - backing.start;
+        return start;
+      }
+      start = free;
+    }
+  }
+  return 0;
+}
+
+u64 allocate(u64 size, bool managed) {
+  require(size > 0, "an allocation of 0 bytes");
+  const u64 free = totalBytes() - memory().allocatedBytes;
+  const Range pages = {size <= free ? findFreePages(roundUp(size, pageSize)) : 0,
+                       roundUp(size, pageSize)};
+  if (!pages.start || mprotect(pointer(pages.start), pages.size, PROT_READ | PROT_WRITE))
+    refuse(CUDA_ERROR_OUT_OF_MEMORY, "cannot allocate %lu bytes, with %lu free", size, free);
+  madvise(pointer(pages.start), pages.size, MADV_HUGEPAGE);
+  memset(pointer(pages.start), poison, std::min(pages.size, mostPoisonedBytes));
+
+  const u64 address = pages.end() - roundUp(size, allocationAlignment); // up against the gap
+  memory().allocations[address] = {size, managed};
+  memory().allocatedBytes += size;
+  return managed ? address : address - backing.start + deviceAddresses.start;
+}
+
+/// Has the kernel add 0 to the word there, which fails where a store of ours would crash.
+bool isWritable(u64 address) {
+  u32 unwatched = 0;
+  return syscall(SYS_futex, &unwatched, FUTEX_WAKE_OP_PRIVATE, 0, 0, address / 4 * 4,
+                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+} // namespace
+
+void emulator::reserveAddresses() {
+  void *reserved = mmap(nullptr, 3 * rangeSize + gapSize, PROT_NONE, anonymous, -1, 0);
+  if (reserved == MAP_FAILED)
+    refuse(CUDA_ERROR_OUT_OF_MEMORY, "cannot reserve 3 TiB of addresses; lift `ulimit -v`");
+  deviceAddresses = {roundUp(reinterpret_cast<u64>(reserved), gapSize), rangeSize};
+  trapAddresses = {deviceAddresses.end(), rangeSize};
+  backing = {trapAddresses.end(), rangeSize};
+}
+
+char *emulator::visibleBytes(u64 address, u64 size) {
+  const u64 place = toBacking(address);
+  Range owner = {};
+  if (!backing.contains(place)) {
+    if (const auto *range = atOrBefore(memory().registered, place))
+      owner = {range->first, range->second};
+  } else if (const auto *allocation = atOrBefore(memory().allocations, place)) {
+    owner = {allocation->first, allocation->second.size};
+  }
+  const bool fits = owner.size && place <= owner.end() && size <= owner.end() - place;
+  return fits ? static_cast<char *>(pointer(place)) : nullptr;
+}
+
+const char *emulator::describeInvisible(u64 address) {
+  if (visibleBytes(address, 0))
+    return "too near the end of its buffer";
+  if (backing.contains(toBacking(address)))
+    return "device memory that is freed or was never allocated";
+  return address ? "host memory that is not registered" : "null";
+}
+
+char *emulator::mapGuarded(u64 size) {
+  void *mapped = mmap(nullptr, size + 2 * pageSize, PROT_NONE, anonymous, -1, 0);
+  if (mapped == MAP_FAILED)
+    return nullptr;
+  char *usable = static_cast<char *>(mapped) + pageSize;
+  return mprotect(usable, size, PROT_READ | PROT_WRITE) ? nullptr : usable;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+  return api([&] { output(address) = allocate(size, false); });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
+  return api([&] {
+    require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST,
+            "cuMemAllocManaged needs CU_MEM_ATTACH_GLOBAL or CU_MEM_ATTACH_HOST");
+    output(address) = allocate(size, true);
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return api([&] {
+    if (!address)
+      return;
+    const auto found = memory().allocations.find(toBacking(address));
+    require(found != memory().allocations.end() &&
+                found->second.managed == backing.contains(address),
+            "cuMemFree was given an address that is already freed or starts no allocation");
+    const Range pages = pagesOf(found->first, found->second.size);
+    mmap(pointer(pages.start), pages.size, PROT_NONE, anonymous | MAP_FIXED, -1, 0);
+    memory().allocatedBytes -= found->second.size;
+    memory().allocations.erase(found);
+  });
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+  return api([&] {
+    output(total) = totalBytes();
+    output(free) = *total - memory().allocatedBytes;
+  });
+}
+
+CUresult cuMemHostRegister(void *host, size_t size, unsigned flags) {
+  return api([&] {
+    const Range range = {reinterpret_cast<u64>(host), size};
+    require(host && range.end() > range.start, "cuMemHostRegister was given no memory");
+    require(flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY, "cuMemHostRegister was given unknown flags");
+    require(!backing.contains(toBacking(range.start)), "cuMemHostRegister was given device memory");
+    const auto *last = atOrBefore(memory().registered, range.end() - 1);
+    if (last && last->first + last->second > range.start)
+      throw CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED; // quietly: callers may expect it
+    require((flags & CU_MEMHOSTREGISTER_READ_ONLY) ||
+                (isWritable(range.start) && isWritable(range.end() - 1)),
+            "memory that is not writable can be registered only with CU_MEMHOSTREGISTER_READ_ONLY");
+    memory().registered[range.start] = size;
+  });
+}
+
+CUresult cuMemHostUnregister(void *host) {
+  return api([&] {
+    if (!memory().registered.erase(reinterpret_cast<u64>(host)))
+      refuse(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "no registered range starts at %p", host);
+  });
+}

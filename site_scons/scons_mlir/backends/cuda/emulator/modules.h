@@ -1,0 +1,15 @@
+#pragma once
+
+#include "driver.h"
+
+struct CUfunc_st {
+  const emulator::Kernel *kernel;
+  emulator::u32 mostDynamicSharedBytes;
+};
+
+namespace emulator {
+
+/// Refuses a handle that no loaded module gave out.
+[[gnu::visibility("hidden")]] CUfunc_st &checkFunction(CUfunction function);
+
+} // namespace emulator
