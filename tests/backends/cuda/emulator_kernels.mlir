@@ -165,6 +165,25 @@ gpu.module @kernels {
     gpu.return
   }
 
+  // Each thread keeps its value in a local array and on the heap while the others run.
+  gpu.func @keep(%data: !floats, %slot: index)
+      private(%local: memref<20000xf32, #gpu.address_space<private>>) kernel {
+    %c0 = arith.constant 0 : index
+    %thread = gpu.thread_id x
+    %heap = memref.alloc(%slot) : memref<?xf32>
+    %x = memref.load %data[%thread] : !floats
+    memref.store %x, %local[%slot] : memref<20000xf32, #gpu.address_space<private>>
+    memref.store %x, %heap[%c0] : memref<?xf32>
+    gpu.barrier
+    %last = arith.constant 19999 : index
+    %y = memref.load %local[%last] : memref<20000xf32, #gpu.address_space<private>>
+    %z = memref.load %heap[%c0] : memref<?xf32>
+    %inverse = nvvm.rcp.approx.ftz.f %z : f32
+    %sum = arith.addf %y, %inverse : f32
+    memref.store %sum, %data[%thread] : !floats
+    gpu.return
+  }
+
   gpu.func @print(%small: i32, %half: f16, %large: i64, %real: f64) kernel {
     %block = gpu.block_id x
     gpu.printf "%lld: %4d %.2f %lld %g 100%%\n", %block, %small, %half, %large, %real

@@ -12,6 +12,7 @@ from backends.cuda.emulator_support import HERE, build
 ALL_LANES = 0xFFFFFFFF
 POISON = 0xFFFFFFFF
 SHUFFLES = ["up", "down", "bfly", "idx"]
+RELATIONS = ["eq", "lt", "le", "gt", "ge"]
 
 
 def signed(word):
@@ -131,6 +132,10 @@ def cuda(tmp_path_factory):
     generated = [
         *(shuffle_kernel(m, t, p) for m in SHUFFLES for t in ("i32", "f32") for p in (False, True)),
         *map(collective_kernel, COLLECTIVES),
+        *(
+            lane_kernel(f"lanes_{name}", f"%new = nvvm.read.ptx.sreg.lanemask.{name} : i32")
+            for name in RELATIONS
+        ),
         *map(math_kernel, ["f32", "f64"]),
     ]
     source = (HERE / "emulator_kernels.mlir").read_text()
@@ -188,6 +193,12 @@ def test_barriers_that_count_threads(cuda):
     np.testing.assert_array_equal(out, np.arange(256) ^ 32)
 
 
+def test_local_and_heap_memory_belong_to_one_thread(cuda):
+    data = np.arange(1, 101, dtype=np.float32)
+    (out,) = cuda.run("keep", data, 19999, block=100)
+    np.testing.assert_allclose(out, data + 1 / data, rtol=1e-6)
+
+
 def test_fresh_memory_is_poison(cuda):
     assert np.isnan(cuda.download(cuda.get("cuMemAlloc_v2", 40000), 10000)).all()
     (shared,) = cuda.run("read_fresh_shared", np.ones(9 * 256, np.float32), grid=9, block=256)
@@ -242,6 +253,13 @@ def test_votes_and_reductions(cuda, random, name):
         group = {t % 32: int(words[t]) for t in warp if masks[t] == masks[thread]}
         expected[thread] = COLLECTIVES[name](group)
     np.testing.assert_array_equal(run_lanes(cuda, f"warp_{name}", words, masks)[0], expected)
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+def test_lane_masks(cuda, relation):
+    new, _ = run_lanes(cuda, f"lanes_{relation}", np.zeros(32, np.uint32), ALL_LANES)
+    holds = getattr(operator, relation)
+    assert list(new) == [sum(holds(n, lane) << n for n in range(32)) for lane in range(32)]
 
 
 def test_atomics_happen_in_the_same_order_in_every_run(cuda, random):

@@ -108,8 +108,7 @@ int printFromKernel(const char *format, const char *arguments);
 
 /// Stops `from` and runs `to`; returns `from` when something runs it again.
 ///
-/// It jumps, where a library's switch would be called and return: the processor mispredicts each
-/// such return. And the compiler saves only the registers that are live here.
+/// Unlike a library's switch it is inlined, so the compiler saves only the registers that are live.
 [[gnu::always_inline]] inline Thread *switchThread(Thread *from, Thread *to) {
   currentThread = to;
   asm volatile("lea 1f(%%rip), %%rax\n"

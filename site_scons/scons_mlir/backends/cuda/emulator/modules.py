@@ -12,8 +12,6 @@ from scons_mlir.ir.syntax import items
 from scons_mlir.ir.writer import write
 
 _FATBIN_MAGIC = bytes.fromhex("50ed55ba")
-#: The two ways in which MLIR escapes a byte of a string.
-_ESCAPE = re.compile(r"\\([0-9A-F]{2}|\\)")
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,7 @@ def _read_fatbins(binary: Op) -> list[Fatbin]:
     fatbins = []
     for object in items(binary.properties["objects"]):
         target, *_, data = items(object[object.index("<") :])
-        text = _ESCAPE.sub(_unescape, data[data.index('"') + 1 : -1])
-        content = text.encode("latin-1")
+        content = _unescape(data[data.index('"') + 1 : -1])
         if not content.startswith(_FATBIN_MAGIC):
             raise UserError(
                 f"gpu.binary '{binary.symbol}' is not a fatbin, the only format that the emulator "
@@ -89,5 +86,7 @@ def _read_fatbins(binary: Op) -> list[Fatbin]:
     return fatbins
 
 
-def _unescape(escape: re.Match[str]) -> str:
-    return "\\" if escape[1] == "\\" else chr(int(escape[1], 16))
+def _unescape(string: str) -> bytes:
+    """Respells MLIR's escapes as Python's, whose decoder is fast enough for millions of them."""
+    escaped = string.replace(r"\\", r"\5C").replace("\\", r"\x")
+    return escaped.encode().decode("unicode_escape").encode("latin-1")
