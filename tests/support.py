@@ -96,7 +96,9 @@ class Executable:
     def try_run(self, *arguments, **options):
         environment = os.environ | {"LD_LIBRARY_PATH": str(self.path.parent / "emulator")}
         command = [self.path, *map(os.fspath, arguments)]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+        done = subprocess.run(command, env=environment, capture_output=True, **options)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()  # keeps each \r
+        return done
 
     def run(self, *arguments, **options):
         return succeeded(self.try_run(*arguments, **options))

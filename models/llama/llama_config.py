@@ -25,7 +25,7 @@ DEFAULTS: dict[str, Any] = {
     "partial_rotary_factor": 1.0,
     "rope_interleaved": False,
 }
-_COVERED = {
+_COVERED: dict[str, list[object]] = {
     "model_type": ["llama"],
     "hidden_act": ["silu", "swish"],
     "rope_type": ["default", "linear", "llama3"],
@@ -47,10 +47,10 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
         if settings[key] not in covered:
             raise UserError(
                 f"this checkpoint has {key} = {settings[key]!r}, and models/llama covers only "
-                f"{' and '.join(map(repr, covered))}. Choose a checkpoint of the Llama architecture."
+                f"{' and '.join(map(repr, covered))}. Choose a Llama checkpoint."
             )
     for key, default in DEFAULTS.items():
-        value = settings[key]
+        value: Any = settings[key]
         if type(default) in (int, float) and (type(value) not in (int, float) or not value > 0):
             raise UserError(f"{key} in config.json must be a positive number, not {value!r}")
     if config.get("quantization_config"):

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from scons_mlir.job import Job
 
 
+#: In `Stage.reads`: the model itself.
+MODEL = "<model>"
+
+
 @dataclass(frozen=True)
 class Transform:
     """In a stage's passes: applies a transform-dialect file."""
@@ -79,7 +83,7 @@ class Pipeline:
             if stage.name in earlier:
                 raise UserError(f"pipeline '{self.name}' has two stages named '{stage.name}'")
             for name in stage.reads:
-                if name not in earlier:
+                if name not in earlier and name != MODEL:
                     raise UserError(
                         f"stage '{stage.name}' reads '{name}', which does not come before it. "
                         + suggestion(name, earlier)
@@ -110,10 +114,20 @@ class Pipeline:
             stages[position] = stages[position].change(reads=self[name].reads)
         return Pipeline(self.name, stages)
 
+    def after_export(self, export: Stage) -> Pipeline:
+        """With a first stage whose output stands for the model."""
+        later = (
+            stage.change(reads=[export.name if name == MODEL else name for name in stage.reads])
+            for stage in self.stages
+        )
+        return Pipeline(self.name, [export.change(shared=True), *later])
+
     def inputs(self, stage: Stage) -> Sequence[str]:
-        """The names of the stages that it reads. The first stage reads the model instead."""
+        """The names of the stages that it reads. None if it reads the model."""
         position = self._position(stage.name)
-        return stage.reads or [before.name for before in self.stages[:position][-1:]]
+        if stage.reads:
+            return [name for name in stage.reads if name != MODEL]
+        return [before.name for before in self.stages[:position][-1:]]
 
     def _position(self, name: str) -> int:
         names = [stage.name for stage in self.stages]

@@ -25,10 +25,10 @@ from runtime.tokenizer_variants import (
     template,
 )
 from scons_mlir.toolchain import Toolchains
+from support import CASES, Project
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-RUNTIME = ROOT / "site_scons/scons_mlir/runtime"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM2_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
@@ -79,21 +79,12 @@ def toolchains():
 
 
 @pytest.fixture(scope="module")
-def probe(toolchains, tmp_path_factory):
-    new = toolchains["new"]
-    prefix = new.install()
-    triple = "x86_64-conda-linux-gnu"
-    executable = tmp_path_factory.mktemp("probe") / "tokenizer_probe"
-    command = [
-        new.tool("clang++"),
-        *["--no-default-config", f"--target={triple}", f"--sysroot={prefix / triple / 'sysroot'}"],
-        *["-std=c++20", "-O2", "-Wall", "-Werror"],
-        *["-isystem", prefix / "include", "-I", RUNTIME / "include"],
-        *[HERE / "tokenizer_probe.cpp", *sorted(RUNTIME.glob("text/*.cpp"))],
-        *["-fuse-ld=lld", "-static-libstdc++", "-static-libgcc", "-pthread"],
-        *[prefix / "lib/libpcre2-8.a", "-o", executable],
-    ]
-    subprocess.run(command, env=new.environment(), check=True)
+def probe(tmp_path_factory):
+    model, main = str(CASES / "returns_argument.mlir"), str(HERE / "tokenizer_probe.cpp")
+    sconstruct = f"env.MlirProgram('probe', {model!r}, main=[{main!r}])"
+    project = Project(tmp_path_factory.mktemp("probe"), sconstruct)
+    project.scons()
+    executable = project.root / "build/probe/cpu/probe"
     return Probe(executable)
 
 

@@ -18,19 +18,13 @@ TOOLS = {
 }
 
 PROGRAM = """
-#include <boost/context/fiber.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
 #include <iostream>
 #include <omp.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 int main() {
-  using boost::context::fiber;
-  fiber([](fiber &&caller) {
-    std::cout << (omp_get_max_threads() > 0) << (pcre2_config(PCRE2_CONFIG_VERSION, nullptr) > 0);
-    return std::move(caller);
-  }).resume();
+  std::cout << (omp_get_max_threads() > 0) << (pcre2_config(PCRE2_CONFIG_VERSION, nullptr) > 0);
 }
 """
 
@@ -99,7 +93,7 @@ def test_new_builds_cxx_without_a_system_compiler(tmp_path: Path) -> None:
             "-rpath",
             prefix / "lib",
         ),
-        *("-L", prefix / "lib", "-lboost_context", "-lomp", "-lpcre2-8", "-lmlir_c_runner_utils"),
+        *("-L", prefix / "lib", "-lomp", "-lpcre2-8", "-lmlir_c_runner_utils"),
         text=PROGRAM,
     )
     assert subprocess.check_output([tmp_path / "program"]) == b"11"

@@ -12,6 +12,9 @@ from scons_mlir.graph.project import project
 
 _ALIASES = {
     "run": "build, then run the executable with args=",
+    "check": "build, then compare the results with plain loops on the CPU",
+    "report": "write an HTML page about the stages and the kernels",
+    "package": "make an archive that runs on any machine with glibc and the driver",
     "test": "run the project's tests",
 }
 

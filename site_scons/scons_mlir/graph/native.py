@@ -32,6 +32,8 @@ def link_executable(
         required = _objects(env, _RUNNER)
     parts = [_CORE, device, _TEXT] if main else [_CORE, device]
     flags = _link_flags(env) if main else []
+    if not any(flag.startswith("-g") for flag in flags):
+        flags.append("-Wl,--strip-debug")  # libstdc++ brings 11 MB of it
     return _link(env, path, [*required, *objects], parts, flags)
 
 

@@ -57,7 +57,14 @@ def add_rule(
 def is_taken(stage: Stage, target: Path, sources: Sequence[Any]) -> bool:
     """Whether some other step writes this target."""
     earlier = project().rules.get(target)
-    return bool(earlier) and not earlier.same_as(_Rule(stage, target, list(sources), True))
+    return earlier is not None and not earlier.same_as(_Rule(stage, target, list(sources), True))
+
+
+def last_run(node: Any) -> dict[str, Any] | None:
+    """The "seconds" that making this file took, and whether it was "cached"."""
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        return dict(project().rules[Path(node.abspath)]._read_stamp()["run"])
+    return None
 
 
 def file_node(env: Any, source: Any) -> Any:
@@ -84,9 +91,14 @@ def _has_changed(dependency: Any, target: Any, previous: Any, repository: Any = 
     return rule is None or bool(rule.is_out_of_date)
 
 
+def _run_rule(target: Any, source: Any, env: Any) -> int:
+    """Not a method: SCons would walk the whole rule to sign one."""
+    return int(project().rules[Path(target[0].abspath)].run())
+
+
 class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
     def __init__(self, stage: Stage, target: Path, sources: list[Any], cached: bool) -> None:
-        super().__init__(self._run, {"strfunction": self._announce})
+        super().__init__(_run_rule, {"strfunction": self._announce})
         self.stage = stage
         self.target = target
         self.sources = sources
@@ -107,9 +119,12 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     @functools.cached_property
     def is_out_of_date(self) -> bool:
-        with contextlib.suppress(OSError, ValueError):
-            return bool(json.loads(self._stamp_file.read_bytes()) != self._stamp(self._recipe()))
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            return bool(self._read_stamp()["made from"] != self._stamp(self._recipe()))
         return True
+
+    def _read_stamp(self) -> Any:
+        return json.loads(self._stamp_file.read_bytes())
 
     @property
     def _stamp_file(self) -> Path:
@@ -134,7 +149,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
     def _line(self) -> str:
         return f"{self.stage.name:<17} {project().short(self.target)}"
 
-    def _run(self, target: Any, source: Any, env: Any) -> int:
+    def run(self) -> int:
         started = time.monotonic()
         try:
             was_cached, notes = self._make()
@@ -150,6 +165,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         return 0
 
     def _make(self) -> tuple[bool, list[str]]:
+        started = time.monotonic()
         recipe = self._recipe()
         key = digest_of(recipe)
         self._stamp_file.unlink(missing_ok=True)
@@ -162,7 +178,8 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                     return False, notes
                 self._store(key, output, notes)
         with replacing(self._stamp_file) as stamp:
-            stamp.write_text(json.dumps(self._stamp(recipe)))
+            run = {"seconds": time.monotonic() - started, "cached": was_cached}
+            stamp.write_text(json.dumps({"made from": self._stamp(recipe), "run": run}))
         return was_cached, notes
 
     def _perform(self, output: Path) -> list[str]:

@@ -79,7 +79,7 @@ class Builder:
         return self.add(Op("tensor.empty", list(open_sizes), [Value(type)])).result
 
     def reinterpret(self, base: Value, shaped: Shaped, open_extents: Sequence[Value]) -> Value:
-        """A view of a 0-d memref, given the sizes and then the strides that `shaped` leaves open."""
+        """A view of a 0-d memref, given the sizes, then the strides, that are left open."""
         placeholders = (f"${position + 1}" for position in range(len(open_extents)))
 
         def spell(extents: Sequence[Extent]) -> str:

@@ -43,7 +43,8 @@ def _pin(block: Block, carried: list[Value], first: int) -> None:
     for position, (new, old) in moves.items():
         terminator.operands[position] = build.value(
             old.type,
-            f"bufferization.materialize_in_destination $0 in $1 : ({new.type}, {old.type}) -> {old.type}",
+            "bufferization.materialize_in_destination $0 in $1"
+            f" : ({new.type}, {old.type}) -> {old.type}",
             new,
             old,
         )

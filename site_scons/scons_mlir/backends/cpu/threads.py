@@ -7,6 +7,7 @@ and keeps accumulators in memory.
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import declaration, function
+from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import is_memref
 from scons_mlir.program.host import argument_attributes
 
@@ -54,7 +55,7 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
         )
         team.call(f"{kernel.symbol}.range", *arguments, begin, end)
         team.add(Op("omp.terminator"))
-        no_clauses = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
+        no_clauses: Attributes = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
         build.add(Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]]))
     build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()

@@ -30,7 +30,7 @@ def _remove_timings(module: Module) -> None:
     """They would make every build's output differ."""
     for op in module.ops:
         if op.name == "gpu.binary":
-            timings = r"properties = \{[^}]*TimeInMs[^}]*\}, "
+            timings = r"\w+TimeInMs = \d+ : i64(, )?"
             op.properties["objects"] = re.sub(timings, "", op.properties["objects"] or "")
 
 
@@ -62,7 +62,10 @@ def _nvvm(chip: str) -> Stage:
 
 BINARY = Stage(
     "binary",
-    passes=["gpu-module-to-binary{format=fatbin}", _remove_timings],
+    passes=[
+        "gpu-module-to-binary{format=fatbin section=.nv_fatbin}",  # where cuobjdump looks
+        _remove_timings,
+    ],
     needs=["cuda"],
     removes=["gpu.module"],
 )

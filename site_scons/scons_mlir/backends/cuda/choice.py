@@ -1,4 +1,4 @@
-"""Picks a kernel's schedule from its loops, so that neighbouring threads read neighbouring bytes."""
+"""Picks a kernel's schedule, so that neighbouring threads read neighbouring bytes."""
 
 from pathlib import Path
 

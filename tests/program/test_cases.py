@@ -1,0 +1,20 @@
+"""Small inputs that break a naive pipeline. Each .npz holds inputs and NumPy's results."""
+
+import numpy as np
+import pytest
+
+from support import CASES
+
+LATER = {"bool_hex_bytes", "tosa_from_18", "tosa_from_19", "tosa_from_20"}
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in CASES.glob("*.mlir")} - LATER))
+def test_case(project, target, name):
+    with np.load(CASES / f"{name}.npz") as arrays:
+        inputs, expected = (
+            [arrays[key] for key in sorted(arrays) if key.startswith(kind)]
+            for kind in ("in", "out")
+        )
+    results = project.build_file(CASES / f"{name}.mlir", target)(*inputs)
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-5, atol=1e-6, strict=True)
