@@ -5,10 +5,9 @@ import pytest
 
 from support import CASES
 
-LATER = {"bool_hex_bytes", "tosa_from_18", "tosa_from_19", "tosa_from_20"}
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in CASES.glob("*.mlir")} - LATER))
+@pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.mlir")))
 def test_case(project, target, name):
     with np.load(CASES / f"{name}.npz") as arrays:
         inputs, expected = (

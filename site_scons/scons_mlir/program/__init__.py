@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from scons_mlir.frontends.constants import link_constants
 from scons_mlir.program.addresses import lower_to_addresses
 from scons_mlir.program.entries import pack_entries
 from scons_mlir.program.fence import fence_contractions, remove_fences
@@ -65,7 +66,7 @@ BUFFERIZE = Stage(
     shared=True,
 )
 
-SPLIT = Stage("split", passes=[require_state_in_place, guard_sizes, split_kernels], shared=True)
+SPLIT = Stage("split", passes=[link_constants, require_state_in_place, guard_sizes, split_kernels], shared=True)
 
 PLAN = Stage(
     "plan",

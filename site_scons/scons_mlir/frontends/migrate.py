@@ -1,0 +1,78 @@
+"""Edits of MLIR text from one release's syntax to a later one's.
+
+They work on text, as no one toolchain reads both sides. Bytecode does not cross versions either.
+None adds a line, so diagnostics still fit the user's file.
+"""
+
+import itertools
+import math
+import re
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Shaped
+
+_TYPE = r"(?:tensor|memref)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>"
+_EXPAND = re.compile(
+    r"(?P<result>%[\w.$-]+) = (?P<op>(?P<dialect>tensor|memref)\.expand_shape (?P<source>%[\w.$#-]+)"
+    rf" *(?P<groups>\[[\d\[\], ]*\]))(?P<rest>(?: \{{.*\}})?\s*: (?P<from>{_TYPE})\s+into (?P<to>{_TYPE}))"
+)
+
+
+def to_19(text: str) -> str:
+    """From MLIR 18, which is not packaged, and from the snapshots between 17 and 19."""
+    numbers = itertools.count()
+    text = _EXPAND.sub(lambda op: _add_output_shape(op, next(numbers)), text)
+    text = re.sub(r"\barith\.(min|max)f\b", r"arith.\1imumf", text)
+    text = re.sub(r"\btosa\.div\b", "tosa.int_div", text)
+    text = re.sub(r"(\btosa\.mul\b.*\bshift = \d+ : )i32", r"\1i8", text)
+    text = re.sub(r"(\btosa\.rescale\b.*\bshift = array<)i32", r"\1i8", text)
+    text = re.sub(r"(\btosa\.\w+\b.*\baxis = \d+)(?: : i64)?(?=\s*[,}])", r"\1 : i32", text)
+    return re.sub(
+        r"(\btosa\.avg_pool2d\b[^{\n]*\{)(?!.*acc_type)(?=.*x(\w+)>)", _add_sum_type, text
+    )
+
+
+def to_21(text: str) -> str:
+    """For what is left once TOSA is gone."""
+    text = re.sub(r"\btensor\.(pack|unpack)\b", r"linalg.\1", to_19(text))
+    text = re.sub(
+        rf"(bufferization\.to_tensor [^:\n]*: )({_TYPE})(?! to )",
+        lambda op: f"{op[0]} to {_tensor_for(op[2])}",
+        text,
+    )
+    text = re.sub(
+        rf"(bufferization\.to_memref [^:\n]*: )(?=memref)({_TYPE})",
+        lambda op: f"{op[1]}{_tensor_for(op[2])} to {op[2]}",
+        text,
+    )
+    return text.replace("bufferization.to_memref", "bufferization.to_buffer")
+
+
+def _tensor_for(memref: str) -> str:
+    return re.sub(r"memref<((?:complex<\w+>|[^,>])*).*", r"tensor<\1>", memref)
+
+
+def _add_sum_type(op: re.Match[str]) -> str:
+    return f"{op[1]}acc_type = {'f32' if 'f' in op[2] else 'i32'}, "
+
+
+def _add_output_shape(op: re.Match[str], number: int) -> str:
+    sizes = Shaped.of(op["to"]).sizes
+    shape = [str(size) for size in sizes]
+    lines = []
+    for source_axis, group in enumerate(re.findall(r"\[([\d, ]+)\]", op["groups"])):
+        axes = [int(axis) for axis in group.split(",")]
+        open_axes = [axis for axis in axes if sizes[axis] is None]
+        if len(open_axes) > 1:
+            raise UserError(f"cannot tell the sizes of {op['to']} from {op['from']}")
+        for axis in open_axes:
+            size = shape[axis] = f"%expanded{number}_{axis}"
+            known = math.prod(sizes[other] or 1 for other in axes)
+            lines += [
+                f"{size}_axis = arith.constant {source_axis} : index",
+                f"{size}_all = {op['dialect']}.dim {op['source']}, {size}_axis : {op['from']}",
+                f"{size}_known = arith.constant {known} : index",
+                f"{size} = arith.divui {size}_all, {size}_known : index",
+            ]
+    lines.append(f"{op['result']} = {op['op']} output_shape [{', '.join(shape)}]{op['rest']}")
+    return " ".join(lines)

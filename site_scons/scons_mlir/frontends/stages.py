@@ -1,0 +1,68 @@
+"""What the front end's stages do."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from scons_mlir.frontends import eras, migrate
+from scons_mlir.frontends.constants import SYMBOL
+from scons_mlir.frontends.extract import Extracted, data_of, extract_constants
+from scons_mlir.frontends.source import check_code, is_bytecode, open_source
+from scons_mlir.job import Job
+
+_READ_BY = "// Read by the toolchain "
+_ALIGNMENT = 256
+_TOSA_PASSES = [
+    "func.func(tosa-to-scf, tosa-optional-decompositions, tosa-to-linalg-named, tosa-to-linalg,"
+    " tosa-to-tensor, tosa-to-arith{include-apply-rescale=true})"
+]
+
+
+def import_model(job: Job) -> None:
+    code = _extract(job).code
+    check_code(code, job.source)
+    reading = eras.read(job, code.decode(errors="replace"))
+    job.output.write_bytes(f"{_READ_BY}{reading.toolchain}\n".encode() + reading.text)
+    for attempt in job.target.parent.glob(f"{job.target.stem}.failed.*"):
+        attempt.unlink()
+    if len(job.toolchains) > 1:
+        migrated = ", after a migration from older syntax" if reading.migrated else ""
+        reader = job.toolchains[reading.toolchain]
+        job.notes.append(
+            f"the model is read by toolchain {reader.name} ({reader.description}){migrated}"
+        )
+
+
+def assemble_constants(job: Job) -> None:
+    """They go in a section for large data, so that the code can still reach its own past 2 GB."""
+    lines = ['.section .note.GNU-stack,"",@progbits', '.section .ldata,"awl",@progbits']
+    constants = _extract(job).constants
+    with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
+        for number, literal in enumerate(constants):
+            name = f"{SYMBOL}{number}"
+            with Path(folder, name).open("wb") as data:
+                data.writelines(data_of(literal, job.source))
+            lines += [f".balign {_ALIGNMENT}", f".globl {name}", f'{name}: .incbin "{name}"']
+        flags = ["--no-default-config", "-x", "assembler", f"-I{folder}", "-c", "-"]
+        job.run("clang", *flags, "-o", job.output, stdin="\n".join(lines).encode(), toolchain="new")
+
+
+def lower_tosa(job: Job) -> None:
+    text = job.source.read_bytes()
+    named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
+    toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
+    if b"tosa." in text:
+        text = job.opt(job.source, _TOSA_PASSES, toolchain=toolchain)
+    job.output.write_bytes(text)
+
+
+def upgrade(job: Job) -> None:
+    text = migrate.to_21(job.source.read_text(encoding="utf-8"))
+    job.output.write_bytes(job.opt(text.encode()))
+
+
+def _extract(job: Job) -> Extracted:
+    text = open_source(job.source)
+    return extract_constants(
+        eras.bytecode_as_text(job, text) if is_bytecode(text) else text, job.source
+    )
