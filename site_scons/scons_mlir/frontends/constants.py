@@ -15,6 +15,7 @@ def link_constants(module: Module) -> None:
         if op.name == "memref.global" and name:
             symbols[f"@{op.symbol}"] = f"@{name[1]}"
             del op.properties["initial_value"]
+            op.properties.pop("sym_visibility", None)  # a private one would be defined as zeros
             op.properties["sym_name"] = f'"{name[1]}"'
     for op in module.walk() if symbols else ():
         if op.name == "memref.get_global" and op.properties["name"] in symbols:

@@ -40,7 +40,7 @@ def read(job: Job, code: str) -> Reading:
 
 
 def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
-    """The header names the release that wrote it. That one, or the next that is pinned, is first."""
+    """Its header names the release that wrote it. That one, or the next pinned, is first."""
     written_by = re.search(rb"MLIR(\d+)", bytecode[:64])
     major = int(written_by[1]) if written_by else max(TOOLCHAINS)
     nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < major, abs(other - major)))

@@ -13,8 +13,9 @@ from scons_mlir.ir import Shaped
 
 _TYPE = r"(?:tensor|memref)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>"
 _EXPAND = re.compile(
-    r"(?P<result>%[\w.$-]+) = (?P<op>(?P<dialect>tensor|memref)\.expand_shape (?P<source>%[\w.$#-]+)"
-    rf" *(?P<groups>\[[\d\[\], ]*\]))(?P<rest>(?: \{{.*\}})?\s*: (?P<from>{_TYPE})\s+into (?P<to>{_TYPE}))"
+    r"(?P<result>%[\w.$-]+) = (?P<op>(?P<dialect>tensor|memref)\.expand_shape "
+    r"(?P<source>%[\w.$#-]+) *(?P<groups>\[[\d\[\], ]*\]))"
+    rf"(?P<rest>(?: \{{.*\}})?\s*: (?P<from>{_TYPE})\s+into (?P<to>{_TYPE}))"
 )
 
 
