@@ -1,17 +1,30 @@
 """The cache that the command line asks for."""
 
-from scons_mlir.cache import FolderCache
+import sys
+
+from scons_mlir.cache import Cache, FolderCache
+from scons_mlir.cache.size import size_limit
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.home import home
 
 
-def chosen_cache() -> FolderCache | None:
-    chosen = variables.given("cache")
-    if not chosen:
-        return FolderCache(home() / "cache")
+def chosen_cache() -> Cache | None:
+    chosen = variables.given("cache") or ""
+    uploads = variables.choice("upload", ["no", "yes"]) == "yes"
+    if "://" in chosen:
+        from scons_mlir.cache.shared import SharedCache
+
+        return SharedCache(FolderCache(home() / "cache", size_limit()), chosen, uploads, _warn)
+    if uploads:
+        raise UserError("upload=yes needs a shared cache. Name one with cache=URL.")
     if chosen.lower() == "off":
         return None
-    if "://" in chosen:
-        raise UserError("cache= takes a folder or off; a shared cache over HTTP is not supported")
-    return FolderCache(variables.as_path(chosen))
+    folder = variables.as_path(chosen) if chosen else home() / "cache"
+    if chosen and folder.is_file():
+        raise UserError(f"cache={chosen} is a file. Give a folder, an HTTP URL, or off.")
+    return FolderCache(folder, size_limit())
+
+
+def _warn(message: str) -> None:
+    sys.stderr.write(f"warning: {message}\n")  # one write, as other threads print too

@@ -13,9 +13,11 @@ DECLARED = {
     "target": "sm_75 and later, cpu (the default) or cpu-<llvm cpu name>; commas for several",
     "model": "a folder under models/, or the path of a model file",
     "pipeline": "the lowering pipeline (default: tuned)",
+    "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
     "until": "stop after this stage",
-    "cache": "a folder, or off (default: the cache in $SCONS_MLIR_HOME)",
-    "emulate": "for run: auto (only where no NVIDIA driver is installed), yes or no",
+    "cache": "a folder, the URL of a shared cache, or off (default: in $SCONS_MLIR_HOME)",
+    "upload": "yes also stores results in the shared cache (default: no)",
+    "emulate": "for run and check: auto (only where no NVIDIA driver is installed), yes or no",
     "args": "arguments for the executable, or for pytest",
 }
 
