@@ -1,15 +1,20 @@
 """Finding a checkpoint, on the hub or in a folder, and describing it without its weights."""
 
+import contextlib
 import json
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
 from scons_mlir.job import Job
+
+#: The folder beside an executable where it looks for its weights.
+LINK = "checkpoint"
 
 _INDEX = "model.safetensors.index.json"
 _SETTINGS = (
@@ -18,7 +23,18 @@ _SETTINGS = (
     "tokenizer_config.json",
     "chat_template.jinja",
 )
+_SMALL_FILES = (*_SETTINGS, _INDEX, "tokenizer.json")
 _LARGEST_HEADER = 100_000_000  # the limit of the safetensors format
+
+
+class Location(NamedTuple):
+    folder: Path
+    #: What the folder held, to notice when the hub's cache loses any of it.
+    files: list[str]
+    #: The name on the hub, or the last part of a local folder's path.
+    name: str
+    #: The hub's commit, even where a branch was asked for.
+    revision: str | None
 
 
 @dataclass(frozen=True)
@@ -26,14 +42,28 @@ class Locate:
     name: str
 
     def __call__(self, job: Job) -> None:
-        folder = Path(self.name) if self.name.startswith("/") else _download(self.name)
-        files = sorted(file.name for file in folder.iterdir())
-        job.output.write_text(json.dumps({"folder": str(folder), "files": files}))
+        if self.name.startswith("/"):
+            folder = Path(self.name)
+            location = Location(folder, [], folder.resolve().name, None)
+        else:
+            folder = _download(self.name)
+            files = sorted(file.name for file in folder.iterdir())
+            location = Location(folder, files, self.name.partition("@")[0], folder.name)
+        job.output.write_text(json.dumps(location._asdict(), default=str))
 
 
-def read_location(path: Path) -> tuple[Path, list[str]]:
-    location = json.loads(path.read_bytes())
-    return Path(location["folder"]), location["files"]
+def read_location(path: Path) -> Location:
+    fields = json.loads(path.read_bytes())
+    return Location(**fields | {"folder": Path(fields["folder"])})
+
+
+def files_to_ship(folder: Path) -> list[str]:
+    """The names of the files that an executable may read."""
+    small = [name for name in _SMALL_FILES if (folder / name).is_file()]
+    weights = _weight_files(folder)
+    if any(file.parent != folder for file in weights):
+        raise UserError(f"{folder / _INDEX} names shards in other folders. Move them beside it.")
+    return [*small, *(file.name for file in weights)]
 
 
 @dataclass(frozen=True)
@@ -42,7 +72,7 @@ class Describe:
     state: Sequence[object]
 
     def __call__(self, job: Job) -> None:
-        folder, _ = read_location(job.source)
+        folder = read_location(job.source).folder
         if not (folder / "config.json").is_file():
             raise UserError(f"{folder} has no config.json, so it is not a checkpoint's folder")
         files = {
@@ -60,19 +90,26 @@ class Describe:
 @dataclass(frozen=True)
 class LinkFolder:
     def __call__(self, job: Job) -> None:
-        folder, _ = read_location(job.source)
-        with replacing(job.target.with_name("checkpoint")) as link:
+        folder = read_location(job.source).folder
+        with replacing(job.target.with_name(LINK)) as link:
             link.symlink_to(folder)
-        job.output.write_text(f"{folder}\n")
+        job.output.write_bytes(bytes(folder))
 
 
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     repository, _, revision = name.partition("@")
-    wanted = [*_SETTINGS, _INDEX, "tokenizer.json", "model*.safetensors"]
+    wanted = [*_SMALL_FILES, "model*.safetensors"]
+    fetch = partial(snapshot_download, repository, revision=revision or None, allow_patterns=wanted)
     try:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+        with contextlib.suppress(FileNotFoundError):
+            fetch(local_files_only=True)
+            disable_progress_bars()  # they would show even when there is nothing to fetch
+        # Still needed, as another program may have cached only some of the files. It makes no
+        # request for a commit whose files and listing are all there.
+        return Path(str(fetch()))
     except Exception as error:  # the hub's client raises many kinds, from several libraries
         cause = str(error).strip().partition("\n")[0]
         raise UserError(

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from SCons.Script import COMMAND_LINE_TARGETS
+
+from scons_mlir.graph.checkpoint import LINK_MARK, location_of
 from scons_mlir.graph.layout import Layout
 
 
@@ -16,3 +20,18 @@ class Built:
     beside: Sequence[Any]
     #: What MlirCheckpoint returned, if the program has weights.
     checkpoint: Any
+
+    @property
+    def libraries(self) -> list[Any]:
+        return [node for node in self.beside if node.name != LINK_MARK]
+
+    @property
+    def checkpoint_location(self) -> list[Any]:
+        """The node of the file that says where the weights are, if there are any."""
+        return [location_of(self.layout.env, self.checkpoint)] if self.checkpoint else []
+
+    def wants(self, command: str, file: Path) -> bool:
+        """Whether to add this command's rule. Other builds should not pay for it."""
+        if self.layout.env.GetOption("clean"):
+            self.layout.env.Clean(self.executable, self.layout.env.fs.File(str(file)))
+        return any(word == command or Path(word).name == file.name for word in COMMAND_LINE_TARGETS)

@@ -1,14 +1,23 @@
-"""MlirCheckpoint: a checkpoint as a file that stages can read, and as a link for executables."""
+"""MlirCheckpoint: a checkpoint as a file that stages can read, and as a link for executables.
+
+Only the link and two hidden files know where the checkpoint is on this machine.
+"""
 
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.checkpoint import Describe, LinkFolder, Locate, read_location
+from scons_mlir.checkpoint import LINK, Describe, LinkFolder, Locate, read_location
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import add_rule
 from scons_mlir.stage import Stage
+
+#: Stands for the link in the graph, as SCons cannot have a link to a folder as a target.
+LINK_MARK = ".checkpoint"
+
+_State = list[tuple[str, int, int, int]]
+_states: dict[Any, _State] = {}
 
 
 def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
@@ -23,33 +32,53 @@ def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
         raise UserError(f"checkpoint={name} is not a folder. Give the folder that has config.json.")
     build = project().build / model
     locate = Stage("locate", function=Locate(str(folder) if is_local else name), toolchain=None)
-    location = add_rule(env, locate, build / "checkpoint.location", [], cached=False)
+    location = add_rule(env, locate, build / ".checkpoint-location", [], cached=False)
     if not is_local and not _is_still_there(Path(location.abspath)):
         env.AlwaysBuild(location)
-    describe = Stage("checkpoint", function=Describe(_state(folder)), toolchain=None)
+    _states[location] = _state(folder) if is_local else []  # a hub's revision never changes
+    describe = Stage("checkpoint", function=Describe(_states[location]), toolchain=None)
     return [add_rule(env, describe, build / "checkpoint.json", [location], cached=False)]
 
 
 def link_checkpoint(env: Any, checkpoint: Any, folder: Path) -> Any:
     """Makes `checkpoint` beside an executable, which is where it looks for its weights."""
-    (description,) = env.Flatten([checkpoint])
-    link = folder / "checkpoint"
     stage = Stage("weights", function=LinkFolder(), toolchain=None)
-    record = add_rule(env, stage, folder / ".checkpoint", description.sources, cached=False)
-    if not link.exists():
-        env.AlwaysBuild(record)
-    return record
+    mark = add_rule(env, stage, folder / LINK_MARK, [location_of(env, checkpoint)], cached=False)
+    link = folder / LINK
+    if not _points_as_marked(link, folder / LINK_MARK):
+        env.AlwaysBuild(mark)
+    if link.is_symlink() and env.GetOption("clean"):
+        env.Clean(mark, env.fs.Entry(str(link)))
+    return mark
+
+
+def location_of(env: Any, checkpoint: Any) -> Any:
+    (description,) = env.Flatten([checkpoint])
+    return description.sources[0]
+
+
+def weights_state(location: Any) -> _State:
+    """Changes whenever the weights do, while their location stays the same."""
+    return _states[location]
 
 
 def _is_still_there(location: Path) -> bool:
-    """The user may have emptied the hub's cache."""
-    if not location.exists():
+    """The user may have emptied or moved the hub's cache."""
+    try:
+        found = read_location(location)
+    except (OSError, ValueError, LookupError, TypeError):
         return False
-    folder, files = read_location(location)
-    return all((folder / name).exists() for name in files)
+    return all((found.folder / name).exists() for name in found.files)
 
 
-def _state(folder: Path) -> list[tuple[str, int, int, int]]:
+def _points_as_marked(link: Path, mark: Path) -> bool:
+    try:
+        return bytes(link.readlink()) == mark.read_bytes()
+    except OSError:
+        return False
+
+
+def _state(folder: Path) -> _State:
     """Stands in for the digests of a local checkpoint, which may be many gigabytes."""
     files = sorted(file for file in folder.glob("*") if file.is_file())
     statuses = ((file.name, file.stat()) for file in files)
