@@ -40,6 +40,6 @@ def add_record(env: Any, built: Built) -> Any:
         cached=False,
     )
     env.Default(record)
-    if "run" in COMMAND_LINE_TARGETS:
-        env.Alias("run", record)
+    for command in {"run", "check", "report"}.intersection(COMMAND_LINE_TARGETS):
+        env.Alias(command, record)  # or it would describe an earlier executable
     return record

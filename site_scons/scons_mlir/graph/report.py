@@ -1,9 +1,83 @@
 """The `report` command."""
 
-from typing import Any
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from scons_mlir.graph.built import Built
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rule import add_rule, last_run
+from scons_mlir.job import Job
+from scons_mlir.stage import Stage
+
+if TYPE_CHECKING:
+    from scons_mlir.report import Step
+
+#: By report. A stage's function cannot hold these, as all that it holds goes into its signature.
+_subjects: dict[Path, Built] = {}
 
 
 def add_report(env: Any, built: Built) -> None:
-    """Not there yet."""
+    layout = built.layout
+    path = layout.folder / "report.html"
+    if not built.wants("report", path):
+        return
+    _subjects[path] = built
+    needs = {name for stage in layout.pipeline for name in stage.needs} & {"cuda"}
+    stage = Stage("report", function=_write, needs=sorted(needs))
+    sources = [built.executable, *(layout.outputs[stage.name] for stage in layout.pipeline)]
+    report = add_rule(env, stage, path, sources, cached=False)
+    env.AlwaysBuild(report)  # times change even where no output does
+    env.Alias("report", report)
+
+
+def _write(job: Job) -> None:
+    from scons_mlir.report import write_report
+
+    built = _subjects[project().root / job.target]
+    write_report(job, built.name, built.layout.folder.name, _steps(built))
+
+
+def _steps(built: Built) -> list[Step]:
+    from scons_mlir.report import Step
+
+    layout = built.layout
+    nodes = list(layout.sources)
+    steps = [Step(node.name, Path(node.srcnode().abspath)) for node in nodes]
+
+    def add(stage: Stage, node: Any, inputs: list[Any]) -> None:
+        run = last_run(node) or {}
+        names = filter(None, (stage.toolchain, *stage.needs))
+        step = Step(
+            stage.name,
+            Path(node.abspath),
+            inputs=[nodes.index(each) for each in inputs if each in nodes],
+            work=_work(stage),
+            toolchains=[project().toolchains[name].description for name in names],
+            seconds=run.get("seconds"),
+            cached=run.get("cached", False),
+        )
+        steps.append(step)
+        nodes.append(node)
+
+    for stage in layout.pipeline:
+        inputs = [layout.outputs[name] for name in layout.pipeline.inputs(stage)]
+        add(stage, layout.outputs[stage.name], inputs or layout.sources)
+    add(Stage("link"), built.executable, layout.objects())
+    return steps
+
+
+def _work(stage: Stage) -> list[str]:
+    if stage.tool:
+        return [" ".join([Path(stage.tool).name, *map(str, stage.arguments)])]
+    return [_name(step) for step in (*stage.passes, stage.function) if step]
+
+
+def _name(step: Any) -> str:
+    if isinstance(step, str):
+        return step
+    if path := getattr(step, "path", None):
+        return Path(path).name
+    function = getattr(step, "func", step)  # a partial
+    return f"Python: {getattr(function, '__name__', type(function).__name__).lstrip('_')}"

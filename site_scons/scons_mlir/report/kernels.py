@@ -1,0 +1,116 @@
+"""Finds a build's kernels by what its files hold, as pipelines name their stages as they like."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from scons_mlir.backends.scheduling import SCHEDULE
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.report.steps import Step
+
+SYMBOL = r'@(?:"(?:[^"\\\n]|\\.)*"|[\w$.-]+)'
+
+_DEFINITION = re.compile(
+    rf"^( *)(func\.func|llvm\.func|gpu\.func|gpu\.module) (?:\w+ )*({SYMBOL}).*\{{$", re.M
+)
+_CALL = re.compile(rf"\bcall ({SYMBOL})")
+_SCHEDULE = re.compile(rf'{re.escape(SCHEDULE)} = ("(?:[^"\\]|\\.)*")')
+_LAUNCH = re.compile(
+    rf"gpu\.launch_func .*?({SYMBOL})::({SYMBOL}).*?blocks in \((.*?)\) threads in \((.*?)\)"
+)
+_CONSTANT = re.compile(r"(%[\w.$-]+) = (?:arith\.constant |llvm\.mlir\.constant\()(\d+)")
+
+
+@dataclass
+class Kernel:
+    name: str
+    #: Its gpu.module, if it has one. Outlining gives the kernels of many modules one name.
+    module: str | None = None
+    #: How many places in each function call or launch it.
+    uses: Counter[str] = field(default_factory=Counter)
+    schedule: str | None = None
+    launch: str | None = None
+    registers: int | None = None
+    #: More about its resources, such as shared memory.
+    resources: str = ""
+    #: Its code at several levels, by title.
+    listings: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
+    module: str | None
+    text: str
+
+
+def find_kernels(steps: Sequence[Step]) -> list[Kernel]:
+    texts = [step.mlir for step in steps]
+    scheduled = _scheduled(texts)
+    _add_calls_and_sources(scheduled, texts)
+    launched = _launched(next((t for t in texts if "gpu.launch_func" in t), ""), scheduled)
+    return [*scheduled.values(), *launched]
+
+
+def _scheduled(texts: Sequence[str]) -> dict[str, Kernel]:
+    """The first text with schedules names the kernels; a later one may show a fall back."""
+    kernels: dict[str, Kernel] = {}
+    for position, text in enumerate(text for text in texts if SCHEDULE in text):
+        for function in _functions(text):
+            schedule = _SCHEDULE.search(function.text.partition("\n")[0])
+            if schedule and (position == 0 or function.name in kernels):
+                kernel = kernels.setdefault(function.name, Kernel(function.name))
+                kernel.schedule = unquote(schedule[1])
+    return kernels
+
+
+def _add_calls_and_sources(kernels: dict[str, Kernel], texts: Sequence[str]) -> None:
+    """Both are in the first text that calls any kernel."""
+    for text in texts if kernels else ():
+        if not kernels.keys().isdisjoint(map(unquote, _CALL.findall(text))):
+            for function in _functions(text):
+                if function.name in kernels:
+                    kernels[function.name].listings["MLIR"] = function.text
+                for callee in map(unquote, _CALL.findall(function.text)):
+                    if callee in kernels:
+                        kernels[callee].uses[function.name] += 1
+            return
+
+
+def _launched(text: str, scheduled: dict[str, Kernel]) -> list[Kernel]:
+    """Adds launch shapes to the scheduled kernels, and returns the others that are launched."""
+    functions = list(_functions(text))
+    sources = {(function.module, function.name): function.text for function in functions}
+    others: dict[tuple[str, str], Kernel] = {}
+    for function in functions:
+        constants = dict(_CONSTANT.findall(function.text))
+        for *symbols, grid, block in _LAUNCH.findall(function.text):
+            module, name = map(unquote, symbols)
+            if not (kernel := scheduled.get(name)):
+                # A scheduled kernel may be outlined as several, each launched once for each call.
+                whole = scheduled.get(function.name, Kernel("", uses=Counter([function.name])))
+                kernel = others.setdefault((module, name), Kernel(name, schedule=whole.schedule))
+                kernel.uses += whole.uses
+            kernel.module = module
+            kernel.launch = f"grid {_shape(grid, constants)}, block {_shape(block, constants)}"
+            kernel.listings["GPU dialect"] = sources.get((module, name), "")
+    return list(others.values())
+
+
+def _shape(operands: str, constants: dict[str, str]) -> str:
+    sizes = [constants.get(operand, "?") for operand in operands.split(", ")]
+    return re.sub(r"(x1)+$", "", "x".join(sizes))
+
+
+def _functions(text: str) -> Iterator[_Function]:
+    """mlir-opt closes a definition at the indentation that opened it."""
+    module, module_end = None, 0
+    for found in _DEFINITION.finditer(text):
+        indent, op, symbol = found.groups()
+        end = text.find(f"\n{indent}}}", found.start()) + len(indent) + 2
+        if op == "gpu.module":
+            module, module_end = unquote(symbol), end
+        else:
+            body = text[found.start() + len(indent) : end].replace(f"\n{indent}", "\n")
+            yield _Function(unquote(symbol), module if end < module_end else None, body)

@@ -1,0 +1,67 @@
+"""PTX and register counts, read from the GPU binaries that are linked."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.job import Job
+from scons_mlir.report.kernels import SYMBOL, Kernel
+from scons_mlir.report.steps import Step
+
+_BINARY = re.compile(rf' *gpu\.binary ({SYMBOL}).*#nvvm\.target.*[ =]"([^"]*)">\]')
+_BEFORE_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:entry|func)\b)", re.M)
+_ENTRY = re.compile(r"(?:\.\w+ +)?\.entry ([\w$]+)\(.*\n\}", re.S)
+_USAGE = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)")
+
+
+def add_ptx(job: Job, kernels: Sequence[Kernel], steps: Sequence[Step]) -> None:
+    step = next((step for step in steps if "gpu.binary " in step.mlir), None)
+    if not step:
+        return
+    by_module: dict[str | None, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        by_module[kernel.module].append(kernel)
+    binaries = dict(_binaries(step.path))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        dumps = pool.map(lambda binary: _dump(job, binary), binaries.values())
+        for module, dump in zip(binaries, dumps, strict=True):
+            _describe(by_module[module], dump)
+
+
+def _binaries(path: Path) -> Iterator[tuple[str, bytes]]:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        for found in filter(None, map(_BINARY.match, file)):
+            escaped = re.sub(r"\\(\\|[0-9A-F]{2})", _unescape, found[2])
+            yield unquote(found[1]), escaped.encode("latin-1")
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    return "\\" if escape[1] == "\\" else chr(int(escape[1], 16))
+
+
+def _dump(job: Job, binary: bytes) -> str:
+    if b"\0" not in binary.rstrip(b"\0"):  # it is PTX already
+        return binary.decode(errors="replace")
+    if "cuda" not in job.toolchains:
+        return ""
+    with tempfile.NamedTemporaryFile(suffix=".fatbin") as file:
+        Path(file.name).write_bytes(binary)
+        return job.run("cuobjdump", "-res-usage", "-ptx", file.name, toolchain="cuda").decode()
+
+
+def _describe(kernels: Sequence[Kernel], dump: str) -> None:
+    matches = map(_ENTRY.match, _BEFORE_FUNCTION.split(dump))
+    entries = {found[1]: found[0] for found in matches if found}
+    usages = {name: tuple(map(int, numbers)) for name, *numbers in _USAGE.findall(dump)}
+    for kernel in kernels:
+        kernel.listings["PTX"] = re.sub(
+            r"^(?=[a-z@]|\.(?:reg|param))", "  ", entries.get(kernel.name, ""), flags=re.M
+        )
+        if kernel.name in usages:
+            kernel.registers, stack, shared = usages[kernel.name]
+            kernel.resources = f"{shared} bytes of shared memory, {stack} bytes of stack"
