@@ -35,3 +35,5 @@ class Target:
     kernel_stages: Sequence[Stage]
     device: Native
     emulator: Emulator | None = None
+    #: The device for a program that keeps its buffers on the host, as the reference pipelines do.
+    host_device: Native | None = None

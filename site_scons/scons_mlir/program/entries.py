@@ -4,9 +4,8 @@
 A buffer fills one with its address and one for each size that its type leaves open.
 """
 
-import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from scons_mlir.errors import UserError
@@ -14,8 +13,12 @@ from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote, unquote
 from scons_mlir.ir.types import is_memref
+from scons_mlir.program.c_interface import c_function, declare_runtime
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
-from scons_mlir.program.pointers import POINTER, buffer_at, first_address
+from scons_mlir.program.pointers import POINTER, buffer_at, first_address, slots_of
+
+#: On a memref argument that the entry writes. It then also counts as a result.
+WRITTEN = "scons_mlir.written"
 
 _ELEMENTS = {
     *("f16", "bf16", "f32", "f64", "i1", "index", "complex<f32>", "complex<f64>"),
@@ -23,17 +26,55 @@ _ELEMENTS = {
 }
 
 
-def pack_entries(module: Module) -> None:
+def pack_entries(module: Module, weights: Sequence[int] = ()) -> None:
+    """`weights`: the positions of the arguments that a C caller does not change between calls."""
     functions = module.functions()
     entries = [_describe(function) for function in functions]
     _require_one_type_for_each_name(entries)
+    _mark_resident(entries, weights)
     signature = json.dumps({"entries": entries})
+    for_c = [_c_function(function, number) for number, function in enumerate(functions)]
     packed = {function: _pack(function) for function in functions}
     module.ops = [packed.get(op, op) for op in module.ops]
+    module.ops += [declare_runtime(), *for_c]
     build = Builder(module.ops)
     text = quote(signature + "\0")
     build.op(f"llvm.mlir.global external constant @sconsMlirSignature({text})")
     build.add(_dispatcher([function.symbol for function in packed.values()]))
+
+
+def fits_a_file(type: str) -> bool:
+    if not is_memref(type):
+        return type in _ELEMENTS and not type.startswith("complex")
+    if type.startswith("memref<*"):
+        return False
+    shaped = Shaped.of(type)
+    return shaped.element in _ELEMENTS and shaped.layout is None and shaped.memref == type
+
+
+def _c_function(function: Op, number: int) -> Op:
+    if any(STATE in given for given in argument_attributes(function)):
+        return c_function(function.symbol, number, [], [])  # the runtime refuses the call
+    inputs = [value.type for value in function.body.arguments[1:]]
+    outputs = [value.type for value in function.body.ops[-1].operands]
+    return c_function(function.symbol, number, inputs, outputs)
+
+
+def _mark_resident(entries: list[dict[str, Any]], positions: Sequence[int]) -> None:
+    for position in positions:
+        found = [
+            argument
+            for entry in entries
+            for argument in entry["arguments"][position : position + 1]
+            if not (argument["scalar"] or argument.get("written") or -1 in argument["shape"])
+        ]
+        if not found:
+            raise UserError(
+                f"weights= names argument {position}, but no entry has a tensor of fixed shape "
+                "there that it only reads. Positions count from 0."
+            )
+        for argument in found:
+            argument["resident"] = True
 
 
 def _require_one_type_for_each_name(entries: list[dict[str, Any]]) -> None:
@@ -54,15 +95,20 @@ def _describe(function: Op) -> dict[str, Any]:
             _describe_value(function, value) | _role(function, value, given)
             for value, given in zip(arguments, attributes, strict=True)
         ],
-        "results": [_describe_value(function, value) for value in function.body.ops[-1].operands],
+        "results": [_describe_value(function, value) for value in _results(function)],
     }
+
+
+def _results(function: Op) -> list[Value]:
+    arguments = zip(function.body.arguments, argument_attributes(function), strict=True)
+    written = [argument for argument, given in arguments if WRITTEN in given]
+    return [*function.body.ops[-1].operands, *written]
 
 
 def _describe_value(function: Op, value: Value) -> dict[str, Any]:
     scalar = not is_memref(value.type)
     shaped = Shaped((), value.type) if scalar else Shaped.of(value.type)
-    too_wide = scalar and shaped.element.startswith("complex")
-    if shaped.element not in _ELEMENTS or shaped.layout is not None or too_wide:
+    if not fits_a_file(value.type):
         raise UserError(
             f"@{function.symbol} takes or returns {value.type}, which no file can hold. Use "
             "contiguous tensors or scalars of floats, or of 1, 8, 16, 32 or 64-bit integers."
@@ -71,7 +117,7 @@ def _describe_value(function: Op, value: Value) -> dict[str, Any]:
     return {"element": shaped.element, "shape": sizes, "scalar": scalar}
 
 
-def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, str]:
+def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
     for role, attribute in (("weight", WEIGHT), ("state", STATE)):
         if attribute in attributes:
             if not is_memref(value.type) or not Shaped.of(value.type).is_static:
@@ -80,18 +126,17 @@ def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, str]:
                     "fixed shape"
                 )
             return {role: unquote(attributes[attribute])}
-    return {}
+    return {"written": True} if WRITTEN in attributes else {}
 
 
 def _pack(function: Op) -> Op:
     body = Block([Value(POINTER), Value(POINTER)])
     build = Builder(body.ops)
-    argument_slots, result_slots = (_slots(build, array) for array in body.arguments)
+    argument_slots, result_slots = (slots_of(build, array) for array in body.arguments)
     arguments = {old: _load(build, old.type, argument_slots) for old in function.body.arguments}
     function.substitute(arguments)
-    *work, end = function.body.ops
-    body.ops += work
-    for result in end.operands:
+    body.ops += function.body.ops[:-1]
+    for result in (arguments.get(value, value) for value in _results(function)):
         parts = [result]
         if is_memref(result.type):
             parts = [first_address(build, result), *build.open_sizes(result)]
@@ -100,12 +145,6 @@ def _pack(function: Op) -> Op:
             build.add(Op("llvm.store", [stored, next(result_slots)]))
     build.add(Op("func.return"))
     return make_function(f"entry.{function.symbol}", body)  # a name that no C symbol has
-
-
-def _slots(build: Builder, array: Value) -> Iterator[Value]:
-    for position in itertools.count():
-        element = f"llvm.getelementptr $0[{position}] : ({POINTER}) -> {POINTER}, i64"
-        yield build.value(POINTER, element, array)
 
 
 def _load(build: Builder, type: str, slots: Iterator[Value]) -> Value:

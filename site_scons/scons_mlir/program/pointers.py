@@ -1,11 +1,19 @@
 """Between memrefs and plain addresses."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 from scons_mlir.ir import Builder, Shaped, Value
 
 POINTER = "!llvm.ptr"
 _DESCRIPTOR = "!llvm.struct<(ptr, ptr, i64)>"  # of a 0-d memref
+
+
+def slots_of(build: Builder, array: Value) -> Iterator[Value]:
+    """Pointers to the elements of an array of 64-bit slots."""
+    for position in itertools.count():
+        element = f"llvm.getelementptr $0[{position}] : ({POINTER}) -> {POINTER}, i64"
+        yield build.value(POINTER, element, array)
 
 
 def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) -> Value:

@@ -1,10 +1,9 @@
-#include "memory.h"
+#include "scons_mlir/memory.h"
 
 #include "scons_mlir/error.h"
 
 #include <algorithm>
 #include <bit>
-#include <unordered_map>
 
 namespace scons_mlir::memory {
 namespace {
@@ -12,36 +11,14 @@ namespace {
 constexpr size_t smallestBlock = 256;
 constexpr size_t largestSize = size_t(1) << 48;
 
-/// Blocks are kept for reuse, since freeing one would wait for the device. That is safe because all
-/// work is in one queue: whatever takes a block next runs after its last user.
-class Pool {
-public:
-  device::Address take(size_t bytes) {
-    // Four sizes between powers of two, so a quarter is wasted at most.
-    const size_t step = std::max(std::bit_floor(bytes) / 4, smallestBlock);
-    const size_t size = std::max((bytes + step - 1) / step * step, smallestBlock);
-    auto block = spare.lower_bound(size);
-    if (block == spare.end() || block->first > 2 * size)
-      block = spare.emplace(size, device::allocate(size));
-    const device::Address address = block->second;
-    taken[address] = block->first;
-    spare.erase(block);
-    return address;
-  }
+/// Pools live in several files, so this must not depend on the order of their construction.
+std::vector<Pool *> &programPools() {
+  static std::vector<Pool *> pools;
+  return pools;
+}
 
-  void give(device::Address address) { spare.emplace(taken.extract(address).mapped(), address); }
-
-  void giveAll() {
-    while (!taken.empty())
-      give(taken.begin()->first);
-  }
-
-private:
-  std::multimap<size_t, device::Address> spare;
-  std::unordered_map<device::Address, size_t> taken;
-};
-
-Pool forProgram, forInputs;
+Pool forProgram(device::allocate, Pool::Owner::Program);
+Pool forInputs(device::allocate, Pool::Owner::Runtime);
 
 /// Small inputs come with every call, so they are pooled.
 constexpr size_t largestPooledInput = 1 << 20;
@@ -51,6 +28,38 @@ Buffer owning(device::Address address, std::function<void()> release) {
 }
 
 } // namespace
+
+Pool::Pool(Source source, Owner owner) : source(source) {
+  if (owner == Owner::Program)
+    programPools().push_back(this);
+}
+
+device::Address Pool::take(size_t bytes) {
+  if (bytes > largestSize)
+    fail("a tensor's size came out negative or too large; check the inputs' shapes and values");
+  // Four sizes between powers of two, so a quarter is wasted at most.
+  const size_t step = std::max(std::bit_floor(bytes) / 4, smallestBlock);
+  const size_t size = std::max((bytes + step - 1) / step * step, smallestBlock);
+  auto block = spare.lower_bound(size);
+  if (block == spare.end() || block->first > 2 * size)
+    block = spare.emplace(size, source(size));
+  const device::Address address = block->second;
+  taken[address] = block->first;
+  spare.erase(block);
+  return address;
+}
+
+bool Pool::give(device::Address address) {
+  const auto block = taken.extract(address);
+  if (block)
+    spare.emplace(block.mapped(), address);
+  return bool(block);
+}
+
+void Pool::giveAll() {
+  while (!taken.empty())
+    give(taken.begin()->first);
+}
 
 Buffer allocate(size_t bytes) {
   bytes = std::max(bytes, smallestBlock);
@@ -74,18 +83,22 @@ Buffer place(const Array &array) {
   return buffer;
 }
 
-void endResults() { forProgram.giveAll(); }
+bool release(device::Address address) {
+  return std::ranges::any_of(programPools(), [&](Pool *pool) { return pool->give(address); });
+}
+
+void endResults() { std::ranges::for_each(programPools(), &Pool::giveAll); }
 
 // What the stage 'addresses' makes the program call.
 extern "C" {
 
-device::Address sconsMlirAllocate(size_t bytes) {
-  if (bytes > largestSize)
-    fail("a tensor's size came out negative or too large; check the inputs' shapes and values");
-  return forProgram.take(bytes);
-}
+device::Address sconsMlirAllocate(size_t bytes) { return forProgram.take(bytes); }
 
-void sconsMlirRelease(device::Address address) { forProgram.give(address); }
+void sconsMlirRelease(device::Address address) { release(address); }
+
+// The reference pipelines' memref.alloc and memref.dealloc.
+device::Address _mlir_memref_to_llvm_alloc(size_t bytes) { return forProgram.take(bytes); }
+void _mlir_memref_to_llvm_free(device::Address address) { release(address); }
 
 device::Address sconsMlirConstant(const void *host, size_t bytes) {
   if (device::readsHostMemory)

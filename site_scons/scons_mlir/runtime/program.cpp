@@ -1,8 +1,8 @@
 #include "scons_mlir/program.h"
 
-#include "memory.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
+#include "scons_mlir/memory.h"
 
 #include <algorithm>
 #include <cstring>
@@ -29,7 +29,8 @@ std::vector<Parameter> readParameters(const Json &list) {
                                   : Role::Input,
                           weight  ? weight->string()
                           : state ? state->string()
-                                  : ""});
+                                  : "",
+                          item.find("resident") != nullptr, item.find("written") != nullptr});
   }
   return parameters;
 }
@@ -79,6 +80,12 @@ void Program::loadWeights(const WeightSource &source) {
         weights[parameter.name] = memory::place(source(parameter.name, parameter.type));
 }
 
+void Program::setWeight(const std::string &name, const Array &array) {
+  device::start();
+  weights.erase(name); // first, as the device may not hold both
+  weights[name] = memory::place(array);
+}
+
 const Buffer &Program::persistent(const Parameter &parameter) {
   if (parameter.role == Role::State && !states.contains(parameter.name))
     states[parameter.name] = memory::allocate(parameter.type.bytes());
@@ -114,8 +121,8 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
            parameter.type.spelling(), ", not ", array.type.spelling());
     if (parameter.isScalar)
       std::memcpy(&call.argumentSlots.emplace_back(), array.data, array.type.bytes());
-    else
-      pass(memory::place(array));
+    else // without an owner it is always copied
+      pass(memory::place(parameter.isWritten ? Array{array.type, array.data, {}} : array));
     for (size_t axis = 0; axis < array.type.shape.size(); ++axis)
       if (parameter.type.shape[axis] == Type::open)
         call.argumentSlots.push_back(array.type.shape[axis]);

@@ -76,7 +76,8 @@ def target(name: str) -> Target | None:
         TRANSLATE,
         Stage("kernel-llc", function=compile, suffix=".o"),
     ]
-    return Target(name, stages, Native("cpu", [_HERE / "device.cpp"], libraries=["libomp.so"]))
+    device = Native("cpu", [_HERE / "device.cpp"], libraries=["libomp.so"])
+    return Target(name, stages, device, host_device=device)
 
 
 def _this_cpu() -> str:

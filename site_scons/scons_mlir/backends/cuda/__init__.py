@@ -97,6 +97,11 @@ def target(name: str) -> Target | None:
         TRANSLATE,
         LLC,
     ]
-    device = Native("cuda", sorted(_HERE.glob("*.cpp")), needs=["cuda"])
     driver = Native("emulator", sorted(_HERE.glob("emulator/*.cpp")), ["cuda"], emulator.LIBRARIES)
-    return Target(name, stages, device, Emulator("libcuda.so.1", emulator.STAGES, driver))
+    stand_in = Emulator("libcuda.so.1", emulator.STAGES, driver)
+    return Target(name, stages, _device("device.cpp"), stand_in, _device("host_device.cpp"))
+
+
+def _device(source: str) -> Native:
+    sources = ["driver.cpp", "mgpu.cpp", "mgpu_memory.cpp", source]
+    return Native("cuda", [_HERE / name for name in sources], needs=["cuda"])

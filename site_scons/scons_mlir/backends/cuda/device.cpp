@@ -8,15 +8,6 @@ using cuda::driver;
 
 const bool readsHostMemory = false;
 
-void start() { driver(); }
-
-std::string name() {
-  char text[256] = {};
-  driver().check(driver().cuDeviceGetName(text, sizeof text - 1, driver().device),
-                 "naming the GPU");
-  return text;
-}
-
 Address allocate(size_t bytes) {
   const cuda::Driver &cuda = driver();
   CUdeviceptr address;
@@ -43,10 +34,6 @@ void download(void *to, Address from, size_t bytes) {
   if (bytes)
     cuda.check(cuda.cuMemcpyDtoHAsync(to, from, bytes, cuda.stream), "copying from the GPU");
   synchronize();
-}
-
-void synchronize() {
-  driver().check(driver().cuStreamSynchronize(driver().stream), "waiting for the GPU");
 }
 
 } // namespace scons_mlir::device

@@ -1,5 +1,6 @@
 #include "driver.h"
 
+#include "scons_mlir/device.h"
 #include "scons_mlir/error.h"
 
 #include <dlfcn.h>
@@ -61,3 +62,23 @@ const Driver &driver() {
 }
 
 } // namespace scons_mlir::cuda
+
+// The part of the device that is the same wherever its buffers are.
+namespace scons_mlir::device {
+
+using cuda::driver;
+
+void start() { driver(); }
+
+std::string name() {
+  char text[256] = {};
+  driver().check(driver().cuDeviceGetName(text, sizeof text - 1, driver().device),
+                 "naming the GPU");
+  return text;
+}
+
+void synchronize() {
+  driver().check(driver().cuStreamSynchronize(driver().stream), "waiting for the GPU");
+}
+
+} // namespace scons_mlir::device

@@ -7,12 +7,12 @@
   X(cuInit)                                                                                        \
   X(cuGetErrorName)                                                                                \
   X(cuGetErrorString)                                                                              \
-  X(cuDeviceGet) X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent)                 \
-      X(cuStreamCreate) X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction)          \
-          X(cuFuncSetAttribute) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree)  \
-              X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemcpyAsync)          \
-                  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemHostRegister)                   \
-                      X(cuMemHostUnregister)
+  X(cuDeviceGet)                                                                                   \
+  X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuStreamCreate)              \
+      X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncSetAttribute)      \
+          X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemsetD8Async)     \
+              X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync)        \
+                  X(cuMemcpyDtoHAsync) X(cuMemHostRegister) X(cuMemHostUnregister)
 
 namespace scons_mlir::cuda {
 

@@ -5,9 +5,9 @@
 // host could see the work: through registered or managed memory, or after a copy.
 
 #include "driver.h"
+#include "mgpu_memory.h"
 #include "scons_mlir/device.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 namespace {
@@ -28,16 +28,9 @@ struct Module {
   std::unordered_map<const char *, Function> functions = {};
 };
 
-bool hostSharesMemory = false;
 bool copyIsPending = false;
 
 CUdeviceptr onDevice(void *pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-
-/// The start of a ranked memref's descriptor. Its sizes, then its strides, follow.
-struct Descriptor {
-  char *allocated, *aligned;
-  int64_t offset;
-};
 
 } // namespace
 
@@ -86,7 +79,7 @@ CUstream mgpuStreamCreate() { return driver().stream; }
 void mgpuStreamDestroy(CUstream) {}
 
 void mgpuStreamSynchronize(CUstream) {
-  if (hostSharesMemory || copyIsPending)
+  if (scons_mlir::cuda::hostSharesMemory || copyIsPending)
     scons_mlir::device::synchronize();
   copyIsPending = false;
 }
@@ -97,23 +90,6 @@ void mgpuEventDestroy(CUevent) {}
 void mgpuEventRecord(CUevent, CUstream) {}
 void mgpuStreamWaitEvent(CUstream, CUevent) {}
 void mgpuEventSynchronize(CUevent) { mgpuStreamSynchronize(nullptr); }
-
-void *mgpuMemAlloc(uint64_t bytes, CUstream, bool hostShared) {
-  const Driver &cuda = driver();
-  CUdeviceptr address = 0;
-  if (bytes)
-    cuda.check(hostShared ? cuda.cuMemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL)
-                          : cuda.cuMemAlloc(&address, bytes),
-               "allocating ", std::to_string(bytes) + " bytes");
-  hostSharesMemory |= hostShared;
-  return reinterpret_cast<void *>(address);
-}
-
-void mgpuMemFree(void *pointer, CUstream) {
-  scons_mlir::device::synchronize();
-  if (pointer)
-    driver().check(driver().cuMemFree(onDevice(pointer)), "freeing memory");
-}
 
 void mgpuMemcpy(void *to, void *from, size_t bytes, CUstream) {
   const Driver &cuda = driver();
@@ -132,28 +108,5 @@ void mgpuMemset16(void *to, unsigned short value, size_t count, CUstream) {
   const Driver &cuda = driver();
   if (count)
     cuda.check(cuda.cuMemsetD16Async(onDevice(to), value, count, cuda.stream), "filling memory");
-}
-
-void mgpuMemHostRegisterMemRef(int64_t rank, Descriptor *memref, int64_t width) {
-  const int64_t *sizes = &memref->offset + 1, *strides = sizes + rank;
-  int64_t span = 1;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    if (sizes[axis] == 0)
-      return;
-    span += (sizes[axis] - 1) * strides[axis];
-  }
-  hostSharesMemory = true;
-  driver().check(
-      driver().cuMemHostRegister(memref->aligned + memref->offset * width, span * width, 0),
-      "registering host memory");
-}
-
-void mgpuMemHostUnregisterMemRef(int64_t rank, Descriptor *memref, int64_t width) {
-  const int64_t *sizes = &memref->offset + 1;
-  if (std::find(sizes, sizes + rank, 0) != sizes + rank)
-    return;
-  scons_mlir::device::synchronize();
-  driver().check(driver().cuMemHostUnregister(memref->aligned + memref->offset * width),
-                 "unregistering host memory");
 }
 }

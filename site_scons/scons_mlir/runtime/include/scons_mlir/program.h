@@ -17,6 +17,10 @@ struct Parameter {
   Role role;
   /// Of a weight or of state.
   std::string name;
+  /// An input that `weights=` names: a caller of the C interface leaves it unchanged.
+  bool isResident;
+  /// An input that the entry writes. Its final value follows the entry's own results.
+  bool isWritten;
 };
 
 /// A public function of the model.
@@ -67,6 +71,8 @@ public:
 
   /// Puts every weight on the device, once.
   void loadWeights(const WeightSource &source);
+  /// Puts one weight on the device, in place of any other of that name.
+  void setWeight(const std::string &name, const Array &array);
   /// Checks the inputs and puts them on the device. State starts as zeros and lasts across calls.
   Call prepare(const Entry &entry, const std::vector<Array> &inputs);
 

@@ -1,0 +1,129 @@
+// The functions that gpu.alloc, gpu.dealloc and gpu.host_register become.
+
+#include "mgpu_memory.h"
+
+#include "driver.h"
+#include "scons_mlir/error.h"
+#include "scons_mlir/memory.h"
+
+#include <sys/mman.h>
+
+namespace scons_mlir::cuda {
+namespace {
+
+using device::Address;
+
+constexpr size_t pageSize = 4096;
+
+struct Block {
+  size_t bytes;
+  bool isVisible; // to the device
+  bool isRegistered = false;
+};
+
+/// Every block that the runtime has made for the program, on the host or on the device.
+std::map<Address, Block> blocks;
+
+std::pair<const Address, Block> *blockAt(Address address) {
+  auto after = blocks.upper_bound(address);
+  if (after == blocks.begin())
+    return nullptr;
+  --after;
+  return address < after->first + after->second.bytes ? &*after : nullptr;
+}
+
+template <bool managed> Address allocateVisible(size_t bytes) {
+  const Driver &cuda = driver();
+  CUdeviceptr address;
+  cuda.check(managed ? cuda.cuMemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL)
+                     : cuda.cuMemAlloc(&address, bytes),
+             "allocating ", std::to_string(bytes) + " bytes");
+  blocks[address] = {bytes, true};
+  return address;
+}
+
+memory::Pool onDevice(allocateVisible<false>, memory::Pool::Owner::Program);
+memory::Pool managed(allocateVisible<true>, memory::Pool::Owner::Program);
+
+/// The start of a ranked memref's descriptor. Its sizes, then its strides, follow.
+struct Descriptor {
+  Address allocated, aligned;
+  int64_t offset;
+};
+
+/// The address of its first element, and the bytes up to the end of its last.
+std::pair<Address, size_t> extent(int64_t rank, const Descriptor &memref, int64_t width) {
+  const int64_t *sizes = &memref.offset + 1, *strides = sizes + rank;
+  int64_t span = 1;
+  for (int64_t axis = 0; axis < rank && span; ++axis)
+    span = sizes[axis] ? span + (sizes[axis] - 1) * strides[axis] : 0;
+  return {memref.aligned + memref.offset * width, span * width};
+}
+
+void registerRange(Address start, size_t bytes) {
+  driver().check(driver().cuMemHostRegister(reinterpret_cast<void *>(start), bytes,
+                                            CU_MEMHOSTREGISTER_DEVICEMAP),
+                 "registering host memory");
+}
+
+} // namespace
+
+bool hostSharesMemory = false;
+
+Address allocatePages(size_t bytes) {
+  bytes = (bytes + pageSize - 1) / pageSize * pageSize;
+  void *start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED)
+    fail("out of memory: cannot allocate ", bytes, " bytes");
+  blocks[reinterpret_cast<Address>(start)] = {bytes, false};
+  return reinterpret_cast<Address>(start);
+}
+
+void releasePages(Address address) noexcept {
+  const Block block = blocks.extract(address).mapped();
+  if (block.isRegistered) {
+    // An error here is one that an earlier call has reported, or that the next will.
+    driver().cuStreamSynchronize(driver().stream);
+    driver().cuMemHostUnregister(reinterpret_cast<void *>(address));
+  }
+  munmap(reinterpret_cast<void *>(address), block.bytes);
+}
+
+extern "C" {
+
+Address mgpuMemAlloc(uint64_t bytes, CUstream, bool hostShared) {
+  hostSharesMemory |= hostShared;
+  return (hostShared ? managed : onDevice).take(bytes);
+}
+
+void mgpuMemFree(Address address, CUstream) {
+  if (hostSharesMemory) // the host may be the next to use the block
+    device::synchronize();
+  memory::release(address);
+}
+
+/// The runtime's blocks stay registered, as they are reused and registering is slow.
+void mgpuMemHostRegisterMemRef(int64_t rank, Descriptor *memref, int64_t width) {
+  hostSharesMemory = true;
+  const auto [start, bytes] = extent(rank, *memref, width);
+  if (!bytes)
+    return;
+  auto *known = blockAt(start);
+  if (!known)
+    return registerRange(start, bytes);
+  if (Block &block = known->second; !block.isVisible) {
+    registerRange(known->first, block.bytes);
+    block.isVisible = block.isRegistered = true;
+  }
+}
+
+void mgpuMemHostUnregisterMemRef(int64_t rank, Descriptor *memref, int64_t width) {
+  const auto [start, bytes] = extent(rank, *memref, width);
+  device::synchronize();
+  if (bytes && !blockAt(start))
+    driver().check(driver().cuMemHostUnregister(reinterpret_cast<void *>(start)),
+                   "unregistering host memory");
+}
+}
+
+} // namespace scons_mlir::cuda

@@ -1,0 +1,48 @@
+"""Defines `_mlir_ciface_<entry>` with upstream's signature, for a user's own main.
+
+Each only puts its parameters in an array of slots. runtime/c_interface.cpp does the rest.
+"""
+
+from collections.abc import Sequence
+
+from scons_mlir.ir import Block, Builder, Op, Value
+from scons_mlir.ir.builder import declaration, function
+from scons_mlir.ir.types import is_memref
+from scons_mlir.program.pointers import POINTER, slots_of
+
+_RUNTIME = "sconsMlirCallFromC"
+
+
+def declare_runtime() -> Op:
+    return declaration(_RUNTIME, ["i64", POINTER])
+
+
+def c_function(name: str, number: int, inputs: Sequence[str], outputs: Sequence[str]) -> Op:
+    """The first slot points to where the results go. A lone scalar is returned by value."""
+    by_value = len(outputs) == 1 and not is_memref(outputs[0])
+    body = Block([Value(_c_type(type)) for type in inputs])
+    build = Builder(body.ops)
+    passed = list(body.arguments)
+    if outputs and not by_value:
+        results = Value(POINTER)
+        body.arguments.insert(0, results)
+    else:
+        results = _stack_slots(build, 1)
+    array = _stack_slots(build, 1 + len(passed))
+    for value, slot in zip([results, *passed], slots_of(build, array), strict=False):
+        build.add(Op("llvm.store", [value, slot]))
+    build.call(_RUNTIME, build.constant(number, "i64"), array)
+    returned = [build.cast("llvm.load", results, _c_type(outputs[0]))] if by_value else []
+    build.add(Op("func.return", returned))
+    return function(f"_mlir_ciface_{name}", body)
+
+
+def _c_type(type: str) -> str:
+    if is_memref(type):
+        return POINTER
+    return "i64" if type == "index" else type.removeprefix("s").removeprefix("u")
+
+
+def _stack_slots(build: Builder, count: int) -> Value:
+    allocation = f"llvm.alloca $0 x i64 : (i64) -> {POINTER}"
+    return build.value(POINTER, allocation, build.constant(count, "i64"))

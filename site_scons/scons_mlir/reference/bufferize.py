@@ -1,0 +1,97 @@
+"""The four ways from tensors to parallel loops on memrefs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from scons_mlir import program
+from scons_mlir.frontends.constants import link_constants
+from scons_mlir.ir import Module
+
+from scons_mlir.reference.arguments import mark_arguments
+from scons_mlir.reference.boundaries import convert_boundaries, own_state_results
+from scons_mlir.reference.checks import check_sizes_and_indices
+from scons_mlir.reference.gpu_first import allocate_on_device
+from scons_mlir.stage import Stage, Transform
+
+_Passes = Sequence[str | Callable[[Module], None]]
+
+_DECOMPOSE = Transform(Path(program.__file__).with_name("decompose.mlir"))
+_START = ["arith-expand", "eliminate-empty-tensors", "empty-tensor-to-alloc-tensor"]
+
+ONE_SHOT: _Passes = [
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+    " function-boundary-type-conversion=identity-layout-map}"
+]
+
+INNER: _Passes = [
+    "one-shot-bufferize{allow-return-allocs-from-loops"
+    " unknown-type-conversion=identity-layout-map}",
+    convert_boundaries,
+]
+
+GPU_FIRST: _Passes = [allocate_on_device, *ONE_SHOT]
+
+_DEALLOCATE = [
+    "buffer-deallocation-pipeline",
+    "convert-bufferization-to-memref",
+    "func.func(optimize-allocation-liveness)",  # or every buffer lives until its function ends
+]
+
+_BEFORE_LOOPS: _Passes = ["linalg-generalize-named-ops", link_constants, check_sizes_and_indices]
+
+
+def stage(variant: _Passes, owns_buffers: bool) -> Stage:
+    return Stage(
+        "bufferize",
+        passes=[
+            "convert-elementwise-to-linalg",
+            _DECOMPOSE,
+            "canonicalize",  # moves tensor constants out of loop bodies
+            mark_arguments,
+            *_START,
+            *variant,
+            "canonicalize",
+            *([] if owns_buffers else _DEALLOCATE),
+            "convert-bufferization-to-memref",
+            *_BEFORE_LOOPS,
+            "convert-linalg-to-parallel-loops",
+            "canonicalize",
+        ],
+        removes=["tensor", "linalg", "bufferization"],
+    )
+
+
+def legacy(owns_buffers: bool) -> Stage:
+    return Stage(
+        "bufferize",
+        toolchain="old",
+        passes=[
+            "convert-elementwise-to-linalg",
+            "linalg-fuse-elementwise-ops",  # in place of affine-loop-fusion, which miscompiles
+            *_START,
+            "func.func(linalg-bufferize, tensor-bufferize)",
+            "func.func(linalg-bufferize)",  # for the ops that tensor.pad has become
+            "scf-bufferize",
+            "func-bufferize",
+            "arith-bufferize",
+            "func.func(bufferization-bufferize, finalizing-bufferize)",
+            *([] if owns_buffers else ["func.func(buffer-deallocation)"]),
+            "convert-bufferization-to-memref",
+        ],
+        removes=["tensor", "bufferization"],
+    )
+
+
+LEGACY_LOOPS = Stage(
+    "loops",
+    passes=[
+        mark_arguments,
+        own_state_results,
+        *_BEFORE_LOOPS,
+        "convert-linalg-to-affine-loops",
+        "func.func(affine-parallelize)",
+        "lower-affine",
+        "canonicalize",
+    ],
+    removes=["linalg", "affine"],
+)

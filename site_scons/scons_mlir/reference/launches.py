@@ -1,0 +1,98 @@
+"""What upstream's passes leave undone around kernels and their launches."""
+
+import re
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.syntax import integers
+from scons_mlir.program.host import rewrite_ops
+
+_LARGEST_Y_AND_Z = 65535
+_HOST_ONLY = ("func.call", "llvm.call", "vector.print", "gpu.", "memref.alloc", "memref.copy")
+_TRANSFERS = ("gpu.alloc", "gpu.dealloc", "gpu.memcpy", "gpu.memset")
+_TOKEN = "!gpu.async.token"
+
+
+def fit_grid_limits(module: Module) -> None:
+    """Upstream maps a loop of any length to any axis, and inner loops to a block's threads."""
+
+    def visit(op: Op, in_kernel: bool) -> None:
+        if op.name == "scf.parallel":
+            op.attributes.pop("mapping", None)
+            needs_host = op.results or any(inner.name.startswith(_HOST_ONLY) for inner in op.walk())
+            if not in_kernel and not needs_host:
+                op.attributes["mapping"] = _mapping(op)
+                in_kernel = True
+        for block in op.blocks():
+            for inner in block.ops:
+                visit(inner, in_kernel or op.name in ("gpu.launch", "gpu.module"))
+
+    visit(module.root, False)
+
+
+def _mapping(loop: Op) -> str:
+    """The first three loops get the grid. The first that may be too long for y and z takes x."""
+    rank = len(loop.body.arguments)
+    mapped = range(min(rank, 3))
+    long = [n for n in mapped if not _is_short(loop.operands[n], loop.operands[rank + n])]
+    order = long[:1] + [n for n in mapped if n not in long]
+    axes = dict(zip(order, ("block_x", "block_y", "block_z"), strict=False))
+    maps = (
+        f"#gpu.loop_dim_map<processor = {axes.get(n, 'sequential')},"
+        " map = (d0) -> (d0), bound = (d0) -> (d0)>"
+        for n in range(rank)
+    )
+    return f"[{', '.join(maps)}]"
+
+
+def _is_short(*bounds: Value) -> bool:
+    constants = [bound.made_by("arith.constant") for bound in bounds]
+    numbers = [int((op.properties["value"] or "").split()[0]) for op in constants if op]
+    return len(numbers) == 2 and numbers[1] - numbers[0] <= _LARGEST_Y_AND_Z
+
+
+def make_transfers_async(module: Module) -> None:
+    """gpu-to-llvm skips their synchronous forms. gpu-async-region would spoil managed memory."""
+    for function in module.functions():
+        rewrite_ops(function, _as_async)
+
+
+def _as_async(build: Builder, op: Op) -> None:
+    has_token = any(value.type == _TOKEN for value in (*op.operands, *op.results))
+    if op.name not in _TRANSFERS or has_token or "hostShared" in op.properties:
+        build.add(op)
+        return
+    op.operands.insert(0, build.value(_TOKEN, "gpu.wait async"))
+    op.results.append(Value(_TOKEN))
+    if segments := integers(op.properties.get("operandSegmentSizes")):
+        op.properties["operandSegmentSizes"] = f"array<i32: 1, {segments[1]}, {segments[2]}>"
+    build.add(op)
+    build.op("gpu.wait [$0]", op.results[-1])
+
+
+def expand_global_ids(module: Module) -> None:
+    """convert-gpu-to-nvvm aborts on gpu.global_id: it makes ops of a dialect that is not loaded."""
+    for holder in module.ops:
+        if holder.name == "gpu.module":
+            rewrite_ops(holder, _expand_global_id)
+
+
+def _expand_global_id(build: Builder, op: Op) -> Value | None:
+    if op.name != "gpu.global_id":
+        build.add(op)
+        return None
+    (axis,) = re.findall(r"dim (\w)", op.properties["dimension"] or "")
+    block, size, thread = (
+        build.value("index", f"gpu.{name} {axis}")
+        for name in ("block_id", "block_dim", "thread_id")
+    )
+    return build.binary("addi", build.binary("muli", block, size), thread)
+
+
+def refuse_gpu_ops(module: Module) -> None:
+    for op in module.walk():
+        if op.name.startswith("gpu."):
+            raise UserError(
+                f"the file has '{op.name}', which needs a GPU target. Build it with target=sm_80: "
+                "`run` uses the emulator where there is no GPU."
+            )

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "scons_mlir/program.h"
+
+#include <unordered_map>
+
+/// The device's memory, for the runtime and for the generated program.
+namespace scons_mlir::memory {
+
+/// Blocks are kept for reuse, since freeing one would wait for the device. That is safe because all
+/// work is in one queue: whatever takes a block next runs after its last user.
+class Pool {
+public:
+  using Source = device::Address (*)(size_t bytes);
+  /// `release` and `endResults` work on the program's pools.
+  enum class Owner { Program, Runtime };
+
+  Pool(Source source, Owner owner);
+
+  device::Address take(size_t bytes);
+  /// False if the block is not one that was taken from here.
+  bool give(device::Address address);
+  void giveAll();
+
+private:
+  Source source;
+  std::multimap<size_t, device::Address> spare;
+  std::unordered_map<device::Address, size_t> taken;
+};
+
+/// Zeroed, and given back to the device with its last copy.
+Buffer allocate(size_t bytes);
+
+/// The array where kernels can read it: a copy, or the array itself.
+Buffer place(const Array &array);
+
+/// Takes back a block that the program allocated. False if there is none at this address.
+bool release(device::Address address);
+
+/// Takes back what the program allocated in its last call and did not release, such as results.
+void endResults();
+
+} // namespace scons_mlir::memory
