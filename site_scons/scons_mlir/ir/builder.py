@@ -28,6 +28,9 @@ class Builder:
         value = str(literal) if literal in ("true", "false") else f"{literal} : {type}"
         return self.add(Op("arith.constant", [], [Value(type)], {"value": value})).result
 
+    def index(self, number: Value | int) -> Value:
+        return self.constant(number) if isinstance(number, int) else number
+
     def binary(self, name: str, left: Value, right: Value | int) -> Value:
         if isinstance(right, int):
             right = self.constant(right, left.type)
@@ -78,8 +81,15 @@ class Builder:
     def empty(self, type: str, open_sizes: Sequence[Value]) -> Value:
         return self.add(Op("tensor.empty", list(open_sizes), [Value(type)])).result
 
+    def extract(self, tensor: Value, indices: Sequence[Value]) -> Value:
+        element = Value(Shaped.of(tensor.type).element)
+        return self.add(Op("tensor.extract", [tensor, *indices], [element])).result
+
+    def loop_index(self, loop: int) -> Value:
+        return self.add(Op("linalg.index", [], [Value("index")], {"dim": f"{loop} : i64"})).result
+
     def reinterpret(self, base: Value, shaped: Shaped, open_extents: Sequence[Value]) -> Value:
-        """A view of a 0-d memref, given the sizes, then the strides, that are left open."""
+        """A view of a 0-d memref, given the offset, sizes and strides that are left open."""
         placeholders = (f"${position + 1}" for position in range(len(open_extents)))
 
         def spell(extents: Sequence[Extent]) -> str:
@@ -87,8 +97,9 @@ class Builder:
 
         return self.value(
             shaped.memref,
-            f"memref.reinterpret_cast $0 to offset: [0], sizes: [{spell(shaped.sizes)}], "
-            f"strides: [{spell(shaped.strides)}] : {base.type} to {shaped.memref}",
+            f"memref.reinterpret_cast $0 to offset: [{spell([shaped.offset])}], "
+            f"sizes: [{spell(shaped.sizes)}], strides: [{spell(shaped.strides)}] "
+            f": {base.type} to {shaped.memref}",
             base,
             *open_extents,
         )

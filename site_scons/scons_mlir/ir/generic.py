@@ -18,8 +18,16 @@ def elementwise(inputs: Sequence[Value], destination: Value, body: Block) -> Op:
     results = [Value(destination.type)] if is_tensor(destination.type) else []
     op = Op(linalg.GENERIC, [*inputs, destination], results, regions=[[body]])
     op.properties["operandSegmentSizes"] = f"array<i32: {len(inputs)}, 1>"
-    _set_iterators(op, ["parallel"] * rank)
+    set_iterators(op, ["parallel"] * rank)
     set_accesses(op, [identity(rank)] * len(op.operands))
+    return op
+
+
+def reduction(source: Value, read: Access, destination: Value, loops: int, body: Block) -> Op:
+    """Its first loops are the destination's axes. This many reduction loops follow."""
+    op, rank = elementwise([source], destination, body), Shaped.of(destination.type).rank
+    set_iterators(op, ["parallel"] * rank + ["reduction"] * loops)
+    set_accesses(op, [read, identity(rank)])
     return op
 
 
@@ -67,13 +75,13 @@ def reorder_loops(op: Op, order: Sequence[int]) -> None:
         )
         for old in linalg.accesses(op)
     ]
-    _set_iterators(op, ["reduction" if loop in reductions else "parallel" for loop in order])
+    set_iterators(op, ["reduction" if loop in reductions else "parallel" for loop in order])
     set_accesses(op, accesses)
     for inner in op.walk():
         if inner.name == "linalg.index":
             inner.properties["dim"] = f"{order.index(linalg.index_loop(inner))} : i64"
 
 
-def _set_iterators(op: Op, kinds: Sequence[str]) -> None:
+def set_iterators(op: Op, kinds: Sequence[str]) -> None:
     spelled = (f"#linalg.iterator_type<{kind}>" for kind in kinds)
     op.properties["iterator_types"] = f"[{', '.join(spelled)}]"

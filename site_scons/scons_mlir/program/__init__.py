@@ -5,12 +5,16 @@ from pathlib import Path
 from scons_mlir.frontends.constants import link_constants
 from scons_mlir.program.addresses import lower_to_addresses
 from scons_mlir.program.entries import pack_entries
+from scons_mlir.program.expansions import spell_out_expansions
 from scons_mlir.program.fence import fence_contractions, remove_fences
+from scons_mlir.program.float_classes import expand_float_classes
 from scons_mlir.program.gathers import clamp_gathers
 from scons_mlir.program.group import group_kernels
 from scons_mlir.program.guards import guard_sizes
+from scons_mlir.program.loops import pin_carried_buffers, separate_carried_tensors
 from scons_mlir.program.normalize import normalize_ops
-from scons_mlir.program.ownership import pin_loop_buffers, protect_arguments, require_state_in_place
+from scons_mlir.program.ownership import protect_arguments, require_state_in_place
+from scons_mlir.program.partial import protect_partial_accesses
 from scons_mlir.program.plan import plan_arena
 from scons_mlir.program.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.stage import Stage, Transform
@@ -18,18 +22,23 @@ from scons_mlir.stage import Stage, Transform
 PREPARE = Stage(
     "prepare",
     passes=[
+        "lift-cf-to-scf",
+        "lower-affine",
         "inline",
         "symbol-dce",
         "convert-elementwise-to-linalg",
-        Transform(Path(__file__).with_name("decompose.mlir")),
         "linalg-generalize-named-ops",
         normalize_ops,
+        expand_float_classes,
         clamp_gathers,
+        protect_partial_accesses,
+        Transform(Path(__file__).with_name("decompose.mlir")),
+        "linalg-generalize-named-ops",
         "linalg-fold-unit-extent-dims",
         "canonicalize",
         "cse",
     ],
-    removes=["tosa", "linalg.softmax", "tensor.pad", "tensor.concat", "tensor.gather"],
+    removes=["tosa", "linalg.softmax", "tensor.pad", "tensor.concat"],
     shared=True,
 )
 
@@ -48,7 +57,9 @@ FUSE = Stage(
 )
 
 # No cse from here to bufferization: it would merge the destinations that this makes private.
-GROUP = Stage("group", passes=[group_kernels, pin_loop_buffers, protect_arguments], shared=True)
+GROUP = Stage(
+    "group", passes=[group_kernels, separate_carried_tensors, protect_arguments], shared=True
+)
 
 BUFFERIZE = Stage(
     "bufferize",
@@ -59,6 +70,7 @@ BUFFERIZE = Stage(
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map}",
         "canonicalize",
+        "scf-forall-to-for",  # its body launches kernels, and they have the device to themselves
         "cse",  # makes the two sides of a copy in place the same value
         "canonicalize",
     ],
@@ -66,7 +78,18 @@ BUFFERIZE = Stage(
     shared=True,
 )
 
-SPLIT = Stage("split", passes=[link_constants, require_state_in_place, guard_sizes, split_kernels], shared=True)
+SPLIT = Stage(
+    "split",
+    passes=[
+        link_constants,
+        pin_carried_buffers,
+        require_state_in_place,
+        guard_sizes,
+        spell_out_expansions,
+        split_kernels,
+    ],
+    shared=True,
+)
 
 PLAN = Stage(
     "plan",

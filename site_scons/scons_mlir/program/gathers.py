@@ -13,7 +13,7 @@ def clamp_gathers(module: Module) -> None:
 
 
 def _clamp_within(host: Builder, op: Op) -> None:
-    if op.name == linalg.GENERIC:
+    if op.name in (linalg.GENERIC, "tensor.generate", "tensor.pad"):
         for block in [block for inner in op.walk() for block in inner.blocks()]:
             build = Builder()
             for inner in block.ops:

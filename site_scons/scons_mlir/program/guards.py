@@ -6,7 +6,8 @@ Canonicalization removes the checks that always hold.
 
 from scons_mlir.ir import Builder, Module, Op, Value, linalg
 from scons_mlir.ir.syntax import quote
-from scons_mlir.program.host import rewrite_ops, slice_bounds
+from scons_mlir.program.host import expanded_sizes, rewrite_ops, slice_bounds
+from scons_mlir.program.partial import last_position
 
 _MISMATCH = "sizes that the model needs to be equal differ; check the inputs' shapes"
 _OUTSIDE = "an index or a slice lies outside its tensor; check the inputs' shapes and values"
@@ -51,18 +52,16 @@ def _guard_loops(build: Builder, op: Op) -> None:
             _require(build, "eq", extents.setdefault(loop, size), size, message=_MISMATCH)
     for loop, axis, size in axes:
         if loop is None:  # a window, as in a convolution: its last position must fit
-            lasts = [build.binary("subi", _index(build, extents[n]), 1) for n in sorted(extents)]
-            loops = ", ".join(f"d{n}" for n in sorted(extents))
-            operands = ", ".join(f"${n}" for n in range(len(lasts)))
-            apply = f"affine.apply affine_map<({loops}) -> ({axis})>({operands})"
-            _require(build, "slt", build.value("index", apply, *lasts), size, message=_OUTSIDE)
+            fits = build.compare("slt", last_position(build, axis, extents), size)
+            idle = build.compare("eq", build.product(list(extents.values())), 0)
+            _assert(build, build.binary("ori", fits, idle), _OUTSIDE)
 
 
 def _guard_slice(build: Builder, op: Op) -> None:
     for bounds, limit in zip(slice_bounds(op), build.sizes(op.operands[0]), strict=True):
         if all(isinstance(number, int) for number in (*bounds, limit)):
             continue
-        offset, size, step = (_index(build, number) for number in bounds)
+        offset, size, step = (build.index(number) for number in bounds)
         last = build.binary(
             "addi", offset, build.binary("muli", build.binary("subi", size, 1), step)
         )
@@ -74,24 +73,23 @@ def _guard_slice(build: Builder, op: Op) -> None:
 
 
 def _guard_reshape(build: Builder, op: Op) -> None:
-    before, after = (build.sizes(value) for value in (op.operands[0], op.result))
+    before = build.sizes(op.operands[0])
+    after = expanded_sizes(op) if op.name == "memref.expand_shape" else build.sizes(op.result)
     if all(isinstance(size, int) for size in before + after):
         return
     if op.name == "memref.expand_shape":
+        for size in after:
+            _require(build, "sge", size, 0, message=_MISMATCH)
         before, after = [build.product(before)], [build.product(after)]
     for sizes in zip(before, after, strict=True):
         _require(build, "eq", *sizes, message=_MISMATCH)
-
-
-def _index(build: Builder, number: Value | int) -> Value:
-    return build.constant(number) if isinstance(number, int) else number
 
 
 def _require(
     build: Builder, predicate: str, left: Value | int, right: Value | int, *, message: str
 ) -> None:
     if left is not right and not (isinstance(left, int) and isinstance(right, int)):
-        _assert(build, build.compare(predicate, _index(build, left), right), message)
+        _assert(build, build.compare(predicate, build.index(left), right), message)
 
 
 def _assert(build: Builder, condition: Value, message: str) -> None:

@@ -71,6 +71,12 @@ def slice_bounds(subview: Op) -> list[tuple[int | Value, ...]]:
     return list(zip(*columns, strict=True))
 
 
+def expanded_sizes(expansion: Op) -> list[int | Value]:
+    given = iter(expansion.operands[1:])
+    sizes = integers(expansion.properties["static_output_shape"])
+    return [next(given) if size == _DYNAMIC else size for size in sizes]
+
+
 def alignment(buffer: Value, at_most: int) -> int:
     """What the address of a view's first element is a multiple of, if its buffer's is."""
     shaped = Shaped.of(buffer.type)

@@ -71,7 +71,7 @@ class Kernel:
         )
         #: Whether the points of its parallel loops write different elements.
         self.independent = all(
-            set(self.parallel) <= set(access.plain_loops)
+            access.is_permutation_of(self.parallel)
             for access in accesses[len(linalg.inputs(self.main)) :]
         )
         self.combiner = free_order_combiner(self.main) if "reduce" in self.ops else None

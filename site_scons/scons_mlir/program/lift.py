@@ -13,13 +13,17 @@ from scons_mlir.ir.types import is_memref
 from scons_mlir.program.host import alignment
 from scons_mlir.program.kernel import ALIGNMENT, ROLE, WIDEST_LOAD, free_order_combiner
 from scons_mlir.program.merge_loops import merge_loops
+from scons_mlir.program.partial import forget_kept_outputs
 
 
 def lift(group: Sequence[Op], may_alias: Callable[[Value, Value], bool]) -> tuple[Op, list[Value]]:
     """The kernel's function, still without a name, and the values that its call passes."""
+    if not linalg.outputs(group[-1]):
+        raise UserError("a 'linalg.generic' must write through its outs(...), and one has none")
     ops = [op.clone() for op in group]
     for op in ops:
         op.attributes.clear()
+        forget_kept_outputs(op)
     if not linalg.reduction_loops(ops[-1]):
         _read_in_place(ops[-1])
     reduction = next(filter(linalg.reduction_loops, ops), None)

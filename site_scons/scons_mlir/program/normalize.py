@@ -1,25 +1,129 @@
-"""Turns the last structured ops into linalg.generic, where upstream has no pattern for it."""
+"""Rewrites the ops that later passes do not know, where upstream has no pattern for it."""
+
+import math
+from collections.abc import Callable
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import bit_width, is_tensor
 from scons_mlir.program.host import rewrite_ops
+from scons_mlir.program.indexed import lower_gather, lower_scatter
+
+_SLICING = ("tensor.concat", "tensor.pad", "tensor.extract_slice", "tensor.insert_slice")
+_CAST = "builtin.unrealized_conversion_cast"
 
 
 def normalize_ops(module: Module) -> None:
     if not module.functions():
         raise UserError("the model has no public function. Remove `private` from its entry.")
+    _inline_globals(module)
     for function in module.functions():
-        rewrite_ops(function, _as_generic)
+        rewrite_ops(function, _normalize)
 
 
-def _as_generic(build: Builder, op: Op) -> Value | None:
-    if op.name == "tensor.splat":
-        destination = build.empty(op.result.type, op.operands[1:])
-        return build.add(generic.fill(op.operands[0], destination)).result
-    if op.name == "linalg.map":
-        *inputs, destination = op.operands
-        op.body.arguments.append(Value(Shaped.of(destination.type).element))
-        new = build.add(generic.elementwise(inputs, destination, op.body))
-        return new.result if new.results else None
+def _inline_globals(module: Module) -> None:
+    values = {op.symbol: op for op in module.ops if op.name == "ml_program.global"}
+    for op in module.walk() if values else ():
+        if op.name in ("ml_program.global_load", "ml_program.global_load_const"):
+            name = unquote(op.properties["global"])
+            value = values[name].properties.get("value") or ""
+            if not value or value.startswith("#ml_program.extern"):
+                raise UserError(f"'{op.name}' reads @{name}, which has no value in the file")
+            op.name, op.properties = "arith.constant", {"value": value}
+        elif op.name.startswith("ml_program.global_store"):
+            raise UserError(
+                f"'{op.name}' is not supported. Pass what changes between calls as an argument "
+                "with the attribute scons_mlir.state."
+            )
+    module.ops = [op for op in module.ops if op.name != "ml_program.global"]
+
+
+def _normalize(build: Builder, op: Op) -> Value | None:
+    if op.name in _SLICING and 0 in Shaped.of(op.result.type).sizes:
+        # MLIR 21 rejects any slice along an axis of 0, even an empty one.
+        return build.empty(op.result.type, build.open_sizes(build.add(op).result))
+    if op.name in _LOWERINGS and all(is_tensor(value.type) for value in op.results):
+        return _LOWERINGS[op.name](build, op)
     build.add(op)
     return None
+
+
+def _splat(build: Builder, op: Op) -> Value:
+    destination = build.empty(op.result.type, op.operands[1:])
+    return build.add(generic.fill(op.operands[0], destination)).result
+
+
+def _map(build: Builder, op: Op) -> Value | None:
+    *inputs, destination = op.operands
+    op.body.arguments.append(Value(Shaped.of(destination.type).element))
+    new = build.add(generic.elementwise(inputs, destination, op.body))
+    return new.result if new.results else None
+
+
+def _poison(build: Builder, op: Op) -> Value:
+    """What lift-cf-to-scf passes along the paths that do not use a value."""
+    open_sizes = [build.constant(0) for n in Shaped.of(op.result.type).sizes if n is None]
+    return build.empty(op.result.type, open_sizes)
+
+
+def _bitcast(build: Builder, op: Op) -> Value:
+    source, new = op.operands[0], Shaped.of(op.result.type)
+    old = Shaped.of(source.type).element if is_tensor(source.type) else None
+    if len(op.operands) > 1 or not old or bit_width(old) != bit_width(new.element):
+        raise UserError(f"'{op.name}' from {source.type} to {new.tensor} has no meaning")
+    body = Block([Value(old), Value(new.element)])
+    inner = Builder(body.ops)
+    bits = inner.cast(_CAST, body.arguments[0], old.lstrip("su"))  # arith takes no signs
+    bits = inner.cast("arith.bitcast", bits, new.element.lstrip("su"))
+    inner.add(Op("linalg.yield", [inner.cast(_CAST, bits, new.element)]))
+    type = Shaped(Shaped.of(source.type).sizes, new.element).tensor
+    cast = generic.elementwise([source], build.empty(type, build.open_sizes(source)), body)
+    return build.cast("tensor.cast", build.add(cast).result, new.tensor)
+
+
+def _reshape(build: Builder, op: Op) -> Value:
+    """memref.reshape would read its shape through a device address."""
+    source, shape = op.operands
+    old, new = Shaped.of(source.type), Shaped.of(op.result.type)
+    if old.rank == 0:
+        source = _regroup(build, source, Shaped((1,), old.element), [1])
+    elif old.rank > 1:
+        source = _regroup(build, source, _flat(old), [])
+    source = build.cast("tensor.cast", source, _flat(new).tensor)
+    sizes = [
+        build.cast("arith.index_cast", build.extract(shape, [build.constant(axis)]), "index")
+        if size is None
+        else size
+        for axis, size in enumerate(new.sizes)
+    ]
+    return source if new.rank == 1 else _regroup(build, source, new, sizes)
+
+
+def _flat(shaped: Shaped) -> Shaped:
+    count = math.prod(size or 0 for size in shaped.sizes) if shaped.is_static else None
+    return Shaped((count,), shaped.element)
+
+
+def _regroup(build: Builder, source: Value, new: Shaped, sizes: list[Value | int]) -> Value:
+    """To or from one axis. Only an expansion needs its sizes."""
+    ranks = Shaped.of(source.type).rank, new.rank
+    groups = [list(range(max(ranks)))] if min(ranks) else []
+    given = [size for size in sizes if isinstance(size, Value)]
+    spelled = (f"${given.index(n) + 1}" if isinstance(n, Value) else str(n) for n in sizes)
+    syntax = f"tensor.collapse_shape $0 {groups}"
+    if sizes:
+        syntax = f"tensor.expand_shape $0 {groups} output_shape [{', '.join(spelled)}]"
+    return build.value(new.tensor, f"{syntax} : {source.type} into {new.tensor}", source, *given)
+
+
+_LOWERINGS: dict[str, Callable[[Builder, Op], Value | None]] = {
+    "linalg.map": _map,
+    "tensor.bitcast": _bitcast,
+    "tensor.gather": lower_gather,
+    "tensor.reshape": _reshape,
+    "tensor.scatter": lower_scatter,
+    "tensor.splat": _splat,
+    "ub.poison": _poison,
+    _CAST: _bitcast,
+}

@@ -11,7 +11,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic, linalg, users_in
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.model import Block
-from scons_mlir.ir.syntax import quote
+from scons_mlir.ir.syntax import quote, read_signature
 from scons_mlir.ir.types import is_memref
 from scons_mlir.ir.writer import write
 from scons_mlir.program.host import KERNEL, VIEWS, host_blocks, underlying
@@ -115,8 +115,12 @@ class _Splitter:
 
         build = Builder()
         operands = [_forget_offset(build, value) for value in passed]
-        self.declarations.setdefault(name, declaration(name, [value.type for value in operands]))
-        build.call(name, *operands)
+        types = [value.type for value in operands]
+        declared = self.declarations.setdefault(name, declaration(name, types))
+        types = list(read_signature(declared.properties["function_type"] or "")[0])
+        build.call(
+            name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True))
+        )
         return build.ops
 
 
@@ -124,6 +128,17 @@ def _touches_data(op: Op) -> bool:
     if op.name in (*VIEWS, "memref.dim"):
         return False
     return bool(op.regions) or any(is_memref(value.type) for value in op.operands)
+
+
+def _as_declared(build: Builder, value: Value, type: str) -> Value:
+    """Buffers of different shapes share a kernel if its merged loops walk them alike."""
+    if value.type == type:
+        return value
+    shaped = Shaped.of(value.type)
+    base, offset, *extents = build.strided_metadata(value)
+    known = shaped.sizes + shaped.strides
+    open_extents = [extent for extent, n in zip(extents, known, strict=True) if n is None]
+    return build.reinterpret(base, Shaped.of(type), [offset, *open_extents])
 
 
 def _forget_offset(build: Builder, value: Value) -> Value:

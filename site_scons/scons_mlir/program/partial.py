@@ -1,0 +1,99 @@
+"""Protects ops that touch only part of an operand from passes that assume they touch it all."""
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic, linalg
+from scons_mlir.ir.types import is_tensor
+from scons_mlir.program.host import rewrite_ops
+
+_KEEP = "scons_mlir.keeps_the_rest"
+
+
+def protect_partial_accesses(module: Module) -> None:
+    for function in module.functions():
+        rewrite_ops(function, _protect)
+
+
+def forget_kept_outputs(op: Op) -> None:
+    """Once an op writes to its final buffer, what it leaves alone stays."""
+    marks = [inner for inner in op.body.ops if _KEEP in inner.attributes]
+    outputs = linalg.accesses(op)[len(linalg.inputs(op)) :]
+    if marks and not linalg.loop_count(op) and any(access.axes for access in outputs):
+        raise UserError("a 'linalg.generic' sets one element of its output. Use tensor.insert.")
+    op.body.ops = [inner for inner in op.body.ops if inner not in marks]
+    op.substitute({mark.result: mark.operands[0] for mark in marks})
+
+
+def last_position(build: Builder, axis: str, extents: dict[int, Value | int]) -> Value:
+    """Where an axis of an indexing map points when all its loops are at their ends."""
+    loops = sorted(linalg.Access((axis,)).loops)
+    lasts = [build.binary("subi", build.index(extents[loop]), 1) for loop in loops]
+    names = ", ".join(f"d{loop}" for loop in loops)
+    operands = ", ".join(f"${n}" for n in range(len(loops)))
+    return build.value(
+        "index", f"affine.apply affine_map<({names}) -> ({axis})>({operands})", *lasts
+    )
+
+
+def _protect(build: Builder, op: Op) -> None:
+    if op.name == linalg.GENERIC:
+        inputs = len(linalg.inputs(op))
+        for position, access in enumerate(linalg.accesses(op)):
+            if not is_tensor(op.operands[position].type):
+                continue
+            if position >= inputs:
+                _keep_the_rest(op, position)
+            elif any("+" in axis or "*" in axis for axis in access.axes):
+                _trim_window(build, op, position)
+    build.add(op)
+
+
+def _keep_the_rest(op: Op, position: int) -> None:
+    """Upstream discards an output that the body does not read, even if only its diagonal is set."""
+    access, sizes = linalg.accesses(op)[position], linalg.loop_sizes(op)
+    shape = Shaped.of(op.operands[position].type).sizes
+    axes = [n for n, size in zip(access.plain_loops, shape, strict=True) if (n, size) != (None, 1)]
+    reaches_all = None not in axes and len(set(axes)) == len(axes)
+    may_not_run = not all(size for loop, size in enumerate(sizes) if loop not in axes)
+    if not reaches_all:  # or linalg-fold-unit-extent-dims would give it a new, empty output
+        generic.set_iterators(op, ["reduction"] * len(sizes))
+    elif not may_not_run or linalg.reads(op, position):
+        return
+    yielded, slot = op.body.ops[-1].operands, position - len(op.operands)
+    old = op.body.arguments[position]
+    mark = Op("builtin.unrealized_conversion_cast", [yielded[slot], old], [Value(old.type)])
+    mark.attributes[_KEEP] = None
+    op.body.ops.insert(-1, mark)
+    yielded[slot] = mark.result
+
+
+def _trim_window(build: Builder, op: Op, position: int) -> None:
+    """Dropping a loop of 1 turns `d0 * 2 + d1` into `d1`, which then claims the axis's length."""
+    access, image = linalg.accesses(op)[position], op.operands[position]
+    known, shaped = linalg.loop_sizes(op), Shaped.of(image.type)
+    at_risk = [
+        n
+        for n, axis in enumerate(access.axes)
+        if access.plain_loops[n] is None
+        and not any(word in axis for word in ("-", "mod", "div"))
+        and any(known[loop] in (None, 1) for loop in linalg.Access((axis,)).loops)
+    ]
+    if not at_risk:
+        return
+    extents = {
+        loop: size
+        for value, other in zip(op.operands, linalg.accesses(op), strict=True)
+        if linalg.is_shaped(value)
+        for loop, size in zip(other.plain_loops, build.sizes(value), strict=True)
+        if loop is not None
+    }
+    sizes = build.sizes(image)
+    for n in at_risk:
+        used = build.binary("addi", last_position(build, access.axes[n], extents), 1)
+        sizes[n] = build.binary("minsi", build.binary("maxsi", used, 0), sizes[n])
+    type = Shaped(tuple(n if isinstance(n, int) else None for n in sizes), shaped.element).tensor
+    given = [size for size in sizes if isinstance(size, Value)]
+    spelled = (f"${given.index(n) + 1}" if isinstance(n, Value) else str(n) for n in sizes)
+    syntax = (
+        f"tensor.extract_slice $0{[0] * shaped.rank} [{', '.join(spelled)}] {[1] * shaped.rank}"
+    )
+    op.operands[position] = build.value(type, f"{syntax} : {image.type} to {type}", image, *given)
