@@ -1,0 +1,92 @@
+"""Ops and types that users' files hold, beyond those of the random graphs."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import TARGETS, Project, refusal
+
+OPS = Path(__file__).with_name("ops.mlir")
+V = np.float32([1, -2, 3, 4])
+M = np.arange(12, dtype="f4").reshape(3, 4)
+BYTES = np.uint8([0, 7, 200, 255])
+Z = np.complex64([1 + 2j, -3j, 2, -1 - 1j])
+NONE = np.zeros((3, 0), "f4")
+ROWS = np.float32([V, 2 * V])
+
+
+def updated(array, index, values):
+    array = array.copy()
+    array[index] = values
+    return array
+
+
+# entry: (inputs, results)
+CASES = {
+    "from_elements": ([V], [V[[3, 0, 0, 3]].reshape(2, 2)]),
+    "splat": ([np.float32(2), 3], [np.full((3, 2), 2, "f4")]),
+    "generate": ([5], [np.arange(5) ** 2]),
+    "reshape": ([M, np.int32([2, 6])], [M.reshape(2, 6), M.reshape(4, 3)]),
+    "reshape_slice": ([M], [M[:, 1:3].reshape(2, 3)]),
+    "gather": (
+        [M, np.array([[2, 1], [0, 9]]), np.int32([[3], [0]])],
+        [M[[2, 0], [1, 3]], M.T[[3, 0], :, None]],
+    ),
+    "scatter": ([M, ROWS, np.array([[2], [0]])], [updated(M, [2, 0], ROWS)]),
+    "bitcast": ([V], [V.view("i4"), V.view("u4")]),
+    "unsigned": ([BYTES], [BYTES.astype("f4"), BYTES // 2, BYTES[::-1], np.uint8([1, 254])]),
+    "complex": ([Z], [Z * Z, np.abs(Z), np.exp(Z), Z.sum() + 1j]),
+    "pack": ([M], [np.pad(M, [(0, 1), (0, 0)]).reshape(2, 2, 2, 2).transpose(0, 2, 1, 3), M]),
+    "pack_open": ([M], [np.pad(M, [(0, 1), (0, 0)]).reshape(2, 2, 4).transpose(0, 2, 1), M]),
+    "forall": ([M], [M * M]),
+    "switch": ([V, 2], [-V]),
+    "branches": ([V, 3], [V * 8]),
+    "early_return": ([V, False], [V * V]),
+    "calls": ([V], [V**4]),
+    "global": ([V], [V + np.float32([1, 2, 3, 4])]),
+    "diagonal": ([V], [np.diag(V), np.diag(V)]),
+    "every_other": ([V, M.ravel()], [updated(M.ravel(), slice(0, 8, 2), V)]),
+    "last_wins": ([M, NONE, V[:3]], [M[:, -1], V[:3]]),
+    "two_results": ([M], [-M, (M * M).T]),
+    "no_results": ([V], [V]),
+    "nothing": ([NONE, M], [NONE.T, np.zeros((3, 3), "f4"), M]),
+    "join_nothing": ([np.zeros((0, 2), "f4")], [np.zeros((0, 5), "f4")]),
+    "one_window": ([V, V[:3]], [np.float32([14])]),
+    "same_kernel": ([M, M.reshape(2, 6)], [-M, -M.reshape(2, 6)]),
+    "yields_twice": ([V, 2], [np.float32([16, 9, 0, 0])] * 2),
+    "reverse_in_loop": ([V, 3], [V[::-1]]),
+    "shift": ([V], [V[[0, 0, 1, 2]] * 2]),
+    "pad_by_position": ([V, 2], [np.float32([0, 1, *V, 6])]),
+    "copy": ([M], [M.astype("f8"), M]),
+    "affine": ([V], [V * 8]),
+    "nibbles": ([np.int8([1, 7, 9, -1])], [np.int8([1, 7, -7, -1])]),
+    "empty_window": ([np.zeros(0, "f4"), V[:3], np.zeros(0, "f4")], [np.zeros(0, "f4")]),
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("ops"))
+    return {target: project.build_file(OPS, target) for target in TARGETS}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_op(built, target, name):
+    inputs, expected = CASES[name]
+    results = built[target](*inputs, options=["--entry", name])
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-6, strict=True)
+
+
+def test_only_explicit_element_ops_cross_to_the_host(built):
+    program = next(built["sm_80"].path.parents[1].glob("*-plan.mlir")).read_text()
+    functions = re.findall(r"func\.func @(\w+)(.*?)\n  }", program, re.DOTALL)
+    crossing = {name for name, body in functions if re.search(r"memref\.(load|store)", body)}
+    assert crossing == {"from_elements", "reshape"}
+
+
+def test_a_reshape_to_another_count_is_refused(built, target):
+    options = built[target].input_options([M, np.int32([5, 6])])
+    assert "sizes" in refusal(built[target].try_run("--entry", "reshape", *options))
