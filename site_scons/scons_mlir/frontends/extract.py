@@ -13,7 +13,7 @@ from pathlib import Path
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.constants import SYMBOL
 from scons_mlir.frontends.literals import Literal
-from scons_mlir.frontends.source import Text, cut_off
+from scons_mlir.frontends.source import Text, cut_off, find, pieces
 from scons_mlir.ir import Shaped
 from scons_mlir.ir.syntax import STRING
 
@@ -56,15 +56,14 @@ def data_of(literal: Literal, path: Path) -> Iterator[bytes]:
 
 
 def _line_at(text: Text, position: int, start: int = 0) -> int:
-    steps = range(start, position, 2**24)
-    return 1 + sum(text[at : min(at + 2**24, position)].count(b"\n") for at in steps)
+    return 1 + sum(piece.count(b"\n") for piece in pieces(text, start, position))
 
 
 class _Extractor:
     def __init__(self, text: Text, path: Path) -> None:
         self.text = text
         self.path = path
-        self.pieces: list[bytes] = []
+        self.kept: list[bytes] = []
         self.copied = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
         self.constants: list[Literal] = []
         self.numbers: dict[tuple[int, Shaped], int] = {}
@@ -88,11 +87,11 @@ class _Extractor:
                 literals.append((found, position))
         for found, end in literals:
             self._consider(found, end)
-        self.pieces += [self.text[self.copied : end_of_code], self._kept_resources()]
-        return Extracted(b"".join(self.pieces), self.constants)
+        self.kept += [self.text[self.copied : end_of_code], self._kept_resources()]
+        return Extracted(b"".join(self.kept), self.constants)
 
-    def _find(self, wanted: bytes, start: int) -> int:
-        position = self.text.find(wanted, start)
+    def _find(self, character: bytes, start: int) -> int:
+        position = find(self.text, character, start)
         if position < 0:
             raise cut_off(self.path)
         return position
@@ -102,7 +101,8 @@ class _Extractor:
             position = self._find(b'"', found.end())
             self.blobs[found[1].strip(b'"')] = found.end(), position
             position += 1
-        self._find(b"#-}", position)
+        if self.text.find(b"#-}", position) < 0:
+            raise cut_off(self.path)
 
     def _consider(self, opening: re.Match[bytes], end: int) -> None:
         start, last = opening.end(), end - 1
@@ -150,7 +150,7 @@ class _Extractor:
         else:
             new = _inline(b"".join(data_of(literal, self.path)), literal.shaped)
         line_ends = b"\n" * (_line_at(self.text, end, opening.start()) - 1)
-        self.pieces += [self.text[self.copied : opening.start()], new.encode(), line_ends]
+        self.kept += [self.text[self.copied : opening.start()], new.encode(), line_ends]
         self.copied = end
 
     def _kept_resources(self) -> bytes:

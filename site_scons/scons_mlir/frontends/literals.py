@@ -1,16 +1,16 @@
 """The bytes of a constant as they lie in memory, from any of the ways that MLIR writes it."""
 
 import binascii
+import itertools
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from scons_mlir.frontends.source import Text
+from scons_mlir.frontends.source import Text, pieces
 from scons_mlir.ir import Shaped
 
-_CHUNK = 2**22  # characters at a time, so that memory does not grow with the constant
 _SEPARATORS = bytes.maketrans(b"[](),", b"     ")
 
 
@@ -40,21 +40,20 @@ class Literal:
         # Booleans have a bit each up to MLIR 21, and a byte each in resources and later releases.
         size = (self.end - self.start) // 2
         are_bits = self.shaped.element == "i1" and size == -(-self.count // 8) != self.count
-        for start in range(self.start, self.end, _CHUNK):
-            data = binascii.unhexlify(self.text[start : min(start + _CHUNK, self.end)])
+        left = self.count
+        for piece in pieces(self.text, self.start, self.end):
+            data = binascii.unhexlify(piece)
             if self.shaped.element == "i1":
                 data = _booleans(data, are_bits)
-            yield data[: self.count - 4 * (start - self.start)] if are_bits else data
+            yield data[:left] if are_bits else data
+            left -= len(data)
 
     def _from_list(self) -> Iterator[bytes]:
-        start, opened = self.start, 0
-        while start < self.end:
-            comma = self.text.find(b",", start + _CHUNK, self.end)
-            end = self.end if comma < 0 else comma
-            piece = self.text[start:end]
+        unfinished, opened = b"", 0
+        for piece in itertools.chain(pieces(self.text, self.start, self.end), [b","]):
             opened += piece.count(b"[")
-            yield _numbers(piece.translate(_SEPARATORS), self.shaped)
-            start = end
+            whole, _, unfinished = (unfinished + piece).rpartition(b",")
+            yield _numbers(whole.translate(_SEPARATORS), self.shaped)
         sizes = [size or 0 for size in self.shaped.sizes]
         if opened != sum(math.prod(sizes[:axis]) for axis in range(len(sizes))):
             raise ValueError("its brackets give it another shape")

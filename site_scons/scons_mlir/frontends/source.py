@@ -4,6 +4,7 @@ import codecs
 import itertools
 import mmap
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from scons_mlir.errors import UserError
@@ -15,6 +16,7 @@ Text = bytes | mmap.mmap
 DEEPEST_NESTING = 128
 LARGEST_CODE = 256 * 2**20  # bytes, without the constants
 
+_PIECE = 2**22
 _BYTECODE = b"ML\xefR"
 _OTHER_FORMATS = {
     b"\x1f\x8b": "is compressed. Unpack it with gunzip",
@@ -40,6 +42,25 @@ def open_source(path: Path) -> Text:
                 f"{path} is a binary file, not MLIR text or bytecode. Export it as MLIR."
             )
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def pieces(text: Text, start: int, end: int) -> Iterator[bytes]:
+    """A stretch of any length, in even pieces, of which only one is in memory at a time."""
+    for at in range(start, end, _PIECE):
+        yield text[at : min(at + _PIECE, end)]
+        if isinstance(text, mmap.mmap):
+            text.madvise(mmap.MADV_DONTNEED)
+
+
+def find(text: Text, character: bytes, start: int) -> int:
+    """As bytes.find, without keeping in memory what it has passed."""
+    near = text.find(character, start, start + _PIECE)
+    if near >= 0:
+        return near
+    for number, piece in enumerate(pieces(text, start, len(text))):
+        if character in piece:
+            return start + number * _PIECE + piece.index(character)
+    return -1
 
 
 def is_bytecode(text: Text) -> bool:

@@ -13,8 +13,14 @@ from scons_mlir.job import Job
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
 _TOSA_PASSES = [
-    "func.func(tosa-to-scf, tosa-optional-decompositions, tosa-to-linalg-named, tosa-to-linalg,"
-    " tosa-to-tensor, tosa-to-arith{include-apply-rescale=true})"
+    "tosa-make-broadcastable",
+    "tosa-to-scf",
+    "tosa-optional-decompositions",
+    "tosa-to-linalg-named",
+    "tosa-to-linalg",
+    "tosa-to-tensor",
+    "tosa-to-arith{include-apply-rescale=true}",
+    "cse",  # removes the shapes that nothing uses any more, which no pass lowers
 ]
 
 
@@ -35,16 +41,20 @@ def import_model(job: Job) -> None:
 
 def assemble_constants(job: Job) -> None:
     """They go in a section for large data, so that the code can still reach its own past 2 GB."""
-    lines = ['.section .note.GNU-stack,"",@progbits', '.section .ldata,"awl",@progbits']
-    constants = _extract(job).constants
     with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
-        for number, literal in enumerate(constants):
-            name = f"{SYMBOL}{number}"
-            with Path(folder, name).open("wb") as data:
-                data.writelines(data_of(literal, job.source))
-            lines += [f".balign {_ALIGNMENT}", f".globl {name}", f'{name}: .incbin "{name}"']
-        flags = ["--no-default-config", "-x", "assembler", f"-I{folder}", "-c", "-"]
-        job.run("clang", *flags, "-o", job.output, stdin="\n".join(lines).encode(), toolchain="new")
+        data, options = Path(folder, "data"), Path(folder, "options")
+        with data.open("wb") as file, options.open("w") as symbols:
+            for number, literal in enumerate(_extract(job).constants):
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                print(f"--add-symbol={SYMBOL}{number}=.data:{file.tell()},object", file=symbols)
+                file.writelines(data_of(literal, job.source))
+        job.run(
+            "llvm-objcopy",
+            *("--input-target=binary", "--output-target=elf64-x86-64"),
+            *("--wildcard", "--strip-symbol=_binary_*"),  # they spell the file's path
+            "--rename-section=.data=.ldata,alloc,load,data,large",
+            *(f"--set-section-alignment=.data={_ALIGNMENT}", f"@{options}", data, job.output),
+        )
 
 
 def lower_tosa(job: Job) -> None:
@@ -52,7 +62,8 @@ def lower_tosa(job: Job) -> None:
     named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
     toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
     if b"tosa." in text:
-        text = job.opt(job.source, _TOSA_PASSES, toolchain=toolchain)
+        passes = ["tosa-infer-shapes", "canonicalize"] * (b"tensor<*" in text) + _TOSA_PASSES
+        text = job.opt(job.source, [f"func.func({','.join(passes)})"], toolchain=toolchain)
     job.output.write_bytes(text)
 
 
