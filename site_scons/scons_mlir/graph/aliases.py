@@ -19,6 +19,7 @@ from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import say
 
+_RUNNING = {"run", "check"}
 _one_at_a_time = threading.Lock()
 
 
@@ -28,35 +29,43 @@ def wants_emulator(target: Target, by_default: bool) -> bool:
         return False
     if choice == "yes" or by_default:
         return True
-    return "run" in COMMAND_LINE_TARGETS and not _can_load(target.emulator.library)
+    return bool(_RUNNING & {*COMMAND_LINE_TARGETS}) and not _can_load(target.emulator.library)
 
 
 def refuse_run(reason: str) -> None:
-    if "run" in COMMAND_LINE_TARGETS:
-        raise UserError(f"nothing to run: {reason}")
+    for command in {*_RUNNING, "package"} & {*COMMAND_LINE_TARGETS}:
+        raise UserError(f"nothing to {command}: {reason}")
 
 
 def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[str]) -> None:
-    command = [executable.abspath, *(_arguments() or default)]
+    command = [executable.abspath, *(arguments() or default)]
 
     def run() -> int:
-        environment = dict(os.environ)
-        if emulator:
-            say(f"note: {executable.path} runs on the CUDA emulator, not on a GPU", sys.stderr)
-            folders = [emulator[0].dir.abspath, os.environ.get("LD_LIBRARY_PATH")]
-            environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-        return _call(command, environment, Path(GetLaunchDir()))
+        announce_emulator(executable, emulator)
+        return _call(command, environment_for(emulator), Path(GetLaunchDir()))
 
-    step = _always(env, f"run {executable.path}", [executable, *emulator], run)
+    step = always(env, f"run {executable.path}", [executable, *emulator], run)
     env.Alias("run", step)
 
 
+def announce_emulator(executable: Any, emulator: Sequence[Any]) -> None:
+    if emulator:
+        say(f"note: {executable.path} runs on the CUDA emulator, not on a GPU", sys.stderr)
+
+
+def environment_for(emulator: Sequence[Any]) -> dict[str, str]:
+    if not emulator:
+        return dict(os.environ)
+    folders = [emulator[0].dir.abspath, os.environ.get("LD_LIBRARY_PATH")]
+    return os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+
+
 def add_test(env: Any) -> None:
-    command = [sys.executable, "-m", "pytest", *_arguments()]
-    _always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
+    command = [sys.executable, "-m", "pytest", *arguments()]
+    always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
 
 
-def _always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) -> Any:
+def always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) -> Any:
     def action(target: Any, source: Any, env: Any) -> int:
         with _one_at_a_time:
             return work()
@@ -68,7 +77,7 @@ def _always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) 
     return env.AlwaysBuild(alias)
 
 
-def _arguments() -> list[str]:
+def arguments() -> list[str]:
     try:
         return shlex.split(variables.given("args") or "")
     except ValueError as error:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from SCons.Script import COMMAND_LINE_TARGETS
+
 from scons_mlir import backends, frontends
 from scons_mlir.backends.scheduling import override_schedules
 from scons_mlir.backends.target import Target
@@ -14,8 +16,9 @@ from scons_mlir.graph.checkpoint import link_checkpoint
 from scons_mlir.graph.layout import Layout
 from scons_mlir.graph.native import link_executable
 from scons_mlir.graph.package import add_package
-from scons_mlir.graph.pipelines import choose_pipeline
+from scons_mlir.graph.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.project import project
+from scons_mlir.graph.record import add_record
 from scons_mlir.graph.report import add_report
 from scons_mlir.graph.rule import file_node
 from scons_mlir.stage import Pipeline, Stage
@@ -48,17 +51,20 @@ def mlir_program(
     model_folder = project().build / (folder or name)
     if model_folder.name == "runtime":
         raise UserError("a model cannot be named 'runtime', as build/runtime is taken; rename it")
+    reader = variables.given("era") or era
+
+    def for_model(stages: Pipeline) -> Pipeline:
+        stages = frontends.for_era(stages, reader) if reader else stages
+        return stages.after_export(export) if export else stages
+
     executables = []
     for chosen in _targets(target):
-        stages = choose_pipeline(pipeline, chosen, sources, mains, weights)
-        if era:
-            stages = frontends.for_era(stages, era)
-        if export:
-            stages = stages.after_export(export)
+        stages = for_model(choose_pipeline(pipeline, chosen, sources, mains, weights))
         if own_schedules:
             stages = override_schedules(stages, own_schedules)
         if edit:
             stages = edit(stages)
+        chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)
         if until := variables.given("until"):
             env.Default(build.outputs[stages[until].name])
@@ -73,8 +79,12 @@ def mlir_program(
         env.Default(executable, emulator)
         aliases.add_run(env, executable, emulator, [] if mains else ["--random"])
         built = Built(name, build, executable, beside, checkpoint)
-        add_package(env, built)
+        add_package(env, built, add_record(env, built))
         add_report(env, built)
+        if "check" in COMMAND_LINE_TARGETS:
+            from scons_mlir.graph.check import add_check  # it imports NumPy
+
+            add_check(env, built, emulator, for_model)
         executables.append(executable)
     return executables
 

@@ -13,6 +13,8 @@
 #include <filesystem>
 #include <random>
 
+extern "C" const char sconsMlirSignature[];
+
 namespace scons_mlir {
 namespace {
 
@@ -22,7 +24,7 @@ constexpr int randomIntegers = 8; // small, as they are often indices
 struct Options {
   std::vector<std::string> inputs;
   std::string output, entry, checkpoint;
-  bool random = false;
+  bool random = false, signature = false;
   int64_t seed = 0, size = 8, benchmark = 0;
 };
 
@@ -58,8 +60,11 @@ const Entry &chooseEntry(const Program &program, const std::string &name) {
   if (program.entries().size() == 1)
     return program.entries()[0];
   std::string names;
-  for (const Entry &entry : program.entries())
+  for (const Entry &entry : program.entries()) {
+    if (entry.name == "main" && entry.arguments.empty())
+      return entry;
     names += (names.empty() ? "" : ", ") + entry.name;
+  }
   fail("the model has several entries. Choose one with --entry: ", names, ".");
 }
 
@@ -107,6 +112,10 @@ void save(const std::string &folder, const std::vector<Array> &results) {
 }
 
 void run(const Options &options) {
+  if (options.signature) {
+    std::puts(sconsMlirSignature);
+    return;
+  }
   Program program;
   const Entry &entry = chooseEntry(program, options.entry);
   std::mt19937_64 random(options.seed);
@@ -148,5 +157,6 @@ int main(int argc, char **argv) {
   line.option("--seed", options.seed, 0, "For --random");
   line.option("--size", options.size, 0, "For --random: the sizes that the model leaves open");
   line.option("--benchmark", options.benchmark, 1, "Time this many runs, inputs on the device");
+  line.flag("--signature", options.signature, "Print the entries and their types, as JSON");
   return line.run(argc, argv, [&] { scons_mlir::run(options); });
 }
