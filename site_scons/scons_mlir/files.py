@@ -3,9 +3,12 @@
 import contextlib
 import hashlib
 import os
+import re
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+_PARTIAL = re.compile(r"\.\d+-\d+-partial-")
 
 
 @contextlib.contextmanager
@@ -18,6 +21,14 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Removes what a killed process was writing. Nobody may be writing there now."""
+    with contextlib.suppress(OSError):
+        for entry in list(os.scandir(folder)):
+            if _PARTIAL.match(entry.name):
+                Path(entry).unlink()
 
 
 def sha256(path: Path) -> str:

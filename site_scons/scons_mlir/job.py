@@ -1,8 +1,12 @@
-"""One run of a stage: its files, and the pinned tools that it may call."""
+"""One run of a stage: its files, and the tools that it may call.
+
+Stages are not signed with this file. What can change an output belongs in passes.py.
+"""
 
 from __future__ import annotations
 
-import itertools
+import contextlib
+import os
 import re
 import shlex
 import shutil
@@ -12,10 +16,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from scons_mlir import ir
 from scons_mlir.errors import UserError
+from scons_mlir.files import replacing
+from scons_mlir.passes import apply_passes, opt_arguments
 from scons_mlir.stage import Stage, Transform
 
 if TYPE_CHECKING:
@@ -23,13 +28,33 @@ if TYPE_CHECKING:
 
 LONGEST_DIAGNOSTIC = 40  # lines
 LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
+_CAST = "unrealized_conversion_cast"
 
 
 class ToolFailure(UserError):
-    def __init__(self, diagnostic: str, toolchain: Toolchain, rerun: str) -> None:
+    """A pinned tool failed."""
+
+    def __init__(self, diagnostic: str, toolchain: Toolchain, rerun: str, call: Call) -> None:
         super().__init__(f"{diagnostic}\nrerun: {rerun}")
         self.diagnostic = diagnostic
         self.toolchain = toolchain
+        self.call = call
+
+
+@dataclass(frozen=True)
+class Call:
+    program: Path
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    stdin: Path | bytes
+
+    def run(self, *more: str) -> subprocess.CompletedProcess[bytes]:
+        with contextlib.ExitStack() as files:
+            feed: dict[str, Any] = {"input": self.stdin}
+            if isinstance(self.stdin, Path):
+                feed = {"stdin": files.enter_context(self.stdin.open("rb"))}
+            command = [str(self.program), *self.arguments, *more]
+            return subprocess.run(command, capture_output=True, env=self.environment, **feed)
 
 
 @dataclass
@@ -43,6 +68,10 @@ class Job:
     toolchains: Mapping[str, Toolchain]
     #: Lines for the user, shown even when the output comes from the cache.
     notes: list[str] = field(default_factory=list)
+    #: The stage's `files`.
+    files: Sequence[Path] = ()
+    #: The stage's `plugins`, built.
+    plugins: Sequence[Path] = ()
 
     @property
     def source(self) -> Path:
@@ -50,47 +79,38 @@ class Job:
 
     def run(
         self,
-        tool: str,
+        tool: str | Path,
         *arguments: str | Path,
         stdin: Path | bytes = b"",
         toolchain: str | None = None,
         needs: Sequence[str] = (),
     ) -> bytes:
-        """Runs a pinned tool and returns its standard output.
+        """Runs a pinned tool, or one of `files`, and returns its standard output.
 
         Tools get their input on standard input, so no file's name can reach what they write.
         """
-        chain = self.toolchains[toolchain or next(iter(self.toolchains))]
-        environment: dict[str, str] = {}
-        for name in (*needs, chain.name):
-            environment |= self.toolchains[name].environment()
-        command = [tool, *map(str, arguments)]
-        done = subprocess.run(
-            [chain.tool(tool), *command[1:]],
-            input=stdin.read_bytes() if isinstance(stdin, Path) else stdin,
-            capture_output=True,
-            env=environment,
-        )
+        words = [str(argument) for argument in arguments]
+        if "/" in str(tool) or isinstance(tool, Path):
+            if Path(tool).absolute() not in self.files:  # or no rebuild would follow its change
+                raise UserError(f"to run {tool}, list it in files= and take it from job.files")
+            return self._run_own(Path(tool).absolute(), words, stdin, needs)
+        chain = self._toolchain(toolchain)
+        call = Call(chain.tool(tool), words, self._environment([*needs, chain.name]), stdin)
+        done = call.run()
         if done.returncode == 0:
             return done.stdout
-        diagnostic = done.stderr.decode(errors="replace").strip()
-        if done.returncode < 0:
-            diagnostic = f"{tool} died: {signal.strsignal(-done.returncode)}\n{diagnostic}"
-        rerun = shlex.join(
-            [_our_command(), "toolchain", "run", ",".join([chain.name, *needs]), "--", *command]
-        ).replace(str(self.output), str(self.target))
-        if stdin:
-            kept = self.keep(stdin)
-            diagnostic = diagnostic.replace("<stdin>", str(kept))
-            rerun += f" < {shlex.quote(str(kept))}"
-        raise ToolFailure(_shorten(diagnostic), chain, rerun)
+        names = ",".join([chain.name, *needs])
+        command = [our_command(), "toolchain", "run", names, "--", tool]
+        diagnostic, rerun = self._describe_failure(call, done, command)
+        raise ToolFailure(diagnostic, chain, rerun, call)
 
     def keep(self, content: Path | bytes) -> Path:
         """A file that holds this text, for a person to look at after a failure."""
         if isinstance(content, Path):
             return content
-        kept = self.target.with_name(f"{self.target.stem}.failed.mlir")
-        kept.write_bytes(content)
+        kept, _ = kept_after_failure(self.target)
+        with replacing(kept) as partial:
+            partial.write_bytes(content)
         return kept
 
     def opt(
@@ -102,71 +122,132 @@ class Job:
         toolchain: str | None = None,
         needs: Sequence[str] = (),
     ) -> bytes:
-        arguments = ["--mlir-print-op-on-diagnostic=false"]
-        if passes:
-            arguments.append(f"--pass-pipeline=builtin.module({','.join(map(_spell, passes))})")
-        if generic:
-            arguments.append("--mlir-print-op-generic")
+        arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
+        arguments += opt_arguments(passes, generic)
         return self.run("mlir-opt", *arguments, stdin=text, toolchain=toolchain, needs=needs)
+
+    def _run_own(
+        self, program: Path, arguments: Sequence[str], stdin: Path | bytes, needs: Sequence[str]
+    ) -> bytes:
+        environment = {"LC_ALL": "C"} | self._environment(needs)
+        environment["PATH"] = os.defpath  # it may be a script
+        if temporary := os.environ.get("TMPDIR"):
+            environment["TMPDIR"] = temporary
+        call = Call(program, arguments, environment, stdin)
+        try:
+            done = call.run()
+        except OSError as error:
+            raise UserError(
+                f"cannot run {program}: {error.strerror}. "
+                "It must be an executable, or an executable script with a working #! line."
+            ) from None
+        if done.returncode == 0:
+            return done.stdout
+        raise UserError("{}\nrerun: {}".format(*self._describe_failure(call, done, [str(program)])))
+
+    def _toolchain(self, name: str | None) -> Toolchain:
+        name = name or next(iter(self.toolchains), "new")
+        if name not in self.toolchains:
+            raise UserError(f"it uses toolchain '{name}', so name that in toolchain= or needs=")
+        return self.toolchains[name]
+
+    def _environment(self, toolchains: Sequence[str]) -> dict[str, str]:
+        environment: dict[str, str] = {}
+        for name in toolchains:
+            environment |= self._toolchain(name).environment()
+        return environment
+
+    def _describe_failure(
+        self, call: Call, done: subprocess.CompletedProcess[bytes], command: list[str]
+    ) -> tuple[str, str]:
+        """The diagnostic, and a command that repeats the failure."""
+        name = call.program.name
+        diagnostic = done.stderr.decode(errors="replace").strip()
+        if done.returncode < 0:
+            diagnostic = f"{name} died: {signal.strsignal(-done.returncode)}\n{diagnostic}"
+        diagnostic = diagnostic or f"{name} exited with status {done.returncode}"
+        rerun = shlex.join([*command, *call.arguments]).replace(str(self.output), str(self.target))
+        if call.stdin:
+            kept = self.keep(call.stdin)
+            diagnostic = diagnostic.replace("<stdin>", str(kept))
+            rerun += f" < {shlex.quote(str(kept))}"
+        return _shorten(diagnostic), rerun
 
 
 def perform(stage: Stage, job: Job) -> None:
+    job.files = stage.files
+    for path in inputs_beside(stage):
+        if not path.exists():
+            raise UserError(f"there is no file {path}. Paths start from the SConscript's folder.")
     if stage.function:
         stage.function(job)
     elif stage.tool:
-        output = job.run(stage.tool, *stage.arguments, stdin=job.source, needs=stage.needs)
-        job.output.write_bytes(output)
+        job.output.write_bytes(_run_tool(stage.tool, stage, job))
     else:
-        job.output.write_bytes(_apply_passes(stage, job))
+        job.output.write_bytes(apply_passes(stage, job))
+    if not job.output.is_file():
+        raise UserError("its function did not write job.output")
     if stage.removes:
         _check_removed(stage.removes, job)
 
 
-def _apply_passes(stage: Stage, job: Job) -> bytes:
-    """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
-    text: Path | bytes = job.source
-    pending: list[str | Transform] = []
-    for is_rewrite, steps in itertools.groupby(stage.passes, callable):
-        if not is_rewrite:
-            pending = [step for step in steps if not callable(step)]
-            continue
-        module = ir.parse(job.opt(text, pending, generic=True, needs=stage.needs).decode())
-        for rewrite in filter(callable, steps):
-            rewrite(module)
-        job.notes += module.notes
-        text, pending = str(module).encode(), []
-    return job.opt(text, pending, needs=stage.needs)
+def inputs_beside(stage: Stage) -> list[Path]:
+    """The files that a stage names, plugins aside."""
+    transforms = [step.path for step in stage.passes if isinstance(step, Transform)]
+    named = [*stage.files, *transforms, stage.tool, *stage.arguments]
+    return [path for path in named if isinstance(path, Path)]
+
+
+def kept_after_failure(target: Path) -> tuple[Path, Path]:
+    """The text that a tool refused, and the reproducer of a pass."""
+    return target.with_suffix(".failed.mlir"), target.with_suffix(".reproducer.mlir")
+
+
+def our_command() -> str:
+    beside_python = Path(sys.executable).with_name("scons-mlir")
+    if shutil.which("scons-mlir") or not beside_python.exists():
+        return "scons-mlir"
+    return str(beside_python).removeprefix(f"{Path.cwd()}/")
+
+
+def _run_tool(tool: str | Path, stage: Stage, job: Job) -> bytes:
+    if isinstance(tool, Path):
+        job.files = [*job.files, tool]
+    else:
+        chain = job.toolchains[str(stage.toolchain)]
+        chain.install()
+        try:
+            chain.tool(tool)
+        except UserError as error:
+            raise UserError(
+                f"{error}\nPATH is never searched. For a program of your own, give its path: "
+                f'tool="path/to/{tool}".'
+            ) from None
+    output = job.run(tool, *stage.arguments, stdin=job.source, needs=stage.needs)
+    if not output:  # an empty file would pass for an empty module
+        raise UserError(f"{Path(tool).name} printed nothing. Make it write to standard output.")
+    return output
 
 
 def _check_removed(removes: Sequence[str], job: Job) -> None:
     """Passes skip what they do not know and still exit 0."""
     names = "|".join(
-        rf"{re.escape(name.removeprefix('builtin.'))}\b" if "." in name else rf"{name}\.\w[\w.]*"
+        rf"{re.escape(name.removeprefix('builtin.'))}(?![\w.])"
+        if "." in name or name == _CAST
+        else rf"{re.escape(name)}\.\w[\w.]*"
         for name in removes
     )
-    leftover = re.compile(rf'^ *(?:%[^=\n]*= )?"?(?:builtin\.)?({names})', re.MULTILINE)
-    text = job.output.read_text(encoding="utf-8")
+    leftover = re.compile(rf'^ *(?:%[^=\n]*= )?"?(?:builtin\.)?({names}).*', re.MULTILINE)
+    text = job.output.read_text(encoding="utf-8", errors="replace")
     if found := leftover.search(text):
         line = text.count("\n", 0, found.start()) + 1
+        advice = "Write the model without it, or add a pass that lowers it to this stage."
+        if found[1] == _CAST:
+            advice = "The op that makes or uses this value was not converted. Add a pass that does."
         raise UserError(
             f"{job.keep(text.encode())}:{line}: '{found[1]}' is still there: no pass lowered it.\n"
-            "Write the model without it, or add a pass that lowers it to this stage."
+            f"  {found[0].strip()[:LONGEST_LINE]}\n{advice}"
         )
-
-
-def _spell(step: str | Transform) -> str:
-    if isinstance(step, str):
-        return step
-    return (
-        f'transform-preload-library{{transform-library-paths="{step.path}"}},transform-interpreter'
-    )
-
-
-def _our_command() -> str:
-    beside_python = Path(sys.executable).with_name("scons-mlir")
-    if shutil.which("scons-mlir") or not beside_python.exists():
-        return "scons-mlir"
-    return str(beside_python).removeprefix(f"{Path.cwd()}/")
 
 
 def _shorten(diagnostic: str) -> str:

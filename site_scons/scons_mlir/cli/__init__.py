@@ -5,10 +5,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from scons_mlir.cli import cache, toolchain
+from scons_mlir.cli import cache, override, toolchain
 from scons_mlir.errors import UserError
 
-SUBCOMMANDS = {"toolchain": toolchain, "cache": cache}
+SUBCOMMANDS = {"toolchain": toolchain, "cache": cache, "override": override}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,6 +10,7 @@ from SCons.Script import Exit, SetOption
 
 from scons_mlir.errors import UserError
 from scons_mlir.graph import checkpoint, models, program, steps, variables
+from scons_mlir.mistakes import checking_arguments
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "MlirProgram": program.mlir_program,
@@ -26,7 +27,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 def add_methods(env: Any) -> None:
     SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
     for name, method in _METHODS.items():
-        env.AddMethod(_reporting_errors(method), name)
+        env.AddMethod(_reporting_errors(checking_arguments(name)(method)), name)
 
 
 def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,13 +4,10 @@ SCons compares times in whole seconds and trusts old files, so it misses edits. 
 again whenever its size, inode, or either of its nanosecond times has moved.
 """
 
-import atexit
 import contextlib
 import json
 import time
 from pathlib import Path
-
-import SCons.Action
 
 from scons_mlir.files import replacing, sha256
 
@@ -18,33 +15,45 @@ from scons_mlir.files import replacing, sha256
 _SETTLED_NS = 2_000_000_000
 
 
+def identity(path: Path) -> list[int] | None:
+    """Moves when the file is written, even with the same bytes. None if there is no such file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
 class Digests:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._known: dict[str, tuple[list[int], str]] = {}
         self._changed = False
-        with contextlib.suppress(OSError, ValueError):
-            self._known = json.loads(path.read_bytes())
-        atexit.register(self._save)
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            self._known = dict(json.loads(path.read_bytes()))
 
     def of(self, path: Path) -> str | None:
         """None if there is no such file."""
-        try:
-            status = path.stat()
-            identity = [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-            known = self._known.get(str(path))
-            if known and known[0] == identity:
-                return known[1]
-            settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-            digest = sha256(path)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            return None
-        if settled:
-            self._known[str(path)] = identity, digest
-            self._changed = True
-        return digest
+        return self.with_identity(path)[0]
 
-    def _save(self) -> None:
-        if self._changed and SCons.Action.execute_actions and self._path.parent.is_dir():
+    def with_identity(self, path: Path) -> tuple[str | None, list[int] | None]:
+        before = identity(path)
+        if not before:
+            return None, None
+        known = self._known.get(str(path))
+        if known and known[0] == before:
+            return known[1], before
+        settled = time.time_ns() - before[-1] > _SETTLED_NS
+        try:
+            digest = sha256(path)
+        except (FileNotFoundError, IsADirectoryError):
+            return None, None
+        if settled:
+            self._known[str(path)] = before, digest
+            self._changed = True
+        return digest, before
+
+    def save(self) -> None:
+        if self._changed and self._path.parent.is_dir():
             with contextlib.suppress(OSError), replacing(self._path) as partial:
                 partial.write_text(json.dumps(self._known))

@@ -3,10 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from scons_mlir import overrides
 from scons_mlir.backends.target import Target
+from scons_mlir.graph import variables
 from scons_mlir.graph.native import link_emulator
-from scons_mlir.graph.rule import add_rule, is_taken
-from scons_mlir.stage import Pipeline
+from scons_mlir.graph.overriding import Override, warn_of_unused
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rule import add_rule, file_node, is_taken
+from scons_mlir.history import Listing
+from scons_mlir.stage import Pipeline, Stage
 
 
 class Layout:
@@ -21,7 +26,12 @@ class Layout:
         self.folder = model_folder / (target.name + ("" if is_default else f"-{pipeline.name}"))
         self.shared_folder = model_folder if is_default else self.folder
         self.outputs: dict[str, Any] = {}
+        self._overrides = Path(env.Dir(".").srcnode().abspath) / overrides.FOLDER
+        self._has_overrides = self._overrides.is_dir()
         self._add_stages(pipeline)
+        self._list_files()
+        if env.GetOption("clean") and target.emulator and not variables.given("until"):
+            env.Default(self.emulator())  # an earlier `run` may have built it unasked
 
     def objects(self) -> list[Any]:
         read = {name for stage in self.pipeline for name in self.pipeline.inputs(stage)}
@@ -39,9 +49,41 @@ class Layout:
     def _add_stages(self, pipeline: Pipeline) -> None:
         for number, stage in list(enumerate(pipeline))[len(self.outputs) :]:
             inputs = [self.outputs[name] for name in pipeline.inputs(stage)] or self.sources
-            file = f"{number:02}-{stage.name}{stage.suffix}"
-            path = self.shared_folder / file
-            follows_target = any(Path(node.abspath).parent == self.folder for node in inputs)
-            if not stage.shared or follows_target or is_taken(stage, path, inputs):
-                path = self.folder / file
-            self.outputs[stage.name] = add_rule(self.env, stage, path, inputs)
+            follows_target = any(node.dir.abspath == str(self.folder) for node in inputs)
+            can_share = stage.shared and not follows_target
+            for folder in (self.shared_folder, self.folder) if can_share else (self.folder,):
+                path = folder / _file_name(number, stage)
+                override = self._override(stage, path)
+                step = override.stage if override else stage
+                sources = [*inputs, file_node(self.env, override.copy)] if override else inputs
+                if folder == self.folder or not is_taken(step, path, sources):
+                    break
+            self.outputs[stage.name] = add_rule(
+                self.env, step, path, sources, cached=not override, override=override
+            )
+
+    def _override(self, stage: Stage, path: Path) -> Override | None:
+        if self._has_overrides and (copy := self._copy_of(path)).is_file():
+            return Override(stage, copy)
+        return None
+
+    def _copy_of(self, path: Path) -> Path:
+        return overrides.copy_of(path.relative_to(project().build), self._overrides)
+
+    def _list_files(self) -> None:
+        """For the next build, which may number them anew, and for `scons-mlir override`."""
+        files = {name: Path(node.abspath) for name, node in self.outputs.items()}
+        later = self.target.emulator.stages if self.target.emulator else ()
+        for number, stage in enumerate(later, len(files)):
+            files.setdefault(stage.name, self.folder / _file_name(number, stage))
+        names = {stage: project().name_of(path) for stage, path in files.items()}
+        project().listings[self.folder] = Listing(names, project().name_of(self._overrides))
+        if self._has_overrides:
+            folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
+            warn_of_unused(
+                sorted(folders), set(map(self._copy_of, files.values())), self.folder.name
+            )
+
+
+def _file_name(number: int, stage: Stage) -> str:
+    return f"{number:02}-{stage.name}{stage.suffix}"

@@ -64,6 +64,8 @@ def mlir_program(
             stages = override_schedules(stages, own_schedules)
         if edit:
             stages = edit(stages)
+            if not isinstance(stages, Pipeline):
+                raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)
         if until := variables.given("until"):

@@ -8,6 +8,7 @@ from SCons.Script import Dir
 
 from scons_mlir.graph.caching import chosen_cache
 from scons_mlir.graph.digests import Digests
+from scons_mlir.history import History, Listing
 from scons_mlir.toolchain import Toolchains
 
 
@@ -15,16 +16,22 @@ class Project:
     def __init__(self) -> None:
         self.root = Path(Dir("#").abspath)
         self.build = self.root / "build"
-        self.state = self.build / ".state"
+        self.history = History(self.root)
+        self.state = self.history.folder
         self.toolchains = Toolchains.for_project(self.root)
         self.digests = Digests(self.state / "digests.json")
         self.cache = chosen_cache()
         #: By target: what makes it. Targets and models may ask for the same file.
         self.rules: dict[Path, Any] = {}
+        #: By a layout's folder: its files.
+        self.listings: dict[Path, Listing] = {}
 
     def short(self, path: Path) -> Path:
         """Rules run in the project's root."""
-        return path.relative_to(self.root) if path.is_relative_to(self.root) else path
+        return Path(self.name_of(path))
+
+    def name_of(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self.root}/") if path != self.root else "."
 
 
 @functools.cache

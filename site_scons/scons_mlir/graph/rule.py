@@ -1,15 +1,7 @@
-"""A stage as an SCons rule: when it is out of date, and how it runs.
-
-Each target has a stamp of what made it. SCons's own record is not enough, as it never looks at the
-target's bytes and may read a source before an edit that the tool then sees.
-"""
+"""A stage as an SCons rule: when it is out of date, and how it runs."""
 
 import contextlib
-import functools
-import json
 import sys
-import textwrap
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,15 +9,23 @@ from typing import Any
 
 import SCons.Action
 import SCons.Builder
+import SCons.Scanner.C
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
+from scons_mlir.files import replacing, sha256
+from scons_mlir.graph import code, session
+from scons_mlir.graph.console import say as say
+from scons_mlir.graph.node import RuleTarget
+from scons_mlir.graph.overriding import Override
+from scons_mlir.graph.plugins import plugin_step
 from scons_mlir.graph.project import project
-from scons_mlir.graph.signature import digest_of, sign
-from scons_mlir.job import Job, ToolFailure, perform
+from scons_mlir.graph.recipe import Recipe, path_of
+from scons_mlir.graph.signature import sign
+from scons_mlir.history import Stamp
+from scons_mlir.job import Job, inputs_beside, kept_after_failure, perform
 from scons_mlir.stage import Stage
 
-_printing = threading.Lock()
+_MISSING = "it doesn't exist"
 
 
 def add_rule(
@@ -35,36 +35,46 @@ def add_rule(
     sources: Sequence[Any],
     *,
     cached: bool = True,
+    override: Override | None = None,
     **scanners: Any,
 ) -> Any:
     """Returns the target's node. Asking twice for the same thing gives the same node."""
-    rule = _Rule(stage, target, [file_node(env, source) for source in sources], cached)
+    nodes = [file_node(env, source) for source in sources]
+    if is_taken(stage, target, nodes):
+        raise UserError(f"two different steps would both write {project().short(target)}")
     if earlier := project().rules.get(target):
-        if not earlier.same_as(rule):
-            raise UserError(f"two different steps would both write {project().short(target)}")
         return earlier.node
-    own = _own_environment(env)
-    rule.node = own.fs.File(str(target))
-    SCons.Builder.Builder(action=rule, **scanners)(own, [rule.node], rule.sources)
-    if not rule.sources:
-        own.Depends(rule.node, own.fs.File(__file__))  # or SCons would never ask the decider
-    own.Precious(rule.node)  # it is replaced in one step
-    own.NoCache(rule.node)
-    project().rules[target] = rule
-    return rule.node
+    for name in filter(None, (stage.toolchain, *stage.needs)):
+        project().toolchains[name]  # an unknown name is an error before anything runs
+    node = env.fs.File(str(target))
+    rule = project().rules[target] = _Rule(stage, node, nodes, cached, override)
+    # The step has its flags already, so its scanners must not see later changes to the paths.
+    SCons.Builder.Builder(action=rule, **scanners)(env.Clone() if scanners else env, [node], nodes)
+    RuleTarget.adopt(node)
+    rule.plugins = [_plugin(env, stage, source) for source in stage.plugins]
+    env.Depends(node, rule.plugins)
+    for path in inputs_beside(stage):
+        if not str(path).startswith(f"{code.PACKAGE}/") and not path.is_dir():
+            made = env.fs.Entry(str(path))
+            if made.has_builder():
+                env.Requires(node, made)
+    return node
 
 
 def is_taken(stage: Stage, target: Path, sources: Sequence[Any]) -> bool:
     """Whether some other step writes this target."""
     earlier = project().rules.get(target)
-    return earlier is not None and not earlier.same_as(_Rule(stage, target, list(sources), True))
+    if not earlier:
+        return False
+    if earlier.sources != list(sources) or earlier.stage.plugins != stage.plugins:
+        return True
+    return bool(earlier.stage != stage and sign(earlier.stage) != sign(stage))
 
 
 def last_run(node: Any) -> dict[str, Any] | None:
     """The "seconds" that making this file took, and whether it was "cached"."""
-    with contextlib.suppress(OSError, ValueError, LookupError):
-        return dict(project().rules[Path(node.abspath)]._read_stamp()["run"])
-    return None
+    stamp = project().history.stamp(Path(node.abspath))
+    return {"seconds": stamp.seconds, "cached": stamp.cached} if stamp else None
 
 
 def file_node(env: Any, source: Any) -> Any:
@@ -72,23 +82,14 @@ def file_node(env: Any, source: Any) -> Any:
     return env.fs.File(str(source)) if isinstance(source, str | Path) else source
 
 
-def say(text: str, file: Any = None) -> None:
-    with _printing:
-        print(text, file=file or sys.stdout, flush=True)
-
-
-def _own_environment(env: Any) -> Any:
-    """A copy with our decider, made once, so the user's other rules keep theirs."""
-    if getattr(env, "_mlir_owner", None) is not env:
-        own = env.Clone()
-        own.Decider(_has_changed)
-        env._mlir_owner, env._mlir_rules = env, own
-    return env._mlir_rules
-
-
-def _has_changed(dependency: Any, target: Any, previous: Any, repository: Any = None) -> bool:
-    rule = project().rules.get(Path(target.abspath))
-    return rule is None or bool(rule.is_out_of_date)
+def _plugin(env: Any, stage: Stage, source: Path) -> Any:
+    node = file_node(env, source)
+    if not source.exists() and not node.has_builder():
+        raise UserError(f"stage '{stage.name}': there is no plugin {project().short(source)}")
+    if source.suffix == ".so":
+        return node
+    step, library = plugin_step(stage, source)
+    return add_rule(env, step, library, [node], source_scanner=SCons.Scanner.C.CScanner())
 
 
 def _run_rule(target: Any, source: Any, env: Any) -> int:
@@ -97,19 +98,19 @@ def _run_rule(target: Any, source: Any, env: Any) -> int:
 
 
 class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
-    def __init__(self, stage: Stage, target: Path, sources: list[Any], cached: bool) -> None:
+    def __init__(
+        self, stage: Stage, node: Any, sources: list[Any], cached: bool, override: Override | None
+    ) -> None:
         super().__init__(_run_rule, {"strfunction": self._announce})
         self.stage = stage
-        self.target = target
+        self.node = node
+        self.target = Path(node.abspath)
         self.sources = sources
         self.cache = project().cache if cached else None
-        self.node: Any = None
-        for name in filter(None, (stage.toolchain, *stage.needs)):
-            project().toolchains[name]  # an unknown name is an error before anything runs
-
-    def same_as(self, other: "_Rule") -> bool:
-        same_work = self.stage == other.stage or sign(self.stage) == sign(other.stage)
-        return same_work and self.sources == other.sources
+        self.override = override
+        self.plugins: list[Any] = []
+        #: Why it must run, as `check` last found.
+        self.reasons: list[str] = []
 
     def get_presig(self, *arguments: Any, **options: Any) -> bytes:
         return b"scons-mlir"  # the stamp has the real signature
@@ -117,45 +118,32 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
     def __str__(self) -> str:
         return f"stage '{self.stage.name}'"
 
-    @functools.cached_property
-    def is_out_of_date(self) -> bool:
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            return bool(self._read_stamp()["made from"] != self._stamp(self._recipe()))
-        return True
-
-    def _read_stamp(self) -> Any:
-        return json.loads(self._stamp_file.read_bytes())
-
-    @property
-    def _stamp_file(self) -> Path:
-        return project().state / digest_of(str(project().short(self.target)))[:32]
-
-    def _recipe(self) -> dict[str, Any]:
-        digest = project().digests.of
-        found = [(node.name, digest(Path(node.abspath))) for node in self.node.implicit or ()]
-        return {
-            "stage": sign(self.stage),
-            "sources": [digest(Path(node.srcnode().abspath)) for node in self.sources],
-            "includes": digest_of(sorted(found, key=str)),
-        }
-
-    def _stamp(self, recipe: dict[str, Any]) -> dict[str, Any]:
-        return recipe | {"output": project().digests.of(self.target)}
-
-    def _announce(self, target: Any, source: Any, env: Any) -> str | None:
-        """A real run speaks when it has finished, and knows whether the cache served it."""
-        return None if SCons.Action.execute_actions else self._line()
-
-    def _line(self) -> str:
-        return f"{self.stage.name:<17} {project().short(self.target)}"
+    def check(self) -> list[str]:
+        """Called once its inputs are up to date."""
+        session.begin()
+        if self.override:
+            self.override.announce([path_of(node) for node in self.sources[:-1]])
+        try:
+            self.reasons = self._find_reasons()
+        except (UserError, OSError):  # running it will say what is wrong
+            self.reasons = ["its inputs cannot be read"]
+        return self.reasons
 
     def run(self) -> int:
+        session.begin()
         started = time.monotonic()
         try:
-            was_cached, notes = self._make()
-        except (UserError, OSError) as error:
-            self.target.unlink(missing_ok=True)
-            say(self._explain(error), sys.stderr)
+            was_cached, notes = self._make(started)
+        except (Exception, SystemExit) as error:
+            from scons_mlir.graph.failure import describe_failure
+
+            with contextlib.suppress(OSError):
+                session.set_aside_if_edited(self.target, project().history.stamp(self.target))
+                self.target.unlink(missing_ok=True)
+            message = describe_failure(self.stage, self.target, self._inputs(), error)
+            if message is None:
+                raise
+            say(message, sys.stderr)
             return 1
         if SCons.Action.print_actions:
             took = "cached" if was_cached else f"{time.monotonic() - started:.1f} s"
@@ -164,37 +152,81 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             say(f"note: {note}", sys.stderr)
         return 0
 
-    def _make(self) -> tuple[bool, list[str]]:
-        started = time.monotonic()
+    def _find_reasons(self) -> list[str]:
+        stamp = project().history.stamp(self.target)
+        output = project().digests.of(self.target)
+        if not stamp:
+            return ["nothing is known of how it was made" if output else _MISSING]
         recipe = self._recipe()
-        key = digest_of(recipe)
-        self._stamp_file.unlink(missing_ok=True)
+        reasons = recipe.changes_since(stamp) if recipe.key != stamp.key else []
+        if not output:
+            reasons.append(_MISSING)
+        elif output != stamp.output:
+            was_killed = output == stamp.replaces
+            reasons.append("the last build was stopped" if was_killed else "it was edited by hand")
+        if not SCons.Action.execute_actions and not reasons:
+            return [f"{name} may change" for name in self._waiting_inputs()]
+        return reasons
+
+    def _waiting_inputs(self) -> list[str]:
+        """In a dry run, the inputs that a real one would have made again by now."""
+        rules = (project().rules.get(path_of(node)) for node in (*self.sources, *self.plugins))
+        return [project().name_of(rule.target) for rule in rules if rule and rule.reasons]
+
+    def _recipe(self) -> Recipe:
+        others = [*(self.node.implicit or ()), *(self.node.depends or ())]
+        return Recipe(self.stage, self.sources, others, bool(self.override))
+
+    def _announce(self, target: Any, source: Any, env: Any) -> str | None:
+        """A real run speaks when it has finished, and knows whether the cache served it."""
+        return None if SCons.Action.execute_actions else self._line()
+
+    def _line(self) -> str:
+        why = f" [{self.reasons[0]}]" if self.reasons and self.reasons[0] != _MISSING else ""
+        return f"{self.stage.name:<17} {project().short(self.target)}{why}"
+
+    def _inputs(self) -> list[Path]:
+        return [project().short(path_of(node)) for node in self.sources]
+
+    def _make(self, started: float) -> tuple[bool, list[str]]:
+        history = project().history
+        recipe = self._recipe()
+        key: str | None = recipe.key
         with replacing(self.target) as output:
-            notes = self.cache.restore(key, output) if self.cache else None
+            notes = self.cache.restore(recipe.key, output) if self.cache else None
             was_cached = notes is not None
             if notes is None:
                 notes = self._perform(output)
-                if self._recipe() != recipe:  # edited meanwhile: nothing may remember this output
-                    return False, notes
-                self._store(key, output, notes)
-        with replacing(self._stamp_file) as stamp:
-            run = {"seconds": time.monotonic() - started, "cached": was_cached}
-            stamp.write_text(json.dumps({"made from": self._stamp(recipe), "run": run}))
+                if edited := recipe.edited_since():
+                    key = None  # nothing may remember this output
+                    say(
+                        f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
+                        "was being built. Build again to be sure of the result.",
+                        sys.stderr,
+                    )
+                else:
+                    self._store(recipe.key, output, notes)
+            session.set_aside_if_edited(self.target, history.stamp(self.target))
+            made = sha256(output), project().digests.of(self.target)
+            took = time.monotonic() - started
+            parts = recipe.stage, recipe.sources, recipe.files()
+            history.remember(self.target, Stamp(key, *parts, *made, took, was_cached))
+        for kept in kept_after_failure(self.target):
+            kept.unlink(missing_ok=True)
         return was_cached, notes
 
     def _perform(self, output: Path) -> list[str]:
         short = project().short
         names = filter(None, (self.stage.toolchain, *self.stage.needs))
         job = Job(
-            [short(Path(node.srcnode().abspath)) for node in self.sources],
+            self._inputs(),
             short(output),
             short(self.target),
             {name: project().toolchains[name] for name in names},
+            plugins=[path_of(node) for node in self.plugins],
         )
         perform(self.stage, job)
-        if not output.exists():
-            raise UserError("its function did not write job.output")
-        return job.notes
+        return [str(note) for note in job.notes]
 
     def _store(self, key: str, output: Path, notes: list[str]) -> None:
         try:
@@ -202,11 +234,3 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                 self.cache.store(key, output, notes)
         except OSError as error:
             say(f"warning: {self.target.name} was not cached: {error}", sys.stderr)
-
-    def _explain(self, error: Exception) -> str:
-        heading = f"error: stage '{self.stage.name}' failed"
-        if self.sources:
-            heading += f" on {project().short(Path(self.sources[0].abspath))}"
-        if isinstance(error, ToolFailure):
-            heading += f" (toolchain {error.toolchain.name}, {error.toolchain.description})"
-        return f"{heading}\n{textwrap.indent(str(error), '  ')}"

@@ -4,158 +4,236 @@ SCons signs a Python action by its bytecode, which differs between versions and 
 helpers that it calls. Here code is signed by its source and by the source of what it imports.
 """
 
+import enum
 import functools
 import hashlib
 import json
-import re
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.errors import UserError
+from scons_mlir.graph import code
+from scons_mlir.graph.digests import identity
 from scons_mlir.graph.project import project
-from scons_mlir.stage import Stage
+from scons_mlir.stage import Stage, Transform
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(
-    r"^[ \t]*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w., ]+))", re.MULTILINE
-)
-#: Imports that are not followed. These say where and when a stage runs, or are signed on their own.
-_UNSIGNED = ("scons_mlir.toolchain", "scons_mlir.graph", "scons_mlir.job")
+_PLAIN = (str, int, float, bytes, Path, type(None))
 
 
 def sign(stage: Stage) -> dict[str, str]:
     """One digest for each aspect, so that a change can be named. The stage's name is none."""
-    runs_it = [
-        _PACKAGE / "job.py",
-        _module_digest(_PACKAGE / "ir/__init__.py") if any(map(callable, stage.passes)) else None,
-    ]
-    aspects = {
-        "passes": [step if isinstance(step, str) else "python" for step in stage.passes],
-        "command": [stage.tool, stage.arguments],
-        "code": [runs_it, stage.passes, stage.function, stage.removes],
-        "files": stage.files,
-    }
-    signed = {name: digest_of(_describe(value, ())) for name, value in aspects.items()}
-    for name in filter(None, (stage.toolchain, *stage.needs)):
-        signed[f"toolchain {name}"] = project().toolchains[name].digest
-    return signed
+    return Signer().sign(stage)
 
 
 def digest_of(description: object) -> str:
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
-def _describe(thing: Any, within: tuple[int, ...]) -> object:
-    if thing is None or isinstance(thing, str | int | float):
-        return thing
-    if id(thing) in within:
-        return "itself"
-    inner = functools.partial(_describe, within=(*within, id(thing)))
-    if isinstance(thing, Path):
-        return project().digests.of(thing) or str(project().short(thing))
-    if isinstance(thing, Mapping):
-        return [[inner(key), inner(value)] for key, value in thing.items()]
-    if isinstance(thing, list | tuple):
-        return [inner(item) for item in thing]
-    if isinstance(thing, set | frozenset):
-        return sorted(json.dumps(inner(item)) for item in thing)
-    if isinstance(thing, functools.partial):
-        return inner([thing.func, thing.args, thing.keywords])
-    if isinstance(thing, types.MethodType):
-        return inner([thing.__func__, thing.__self__])
-    if isinstance(thing, types.ModuleType):
-        return [thing.__name__, _source_digest(thing)]
-    if isinstance(thing, types.FunctionType):
-        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return inner([_code_of(thing), cells, thing.__defaults__, thing.__kwdefaults__])
-    if isinstance(thing, type):
-        return inner(_members_of(thing))
-    if hasattr(thing, "__dict__") and not _is_library(sys.modules.get(type(thing).__module__)):
-        return inner([type(thing), vars(thing)])
-    return re.sub(r" at 0x\w+", "", repr(thing))
+class Signer:
+    """Keeps the files that it has read, to name the one that changes."""
 
+    def __init__(self) -> None:
+        self.data: dict[Path, tuple[str | None, list[int] | None]] = {}
+        self.modules: set[Path] = set()
+        self._scripts: set[Path] = set()
 
-def _code_of(function: types.FunctionType) -> object:
-    module = sys.modules.get(function.__module__)
-    if module and vars(module) is function.__globals__:
-        return [function.__qualname__, _source_digest(module)]
-    # It is in an SConscript, whose other lines must not matter.
-    import inspect
+    def sign(self, stage: Stage) -> dict[str, str]:
+        runner = code.read_source(code.PACKAGE / "passes.py").digest
+        if any(map(callable, stage.passes)):
+            runner += self._module(code.PACKAGE / "ir/__init__.py")
+        steps = [step.path if isinstance(step, Transform) else step for step in stage.passes]
+        aspects = {
+            "passes": [[s if isinstance(s, str) else callable(s) for s in steps], stage.removes],
+            "command": [stage.tool, stage.arguments],
+            "code": [runner, [s for s in steps if not isinstance(s, str)], stage.function],
+            "files": [self.contents(path) for path in stage.files],
+        }
+        signed = {name: digest_of(self._describe(value, ())) for name, value in aspects.items()}
+        for name in filter(None, (stage.toolchain, *stage.needs)):
+            signed[f"toolchain {name}"] = project().toolchains[name].digest
+        return signed
 
-    names = sorted(set(_names_in(function.__code__)) & function.__globals__.keys())
-    return [inspect.getsource(function), {name: function.__globals__[name] for name in names}]
+    def file(self, path: Path) -> str | None:
+        self.data[path] = project().digests.with_identity(path)
+        return self.data[path][0]
 
+    def contents(self, path: Path) -> str | None:
+        """The digest of a file, or of all the files in a folder."""
+        if (digest := self.file(path)) or not path.is_dir():
+            return digest
+        files = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts)
+        return digest_of([(str(file.relative_to(path)), self.file(file)) for file in files])
 
-def _members_of(cls: type) -> object:
-    module = sys.modules.get(cls.__module__)
-    if module and getattr(module, cls.__name__, None) is cls:
-        return [cls.__qualname__, _source_digest(module)]
-    members = {k: v for k, v in vars(cls).items() if k == "__call__" or not k.startswith("__")}
-    return [cls.__bases__, members]
+    def edited_since(self) -> Path | None:
+        """A file that may not have been what was signed when the stage read it."""
+        for path, (digest, then) in self.data.items():
+            if digest and (identity(path) != then or project().digests.of(path) != digest):
+                return path
+        for path in self.modules | self._scripts:
+            if not code.read_source(path).is_loaded:
+                return path
+        return None
 
+    def _describe(self, thing: Any, within: tuple[int, ...]) -> object:
+        if thing is None or type(thing) in (str, int, float, bool):
+            return thing
+        if isinstance(thing, Path):
+            return self.file(thing) or project().name_of(thing)
+        if id(thing) in within:
+            return "itself"
+        inner = functools.partial(self._describe, within=(*within, id(thing)))
+        if type(thing) in (list, tuple):
+            return [inner(item) for item in thing]
+        if isinstance(thing, set | frozenset):
+            return sorted(json.dumps(inner(item)) for item in thing)
+        return inner(self._parts(thing))
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+    def _parts(self, thing: Any) -> object:
+        """What decides how this object behaves."""
+        if isinstance(thing, Mapping):
+            return list(thing.items())
+        if isinstance(thing, list | tuple):
+            return [type(thing), list(thing)]
+        if isinstance(thing, enum.Enum):
+            return [type(thing), thing.name, thing.value]
+        if isinstance(thing, functools.partial):
+            return [thing.func, thing.args, thing.keywords]
+        if isinstance(thing, types.MethodType):
+            return [thing.__func__, thing.__self__]
+        if isinstance(thing, types.ModuleType):
+            return [thing.__name__, self._source(thing)]
+        if isinstance(thing, types.FunctionType):
+            return [self._code(thing), _cells(thing), thing.__defaults__, thing.__kwdefaults__]
+        if isinstance(thing, type):
+            return self._class(thing)
+        if isinstance(thing, property):
+            return [thing.fget, thing.fset]
+        if isinstance(thing, functools.cached_property):
+            return thing.func
+        if type(thing).__module__.startswith("SCons.") and not _is_local(type(thing)):
+            return _scons_object(thing)
+        if hasattr(type(thing), "cache_info") or isinstance(thing, staticmethod | classmethod):
+            return thing.__wrapped__
+        if _is_local(type(thing)) or code.file_of(sys.modules.get(type(thing).__module__)):
+            return [type(thing), object.__getstate__(thing), _value_of(thing)]
+        return _library_object(thing)
 
+    def _code(self, function: types.FunctionType) -> object:
+        module = sys.modules.get(function.__globals__.get("__name__", ""))
+        if module and vars(module) is function.__globals__:
+            body = function.__code__
+            # Lambdas have no name to tell them apart.
+            is_ours = body.co_name == "<lambda>" and code.file_of(module)
+            return [body.co_qualname, self._source(module), code.text_of(body) if is_ours else None]
+        file = Path(function.__code__.co_filename)
+        if not file.is_file():  # dataclass wrote it, or eval
+            return [function.__code__.co_names, repr(function.__code__.co_consts)]
+        # It is in an SConscript, whose other lines must not matter.
+        self._scripts.add(file)
+        text = code.text_of(function.__code__)
+        names = sorted(set(code.names_in(function.__code__)) & function.__globals__.keys())
+        imported = sorted(map(self._module, code.imports_in(text, file.parent)))
+        return [text, imported, {name: function.__globals__[name] for name in names}]
 
-def _is_library(module: types.ModuleType | None) -> bool:
-    file = getattr(module, "__file__", None)
-    if not file:
-        return True
-    installed = file.startswith((sys.prefix + "/lib", sys.base_prefix + "/lib"))
-    return installed and not Path(file).is_relative_to(_PACKAGE)
+    def _class(self, cls: type) -> object:
+        if not _is_local(cls):
+            return [cls.__qualname__, self._source(sys.modules.get(cls.__module__))]
+        members = {
+            name: member
+            for name, member in vars(cls).items()
+            if not isinstance(member, types.MemberDescriptorType)
+            and (_is_written_out(member) or not name.startswith(("__", "_abc_")))
+        }
+        return [cls.__bases__, members]
 
+    def _source(self, module: types.ModuleType | None) -> object:
+        file = code.file_of(module)
+        if not module or not file or module.__name__ in ("scons_mlir", "scons_mlir.stage"):
+            return None
+        if file.is_relative_to(code.PACKAGE):
+            return self._module(file)
+        return [self._module(file), _constants(module)]
 
-def _source_digest(module: types.ModuleType) -> str | None:
-    return None if _is_library(module) else _module_digest(Path(module.__file__ or ""))
+    def _module(self, file: Path) -> str:
+        self.modules |= code.with_imports(file)
+        return _module_digest(file)
 
 
 @functools.cache
 def _module_digest(file: Path) -> str:
-    files, waiting = {file}, [file]
-    while waiting:
-        found = _read_module(waiting.pop())[1] - files
-        files |= found
-        waiting += found
-    return digest_of(sorted(_read_module(file)[0] for file in files))
+    return digest_of(sorted(code.read_source(each).digest for each in code.with_imports(file)))
 
 
 @functools.cache
-def _read_module(file: Path) -> tuple[str, frozenset[Path]]:
-    """Its digest, and the files of ours or of the project's that it imports."""
-    source = file.read_bytes()
-    found: list[Path | None] = []
-    for parent, members, modules in _IMPORT.findall(source.decode(errors="replace")):
-        joint = parent if parent.endswith(".") else f"{parent}."
-        for member in re.findall(r"\w+", members):
-            found.append(
-                _find_module(joint + member, file.parent) or _find_module(parent, file.parent)
-            )
-        found += [_find_module(name, file.parent) for name in re.findall(r"[\w.]+", modules)]
-    return hashlib.sha256(source).hexdigest(), frozenset(filter(None, found))
+def _constants(module: types.ModuleType) -> list[tuple[str, object]]:
+    """They may come from the command line or the environment. Copied before any stage runs."""
+    import copy
+
+    named = sorted(item for item in vars(module).items() if not item[0].startswith("__"))
+    return copy.deepcopy([(name, value) for name, value in named if _is_plain([value])])
 
 
-@functools.cache
-def _find_module(name: str, beside: Path) -> Path | None:
-    if name.startswith(_UNSIGNED):
-        return None
-    dots = len(name) - len(name.lstrip("."))
-    if dots:
-        roots = [[beside, *beside.parents][dots - 1]]
-    elif name.partition(".")[0] == _PACKAGE.name:
-        roots = [_PACKAGE.parent]
-    elif beside.is_relative_to(_PACKAGE):
-        roots = []
-    else:
-        roots = [beside, beside.parent, project().root, project().root / "site_scons"]
-    for root in roots:
-        stem = root.joinpath(*name.lstrip(".").split("."))
-        for file in (stem.with_suffix(".py"), stem / "__init__.py"):
-            if file.is_file():
-                return file
-    return None
+def _is_plain(values: Iterable[object], depth: int = 8) -> bool:
+    return depth > 0 and all(
+        isinstance(value, _PLAIN)
+        or (type(value) in (list, tuple, set, frozenset) and _is_plain(value, depth - 1))  # type: ignore[arg-type]
+        or (type(value) is dict and _is_plain(value.items(), depth - 1))
+        for value in values
+    )
+
+
+def _cells(function: types.FunctionType) -> list[object]:
+    return [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
+
+
+def _is_local(cls: type) -> bool:
+    """Whether an SConscript or a function defines it, so that no module's source stands for it."""
+    found: object = sys.modules.get(cls.__module__)
+    for name in cls.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is not cls and (cls.__module__ == "SCons.Script" or "<locals>" in cls.__qualname__)
+
+
+def _is_written_out(member: object) -> bool:
+    return isinstance(member, types.FunctionType) and not code.is_library_file(
+        member.__code__.co_filename
+    )
+
+
+def _value_of(thing: object) -> str | None:
+    """What a subclass of a built-in type holds beside its attributes."""
+    base = next((base for base in (str, int, float, bytes) if isinstance(thing, base)), None)
+    return base.__repr__(thing) if base else None
+
+
+def _scons_object(thing: Any) -> object:
+    if hasattr(thing, "srcnode"):
+        return Path((thing if thing.has_builder() else thing.srcnode()).abspath)
+    if isinstance(getattr(thing, "data", None), list):
+        return thing.data
+    raise _unsignable(thing)
+
+
+def _library_object(thing: object) -> object:
+    if isinstance(thing, types.BuiltinFunctionType):
+        return [thing.__qualname__, thing.__self__]
+    shown = repr(thing)
+    if " at 0x" not in shown and not hasattr(thing, "__array__") and not hasattr(thing, "pattern"):
+        return shown
+    import pickle  # the repr leaves something out
+
+    try:
+        return hashlib.sha256(pickle.dumps(thing, protocol=4)).hexdigest()
+    except (pickle.PickleError, TypeError, AttributeError):
+        raise _unsignable(thing) from None
+
+
+def _unsignable(thing: object) -> UserError:
+    return UserError(
+        f"its Python code uses an object of type {type(thing).__name__} from outside, and a change "
+        "to that could not be noticed.\nMake the object inside the function, or take the values "
+        "that it needs into plain variables."
+    )

@@ -4,20 +4,32 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.errors import UserError
 from scons_mlir.graph.rule import add_rule, file_node
 from scons_mlir.stage import Stage
 
 
 def mlir_stage(env: Any, target: Any, source: Any, stage: Stage) -> list[Any]:
-    (node,) = env.Flatten([target])
-    path = Path(file_node(env, node).abspath)
-    return [add_rule(env, stage, path, env.Flatten([source]))]
+    if not isinstance(stage, Stage):
+        raise UserError(f"MlirStage takes a Stage after its target and source, not {stage!r}")
+    targets, sources = env.Flatten([target]), env.Flatten([source])
+    if len(targets) != 1:
+        raise UserError(f"stage '{stage.name}' writes one file, but has {len(targets)} targets")
+    if not sources and not stage.function:
+        raise UserError(f"stage '{stage.name}' needs a source")
+    return [add_rule(env, stage, Path(file_node(env, targets[0]).abspath), sources)]
 
 
 def mlir_opt(
-    env: Any, target: Any, source: Any, passes: Sequence[Any] = (), toolchain: str = "new"
+    env: Any,
+    target: Any,
+    source: Any,
+    passes: Sequence[Any] = (),
+    toolchain: str = "new",
+    plugins: Sequence[Any] = (),
 ) -> list[Any]:
-    return mlir_stage(env, target, source, Stage("mlir-opt", passes=passes, toolchain=toolchain))
+    stage = Stage("mlir-opt", passes=passes, toolchain=toolchain, plugins=plugins)
+    return mlir_stage(env, target, source, stage)
 
 
 def mlir_translate(

@@ -1,0 +1,89 @@
+"""Copy a stage's output beside the model's SConscript, to edit it by hand."""
+
+import argparse
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from scons_mlir import overrides
+from scons_mlir.errors import UserError, suggestion
+from scons_mlir.files import replacing
+from scons_mlir.history import History, Stamp
+from scons_mlir.toolchain.project import find_root
+
+_SET_ASIDE = re.compile(r"\.edited(-\d+)?(?=\.\w+$)")
+
+
+class _Output(NamedTuple):
+    stage: str
+    file: Path
+    copy: Path
+    stamp: Stamp
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "output", metavar="STAGE|FILE", help="a stage that was built, or its file under build/"
+    )
+    parser.add_argument(
+        "--keep", action="store_true", help="declare the copy right for the stage's present input"
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    given = Path(options.output).resolve()
+    output = _find(History(find_root(Path.cwd())), options.output, given)
+    copy = os.path.relpath(output.copy)
+    # A step that took its output from a copy has that copy as its last source.
+    was_overridden = output.stamp.stage.get("override") is not None
+    inputs = output.stamp.sources[:-1] if was_overridden else output.stamp.sources
+    if options.keep != output.copy.exists():
+        raise UserError(
+            f"there is no {copy} to keep. Run this without --keep to make it."
+            if options.keep
+            else f"{copy} is already there. Edit it, or to start again, delete it and build."
+        )
+    try:
+        if options.keep:
+            overrides.write_origin(output.copy, inputs)
+            print(f"{copy} now stands for the present input of '{output.stage}'")
+            return
+        _copy(given if _SET_ASIDE.search(given.name) else output.file, output, inputs)
+    except OSError as error:
+        raise UserError(f"cannot make {copy}: {error.strerror}: {error.filename}") from None
+    print(f"Edit {copy}. Builds use it in place of '{output.stage}' until you delete it.")
+
+
+def _copy(source: Path, output: _Output, inputs: list[str | None]) -> None:
+    with replacing(output.copy) as partial:
+        shutil.copyfile(source, partial)
+        overrides.write_origin(output.copy, inputs)
+
+
+def _find(history: History, word: str, given: Path) -> _Output:
+    built = {}
+    for listing in history.listings():
+        for stage, name in listing.files.items():
+            file = history.root / name
+            if file.is_file() and (stamp := history.stamp(file)):
+                folder = history.root / listing.overrides
+                copy = overrides.copy_of(Path(name).relative_to("build"), folder)
+                built[file] = _Output(stage, file, copy, stamp)
+    if not built:
+        raise UserError("no stage has been built here. Build first; until=STAGE is enough.")
+    original = given.with_name(_SET_ASIDE.sub("", given.name)) if given.name else given
+    found = [
+        output
+        for output in built.values()
+        if output.stage == word or original in (output.file.resolve(), output.copy.resolve())
+    ]
+    if len(found) > 1:
+        files = "".join(f"\n  {os.path.relpath(output.file)}" for output in found)
+        raise UserError(f"'{word}' has several outputs. Name one:{files}")
+    if not found:
+        files_too = [os.path.relpath(file) for file in built] if "/" in word else []
+        known = files_too or [output.stage for output in built.values()]
+        raise UserError(f"'{word}' is not a stage that has been built. {suggestion(word, known)}")
+    return found[0]

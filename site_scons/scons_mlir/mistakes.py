@@ -1,0 +1,72 @@
+"""Mistakes in what an SConscript declares, reported at the line that has them."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import ParamSpec, TypeVar
+
+from scons_mlir.errors import UserError, suggestion
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_PACKAGE = Path(__file__).parent
+#: These stand between a user's call and the check that fails.
+_BETWEEN = ("scons_mlir.mistakes", "scons_mlir.stage", "dataclasses")
+
+
+class Mistake(UserError, SystemExit):
+    """An exit is the one exception that SCons lets out of an SConscript without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(_callers_line() + message)
+        self.code = f"error: {self}"
+
+
+def checking_arguments(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Turns a call that does not fit the function's parameters into a Mistake."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def checking(*arguments: _P.args, **options: _P.kwargs) -> _R:
+            try:
+                return function(*arguments, **options)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise  # the call fitted
+                raise Mistake(_misfit(name, function, error)) from None
+
+        return checking
+
+    return decorate
+
+
+def checking_fields(cls: type[_R]) -> type[_R]:
+    """The same for a dataclass, whose __init__ has no line to decorate."""
+    cls.__init__ = checking_arguments(cls.__name__)(cls.__init__)  # type: ignore[method-assign,assignment]
+    return cls
+
+
+def _misfit(name: str, function: Callable[..., object], error: TypeError) -> str:
+    import inspect
+
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+        known = [parameter.name for parameter in parameters]
+        return f"{name} has no argument '{unknown[1]}'. {suggestion(unknown[1], known)}"
+    usage = [p.name if p.default is p.empty else f"{p.name}=" for p in parameters]
+    fault = "lacks an argument" if "missing" in str(error) else "has an argument too many"
+    return f"this call {fault}. Write {name}({', '.join(usage)})."
+
+
+def _callers_line() -> str:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__") in _BETWEEN:
+        frame = frame.f_back
+    while frame and frame.f_globals.get("__name__") == "SCons.Util.envs":  # env.Method(...)
+        frame = frame.f_back
+    if not frame or Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        return ""
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}: "

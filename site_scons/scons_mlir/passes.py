@@ -1,0 +1,56 @@
+"""How a stage's passes become runs of mlir-opt.
+
+Every stage is signed with this file, so it holds only what can change an output.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scons_mlir import ir
+from scons_mlir.errors import UserError
+from scons_mlir.stage import Stage, Transform
+
+if TYPE_CHECKING:
+    from scons_mlir.job import Job
+
+
+def opt_arguments(passes: Sequence[str | Transform], generic: bool) -> list[str]:
+    arguments = ["--mlir-print-op-on-diagnostic=false"]
+    if passes:
+        arguments.append(f"--pass-pipeline=builtin.module({','.join(map(_spell, passes))})")
+    if generic:
+        arguments.append("--mlir-print-op-generic")
+    return arguments
+
+
+def apply_passes(stage: Stage, job: Job) -> bytes:
+    """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
+    text: Path | bytes = job.source
+    pending: list[str | Transform] = []
+    for is_rewrite, steps in itertools.groupby(stage.passes, callable):
+        if not is_rewrite:
+            pending = [step for step in steps if not callable(step)]
+            continue
+        module = ir.parse(job.opt(text, pending, generic=True, needs=stage.needs).decode())
+        for rewrite in filter(callable, steps):
+            result: object = rewrite(module)
+            if isinstance(result, str | bytes | ir.Module) and result is not module:
+                raise UserError(
+                    "a rewrite in passes= must change the module that it is given, but this one "
+                    "returned a new one. To work on the text, use function=."
+                )
+        job.notes += module.notes
+        text, pending = str(module).encode(), []
+    return job.opt(text, pending, needs=stage.needs)
+
+
+def _spell(step: str | Transform) -> str:
+    if isinstance(step, str):
+        return step
+    return (
+        f'transform-preload-library{{transform-library-paths="{step.path}"}},transform-interpreter'
+    )
