@@ -9,7 +9,7 @@ from typing import IO
 
 from scons_mlir.cache import action_result
 from scons_mlir.cache.action_result import Blob
-from scons_mlir.cache.entry import MAGIC, DamagedEntry
+from scons_mlir.cache.entry import DamagedEntry, FrameCheck
 from scons_mlir.cache.folder import FORMAT
 from scons_mlir.cache.server import Server
 
@@ -20,12 +20,12 @@ def download(server: Server, key: str, entry: IO[bytes]) -> bool:
     """False if the server lacks it. Servers evict blobs, so a result without one is no fault."""
     if not (blob := _look_up(server, key)):
         return False
-    digest = hashlib.sha256()
+    digest, frame = hashlib.sha256(), FrameCheck()
 
     def receive(chunk: bytes) -> None:
-        is_other_data = entry.tell() == 0 and not MAGIC.startswith(chunk[: len(MAGIC)])
-        if is_other_data or entry.tell() + len(chunk) > blob.size:
+        if entry.tell() + len(chunk) > blob.size:
             raise DamagedEntry
+        frame.update(chunk)  # the size may be a lie too
         digest.update(chunk)
         entry.write(chunk)
 

@@ -18,13 +18,27 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MAGIC = b"\x28\xb5\x2f\xfd"  # how a zstd frame begins
 _CHUNK = 1 << 20
 _LONGEST_HEADER = 1 << 24
 
 
 class DamagedEntry(Exception):
     pass
+
+
+class FrameCheck:
+    """Given an entry piece by piece, raises as soon as it cannot be one."""
+
+    def __init__(self) -> None:
+        self._frame = zstd.ZstdDecompressor()
+
+    def update(self, piece: bytes) -> None:
+        try:
+            self._frame.decompress(piece, _CHUNK)
+            while not (self._frame.needs_input or self._frame.eof):
+                self._frame.decompress(b"", _CHUNK)
+        except (zstd.ZstdError, EOFError):
+            raise DamagedEntry from None
 
 
 def pack(key: str, output: Path, notes: list[str], entry: IO[bytes]) -> None:
