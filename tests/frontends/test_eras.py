@@ -83,10 +83,11 @@ def test_bytecode_is_accepted(project, toolchain, name):
         )
 
 
-def test_a_file_saved_on_windows_is_the_same_model(project):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_bom_and_other_line_ends_give_the_same_model(project, line_end):
     text = (CASES / "resource_weights.mlir").read_text()
     project.write("clean.mlir", text)
-    (project.root / "My Net.MLIR").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (project.root / "My Net.MLIR").write_text(text, encoding="utf-8-sig", newline=line_end)
     imported = []
     for name in ("clean.mlir", "My Net.MLIR"):
         project.scons(f"model={name}", "until=import")
@@ -106,6 +107,7 @@ RESOURCES = (CASES / "resource_weights.mlir").read_bytes()
         (bytes(range(256)), "is a binary file"),
         (gzip.compress(RESOURCES, mtime=0), "gunzip"),
         (RESOURCES.decode().encode("utf-16"), "UTF-16"),
+        (b"\x1b[1m" + RESOURCES, "colour codes"),
         (SHIFTED.encode()[:100], "is truncated"),
         (RESOURCES[:-20], "is truncated"),
         (

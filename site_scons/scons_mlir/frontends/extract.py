@@ -23,7 +23,7 @@ _MOST_INLINE_INTEGERS = 16384
 _ALIGNMENT_DIGITS = 8  # a resource's data starts with its alignment
 
 _STRING = re.compile(STRING.encode())
-_INTERESTING = re.compile(rb'//|"|dense(?:_resource)? *<|opaque *<|\{-#')
+_INTERESTING = re.compile(rb'//[^\r\n]*|"|dense(?:_resource)? *<|opaque *<|\{-#')
 _RESOURCE = re.compile(rb'([\w$.-]+|"[^"\n]*")\s*:\s*"0x')
 _SHAPE = rb"((?:\d+x)*(?:[su]?i(?:8|16|32|64)|i1|index|b?f16|f32|f64|complex<f(?:32|64)>))"
 _TYPE_AFTER = re.compile(rb"\s*:\s*tensor<" + _SHAPE + rb">")
@@ -74,8 +74,8 @@ class _Extractor:
         literals = []
         position, end_of_code = self.copied, len(self.text)
         while found := _INTERESTING.search(self.text, position):
-            if found[0] == b"//":
-                position = self.text.find(b"\n", found.end()) + 1 or len(self.text)
+            if found[0].startswith(b"//"):
+                position = found.end()
             elif found[0] == b'"':  # if it is never closed, the parser will say where
                 position = (_STRING.match(self.text, found.start()) or found).end()
             elif found[0] == b"{-#":
@@ -88,7 +88,7 @@ class _Extractor:
         for found, end in literals:
             self._consider(found, end)
         self.kept += [self.text[self.copied : end_of_code], self._kept_resources()]
-        return Extracted(b"".join(self.kept), self.constants)
+        return Extracted(re.sub(rb"\r\n?", b"\n", b"".join(self.kept)), self.constants)
 
     def _find(self, character: bytes, start: int) -> int:
         position = find(self.text, character, start)

@@ -37,6 +37,8 @@ def open_source(path: Path) -> Text:
         for magic, problem in _OTHER_FORMATS.items():
             if start.startswith(magic):
                 raise UserError(f"{path} {problem}.")
+        if b"\x1b[" in start and b"\0" not in start:
+            raise UserError(f"{path} has a terminal's colour codes in it. Save it without them.")
         if b"\0" in start and not is_bytecode(start):
             raise UserError(
                 f"{path} is a binary file, not MLIR text or bytecode. Export it as MLIR."
