@@ -6,7 +6,6 @@ from pathlib import Path
 from scons_mlir import program
 from scons_mlir.frontends.constants import link_constants
 from scons_mlir.ir import Module
-
 from scons_mlir.reference.arguments import mark_arguments
 from scons_mlir.reference.boundaries import convert_boundaries, own_state_results
 from scons_mlir.reference.checks import check_sizes_and_indices

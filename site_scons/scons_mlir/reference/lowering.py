@@ -25,13 +25,13 @@ _TO_BRANCHES = [
     "arith-expand{include-bf16}",
     "convert-scf-to-cf",
     "memref-expand",
+    "convert-vector-to-llvm",  # now, as MLIR cannot read back the vector.print that ends a line
 ]
 
 _MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allocator
 
 _HOST = [
     *_TO_BRANCHES,
-    "convert-vector-to-llvm",
     "convert-math-to-llvm",
     "convert-math-to-libm",
     _MEMREFS,

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 _BYTECODE = b"ML\xefR"
-#: How the functions of MLIR's runner utilities begin.
-_UTILITIES = (b"print", b"rtclock", b"rtsrand", b"verifyMemRef", b"stdSort")
+#: The functions of MLIR's runner utilities, and how they may begin.
+_UTILITY = re.compile(
+    rb"(_mlir_ciface_)?(print(Memref\w+|(I|U|F|BF)\d+|Open|Close|Comma|Newline|String|Flops)"
+    rb"|rt(clock|s?rand|drand)|verifyMemRef\w+)\b"
+)
+_UTILITY_STARTS = (b"@print", b"@rt", b"@verifyMemRef", b"@_mlir_ciface_")
 _MEMREF_CODES = {10, 11, 16, 17}  # in the builtin dialect's bytecode: ranked or not, with a space
-
-_Content = mmap.mmap
 
 
 class Survey(NamedTuple):
@@ -29,22 +31,19 @@ def survey(path: Path) -> Survey:
         return Survey()
 
 
-def _survey_text(text: _Content) -> Survey:
+def _survey_text(text: mmap.mmap) -> Survey:
     buffers = _has_code(text, b"memref<") or _has_code(text, b"gpu.launch")
-    declared = rb"(?:func\.func private|llvm\.func) @(?:_mlir_ciface_)?(?:%s)[^{\n]*(?:attr|\n|\Z)"
     utilities = _has_code(text, b"vector.print") or any(
-        re.match(declared % b"|".join(_UTILITIES), text[at : at + 500])
-        for word in (b"func.func private @", b"llvm.func @")
-        for at in _in_code(text, word)
+        _UTILITY.match(text, at + 1) for word in _UTILITY_STARTS for at in _in_code(text, word)
     )
-    return Survey(buffers, utilities or text.find(b"callee = @print") >= 0)
+    return Survey(buffers, utilities)
 
 
-def _has_code(text: _Content, word: bytes) -> bool:
+def _has_code(text: mmap.mmap, word: bytes) -> bool:
     return any(True for _ in _in_code(text, word))
 
 
-def _in_code(text: _Content, word: bytes) -> Iterator[int]:
+def _in_code(text: mmap.mmap, word: bytes) -> Iterator[int]:
     """Where it stands outside comments and strings. `find` is many times faster than a lexer."""
     at = text.find(word, 0)
     while at >= 0:
@@ -56,7 +55,7 @@ def _in_code(text: _Content, word: bytes) -> Iterator[int]:
 
 
 class _Cursor:
-    def __init__(self, content: _Content, at: int) -> None:
+    def __init__(self, content: mmap.mmap, at: int) -> None:
         self.content = content
         self.at = at
 
@@ -73,7 +72,7 @@ class _Cursor:
         return int.from_bytes(self.take(length), "little") >> length
 
 
-def _survey_bytecode(content: _Content) -> Survey:
+def _survey_bytecode(content: mmap.mmap) -> Survey:
     sections = _sections(content)
     strings = _strings(sections[0])
     dialects = sections[1]
@@ -87,11 +86,11 @@ def _survey_bytecode(content: _Content) -> Survey:
             dialects.take(1)
             dialects.take(dialects.number())
     buffers = b"gpu" in names or _has_memref_type(sections[3], sections[2], names)
-    calls = any(text.startswith(_UTILITIES) and text != b"print" for text in strings)
+    calls = any(map(_UTILITY.fullmatch, strings))
     return Survey(buffers, calls or (b"vector" in names and b"print" in strings))
 
 
-def _sections(content: _Content) -> dict[int, _Cursor]:
+def _sections(content: mmap.mmap) -> dict[int, _Cursor]:
     cursor = _Cursor(content, len(_BYTECODE))
     cursor.number()  # the version
     cursor.at = content.find(b"\0", cursor.at) + 1  # past the producer's name

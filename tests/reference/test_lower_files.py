@@ -1,0 +1,120 @@
+"""Files that start below tensors, or print, build under the default pipeline."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from scons_mlir.reference.survey import Survey, survey
+from support import Executable, refusal, tool
+
+HERE = Path(__file__).parent
+
+
+def test_a_main_that_prints(project, target, tmp_path):
+    done = project.scons("-s", f"model={HERE / 'prints.mlir'}", f"target={target}", "run")
+    assert done.stdout.splitlines()[1:] == ["[1,  4,  9]", "14", "( 14, 14 )"]
+    assert "reference stages" in done.stderr
+
+    moved = shutil.copytree(project.root / "build/prints.mlir" / target, tmp_path / "moved")
+    loaded = subprocess.check_output(["ldd", moved / "prints"], text=True)
+    assert set(re.findall(r"=> (\S+)/lib(?:mlir|stdc|gcc)", loaded)) <= {str(moved), f"{moved}/."}
+    assert "not found" not in loaded
+
+
+def test_hand_written_kernels(project):
+    forward = project.build_file(HERE / "launches.mlir", "sm_80")
+    x, y = np.arange(128, dtype=np.float32).reshape(2, 64)
+    launches = 200_000  # their arguments would overflow the stack if it were not restored
+    (written,) = forward(x, y, np.int64(launches))
+    np.testing.assert_array_equal(written, 2 * x + y + launches * (np.arange(64) < 2))
+
+
+def test_a_kernel_is_refused_on_the_cpu(project):
+    done = project.try_scons(f"model={HERE / 'launches.mlir'}", "target=cpu")
+    assert "needs a GPU target" in refusal(done)
+
+
+ACCUMULATE = """
+    func.func @add(%x: memref<?xi32>, %total: memref<i32>) -> index {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %count = memref.dim %x, %c0 : memref<?xi32>
+      cf.br ^test(%c0 : index)
+    ^test(%i: index):
+      %more = arith.cmpi ult, %i, %count : index
+      cf.cond_br %more, ^step, ^done
+    ^step:
+      %a = memref.load %x[%i] : memref<?xi32>
+      %b = memref.load %total[] : memref<i32>
+      %sum = arith.addi %a, %b : i32
+      memref.store %sum, %total[] : memref<i32>
+      %next = arith.addi %i, %c1 : index
+      cf.br ^test(%next : index)
+    ^done:
+      return %i : index
+    }
+"""
+
+
+def test_written_arguments_follow_the_results(project):
+    results = project.build_text(ACCUMULATE, "cpu")(np.int32([1, 2, 3]), np.int32(10))
+    assert [int(result) for result in results] == [3, 16]
+
+
+def test_a_main_sees_what_an_entry_writes(project):
+    project.write("net.mlir", ACCUMULATE)
+    main = """
+        struct Row { int *allocated, *aligned; long offset, size, stride; };
+        extern "C" long _mlir_ciface_add(Row *, Row *);
+        int main() {
+          int values[] = {1, 2, 3, 10};
+          Row x{values, values, 0, 3, 1}, total{values, values + 3, 0};
+          return _mlir_ciface_add(&x, &total) != 3 || values[3] != 16;
+        }
+    """
+    project.write("main.cpp", main)
+    project.write_sconstruct('env.MlirProgram("net", "net.mlir", main="main.cpp")')
+    project.scons()
+    Executable(project.root / "build/net/cpu/net").run()
+
+
+ON_TENSORS = """// Not memref<2xf32>, gpu.launch or vector.print.
+func.func @printed(%x: tensor<2xf32>) -> tensor<2xf32> attributes {was = "a memref<2xf32>"} {
+  return %x : tensor<2xf32>
+}
+"""
+ONLY_IN_TYPES = "func.func @f(%x: memref<2xf32>) { return }"
+PRINTS_A_TENSOR = """func.func private @printMemrefF32(tensor<*xf32>)
+func.func @f(%x: tensor<*xf32>) {
+  call @printMemrefF32(%x) : (tensor<*xf32>) -> ()
+  return
+}
+"""
+
+
+@pytest.mark.parametrize("form", [None, "--mlir-print-op-generic", "--emit-bytecode"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (ON_TENSORS, Survey(False, False)),
+        (ONLY_IN_TYPES, Survey(True, False)),
+        (PRINTS_A_TENSOR, Survey(False, True)),
+        ((HERE / "prints.mlir").read_text(), Survey(True, True)),
+    ],
+    ids=["tensors", "types", "prints a tensor", "prints"],
+)
+def test_survey(project, form, text, expected):
+    path = project.write("net.mlir", text)
+    if form:
+        tool("new", "mlir-opt", form, "-o", path, input=text.encode())
+    assert survey(path) == expected
+
+
+def test_an_edit_changes_the_route(project):
+    for text, last in ((ON_TENSORS, "group"), (ONLY_IN_TYPES, "wrappers")):
+        project.write("net.mlir", text)
+        project.scons("model=net.mlir", f"until={last}")
