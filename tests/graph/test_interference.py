@@ -3,6 +3,8 @@
 SCONS_MLIR_SEQUENCES=300 runs more of the random sequences.
 """
 
+import contextlib
+import functools
 import os
 import random
 import resource
@@ -15,9 +17,10 @@ import time
 import pytest
 
 from editing_support import MODEL, Model
+from forked_scons import start_scons
 from support import stages_run
 
-SEQUENCES = int(os.environ.get("SCONS_MLIR_SEQUENCES", "6"))
+SEQUENCES = int(os.environ.get("SCONS_MLIR_SEQUENCES", "9"))
 
 #: `trouble` is undeclared on purpose: it stands for what no build can foresee.
 CODE = """
@@ -43,7 +46,7 @@ TOOL = "test \"$(cat trouble)\" = fail && echo 'module {' && exit 1\nsed s/arith
 CHOICES = {
     "model": ["constant 2", "constant 4"],
     "factor": [1, 2],
-    "file": ["5", "6"],
+    "file": ["5", "9"],
     "tool": ["subi", "xori"],
     "passes": ["canonicalize", "symbol-dce"],
     "extra": ["", '.insert(Stage("extra"), after="first")', '.drop("first")'],
@@ -68,32 +71,44 @@ def apply(model, settings):
 def start(model, **options):
     command = [sys.executable, "-m", "SCons", "-Q", "until=last", "cache=cache"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=model.root, start_new_session=True, **pipes, **options)
+    return subprocess.Popen(command, cwd=model.root, **pipes, **options)
+
+
+def fork(model, **options):
+    return start_scons(model.root, "until=last", "cache=cache", **options)
+
+
+def finish(model, *arguments):
+    """What a build printed, which has to succeed."""
+    log = model.root / "log"
+    build = start_scons(model.root, "until=last", *arguments, log=log)
+    build.join()
+    assert build.exitcode == 0, log.read_text()
+    return log.read_text()
 
 
 def in_trouble(what):
     def build(model, chance):
         trouble = model.project.write("trouble", what)
-        start(model).communicate()
+        fork(model).join()
         trouble.unlink()
 
     return build
 
 
 def killed_at_any_time(model, chance):
-    build = start(model)
-    for _ in range(chance.randrange(3)):
-        build.stdout.readline()
-    time.sleep(chance.uniform(0, 0.03))
-    os.killpg(build.pid, signal.SIGKILL)
-    build.communicate()
+    log = model.project.write("log", "")
+    build, lines = fork(model, log=log), chance.randrange(1, 4)
+    while build.is_alive() and log.read_text().count("\n") < lines:
+        time.sleep(0.002)
+    time.sleep(chance.uniform(0, 0.02))
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(build.pid, signal.SIGKILL)
+    build.join()
 
 
 def on_a_full_disk(model, chance):
-    room = chance.choice([0, 100, 300, 1000])
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))  # noqa: E731
-    # Python would keep the package's truncated bytecode, which every other test shares.
-    start(model, preexec_fn=limit, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}).communicate()
+    fork(model, largest_file=chance.choice([0, 100, 300, 1000])).join()
 
 
 def damage(model, chance, pattern):
@@ -110,9 +125,9 @@ def with_a_damaged_cache(model, chance):
 
 
 def twice_at_once(model, chance):
-    for build in [start(model), start(model)]:
-        errors = build.communicate()[1]
-        assert build.returncode == 0, errors
+    for build in [fork(model), fork(model)]:
+        build.join()
+        assert build.exitcode == 0
 
 
 MISHAPS = [
@@ -136,7 +151,7 @@ def clean_build(tmp_path_factory):
         if (key := str(settings)) not in known:
             model = Model(tmp_path_factory.mktemp("clean"))
             apply(model, settings)
-            model.build()
+            finish(model, "cache=off")
             known[key] = outputs(model)
         return known[key]
 
@@ -157,7 +172,7 @@ def test_a_random_sequence_ends_each_step_as_a_clean_build(tmp_path, clean_build
         mishap(model, chance)
         settings = chance.choice([edited, edited, settings])  # or undo it
         apply(model, settings)
-        assert "edited by hand" not in model.build("cache=cache").stderr
+        assert "edited by hand" not in finish(model, "cache=cache")
         assert outputs(model) == clean_build(settings)
         assert not list(model.root.glob("build/**/.*partial*"))
 
@@ -202,7 +217,7 @@ def test_a_second_build_waits_for_the_first(tmp_path):
 
 def test_a_full_disk_is_an_error_that_says_so(tmp_path):
     model = Model(tmp_path)
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))  # noqa: E731
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (50, 50))
     build = start(model, preexec_fn=limit, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
     errors = build.communicate()[1]
     assert build.returncode == 2

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from SCons.Script import start_time
+import SCons.Script
 
 from scons_mlir.graph.project import project
 
@@ -33,7 +33,8 @@ class Source(NamedTuple):
 @functools.cache
 def read_source(file: Path) -> Source:
     text = file.read_bytes()
-    is_loaded = not start_time <= file.stat().st_ctime <= time.time()  # later is another's clock
+    # A time in the future is from another machine's clock.
+    is_loaded = not SCons.Script.start_time <= file.stat().st_ctime <= time.time()
     if not file.is_relative_to(PACKAGE) and file.suffix == ".py":
         is_loaded &= _bytecode_is_current(file, text)
     return Source(text, hashlib.sha256(text).hexdigest(), is_loaded)

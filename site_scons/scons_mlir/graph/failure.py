@@ -4,6 +4,7 @@ import contextlib
 import errno
 import shlex
 import subprocess
+import sys
 import textwrap
 import traceback
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ def describe_failure(
     elif isinstance(error, UserError):
         lines = [str(error)]
     elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+        _hush_full_disk()
         lines = [f"{error.strerror}. Make room for {project().short(target)} and build again."]
     elif places := _users_lines(error):
         lines = [*places, "".join(traceback.format_exception_only(error)).strip()]
@@ -46,6 +48,17 @@ def describe_failure(
             lines.append(f"{path} is a copy: make changes in {project().short(rule.override.copy)}")
     body = "\n".join(filter(None, lines))
     return f"{heading}\n{textwrap.indent(body, '  ')}"
+
+
+def _hush_full_disk() -> None:
+    """SCons will fail to save its own database too, and would follow our message with a trace."""
+    report, no_room = sys.unraisablehook, _NO_ROOM  # globals are gone by then
+
+    def hook(ignored: "sys.UnraisableHookArgs") -> None:
+        if getattr(ignored.exc_value, "errno", None) not in no_room:
+            report(ignored)
+
+    sys.unraisablehook = hook
 
 
 def _users_lines(error: BaseException) -> list[str]:
