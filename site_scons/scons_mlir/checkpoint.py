@@ -105,10 +105,12 @@ def _download(name: str) -> Path:
     fetch = partial(snapshot_download, repository, revision=revision or None, allow_patterns=wanted)
     try:
         with contextlib.suppress(FileNotFoundError):
-            fetch(local_files_only=True)
+            cached = Path(str(fetch(local_files_only=True)))
+            # Another program may have cached only some files. The client notices that offline
+            # only if it has the commit's listing.
+            if cached.name == revision and (cached.parents[1] / f"trees/{revision}.json").exists():
+                return cached
             disable_progress_bars()  # they would show even when there is nothing to fetch
-        # Still needed, as another program may have cached only some of the files. It makes no
-        # request for a commit whose files and listing are all there.
         return Path(str(fetch()))
     except Exception as error:  # the hub's client raises many kinds, from several libraries
         cause = str(error).strip().partition("\n")[0]

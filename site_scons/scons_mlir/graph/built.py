@@ -9,6 +9,8 @@ from SCons.Script import COMMAND_LINE_TARGETS
 
 from scons_mlir.graph.checkpoint import LINK_MARK, location_of
 from scons_mlir.graph.layout import Layout
+from scons_mlir.graph.project import project
+from scons_mlir.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Built:
     def checkpoint_location(self) -> list[Any]:
         """The node of the file that says where the weights are, if there are any."""
         return [location_of(self.layout.env, self.checkpoint)] if self.checkpoint else []
+
+    def is_overridden(self, stage: Stage) -> bool:
+        """Whether a copy that was edited by hand stands in for this stage's output."""
+        return bool(project().rules[Path(self.layout.outputs[stage.name].abspath)].override)
 
     def wants(self, command: str, file: Path) -> bool:
         """Whether to add this command's rule. Other builds should not pay for it."""

@@ -6,6 +6,7 @@ from scons_mlir.cache import Cache, FolderCache
 from scons_mlir.cache.size import size_limit
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
+from scons_mlir.graph.console import say
 from scons_mlir.home import home
 
 
@@ -27,4 +28,4 @@ def chosen_cache() -> Cache | None:
 
 
 def _warn(message: str) -> None:
-    sys.stderr.write(f"warning: {message}\n")  # one write, as other threads print too
+    say(f"warning: {message}", sys.stderr)

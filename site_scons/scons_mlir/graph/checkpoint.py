@@ -44,6 +44,7 @@ def link_checkpoint(env: Any, checkpoint: Any, folder: Path) -> Any:
     """Makes `checkpoint` beside an executable, which is where it looks for its weights."""
     stage = Stage("weights", function=LinkFolder(), toolchain=None)
     mark = add_rule(env, stage, folder / LINK_MARK, [location_of(env, checkpoint)], cached=False)
+    env.Requires(mark, checkpoint)  # describing it checks it, even where no stage reads that
     link = folder / LINK
     if not _points_as_marked(link, folder / LINK_MARK):
         env.AlwaysBuild(mark)

@@ -18,7 +18,7 @@ def add_record(env: Any, built: Built) -> Any:
     for stage in layout.pipeline:
         names = list(filter(None, (stage.toolchain, *stage.needs)))
         used.update(names)
-        known = {"name": stage.name, "toolchains": names}
+        known = {"name": stage.name, "toolchains": names, "overridden": built.is_overridden(stage)}
         files.append(("stages", known, layout.outputs[stage.name]))
     files += [("outputs", {}, node) for node in (built.executable, *built.libraries)]
     toolchains = project().toolchains
