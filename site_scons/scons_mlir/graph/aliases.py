@@ -33,7 +33,7 @@ def wants_emulator(target: Target, by_default: bool) -> bool:
 
 
 def refuse_run(reason: str) -> None:
-    for command in {*_RUNNING, "package"} & {*COMMAND_LINE_TARGETS}:
+    for command in {*_RUNNING, "package", "report"} & {*COMMAND_LINE_TARGETS}:
         raise UserError(f"nothing to {command}: {reason}")
 
 

@@ -46,14 +46,14 @@ def _steps(built: Built) -> list[Step]:
     nodes = list(layout.sources)
     steps = [Step(node.name, Path(node.srcnode().abspath)) for node in nodes]
 
-    def add(stage: Stage, node: Any, inputs: list[Any]) -> None:
+    def add(stage: Stage, work: list[str], node: Any, inputs: list[Any]) -> None:
         run = last_run(node) or {}
         names = filter(None, (stage.toolchain, *stage.needs))
         step = Step(
             stage.name,
             Path(node.abspath),
             inputs=[nodes.index(each) for each in inputs if each in nodes],
-            work=_work(stage),
+            work=work,
             toolchains=[project().toolchains[name].description for name in names],
             seconds=run.get("seconds"),
             cached=run.get("cached", False),
@@ -63,8 +63,9 @@ def _steps(built: Built) -> list[Step]:
 
     for stage in layout.pipeline:
         inputs = [layout.outputs[name] for name in layout.pipeline.inputs(stage)]
-        add(stage, layout.outputs[stage.name], inputs or layout.sources)
-    add(Stage("link"), built.executable, layout.objects())
+        work = ["overridden by hand"] if built.is_overridden(stage) else _work(stage)
+        add(stage, work, layout.outputs[stage.name], inputs or layout.sources)
+    add(Stage("link"), [], built.executable, layout.objects())
     return steps
 
 

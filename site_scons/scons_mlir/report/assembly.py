@@ -9,6 +9,7 @@ from scons_mlir.report.kernels import Kernel
 from scons_mlir.report.steps import Step
 
 _FUNCTION = re.compile(r"^[0-9a-f]+ <(?!L\d+>)(.+)>:$", re.M)
+_RELOCATED = re.compile(r"(?: *<.*>)?\n\t\t[0-9a-f]+: +R_\w+\t(.*?)(?:-0x4)?$", re.M)
 _OBJDUMP = ["-dr", "--no-show-raw-insn", "--symbolize-operands", "-M", "intel"]
 
 
@@ -43,10 +44,8 @@ def add_assembly(kernels: Sequence[Kernel], functions: dict[str, str]) -> None:
 
 
 def _tidy(code: str) -> str:
-    """Without addresses, and with each relocation as a comment on its instruction."""
+    """Without addresses, and with the symbols that the linker will fill in."""
     code = code.partition("\nDisassembly of section")[0]
-    code = re.sub(
-        r"(?:\s*# 0x.*)?\n\t\t[0-9a-f]+: +R_\w+\t(.*?)(?:-0x4)?$", r"  # \1", code, flags=re.M
-    )
+    code = _RELOCATED.sub(r" <\1>", code)
     code = re.sub(r"^ *[0-9a-f]+: *\t", "  ", code, flags=re.M)
-    return code.expandtabs(16).rstrip()
+    return re.sub(r" +<", " <", code).replace("\t <", "\t<").expandtabs(16).rstrip()

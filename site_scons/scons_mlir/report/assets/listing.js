@@ -18,8 +18,9 @@ class Listing {
     container.onscroll = () => this.#draw();
     new ResizeObserver(() => this.#draw()).observe(container);
     const search = element("input", { type: "search", placeholder: "Find (Enter)", ariaLabel: "Find" });
-    search.onkeydown = ({ key }) =>
+    search.onkeydown = ({ key }) => {
       search.classList.toggle("missing", key === "Enter" && !this.#findNext(search.value));
+    };
     tools.append(search);
   }
 
