@@ -274,6 +274,27 @@ func.func @yields_twice(%x: !open, %n: index) -> (!open, !open) {
   }
   return %r#0, %r#1 : !open, !open
 }
+func.func @lookup(%x: !open, %at: tensor<?x1xindex>) -> !open {
+  %r = tensor.gather %x[%at] gather_dims([0]) : (!open, tensor<?x1xindex>) -> !open
+  return %r : !open
+}
+func.func @open_loop(%x: !open, %n: index) -> !open {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%v = %x) -> !open {
+    %reversed = tosa.reverse %v {axis = 0 : i32} : (!open) -> !open
+    scf.yield %reversed : !open
+  }
+  return %r : !open
+}
+func.func @random(%seed: i32) -> tensor<30x40xf32> {
+  %low = arith.constant 2.0 : f64
+  %high = arith.constant 3.0 : f64
+  %e = tensor.empty() : tensor<30x40xf32>
+  %r = linalg.fill_rng_2d ins(%low, %high, %seed : f64, f64, i32)
+      outs(%e : tensor<30x40xf32>) -> tensor<30x40xf32>
+  return %r : tensor<30x40xf32>
+}
 func.func @reverse_in_loop(%x: !v, %n: index) -> !v {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

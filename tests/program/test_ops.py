@@ -1,6 +1,7 @@
 """Ops and types that users' files hold, beyond those of the random graphs."""
 
 import re
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,8 @@ CASES = {
     "one_window": ([V, V[:3]], [np.float32([14])]),
     "same_kernel": ([M, M.reshape(2, 6)], [-M, -M.reshape(2, 6)]),
     "yields_twice": ([V, 2], [np.float32([16, 9, 0, 0])] * 2),
+    "lookup": ([V[:0], np.zeros((0, 1), "i8")], [V[:0]]),
+    "open_loop": ([V, 5], [V[::-1]]),
     "reverse_in_loop": ([V, 3], [V[::-1]]),
     "shift": ([V], [V[[0, 0, 1, 2]] * 2]),
     "pad_by_position": ([V, 2], [np.float32([0, 1, *V, 6])]),
@@ -84,7 +87,60 @@ def test_only_explicit_element_ops_cross_to_the_host(built):
     program = next(built["sm_80"].path.parents[1].glob("*-plan.mlir")).read_text()
     functions = re.findall(r"func\.func @(\w+)(.*?)\n  }", program, re.DOTALL)
     crossing = {name for name, body in functions if re.search(r"memref\.(load|store)", body)}
-    assert crossing == {"from_elements", "reshape"}
+    assert crossing == {"from_elements", "reshape", "yields_twice"}
+
+
+def test_random_numbers_are_the_same_on_both_targets(built):
+    (cpu,), (gpu,) = (built[t](np.int32(7), options=["--entry", "random"]) for t in TARGETS)
+    np.testing.assert_allclose(cpu, gpu, rtol=1e-6)
+    assert 2 <= cpu.min() < cpu.max() <= 3
+
+
+def test_a_loop_frees_the_tensors_that_it_has_replaced(built):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
+
+    inputs = built["cpu"].input_options([np.zeros(2**20, "f4"), 256])  # 1 GiB if none is freed
+    built["cpu"].run("--entry", "open_loop", *inputs, preexec_fn=limit_memory)
+
+
+def test_a_lookup_in_an_empty_table_is_refused(built, target):
+    options = built[target].input_options([V[:0], np.array([[0]])])
+    assert "table is empty" in refusal(built[target].try_run("--entry", "lookup", *options))
+
+
+REFUSED = {
+    "vector.transfer_read": """
+        %v = vector.transfer_read %x[%n], %s : tensor<4xf32>, vector<2xf32>
+        %r = vector.transfer_write %v, %x[%c0] : vector<2xf32>, tensor<4xf32>""",
+    "ml_program.global_store": """
+        ml_program.global_store @g = %x : tensor<4xf32>
+        %r = ml_program.global_load @g : tensor<4xf32>""",
+    "@outside": "%r = func.call @outside(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+    "linalg.generic": """
+        %r = linalg.generic {indexing_maps = [affine_map<() -> (2)>], iterator_types = []}
+            outs(%x : tensor<4xf32>) {
+        ^bb0(%out: f32):
+          linalg.yield %s : f32
+        } -> tensor<4xf32>""",
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_has_no_lowering_is_named(project, name):
+    project.write(
+        "net.mlir",
+        f"""
+        ml_program.global private mutable @g(dense<0.0> : tensor<4xf32>) : tensor<4xf32>
+        func.func private @outside(tensor<4xf32>) -> tensor<4xf32>
+        func.func @f(%x: tensor<4xf32>, %n: index, %s: f32) -> tensor<4xf32> {{
+          %c0 = arith.constant 0 : index
+          {REFUSED[name]}
+          return %r : tensor<4xf32>
+        }}
+        """,
+    )
+    assert name in refusal(project.try_scons("model=net.mlir", "until=addresses"))
 
 
 def test_a_reshape_to_another_count_is_refused(built, target):

@@ -104,6 +104,9 @@ class Builder:
             *open_extents,
         )
 
+    def require(self, condition: Value, message: str) -> None:
+        self.add(Op("cf.assert", [condition], properties={"msg": quote(message)}))
+
     def when(self, condition: Value, ops: Sequence[Op]) -> None:
         then = Block([], [*ops, Op("scf.yield")])
         self.add(Op("scf.if", [condition], regions=[[then], []]))

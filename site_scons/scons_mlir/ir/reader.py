@@ -1,5 +1,6 @@
 """Reads what `mlir-opt --mlir-print-op-generic` prints, relying on its one op per line."""
 
+import gc
 import re
 from collections import defaultdict
 
@@ -17,9 +18,13 @@ _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 def parse(text: str) -> Module:
     operations, mark, resources = text.partition("\n{-#")
     reader = _Reader()
-    for line in operations.split("\n"):
-        if line := line.strip():
-            reader.read(line)
+    gc.disable()  # it would scan the growing module again and again, and find nothing
+    try:
+        for line in operations.split("\n"):
+            if line := line.strip():
+                reader.read(line)
+    finally:
+        gc.enable()
     root = reader.open_ops[0].body.ops[0]
     root.regions[0] = root.regions[0] or [Block()]
     return Module(root, mark + resources)

@@ -13,7 +13,11 @@ from scons_mlir.program.group import group_kernels
 from scons_mlir.program.guards import guard_sizes
 from scons_mlir.program.loops import pin_carried_buffers, separate_carried_tensors
 from scons_mlir.program.normalize import normalize_ops
-from scons_mlir.program.ownership import protect_arguments, require_state_in_place
+from scons_mlir.program.ownership import (
+    protect_arguments,
+    require_state_in_place,
+    view_argument_slices,
+)
 from scons_mlir.program.partial import protect_partial_accesses
 from scons_mlir.program.plan import plan_arena
 from scons_mlir.program.split import keep_kernels, keep_program, split_kernels
@@ -34,6 +38,7 @@ PREPARE = Stage(
         protect_partial_accesses,
         Transform(Path(__file__).with_name("decompose.mlir")),
         "linalg-generalize-named-ops",
+        "canonicalize",
         "linalg-fold-unit-extent-dims",
         "canonicalize",
         "cse",
@@ -58,7 +63,9 @@ FUSE = Stage(
 
 # No cse from here to bufferization: it would merge the destinations that this makes private.
 GROUP = Stage(
-    "group", passes=[group_kernels, separate_carried_tensors, protect_arguments], shared=True
+    "group",
+    passes=[group_kernels, separate_carried_tensors, protect_arguments, view_argument_slices],
+    shared=True,
 )
 
 BUFFERIZE = Stage(

@@ -3,7 +3,7 @@
 An assert is a side effect, so fusion would copy its op into the consumer and keep the original.
 """
 
-from scons_mlir.ir import Builder, Module, Op, Value, linalg
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, linalg
 from scons_mlir.program.host import rewrite_ops
 
 
@@ -13,6 +13,8 @@ def clamp_gathers(module: Module) -> None:
 
 
 def _clamp_within(host: Builder, op: Op) -> None:
+    if op.name == linalg.GENERIC and op.results:
+        _require_tables(host, op)
     if op.name in (linalg.GENERIC, "tensor.generate", "tensor.pad"):
         for block in [block for inner in op.walk() for block in inner.blocks()]:
             build = Builder()
@@ -27,6 +29,16 @@ def _clamp_within(host: Builder, op: Op) -> None:
                     build.add(inner)
             block.ops = build.ops
     host.add(op)
+
+
+def _require_tables(host: Builder, op: Op) -> None:
+    """No index is inside an empty table. That is harmless only if the op has nothing to do."""
+    tables = (inner.operands[0] for inner in op.body.ops if inner.name == "tensor.extract")
+    for table in dict.fromkeys(t for t in tables if not all(Shaped.of(t.type).sizes)):
+        work = [n for value in op.operands if linalg.is_shaped(value) for n in host.sizes(value)]
+        filled = host.compare("ne", host.product(host.sizes(table)), 0)
+        idle = host.compare("eq", host.product(work), 0)
+        host.require(host.binary("ori", filled, idle), "a lookup's table is empty")
 
 
 def _last_indices(host: Builder, table: Value) -> list[Value | int]:

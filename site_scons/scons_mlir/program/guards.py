@@ -5,7 +5,6 @@ Canonicalization removes the checks that always hold.
 """
 
 from scons_mlir.ir import Builder, Module, Op, Value, linalg
-from scons_mlir.ir.syntax import quote
 from scons_mlir.program.host import expanded_sizes, rewrite_ops, slice_bounds
 from scons_mlir.program.partial import last_position
 
@@ -54,7 +53,7 @@ def _guard_loops(build: Builder, op: Op) -> None:
         if loop is None:  # a window, as in a convolution: its last position must fit
             fits = build.compare("slt", last_position(build, axis, extents), size)
             idle = build.compare("eq", build.product(list(extents.values())), 0)
-            _assert(build, build.binary("ori", fits, idle), _OUTSIDE)
+            build.require(build.binary("ori", fits, idle), _OUTSIDE)
 
 
 def _guard_slice(build: Builder, op: Op) -> None:
@@ -69,7 +68,7 @@ def _guard_slice(build: Builder, op: Op) -> None:
             "andi", build.compare("ult", offset, limit), build.compare("ult", last, limit)
         )
         inside = build.binary("andi", inside, build.compare("sgt", size, 0))
-        _assert(build, build.binary("ori", inside, build.compare("eq", size, 0)), _OUTSIDE)
+        build.require(build.binary("ori", inside, build.compare("eq", size, 0)), _OUTSIDE)
 
 
 def _guard_reshape(build: Builder, op: Op) -> None:
@@ -89,8 +88,4 @@ def _require(
     build: Builder, predicate: str, left: Value | int, right: Value | int, *, message: str
 ) -> None:
     if left is not right and not (isinstance(left, int) and isinstance(right, int)):
-        _assert(build, build.compare(predicate, build.index(left), right), message)
-
-
-def _assert(build: Builder, condition: Value, message: str) -> None:
-    build.add(Op("cf.assert", [condition], properties={"msg": quote(message)}))
+        build.require(build.compare(predicate, build.index(left), right), message)

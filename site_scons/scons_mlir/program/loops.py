@@ -7,12 +7,12 @@ fails the build on loops that exchange their tensors.
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
 from scons_mlir.ir.types import is_memref, is_tensor
-from scons_mlir.program.host import host_blocks
+from scons_mlir.program.host import RESHAPES, host_blocks
 
 #: On a function: all buffers that its loops carry came from tensors, so nothing else sees them.
 _PRIVATE = "scons_mlir.private_loop_buffers"
 _LOOPS = ("scf.for", "scf.while")
-_RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_RETYPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 
 
 def separate_carried_tensors(module: Module) -> None:
@@ -76,7 +76,7 @@ def _first_destination(value: Value) -> tuple[Value, Op | None]:
             value = op.operands[1]
         elif op.name in (linalg.GENERIC, "scf.for"):
             value = op.operands[op.results.index(value) - len(op.results)]
-        elif op.name in _RESHAPES:
+        elif op.name in _RETYPES:
             value = op.operands[0]
         else:
             break
@@ -84,12 +84,28 @@ def _first_destination(value: Value) -> tuple[Value, Op | None]:
     return value, user
 
 
+def _free_previous(loop: Op, position: int) -> None:
+    """Where every iteration allocates the next buffer, all but the first free the one they got."""
+    if loop.name != "scf.for":
+        return
+    counter, *received = loop.body.arguments
+    new = loop.body.ops[-1].operands[position]
+    while reshape := new.made_by(*RESHAPES):
+        new = reshape.operands[0]
+    if new.made_by("memref.alloc") in loop.body.ops:
+        build = Builder()
+        release = Op("memref.dealloc", [received[position]])
+        build.when(build.compare("ne", counter, loop.operands[0]), [release])
+        loop.body.ops[-1:-1] = build.ops
+
+
 def _pin(loop: Op, pinned: dict[Value, Value]) -> None:
     starts = loop.operands[3:] if loop.name == "scf.for" else loop.operands
     for position, (start, result) in enumerate(zip(starts, loop.results, strict=False)):
-        if not is_memref(start.type) or not Shaped.of(start.type).is_static:
+        if not is_memref(start.type) or start.type != result.type:
             continue
-        if start.type != result.type:
+        if not Shaped.of(start.type).is_static:
+            _free_previous(loop, position)
             continue
         buffer = pinned[result] = pinned.get(start, start)
         for block in loop.blocks():

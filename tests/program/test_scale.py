@@ -1,0 +1,76 @@
+"""Large models: many layers, and weights beyond 32-bit offsets."""
+
+import gzip
+import re
+import runpy
+
+import numpy as np
+import pytest
+
+from support import ROOT
+
+LLAMA_7B = ROOT.parent / "shared/data/llama2-7b.mlir.gz"
+
+FAR = """
+!all = tensor<4295032832xi8>
+!rows = tensor<65537x65536xi8>
+func.func @f(%all: !all, %at: tensor<2xindex>) -> (tensor<4xi8>, tensor<2xi8>, tensor<i8>, i8) {
+  %part = tensor.extract_slice %all[4294967297] [4] [1] : !all to tensor<4xi8>
+  %twice = arith.addi %part, %part : tensor<4xi8>
+  %found = tensor.generate {
+  ^bb0(%i: index):
+    %position = tensor.extract %at[%i] : tensor<2xindex>
+    %value = tensor.extract %all[%position] : !all
+    tensor.yield %value : i8
+  } : tensor<2xi8>
+  %rows = tensor.expand_shape %all [[0, 1]] output_shape [65537, 65536] : !all into !rows
+  %column = tensor.extract_slice %rows[0, 2] [65537, 1] [1, 1] : !rows to tensor<65537xi8>
+  %zero = arith.constant dense<0> : tensor<i8>
+  %sum = linalg.reduce { arith.addi } ins(%column : tensor<65537xi8>) outs(%zero : tensor<i8>)
+      dimensions = [0]
+  %last = arith.constant 4294967300 : index
+  %one = tensor.extract %all[%last] : !all
+  return %twice, %found, %sum, %one : tensor<4xi8>, tensor<2xi8>, tensor<i8>, i8
+}
+"""
+
+
+def planned(project, model):
+    """The calls of the program, and the bytes of its arena."""
+    plan = next(project.root.glob(f"build/{model}/*-plan.mlir")).read_text()
+    return re.findall(r"call @(\w+)", plan), int(re.findall(r"%arg0: memref<(\d+)xi8>", plan)[0])
+
+
+def test_ten_times_the_layers_need_no_more_kernels_or_memory(project):
+    transformer = runpy.run_path(str(ROOT / "benchmarks/scaling.py"))["transformer"]
+    for name, layers in (("few.mlir", 2), ("many.mlir", 20)):
+        project.scons(f"model={project.write(name, transformer(layers))}", "until=plan")
+    (few, small), (many, large) = planned(project, "few.mlir"), planned(project, "many.mlir")
+    assert len(many) == 10 * len(few)
+    assert set(many) == set(few)
+    assert large < 1.5 * small
+
+
+@pytest.mark.skipif(not LLAMA_7B.exists(), reason=f"needs {LLAMA_7B.name}")
+def test_a_model_of_seven_billion_weights_builds(project):
+    model = project.write("llama.mlir", gzip.decompress(LLAMA_7B.read_bytes()).decode())
+    project.scons(f"model={model}", "target=sm_80")
+    calls, arena = planned(project, "llama.mlir")
+    assert (project.root / "build/llama.mlir/sm_80/llama").exists()
+    assert len(set(calls)) <= 25
+    assert arena < 20_000_000
+
+
+def test_reads_past_element_two_to_the_32(project, target):
+    weights, positions = project.root / "weights.bin", project.root / "positions.npy"
+    with weights.open("wb") as sparse:
+        sparse.write(bytes([50, 51, 52, 53, 54]))  # what an offset of 32 bits would find
+        sparse.seek(2**32)
+        sparse.write(bytes([1, 2, 3, 4, 5]))
+        sparse.truncate(2**32 + 2**16)
+    np.save(positions, [2**32 + 3, 3])
+    folder = project.root / "results"
+    net = project.build_text(FAR, target)
+    net.run("--input", weights, "--input", positions, "--output", folder)
+    results = [np.load(folder / f"{n}.npy").tolist() for n in range(4)]
+    assert results == [[4, 6, 8, 10], [4, 53], 52 + 3, 5]
