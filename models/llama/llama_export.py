@@ -95,11 +95,14 @@ def _weights(
                     found[f"{name}_bias"] = find(f"{prefix}.{part}.{name}_proj.bias", shape[0])
         return found
 
+    embedding, is_tied = "model.embed_tokens.weight", config.settings["tie_word_embeddings"]
+    if is_tied and embedding not in tensors and "lm_head.weight" in tensors:
+        embedding = "lm_head.weight"  # safetensors keeps one name of a shared tensor, either one
     outer = {
-        "embedding": find("model.embed_tokens.weight", config.vocabulary, hidden),
+        "embedding": find(embedding, config.vocabulary, hidden),
         "norm": find("model.norm.weight", hidden),
     }
-    if not config.settings["tie_word_embeddings"]:
+    if not is_tied:
         outer["head"] = find("lm_head.weight", config.vocabulary, hidden)
     layers = [layer(f"model.layers.{number}") for number in range(config.layers)]
     for weights in layers:
