@@ -11,6 +11,9 @@ _HEAD = re.compile(r'(?:(%[^"]*) = )?"([^"]+)"\(([^)]*)\)(?:\[([^\]]*)\])?')
 _ALIAS = re.compile(STRING + r"|[#!][A-Za-z_][\w.]*")
 _LABEL = re.compile(r"\^\w+")
 
+#: With Python's default, the collector scans a large module again and again and finds nothing.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 #: What follows an op's operands: properties, attributes, and result types unless regions open.
 _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 
@@ -18,13 +21,10 @@ _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 def parse(text: str) -> Module:
     operations, mark, resources = text.partition("\n{-#")
     reader = _Reader()
-    gc.disable()  # it would scan the growing module again and again, and find nothing
-    try:
-        for line in operations.split("\n"):
-            if line := line.strip():
-                reader.read(line)
-    finally:
-        gc.enable()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    for line in operations.split("\n"):
+        if line := line.strip():
+            reader.read(line)
     root = reader.open_ops[0].body.ops[0]
     root.regions[0] = root.regions[0] or [Block()]
     return Module(root, mark + resources)

@@ -5,6 +5,7 @@ This comes after bufferization, because only then are all copies and strides kno
 
 import hashlib
 import itertools
+from collections.abc import Hashable
 from dataclasses import replace
 
 from scons_mlir.errors import UserError
@@ -14,8 +15,8 @@ from scons_mlir.ir.model import Block
 from scons_mlir.ir.syntax import quote, read_signature
 from scons_mlir.ir.types import is_memref
 from scons_mlir.ir.writer import write
-from scons_mlir.program.host import KERNEL, VIEWS, host_blocks, underlying
-from scons_mlir.program.kernel import Kernel
+from scons_mlir.program.host import KERNEL, VIEWS, alignment, host_blocks, underlying
+from scons_mlir.program.kernel import WIDEST_LOAD, Kernel
 from scons_mlir.program.lift import lift
 
 _KERNELS = "kernels"
@@ -56,6 +57,8 @@ class _Splitter:
         self.users = users_in(function)
         self.kernels = kernels
         self.declarations = declarations
+        #: A kernel's name, and which of a group's captured values its call passes.
+        self.lifted: dict[Hashable, tuple[str, list[int]]] = {}
 
     def split(self, block: Block) -> None:
         calls: dict[Op, list[Op]] = {}
@@ -103,20 +106,54 @@ class _Splitter:
         )
         return roots[0] is roots[1] or not all(known)
 
-    def _call(self, ops: list[Op]) -> list[Op]:
-        ops = [generic.copy(*op.operands) if op.name == "memref.copy" else op for op in ops]
-        function, passed = lift(ops, self._may_alias)
+    def _likeness(self, ops: list[Op]) -> tuple[Hashable, list[Value]]:
+        """All that `lift` looks at, so that it runs once however many layers repeat a group."""
+        captured = list(dict.fromkeys(value for op in ops for value in op.captures()))
+        numbers = {value: number for number, value in enumerate(captured)}
+        parts: list[Hashable] = [self._outside(value, ops[-1]) for value in captured]
+        for op in ops:
+            for inner in op.walk():
+                arguments = [value for block in inner.blocks() for value in block.arguments]
+                used = (*inner.operands, *inner.results, *arguments)
+                parts += (
+                    (inner.name, *inner.properties.items()),
+                    tuple(inner.attributes.items()) if inner is not op else (),
+                    tuple(numbers.setdefault(value, len(numbers)) for value in used),
+                    tuple(value.type for value in (*inner.results, *arguments)),
+                )
+        return tuple(parts), captured
+
+    def _outside(self, value: Value, last: Op) -> Hashable:
+        if not is_memref(value.type):
+            constant = value.made_by("arith.constant")
+            return value.type, constant and constant.properties["value"]
+        shaped = Shaped.of(value.type)
+        overlaps = tuple(self._may_alias(written, value) for written in linalg.outputs(last))
+        return shaped.sizes, shaped.element, shaped.layout, alignment(value, WIDEST_LOAD), overlaps
+
+    def _name(self, function: Op) -> str:
         text = write(function)
         if text not in self.kernels:
             digest = hashlib.sha256(text.encode()).hexdigest()[:8]
             function.properties["sym_name"] = quote(f"{Kernel(function).description}_{digest}")
             self.kernels[text] = function
-        name = self.kernels[text].symbol
+        return self.kernels[text].symbol
+
+    def _call(self, ops: list[Op]) -> list[Op]:
+        ops = [generic.copy(*op.operands) if op.name == "memref.copy" else op for op in ops]
+        likeness, captured = self._likeness(ops)
+        if likeness not in self.lifted:
+            function, passed = lift(ops, self._may_alias)
+            self.lifted[likeness] = self._name(function), [captured.index(v) for v in passed]
+        name, positions = self.lifted[likeness]
+        passed = [captured[position] for position in positions]
 
         build = Builder()
         operands = [_forget_offset(build, value) for value in passed]
         types = [value.type for value in operands]
-        declared = self.declarations.setdefault(name, declaration(name, types))
+        if name not in self.declarations:
+            self.declarations[name] = declaration(name, types)
+        declared = self.declarations[name]
         types = list(read_signature(declared.properties["function_type"] or "")[0])
         build.call(
             name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True))
