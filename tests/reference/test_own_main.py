@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import flat_llama
 import numpy as np
 import pytest
 
+import flat_llama_support as flat_llama
 from scons_mlir.reference import NAMES
 from support import Executable, Project, refusal
 
@@ -58,6 +58,7 @@ CALLER = r"""
     #include <cstdint>
     #include <cstdio>
     #include <cstdlib>
+    #include <initializer_list>
     struct Row { float *allocated, *aligned; int64_t offset, size, stride; };
     struct Results { int8_t n; Row twice; double wide; Row x, again; };
     extern "C" void _mlir_ciface_mix(Results *, Row *, Row *, int8_t);

@@ -125,6 +125,11 @@ def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
                     f"{role} {attributes[attribute]} of @{function.symbol} must be a tensor of "
                     "fixed shape"
                 )
+            if WRITTEN in attributes:
+                raise UserError(
+                    f"@{function.symbol} writes to {role} {attributes[attribute]}. Make it a "
+                    "tensor, or remove the attribute."
+                )
             return {role: unquote(attributes[attribute])}
     return {"written": True} if WRITTEN in attributes else {}
 

@@ -21,8 +21,8 @@ def pipeline(name: str, target: Target, *, owns_buffers: bool = False) -> Pipeli
     later = lowering.for_gpu(target.name) if on_gpu else lowering.FOR_CPU
     if name == "reference-legacy":
         *early, upgrade = frontends.STAGES
-        stages = [*early, bufferize.legacy(owns_buffers), upgrade, bufferize.LEGACY_LOOPS, *later]
-        return frontends.for_era(Pipeline(name, stages), "old")
+        middle = [bufferize.legacy(owns_buffers), upgrade, bufferize.legacy_loops(owns_buffers)]
+        return frontends.for_era(Pipeline(name, [*early, *middle, *later]), "old")
     if name == "reference-inner":
         variant = bufferize.INNER
     elif name == "reference-gpu-first" and on_gpu:

@@ -81,16 +81,17 @@ def legacy(owns_buffers: bool) -> Stage:
     )
 
 
-LEGACY_LOOPS = Stage(
-    "loops",
-    passes=[
-        mark_arguments,
-        own_state_results,
-        *_BEFORE_LOOPS,
-        "convert-linalg-to-affine-loops",
-        "func.func(affine-parallelize)",
-        "lower-affine",
-        "canonicalize",
-    ],
-    removes=["linalg", "affine"],
-)
+def legacy_loops(owns_buffers: bool) -> Stage:
+    return Stage(
+        "loops",
+        passes=[
+            *([mark_arguments] if owns_buffers else []),  # what was a tensor is never written
+            own_state_results,
+            *_BEFORE_LOOPS,
+            "convert-linalg-to-affine-loops",
+            "func.func(affine-parallelize)",
+            "lower-affine",
+            "canonicalize",
+        ],
+        removes=["linalg", "affine"],
+    )

@@ -38,9 +38,9 @@ def _register_in(block: Block, function: Op, copies: dict[Value, Value]) -> None
     if block is function.body and is_public(function):
         for argument in block.arguments:
             build.ops += _registration(argument)
-    from_stack = []
+    from_stack: list[Value] = []
     for op in block.ops:
-        if op is block.ops[-1] and not op.successors:
+        if op is block.ops[-1] and not _may_pass_buffers_on(op):
             build.ops += [Op("memref.dealloc", [buffer]) for buffer in from_stack]
         if op.name == "memref.alloca":
             op.name = "memref.alloc"
@@ -53,6 +53,10 @@ def _register_in(block: Block, function: Op, copies: dict[Value, Value]) -> None
         elif build.add(op).name == "memref.alloc":
             add_freeing_stack(_registration(op.result))
     block.ops = build.ops
+
+
+def _may_pass_buffers_on(terminator: Op) -> bool:
+    return bool(terminator.successors) or any(is_memref(v.type) for v in terminator.operands)
 
 
 def _copy_of_global(build: Builder, op: Op) -> Value:

@@ -28,15 +28,10 @@ _TO_BRANCHES = [
     "convert-vector-to-llvm",  # now, as MLIR cannot read back the vector.print that ends a line
 ]
 
+_MATH = ["convert-math-to-llvm", "convert-math-to-libm"]
 _MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allocator
 
-_HOST = [
-    *_TO_BRANCHES,
-    "convert-math-to-llvm",
-    "convert-math-to-libm",
-    _MEMREFS,
-    "convert-func-to-llvm",
-]
+_HOST = [*_TO_BRANCHES, *_MATH, _MEMREFS, "convert-func-to-llvm"]
 
 _FINISH = ["convert-to-llvm", "reconcile-unrealized-casts", "canonicalize", "cse"]
 _LOWERED = ["arith", "cf", "func", "math", "memref", "scf", "vector"]
@@ -84,10 +79,12 @@ def for_gpu(chip: str) -> list[Stage]:
             *_TO_BRANCHES,
             f"gpu.module(strip-debuginfo, convert-gpu-to-nvvm{{has-redux={redux}}},"
             " reconcile-unrealized-casts, canonicalize)",
+            # The host's math too: MLIR misreads #arith.fastmath in a file that has #llvm.fastmath.
+            *_MATH,
             _MEMREFS,
             "convert-arith-to-llvm",
         ],
-        removes=["gpu.func", "scf"],
+        removes=["gpu.func", "math", "scf"],
     )
     binary = cuda.BINARY.change(
         passes=[cuda.attach_target(chip), *_HOST, "gpu-to-llvm", *_FINISH, *cuda.BINARY.passes],
