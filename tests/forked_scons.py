@@ -31,6 +31,7 @@ def _scons(root, arguments, log, largest_file):
         sys.dont_write_bytecode = True  # Python would keep a truncated .pyc, for every other test
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     sys.argv = ["scons", "-Q", *arguments]
+    SCons.Script._SConscript.launch_dir = str(root)  # these two were set by the import
     SCons.Script.start_time = time.time()
     try:
         SCons.Script.main()

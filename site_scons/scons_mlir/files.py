@@ -23,12 +23,18 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def remove_partials(folder: Path) -> None:
-    """Removes what a killed process was writing. Nobody may be writing there now."""
+def remove_partials(folder: Path) -> set[str]:
+    """Removes what killed processes were writing. Nobody may be writing there now.
+
+    Returns how those files' names began, as do those that the same writers left elsewhere.
+    """
+    writers = set()
     with contextlib.suppress(OSError):
         for entry in list(os.scandir(folder)):
-            if _PARTIAL.match(entry.name):
+            if writer := _PARTIAL.match(entry.name):
                 Path(entry).unlink()
+                writers.add(writer[0])
+    return writers
 
 
 def sha256(path: Path) -> str:

@@ -14,7 +14,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _PACKAGE = Path(__file__).parent
 #: These stand between a user's call and the check that fails.
-_BETWEEN = ("scons_mlir.mistakes", "scons_mlir.stage", "dataclasses")
+_BETWEEN = (__name__, "scons_mlir.stage", "scons_mlir.graph", "SCons.Util.envs", "dataclasses")
 
 
 class Mistake(UserError, SystemExit):
@@ -45,7 +45,7 @@ def checking_arguments(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _
 
 def checking_fields(cls: type[_R]) -> type[_R]:
     """The same for a dataclass, whose __init__ has no line to decorate."""
-    cls.__init__ = checking_arguments(cls.__name__)(cls.__init__)  # type: ignore[method-assign,assignment]
+    cls.__init__ = checking_arguments(cls.__name__)(cls.__init__)  # type: ignore[method-assign]
     return cls
 
 
@@ -64,8 +64,6 @@ def _misfit(name: str, function: Callable[..., object], error: TypeError) -> str
 def _callers_line() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__") in _BETWEEN:
-        frame = frame.f_back
-    while frame and frame.f_globals.get("__name__") == "SCons.Util.envs":  # env.Method(...)
         frame = frame.f_back
     if not frame or Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         return ""

@@ -127,7 +127,8 @@ def test_a_modules_helper_is_signed_even_where_python_would_miss_the_edit(model,
 
 
 def test_a_modules_constant_may_come_from_the_environment(model, monkeypatch):
-    model.write("mine.py", f"import os\nN = os.environ['N']\ndef mine(job): {REPLACE.format('N')}")
+    model.write("settings.py", "import os\nN = os.environ['N']")
+    model.write("mine.py", f"import settings\ndef mine(job): {REPLACE.format('settings.N')}")
     model.insert("function=mine", "from mine import mine")
     for number in (7, 8):
         monkeypatch.setenv("N", str(number))
@@ -175,6 +176,7 @@ def test_a_tool_by_name_never_comes_from_the_path(model, monkeypatch):
         ('p.change("first", passes=[str])', "returned a new one"),
         ('p.change("first", passes=[lambda: 1])', "takes a Module"),
         ('p.change("first", passes=[lambda module: env["X"]])', "could not be noticed"),
+        ('env.MlirOpt("a", "b", pass_=[])', "SConscript:9: MlirOpt has no argument 'pass_'"),
         ("None", "edit= must return a pipeline"),
     ],
 )

@@ -174,7 +174,8 @@ def test_a_random_sequence_ends_each_step_as_a_clean_build(tmp_path, clean_build
         apply(model, settings)
         assert "edited by hand" not in finish(model, "cache=cache")
         assert outputs(model) == clean_build(settings)
-        assert not list(model.root.glob("build/**/.*partial*"))
+        assert list(model.root.glob("cache/**/*.zst"))
+        assert not list(model.root.glob("**/.*partial*"))
 
 
 @pytest.mark.parametrize("what", ["edit", "edit and undo"])

@@ -16,6 +16,7 @@ from scons_mlir.files import remove_partials
 from scons_mlir.graph.console import say
 from scons_mlir.graph.project import project
 from scons_mlir.history import Listing, Stamp
+from scons_mlir.home import home
 from scons_mlir.job import kept_after_failure, our_command
 
 #: Tells a build that this one starts not to wait for it.
@@ -29,8 +30,7 @@ def begin() -> None:
         return
     history = project().history
     if _take_turn(project().root):
-        for folder in {history.folder, *(target.parent for target in project().rules)}:
-            remove_partials(folder)
+        _clear_up_after_killed_builds()
     atexit.register(_finish_cleaning if GetOption("clean") else project().digests.save)
     for folder, listing in project().listings.items():
         if (before := history.listing(folder)) != listing:
@@ -77,6 +77,17 @@ def _take_turn(root: Path) -> bool:
         return False
     os.environ[_HOLDER] = str(root)
     return True
+
+
+def _clear_up_after_killed_builds() -> None:
+    folders = {project().state, *(target.parent for target in project().rules)}
+    writers = {writer for folder in folders for writer in remove_partials(folder)}
+    # Other projects may be writing to the cache, so only these writers' files go.
+    cache = getattr(project().cache, "folder", None) or home() / "cache"
+    for writer in writers:
+        with contextlib.suppress(OSError):
+            for partial in list(cache.glob(f"*/*/{writer}*")):
+                partial.unlink()
 
 
 def _renumber(before: dict[str, str], now: Listing) -> None:

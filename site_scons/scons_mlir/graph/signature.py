@@ -155,7 +155,7 @@ class Signer:
             return None
         if file.is_relative_to(code.PACKAGE):
             return self._module(file)
-        return [self._module(file), _constants(module)]
+        return [self._module(file), [_constants(each) for each in _used_by(module)]]
 
     def _module(self, file: Path) -> str:
         self.modules |= code.with_imports(file)
@@ -165,6 +165,20 @@ class Signer:
 @functools.cache
 def _module_digest(file: Path) -> str:
     return digest_of(sorted(code.read_source(each).digest for each in code.with_imports(file)))
+
+
+@functools.cache
+def _used_by(module: types.ModuleType) -> list[types.ModuleType]:
+    """A user's module, and those of the user's that it has imported or taken functions from."""
+    found = [module]
+    for each in found:
+        for value in list(vars(each).values()):
+            if isinstance(value, types.FunctionType | type):
+                value = sys.modules.get(value.__module__)
+            if isinstance(value, types.ModuleType) and value not in found:
+                file = code.file_of(value)
+                found += [value] if file and not file.is_relative_to(code.PACKAGE) else []
+    return found
 
 
 @functools.cache
