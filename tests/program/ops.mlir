@@ -241,15 +241,15 @@ func.func @nothing(%x: !none, %y: !m) -> (tensor<0x3xf32>, tensor<3x3xf32>, !m) 
   %both = tensor.concat dim(1) %y, %x : (!m, !none) -> !m
   return %t, %p, %both : tensor<0x3xf32>, tensor<3x3xf32>, !m
 }
-!flat = tensor<0x2xf32>
-func.func @join_nothing(%x: !flat) -> tensor<0x5xf32> {
+!flat = tensor<0x?xf32>
+func.func @join_nothing(%x: !flat) -> !flat {
   %zero = arith.constant 0.0 : f32
-  %both = tensor.concat dim(1) %x, %x : (!flat, !flat) -> tensor<0x4xf32>
+  %both = tensor.concat dim(1) %x, %x : (!flat, !flat) -> !flat
   %r = tensor.pad %both low[0, 1] high[0, 0] {
   ^bb0(%i: index, %j: index):
     tensor.yield %zero : f32
-  } : tensor<0x4xf32> to tensor<0x5xf32>
-  return %r : tensor<0x5xf32>
+  } : !flat to !flat
+  return %r : !flat
 }
 func.func @one_window(%x: tensor<?xf32>, %w: tensor<3xf32>) -> tensor<1xf32> {
   %zero = arith.constant dense<0.0> : tensor<1xf32>
@@ -294,6 +294,18 @@ func.func @random(%seed: i32) -> tensor<30x40xf32> {
   %r = linalg.fill_rng_2d ins(%low, %high, %seed : f64, f64, i32)
       outs(%e : tensor<30x40xf32>) -> tensor<30x40xf32>
   return %r : tensor<30x40xf32>
+}
+func.func @open_bias(%x: !m, %bias: !open) -> !v {
+  %zeros = arith.constant dense<0.0> : !v
+  %sums = linalg.reduce { arith.addf } ins(%x : !m) outs(%zeros : !v) dimensions = [0]
+  %r = linalg.add ins(%bias, %sums : !open, !v) outs(%zeros : !v) -> !v
+  return %r : !v
+}
+func.func @empty_product(%x: tensor<0x3xf32>, %y: !m) -> tensor<0x4xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<0x4xf32>
+  %r = linalg.matmul ins(%x, %y : tensor<0x3xf32>, !m)
+      outs(%zeros : tensor<0x4xf32>) -> tensor<0x4xf32>
+  return %r : tensor<0x4xf32>
 }
 func.func @reverse_in_loop(%x: !v, %n: index) -> !v {
   %c0 = arith.constant 0 : index

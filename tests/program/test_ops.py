@@ -59,6 +59,8 @@ CASES = {
     "yields_twice": ([V, 2], [np.float32([16, 9, 0, 0])] * 2),
     "lookup": ([V[:0], np.zeros((0, 1), "i8")], [V[:0]]),
     "open_loop": ([V, 5], [V[::-1]]),
+    "open_bias": ([M, V], [M.sum(0) + V]),
+    "empty_product": ([NONE.T, M], [M[:0]]),
     "reverse_in_loop": ([V, 3], [V[::-1]]),
     "shift": ([V], [V[[0, 0, 1, 2]] * 2]),
     "pad_by_position": ([V, 2], [np.float32([0, 1, *V, 6])]),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from scons_mlir.frontends.constants import link_constants
 from scons_mlir.program.addresses import lower_to_addresses
+from scons_mlir.program.empty import drop_empty_loops, skip_empty_slices
 from scons_mlir.program.entries import pack_entries
 from scons_mlir.program.expansions import spell_out_expansions
 from scons_mlir.program.fence import fence_contractions, remove_fences
@@ -33,9 +34,11 @@ PREPARE = Stage(
         "convert-elementwise-to-linalg",
         "linalg-generalize-named-ops",
         normalize_ops,
+        skip_empty_slices,
         expand_float_classes,
         clamp_gathers,
         protect_partial_accesses,
+        "resolve-shaped-type-result-dims",
         Transform(Path(__file__).with_name("decompose.mlir")),
         "linalg-generalize-named-ops",
         "canonicalize",
@@ -64,7 +67,13 @@ FUSE = Stage(
 # No cse from here to bufferization: it would merge the destinations that this makes private.
 GROUP = Stage(
     "group",
-    passes=[group_kernels, separate_carried_tensors, protect_arguments, view_argument_slices],
+    passes=[
+        skip_empty_slices,
+        group_kernels,
+        separate_carried_tensors,
+        protect_arguments,
+        view_argument_slices,
+    ],
     shared=True,
 )
 
@@ -92,6 +101,7 @@ SPLIT = Stage(
         pin_carried_buffers,
         require_state_in_place,
         guard_sizes,
+        drop_empty_loops,
         spell_out_expansions,
         split_kernels,
     ],

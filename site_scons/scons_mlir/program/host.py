@@ -31,14 +31,15 @@ def host_blocks(op: Op) -> Iterator[Block]:
 
 def rewrite_ops(function: Op, rewrite: Callable[[Builder, Op], Value | None]) -> None:
     """Replaces each host op by what `rewrite` builds, and its result by what that returns."""
-    replacements = {}
+    replacements: dict[Value, Value] = {}
     for block in host_blocks(function):
         build = Builder()
         for op in block.ops:
             if new := rewrite(build, op):
-                replacements[op.result] = new
+                replacements[op.result] = replacements.get(new, new)
         block.ops = build.ops
-    function.substitute(replacements)
+    if replacements:
+        function.substitute(replacements)
 
 
 def attributes_of(function: Op, which: str, count: int) -> list[Attributes]:

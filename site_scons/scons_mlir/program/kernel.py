@@ -57,6 +57,8 @@ class Kernel:
         }
         self.main = self.ops.get("reduce") or self.ops["finish"]
         self.sizes = linalg.loop_sizes(self.main)
+        for loop in _open_loops(self.ops["finish"]):
+            self.sizes[loop] = None  # tiling may take its size from that operand
         self.parallel = linalg.parallel_loops(self.main)
         self.reductions = linalg.reduction_loops(self.main)
         accesses = linalg.accesses(self.main)
@@ -116,6 +118,16 @@ class Kernel:
             if reused == 1
             else "matmul"
         )
+
+
+def _open_loops(op: Op) -> set[int]:
+    """The loops whose size any one operand leaves to run time."""
+    return {
+        loop
+        for value, access in zip(op.operands, linalg.accesses(op), strict=True)
+        for axis, loop in enumerate(access.plain_loops)
+        if loop is not None and Shaped.of(value.type).sizes[axis] is None
+    }
 
 
 def _typical(size: Extent) -> int:

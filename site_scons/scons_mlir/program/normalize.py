@@ -10,7 +10,6 @@ from scons_mlir.ir.types import bit_width, is_tensor
 from scons_mlir.program.host import rewrite_ops
 from scons_mlir.program.indexed import lower_gather, lower_scatter
 
-_SLICING = ("tensor.concat", "tensor.pad", "tensor.extract_slice", "tensor.insert_slice")
 _CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -40,9 +39,6 @@ def _inline_globals(module: Module) -> None:
 
 
 def _normalize(build: Builder, op: Op) -> Value | None:
-    if op.name in _SLICING and 0 in Shaped.of(op.result.type).sizes:
-        # MLIR 21 rejects any slice along an axis of 0, even an empty one.
-        return build.empty(op.result.type, build.open_sizes(build.add(op).result))
     if op.name in _LOWERINGS and all(is_tensor(value.type) for value in op.results):
         return _LOWERINGS[op.name](build, op)
     build.add(op)
