@@ -16,6 +16,8 @@ import cache_support
 from cache_support import PASSWORD, TOKEN
 from scons_mlir.cache import action_result
 from scons_mlir.cache.action_result import Blob
+from scons_mlir.cache.address import parse_address
+from scons_mlir.cache.server import Server
 from support import Project, refusal, stages_run
 
 STAGES = 6
@@ -169,7 +171,7 @@ def serving(reply, certificate=None):
                 for piece in itertools.takewhile(lambda _: not over.is_set(), reply(self)):
                     self.wfile.write(piece)
 
-        do_PUT = do_GET
+        do_HEAD = do_PUT = do_GET
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if certificate:
@@ -228,6 +230,13 @@ def test_a_slow_server_is_given_up_once(machine, reply):
         done = machine().build(url, "-j1", *options, SCONS_MLIR_CACHE_TIMEOUT="0.4")
     assert "too slow" in only_warning(done)
     assert len(seen) <= 2
+
+
+def test_a_busy_build_does_not_blame_the_server(monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr(time, "process_time", lambda: next(clock))
+    with serving(always_a_little_late) as (url, _):
+        assert not Server(parse_address(url), patience=0.01).has("ac/absent")
 
 
 def endless_result(request):

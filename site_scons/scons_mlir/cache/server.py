@@ -139,8 +139,11 @@ class Server:
                 outcome.set_exception(error)
 
         threading.Thread(target=attempt, daemon=True).start()
+        worked = time.process_time()
         while wait([outcome], _TICK).not_done:
-            if (now := time.monotonic()) > schedule.due:
+            # A Python stage in another thread starves the request, which is not the server's fault.
+            earlier, worked = worked, time.process_time()
+            if (now := time.monotonic()) > schedule.due and worked - earlier < _TICK / 2:
                 self._late_ticks.add(int(now / _TICK))
                 if len(self._late_ticks) * _TICK > self._patience:
                     schedule.abandoned = True
