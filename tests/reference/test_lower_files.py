@@ -21,7 +21,8 @@ def test_a_main_that_prints(project, target, tmp_path):
 
     moved = shutil.copytree(project.root / "build/prints.mlir" / target, tmp_path / "moved")
     loaded = subprocess.check_output(["ldd", moved / "prints"], text=True)
-    assert set(re.findall(r"=> (\S+)/lib(?:mlir|stdc|gcc)", loaded)) <= {str(moved), f"{moved}/."}
+    folders = re.findall(r"=> (\S+)/lib(?:mlir|stdc|gcc)", loaded)
+    assert {Path(folder) for folder in folders} == {moved}
     assert "not found" not in loaded
 
 
@@ -63,6 +64,41 @@ ACCUMULATE = """
 def test_written_arguments_follow_the_results(project):
     results = project.build_text(ACCUMULATE, "cpu")(np.int32([1, 2, 3]), np.int32(10))
     assert [int(result) for result in results] == [3, 16]
+
+
+def test_parallel_loops_of_every_kind(project):
+    text = """
+        func.func @f(%x: memref<3x2000xf32>) -> f32 {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c3 = arith.constant 3 : index
+          %one = arith.constant 1.0 : f32
+          scf.forall (%i) in (3) {
+            affine.parallel (%j) = (0) to (2000) {  // too many for the threads of a block
+              %old = memref.load %x[%i, %j] : memref<3x2000xf32>
+              %new = arith.addf %old, %one : f32
+              memref.store %new, %x[%i, %j] : memref<3x2000xf32>
+            }
+          }
+          %sum = scf.parallel (%i) = (%c0) to (%c3) step (%c1) init (%one) -> f32 {
+            %first = memref.load %x[%i, %c0] : memref<3x2000xf32>
+            scf.reduce(%first : f32) {
+            ^bb0(%a: f32, %b: f32):
+              %both = arith.addf %a, %b : f32
+              scf.reduce.return %both : f32
+            }
+          }
+          return %sum : f32
+        }
+    """
+    bytecode = project.root / "net.mlirbc"
+    tool("new", "mlir-opt", "--emit-bytecode", "-o", bytecode, input=text.encode())
+    x = np.arange(6000, dtype=np.float32).reshape(3, 2000)
+    built = project.build_file(bytecode, "sm_80")
+    total, written = built(x)
+    assert total == 1 + (x[:, 0] + 1).sum()
+    np.testing.assert_array_equal(written, x + 1)
+    assert "gpu.launch_func" in next(built.path.parent.glob("*-outline.mlir")).read_text()
 
 
 def test_a_main_sees_what_an_entry_writes(project):

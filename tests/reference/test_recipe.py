@@ -70,6 +70,22 @@ def test_sizes_that_differ_are_refused(project):
     assert "differ" in refusal(add.try_run(*options))
 
 
+@pytest.mark.parametrize("pipeline", ["reference", "reference-legacy"])
+def test_an_op_that_writes_part_of_its_output_keeps_the_rest(project, pipeline):
+    text = """
+        func.func @f(%x: tensor<2xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
+          %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (2 * i)>],
+              iterator_types = ["parallel"]} ins(%x : tensor<2xf32>) outs(%y : tensor<4xf32>) {
+          ^bb0(%in: f32, %out: f32):
+            linalg.yield %in : f32
+          } -> tensor<4xf32>
+          return %r : tensor<4xf32>
+        }
+    """
+    spread = build(project, project.write("net.mlir", text), "cpu", pipeline)
+    assert spread(np.float32([1, 2]), np.float32([5, 6, 7, 8]))[0].tolist() == [1, 6, 2, 8]
+
+
 @pytest.mark.parametrize("pipeline", NAMES[:3])
 def test_state_lasts_across_calls(project, pipeline):
     text = """

@@ -5,7 +5,11 @@ from pathlib import Path
 
 from scons_mlir import program
 from scons_mlir.frontends.constants import link_constants
-from scons_mlir.ir import Module
+from scons_mlir.ir import Module, linalg
+from scons_mlir.program.expansions import spell_out_expansions
+from scons_mlir.program.float_classes import expand_float_classes
+from scons_mlir.program.normalize import normalize_ops
+from scons_mlir.program.partial import forget_kept_outputs, protect_partial_accesses
 from scons_mlir.reference.arguments import mark_arguments
 from scons_mlir.reference.boundaries import convert_boundaries, own_state_results
 from scons_mlir.reference.checks import check_sizes_and_indices
@@ -15,6 +19,7 @@ from scons_mlir.stage import Stage, Transform
 _Passes = Sequence[str | Callable[[Module], None]]
 
 _DECOMPOSE = Transform(Path(program.__file__).with_name("decompose.mlir"))
+_TO_SCF = ["lift-cf-to-scf", "lower-affine"]  # the only loops that can carry and free tensors
 _START = ["arith-expand", "eliminate-empty-tensors", "empty-tensor-to-alloc-tensor"]
 
 ONE_SHOT: _Passes = [
@@ -36,14 +41,31 @@ _DEALLOCATE = [
     "func.func(optimize-allocation-liveness)",  # or every buffer lives until its function ends
 ]
 
-_BEFORE_LOOPS: _Passes = ["linalg-generalize-named-ops", link_constants, check_sizes_and_indices]
+
+def _forget_kept_outputs(module: Module) -> None:
+    for op in [op for op in module.walk() if op.name == linalg.GENERIC]:
+        forget_kept_outputs(op)
+
+
+_BEFORE_LOOPS: _Passes = [
+    "linalg-generalize-named-ops",
+    _forget_kept_outputs,
+    link_constants,
+    check_sizes_and_indices,
+    spell_out_expansions,
+]
 
 
 def stage(variant: _Passes, owns_buffers: bool) -> Stage:
     return Stage(
         "bufferize",
         passes=[
+            *([] if owns_buffers else _TO_SCF),
             "convert-elementwise-to-linalg",
+            "linalg-generalize-named-ops",
+            normalize_ops,
+            expand_float_classes,
+            protect_partial_accesses,
             _DECOMPOSE,
             "canonicalize",  # moves tensor constants out of loop bodies
             mark_arguments,
@@ -66,6 +88,7 @@ def legacy(owns_buffers: bool) -> Stage:
         toolchain="old",
         passes=[
             "convert-elementwise-to-linalg",
+            protect_partial_accesses,
             "linalg-fuse-elementwise-ops",  # in place of affine-loop-fusion, which miscompiles
             *_START,
             "func.func(linalg-bufferize, tensor-bufferize)",

@@ -3,7 +3,7 @@
 import re
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.syntax import integers
 from scons_mlir.program.host import rewrite_ops
 
@@ -22,12 +22,22 @@ def fit_grid_limits(module: Module) -> None:
             needs_host = op.results or any(inner.name.startswith(_HOST_ONLY) for inner in op.walk())
             if not in_kernel and not needs_host:
                 op.attributes["mapping"] = _mapping(op)
+                op.body.ops = list(map(_hide_loop, op.body.ops))
                 in_kernel = True
         for block in op.blocks():
             for inner in block.ops:
                 visit(inner, in_kernel or op.name in ("gpu.launch", "gpu.module"))
 
     visit(module.root, False)
+
+
+def _hide_loop(op: Op) -> Op:
+    """The conversion silently skips a loop that directly holds one with no mapping."""
+    if op.name != "scf.parallel":
+        return op
+    results, op.results = op.results, [Value(value.type) for value in op.results]
+    body = Block([], [op, Op("scf.yield", list(op.results))])
+    return Op("scf.execute_region", [], results, regions=[[body]])
 
 
 def _mapping(loop: Op) -> str:

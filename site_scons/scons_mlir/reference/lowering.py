@@ -28,7 +28,7 @@ _TO_BRANCHES = [
     "convert-vector-to-llvm",  # now, as MLIR cannot read back the vector.print that ends a line
 ]
 
-_MATH = ["convert-math-to-llvm", "convert-math-to-libm"]
+_MATH = ["convert-math-to-llvm", "convert-math-to-libm", "convert-complex-to-llvm"]
 _MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allocator
 
 _HOST = [*_TO_BRANCHES, *_MATH, _MEMREFS, "convert-func-to-llvm"]
