@@ -3,16 +3,15 @@
 #include <cuda.h>
 #include <string_view>
 
+// clang-format off
 #define SCONS_MLIR_DRIVER_FUNCTIONS(X)                                                             \
-  X(cuInit)                                                                                        \
-  X(cuGetErrorName)                                                                                \
-  X(cuGetErrorString)                                                                              \
-  X(cuDeviceGet)                                                                                   \
-  X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuStreamCreate)              \
-      X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncSetAttribute)      \
-          X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemsetD8Async)     \
-              X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync)        \
-                  X(cuMemcpyDtoHAsync) X(cuMemHostRegister) X(cuMemHostUnregister)
+  X(cuInit) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetName)                \
+  X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuStreamCreate) X(cuStreamSynchronize)          \
+  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuLaunchKernel)               \
+  X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemsetD8Async) X(cuMemsetD16Async)           \
+  X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)                   \
+  X(cuMemHostRegister) X(cuMemHostUnregister)
+// clang-format on
 
 namespace scons_mlir::cuda {
 
