@@ -46,7 +46,7 @@ TOOL = "test \"$(cat trouble)\" = fail && echo 'module {' && exit 1\nsed s/arith
 CHOICES = {
     "model": ["constant 2", "constant 4"],
     "factor": [1, 2],
-    "file": ["5", "9"],
+    "file": ["5", "6"],
     "tool": ["subi", "xori"],
     "passes": ["canonicalize", "symbol-dce"],
     "extra": ["", '.insert(Stage("extra"), after="first")', '.drop("first")'],
@@ -165,9 +165,10 @@ def test_a_random_sequence_ends_each_step_as_a_clean_build(tmp_path, clean_build
     settings = {name: chance.choice(values) for name, values in CHOICES.items()}
     # A small sample still meets every mishap.
     for mishap in [chance.choice(MISHAPS), MISHAPS[2 * seed % 9], MISHAPS[(2 * seed + 1) % 9]]:
-        edited = settings | {
-            name: chance.choice(CHOICES[name]) for name in chance.sample([*CHOICES], 3)
-        }
+        edited = dict(settings)
+        # The first reaches 'scale', where most of the trouble is.
+        for name in [chance.choice(["model", "factor", "file"]), *chance.sample([*CHOICES], 2)]:
+            edited[name] = chance.choice([v for v in CHOICES[name] if v != settings[name]])
         apply(model, edited)
         mishap(model, chance)
         settings = chance.choice([edited, edited, settings])  # or undo it
