@@ -72,7 +72,7 @@ def test_the_cache_serves_another_project_and_ignores_damage(net, tmp_path):
     other = Project(tmp_path / "other project")
     shutil.copy(net.root / "net.mlir", other.root)
     assert stages_run(other.scons(*arguments)) == []
-    for entry in (tmp_path / "cache").glob("??/*"):
+    for entry in (tmp_path / "cache").rglob("*.zst"):
         entry.write_bytes(entry.read_bytes()[:-5])
     shutil.rmtree(other.root / "build")
     assert stages_run(other.scons(*arguments)) == everything
