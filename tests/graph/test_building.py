@@ -133,3 +133,9 @@ def test_help_and_a_dry_run_install_nothing(net, tmp_path):
     assert "target=" in net.scons("-h", environment=empty_home).stdout
     assert "link " in net.scons("-n", "model=net.mlir", environment=empty_home).stdout
     assert not (tmp_path / "home").exists()
+
+
+def test_a_project_keeps_its_own_variables_but_not_a_slip(net):
+    net.write_sconstruct('env.MlirProgram("net", "net.mlir")')
+    net.scons("-n", "mode=debug", "jobs=3")
+    assert "Did you mean 'target'?" in refusal(net.try_scons("Targt=sm_80"))

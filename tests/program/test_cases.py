@@ -6,7 +6,6 @@ import pytest
 from support import CASES
 
 
-
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.mlir")))
 def test_case(project, target, name):
     with np.load(CASES / f"{name}.npz") as arrays:

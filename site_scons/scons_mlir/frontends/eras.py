@@ -12,8 +12,14 @@ from scons_mlir.job import Job, ToolFailure
 #: By MLIR's major version.
 TOOLCHAINS = {21: "new", 20: "mlir20", 19: "mlir19", 17: "old"}
 
+#: Reading gains nothing from threads, and MLIR 19 has been seen to hang with them on.
+_ONLY_READ = ("--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false")
+
 _TOSA = re.compile(r"\btosa\.")
-_CUSTOM_TOSA = re.compile(r"= tosa\.")  # since 18
+_CUSTOM  #: Reading gains nothing from threads, and MLIR 19 has been seen to hang with them on.
+_ONLY_READ = ("--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false")
+
+_TOSA = re.compile(r"= tosa\.")  # since 18
 #: Later releases parse this but ignore the shift, which would change the numbers.
 _SHIFT_ATTRIBUTE = re.compile(r"\btosa\.mul\b[^:]*\{[^}]*\bshift = ")
 _SINCE_20 = re.compile(r"!tosa\.shape|\bnan_mode\b|\btosa\.mul\b[^:{]*:|\btosa\.\w*conv.*acc_type")
@@ -32,7 +38,8 @@ def read(job: Job, code: str) -> Reading:
     failures = {}
     for toolchain, text in _attempts(code, list(job.toolchains)):
         try:
-            return Reading(toolchain, text != code, job.opt(text.encode(), toolchain=toolchain))
+            printed = job.run("mlir-opt", *_ONLY_READ, stdin=text.encode(), toolchain=toolchain)
+            return Reading(toolchain, text != code, printed)
         except ToolFailure as failure:
             migrated = " after migration" if text != code else ""
             failures[f"{failure.toolchain.description}{migrated}"] = failure

@@ -42,6 +42,7 @@ def mlir_program(
     emulate: bool = False,
 ) -> list[Any]:
     """Returns the executables. `target=` and `pipeline=` on the command line win over these."""
+    variables.refuse_near_misses()
     sources = [file_node(env, item) for item in env.Flatten([source])]
     mains = [file_node(env, item) for item in env.Flatten([main])]
     own_schedules = {
@@ -68,6 +69,8 @@ def mlir_program(
                 raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)
+        if {"import", "constants"} <= build.outputs.keys():  # or both would report a bad file
+            env.Requires(build.outputs["constants"], build.outputs["import"])
         if until := variables.given("until"):
             env.Default(build.outputs[stages[until].name])
             aliases.refuse_run(f"until={until} stops before there is an executable")

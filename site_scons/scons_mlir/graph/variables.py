@@ -56,3 +56,16 @@ def refuse_unknown() -> None:
     for name in ARGUMENTS:
         if name not in DECLARED:
             raise UserError(f"unknown variable '{name}'. {suggestion(name, DECLARED)}")
+
+
+def refuse_near_misses() -> None:
+    """A project may read variables of its own, so only those that look like a slip are errors."""
+    for name in sorted(ARGUMENTS.keys() - DECLARED.keys()):
+        import difflib
+
+        ours = DECLARED.keys() - {"model"}  # which only MlirModels reads; `mode` is common
+        if close := difflib.get_close_matches(name.lower(), ours, n=1, cutoff=0.8):
+            raise UserError(
+                f"unknown variable '{name}'. Did you mean '{close[0]}'? "
+                "If it is the project's own, declare it first with env.MlirVariable."
+            )
