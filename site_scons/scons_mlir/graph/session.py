@@ -8,6 +8,7 @@ import itertools
 import os
 import shutil
 import sys
+import threading
 from pathlib import Path
 
 from SCons.Script import GetOption
@@ -21,11 +22,17 @@ from scons_mlir.job import kept_after_failure, our_command
 
 #: Tells a build that this one starts not to wait for it.
 _HOLDER = "SCONS_MLIR_BUILDING"
+_beginning = threading.Lock()
+
+
+def begin() -> None:
+    """Called before any target is looked at, which is after every SConscript has been read."""
+    with _beginning:  # or a second thread would wait for ever on this build's own lock
+        _begin_once()
 
 
 @functools.cache
-def begin() -> None:
-    """Called before any target is looked at, which is after every SConscript has been read."""
+def _begin_once() -> None:
     if GetOption("no_exec") or GetOption("question"):
         return
     history = project().history
