@@ -16,10 +16,7 @@ TOOLCHAINS = {21: "new", 20: "mlir20", 19: "mlir19", 17: "old"}
 _ONLY_READ = ("--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false")
 
 _TOSA = re.compile(r"\btosa\.")
-_CUSTOM  #: Reading gains nothing from threads, and MLIR 19 has been seen to hang with them on.
-_ONLY_READ = ("--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false")
-
-_TOSA = re.compile(r"= tosa\.")  # since 18
+_CUSTOM_TOSA = re.compile(r"= tosa\.")  # since 18
 #: Later releases parse this but ignore the shift, which would change the numbers.
 _SHIFT_ATTRIBUTE = re.compile(r"\btosa\.mul\b[^:]*\{[^}]*\bshift = ")
 _SINCE_20 = re.compile(r"!tosa\.shape|\bnan_mode\b|\btosa\.mul\b[^:{]*:|\btosa\.\w*conv.*acc_type")

@@ -17,7 +17,7 @@ DEEPEST_NESTING = 128
 LARGEST_CODE = 256 * 2**20  # bytes, without the constants
 
 _PIECE = 2**22
-_BYTECODE = b"ML\xefR"
+BYTECODE = b"ML\xefR"
 _OTHER_FORMATS = {
     b"\x1f\x8b": "is compressed. Unpack it with gunzip",
     b"PK\x03\x04": "is a zip archive, as PyTorch saves models. Export the model as MLIR",
@@ -66,7 +66,7 @@ def find(text: Text, character: bytes, start: int) -> int:
 
 
 def is_bytecode(text: Text) -> bool:
-    return text[: len(_BYTECODE)] == _BYTECODE
+    return text[: len(BYTECODE)] == BYTECODE
 
 
 def check_code(code: bytes, path: Path) -> None:

@@ -2,17 +2,21 @@
 
 import mmap
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-_BYTECODE = b"ML\xefR"
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.extract import extract_constants
+from scons_mlir.frontends.source import BYTECODE, is_bytecode, open_source
+from scons_mlir.ir.syntax import STRING
+
 #: The functions of MLIR's runner utilities, and how they may begin.
 _UTILITY = re.compile(
     rb"(_mlir_ciface_)?(print(Memref\w+|(I|U|F|BF)\d+|Open|Close|Comma|Newline|String|Flops)"
     rb"|rt(clock|s?rand|drand)|verifyMemRef\w+)\b"
 )
-_UTILITY_STARTS = (b"@print", b"@rt", b"@verifyMemRef", b"@_mlir_ciface_")
+#: A string before a bracket is a generic op's name, which stays.
+_COMMENT_OR_TEXT = re.compile(rb'//[^\n]*|("[\w.]+"\()|' + STRING.encode())
 _MEMREF_CODES = {10, 11, 16, 17}  # in the builtin dialect's bytecode: ranked or not, with a space
 
 
@@ -25,33 +29,19 @@ class Survey(NamedTuple):
 def survey(path: Path) -> Survey:
     """A file that cannot be read gets the empty answer: the first stage will say what is wrong."""
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-            return _survey_bytecode(content) if content[:4] == _BYTECODE else _survey_text(content)
-    except (OSError, ValueError, IndexError, KeyError):
+        content = open_source(path)
+        if isinstance(content, mmap.mmap) and is_bytecode(content):
+            return _survey_bytecode(content)
+        return _survey_text(extract_constants(content, path).code)
+    except (UserError, OSError, ValueError, IndexError, KeyError):
         return Survey()
 
 
-def _survey_text(text: mmap.mmap) -> Survey:
-    buffers = _has_code(text, b"memref<") or _has_code(text, b"gpu.launch")
-    utilities = _has_code(text, b"vector.print") or any(
-        _UTILITY.match(text, at + 1) for word in _UTILITY_STARTS for at in _in_code(text, word)
-    )
-    return Survey(buffers, utilities)
-
-
-def _has_code(text: mmap.mmap, word: bytes) -> bool:
-    return any(True for _ in _in_code(text, word))
-
-
-def _in_code(text: mmap.mmap, word: bytes) -> Iterator[int]:
-    """Where it stands outside comments and strings. `find` is many times faster than a lexer."""
-    at = text.find(word, 0)
-    while at >= 0:
-        before = text[text.rfind(b"\n", 0, at) + 1 : at].removesuffix(b'"')  # a generic op's name
-        outside_strings = re.sub(rb'"[^"]*"', b"", before)
-        if b"//" not in outside_strings and b'"' not in outside_strings:
-            yield at
-        at = text.find(word, at + 1)
+def _survey_text(code: bytes) -> Survey:
+    bare = _COMMENT_OR_TEXT.sub(lambda found: found[1] or b"", code)
+    buffers = b"memref<" in bare or b"gpu.launch" in bare
+    called = re.findall(rb"@(\w+)", bare)
+    return Survey(buffers, b"vector.print" in bare or any(map(_UTILITY.fullmatch, called)))
 
 
 class _Cursor:
@@ -77,7 +67,7 @@ def _survey_bytecode(content: mmap.mmap) -> Survey:
     strings = _strings(sections[0])
     dialects = sections[1]
     count = dialects.number()
-    has_flag = _Cursor(content, len(_BYTECODE)).number() > 0
+    has_flag = _Cursor(content, len(BYTECODE)).number() > 0
     names = []
     for _ in range(count):
         name = dialects.number()
@@ -91,7 +81,7 @@ def _survey_bytecode(content: mmap.mmap) -> Survey:
 
 
 def _sections(content: mmap.mmap) -> dict[int, _Cursor]:
-    cursor = _Cursor(content, len(_BYTECODE))
+    cursor = _Cursor(content, len(BYTECODE))
     cursor.number()  # the version
     cursor.at = content.find(b"\0", cursor.at) + 1  # past the producer's name
     sections = {}
