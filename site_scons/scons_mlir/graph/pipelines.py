@@ -23,6 +23,8 @@ from scons_mlir.reference.survey import Survey
 from scons_mlir.reference.wrappers import wrap_entries
 from scons_mlir.stage import Pipeline
 
+_WORTH_REMEMBERING = 2**18  # bytes of a model; a smaller one is surveyed in milliseconds
+
 PIPELINES: dict[str, Callable[[Target], Pipeline]] = {"tuned": backends.tuned} | {
     name: functools.partial(reference.pipeline, name) for name in reference.NAMES
 }
@@ -94,6 +96,8 @@ def _survey(sources: Sequence[Any]) -> Survey:
 def _survey_file(path: Path) -> Survey:
     if path.suffix == ".py":  # a script that exports the model, which may quote any MLIR
         return Survey()
+    if not path.is_file() or path.stat().st_size < _WORTH_REMEMBERING:
+        return surveying.survey(path)
     key = digest_of([project().digests.of(file) for file in (path, Path(surveying.__file__))])
     remembered = project().state / f"survey-{digest_of(str(project().short(path)))[:32]}"
     with contextlib.suppress(OSError, ValueError, LookupError):
