@@ -5,7 +5,6 @@ Stages are not signed with this file. What can change an output belongs in passe
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
@@ -13,10 +12,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 LONGEST_DIAGNOSTIC = 40  # lines
 LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
+#: In bytes. A parser that cannot get past an error may repeat it for ever.
+_MOST_DIAGNOSTICS = 256 * 2**20
 _CAST = "unrealized_conversion_cast"
 
 
@@ -49,12 +51,26 @@ class Call:
     stdin: Path | bytes
 
     def run(self, *more: str) -> subprocess.CompletedProcess[bytes]:
-        with contextlib.ExitStack() as files:
-            feed: dict[str, Any] = {"input": self.stdin}
-            if isinstance(self.stdin, Path):
-                feed = {"stdin": files.enter_context(self.stdin.open("rb"))}
-            command = [str(self.program), *self.arguments, *more]
-            return subprocess.run(command, capture_output=True, env=self.environment, **feed)
+        command = [str(self.program), *self.arguments, *more]
+        with self._input() as stdin, tempfile.TemporaryFile() as stdout:
+            with subprocess.Popen(
+                command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=self.environment
+            ) as process:
+                assert process.stderr
+                said = process.stderr.read(_MOST_DIAGNOSTICS)
+                if len(said) == _MOST_DIAGNOSTICS:
+                    process.kill()
+                    said = b"it was stopped, as its diagnostics did not end\n" + said
+            stdout.seek(0)
+            return subprocess.CompletedProcess(command, process.returncode, stdout.read(), said)
+
+    def _input(self) -> IO[bytes]:
+        if isinstance(self.stdin, Path):
+            return self.stdin.open("rb")
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file.write(self.stdin)
+        file.seek(0)
+        return file
 
 
 @dataclass

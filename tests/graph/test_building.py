@@ -139,3 +139,9 @@ def test_a_project_keeps_its_own_variables_but_not_a_slip(net):
     net.write_sconstruct('env.MlirProgram("net", "net.mlir")')
     net.scons("-n", "mode=debug", "jobs=3")
     assert "Did you mean 'target'?" in refusal(net.try_scons("Targt=sm_80"))
+
+
+def test_a_tool_whose_diagnostics_never_end_is_stopped(net):
+    net.write("stuck", f"#!/bin/sh\nexec yes {'same error ' * 100} >&2\n").chmod(0o755)
+    net.write_sconstruct('env.MlirStage("out.mlir", "net.mlir", Stage("s", tool="./stuck"))')
+    assert "its diagnostics did not end" in refusal(net.try_scons())

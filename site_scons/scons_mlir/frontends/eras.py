@@ -12,9 +12,6 @@ from scons_mlir.job import Job, ToolFailure
 #: By MLIR's major version.
 TOOLCHAINS = {21: "new", 20: "mlir20", 19: "mlir19", 17: "old"}
 
-#: Reading gains nothing from threads, and MLIR 19 has been seen to hang with them on.
-_ONLY_READ = ("--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false")
-
 _TOSA = re.compile(r"\btosa\.")
 _CUSTOM_TOSA = re.compile(r"= tosa\.")  # since 18
 #: Later releases parse this but ignore the shift, which would change the numbers.
@@ -35,8 +32,7 @@ def read(job: Job, code: str) -> Reading:
     failures = {}
     for toolchain, text in _attempts(code, list(job.toolchains)):
         try:
-            printed = job.run("mlir-opt", *_ONLY_READ, stdin=text.encode(), toolchain=toolchain)
-            return Reading(toolchain, text != code, printed)
+            return Reading(toolchain, text != code, job.opt(text.encode(), toolchain=toolchain))
         except ToolFailure as failure:
             migrated = " after migration" if text != code else ""
             failures[f"{failure.toolchain.description}{migrated}"] = failure
