@@ -15,7 +15,7 @@ DECLARED = {
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
     "until": "stop after this stage",
-    "cache": "a folder, the URL of a shared cache, or off (default: in $SCONS_MLIR_HOME)",
+    "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",
     "emulate": "for run and check: auto (only where no NVIDIA driver is installed), yes or no",
     "args": "arguments for the executable, or for pytest",

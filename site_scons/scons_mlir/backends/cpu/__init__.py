@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from scons_mlir.backends import scheduling
+from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cpu.choice import pick_schedule
 from scons_mlir.backends.cpu.threads import share_between_threads
 from scons_mlir.backends.target import Native, Target
@@ -20,13 +20,7 @@ THREADS = Stage("threads", passes=[share_between_threads], removes=["scf.forall"
 LLVM = Stage(
     "kernel-llvm",
     passes=[
-        "convert-complex-to-standard",
-        "convert-vector-to-scf{full-unroll}",
-        "expand-strided-metadata",
-        "affine-expand-index-ops",
-        "lower-affine",
-        "arith-expand{include-bf16}",
-        "convert-scf-to-cf",
+        *lowering.TO_BRANCHES,
         "convert-vector-to-llvm",
         "convert-math-to-llvm",
         "convert-math-to-libm",
@@ -35,11 +29,7 @@ LLVM = Stage(
         "reconcile-unrealized-casts",
         "canonicalize",
     ],
-    removes=["arith", "func", "math", "memref", "vector", "builtin.unrealized_conversion_cast"],
-)
-
-TRANSLATE = Stage(
-    "kernel-translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll"
+    removes=lowering.LOWERED,
 )
 
 
@@ -73,7 +63,7 @@ def target(name: str) -> Target | None:
         scheduling.BUFFERIZE,
         THREADS,
         LLVM,
-        TRANSLATE,
+        lowering.TRANSLATE,
         Stage("kernel-llc", function=compile, suffix=".o"),
     ]
     device = Native("cpu", [_HERE / "device.cpp"], libraries=["libomp.so"])

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from scons_mlir.backends import scheduling
+from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cuda import emulator
 from scons_mlir.backends.cuda.choice import pick_schedule
 from scons_mlir.backends.cuda.outline import outline_kernels
@@ -41,13 +41,7 @@ def _nvvm(chip: str) -> Stage:
     return Stage(
         "nvvm",
         passes=[
-            "convert-complex-to-standard",
-            "convert-vector-to-scf{full-unroll}",
-            "expand-strided-metadata",
-            "affine-expand-index-ops",
-            "lower-affine",
-            "arith-expand{include-bf16}",
-            "convert-scf-to-cf",
+            *lowering.TO_BRANCHES,
             attach_target(chip),
             "gpu.module(strip-debuginfo, convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv},"
             " reconcile-unrealized-casts, canonicalize)",
@@ -56,7 +50,7 @@ def _nvvm(chip: str) -> Stage:
             "reconcile-unrealized-casts",
             "canonicalize",
         ],
-        removes=["arith", "func", "math", "memref", "vector", "builtin.unrealized_conversion_cast"],
+        removes=lowering.LOWERED,
     )
 
 
@@ -68,10 +62,6 @@ BINARY = Stage(
     ],
     needs=["cuda"],
     removes=["gpu.module"],
-)
-
-TRANSLATE = Stage(
-    "kernel-translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll"
 )
 
 LLC = Stage(
@@ -94,7 +84,7 @@ def target(name: str) -> Target | None:
         OUTLINE,
         _nvvm(name),
         BINARY,
-        TRANSLATE,
+        lowering.TRANSLATE,
         LLC,
     ]
     driver = Native("emulator", sorted(_HERE.glob("emulator/*.cpp")), ["cuda"], emulator.LIBRARIES)

@@ -1,0 +1,20 @@
+"""What the back ends that end in LLVM have in common."""
+
+from scons_mlir.stage import Stage
+
+#: From loops and views to branches and plain arithmetic.
+TO_BRANCHES = [
+    "convert-complex-to-standard",
+    "convert-vector-to-scf{full-unroll}",
+    "expand-strided-metadata",
+    "affine-expand-index-ops",
+    "lower-affine",
+    "arith-expand{include-bf16}",
+    "convert-scf-to-cf",
+]
+
+LOWERED = ["arith", "func", "math", "memref", "vector", "builtin.unrealized_conversion_cast"]
+
+TRANSLATE = Stage(
+    "kernel-translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll"
+)
