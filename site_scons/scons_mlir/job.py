@@ -5,6 +5,7 @@ Stages are not signed with this file. What can change an output belongs in passe
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
@@ -12,11 +13,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
@@ -51,26 +51,28 @@ class Call:
     stdin: Path | bytes
 
     def run(self, *more: str) -> subprocess.CompletedProcess[bytes]:
-        command = [str(self.program), *self.arguments, *more]
-        with self._input() as stdin, tempfile.TemporaryFile() as stdout:
-            with subprocess.Popen(
-                command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=self.environment
-            ) as process:
-                assert process.stderr
-                said = process.stderr.read(_MOST_DIAGNOSTICS)
-                if len(said) == _MOST_DIAGNOSTICS:
-                    process.kill()
-                    said = b"it was stopped, as its diagnostics did not end\n" + said
-            stdout.seek(0)
-            return subprocess.CompletedProcess(command, process.returncode, stdout.read(), said)
+        from concurrent.futures import ThreadPoolExecutor
 
-    def _input(self) -> IO[bytes]:
-        if isinstance(self.stdin, Path):
-            return self.stdin.open("rb")
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        file.write(self.stdin)
-        file.seek(0)
-        return file
+        command = [str(self.program), *self.arguments, *more]
+        with contextlib.ExitStack() as opened:
+            feed: dict[str, Any] = {"input": self.stdin}
+            if isinstance(self.stdin, Path):
+                feed = {"stdin": opened.enter_context(self.stdin.open("rb"))}
+            reading, writing = os.pipe()
+            said = opened.enter_context(ThreadPoolExecutor(1)).submit(_read_diagnostics, reading)
+            opened.callback(os.close, writing)
+            done = subprocess.run(
+                command, stdout=subprocess.PIPE, stderr=writing, env=self.environment, **feed
+            )
+        done.stderr = said.result()
+        return done
+
+
+def _read_diagnostics(descriptor: int) -> bytes:
+    """Closing the pipe ends a tool that goes on writing."""
+    with os.fdopen(descriptor, "rb") as pipe:
+        said = pipe.read(_MOST_DIAGNOSTICS)
+    return b"its diagnostics did not end\n" + said if len(said) == _MOST_DIAGNOSTICS else said
 
 
 @dataclass
