@@ -46,10 +46,18 @@ def test_single_steps_lower_by_hand(project):
     assert (project.root / "f.o").read_bytes().startswith(b"\x7fELF")
 
 
-def test_a_users_main_is_rebuilt_when_its_header_changes(net):
+def test_a_program_and_the_projects_other_targets_are_all_built(net):
+    net.write_sconstruct('env.MlirProgram("net", "net.mlir"); env.MlirOpt("out.mlir", "net.mlir")')
+    net.scons()
+    assert (net.root / "out.mlir").exists()
+    assert (net.root / "build/net/cpu/net").exists()
+
+
+@pytest.mark.parametrize("setting", ['CPPPATH=["inc"]', 'CCFLAGS=["-isystem", "inc"]'])
+def test_a_users_main_is_rebuilt_when_its_header_changes(net, setting):
     net.write("main.cpp", MAIN)
     net.write_sconstruct(
-        'env.Append(CPPPATH=["inc"]); env.MlirProgram("app", "net.mlir", main=["main.cpp"])'
+        f'env.Append({setting}); env.MlirProgram("app", "net.mlir", main=["main.cpp"])'
     )
     for factor in (2, 3):
         net.write("inc/factor.h", f"#define FACTOR {factor}")

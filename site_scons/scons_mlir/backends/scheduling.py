@@ -38,6 +38,8 @@ class _Choose:
     pick: Callable[[Kernel], Schedule]
     #: The user's templates, each with a pattern on kernel names. The first match wins.
     overrides: Sequence[tuple[str, Path]] = ()
+    #: Only for the signature, which has a file's content: its name is written into the output.
+    names: Sequence[str] = ()
 
     def __call__(self, module: Module) -> None:
         import jinja2
@@ -86,8 +88,11 @@ def choose_stage(pick: Callable[[Kernel], Schedule], templates: Path) -> Stage:
 
 def override_schedules(pipeline: Pipeline, overrides: Mapping[str, Path]) -> Pipeline:
     stage = pipeline["choose"]
+    names = [file.stem for file in overrides.values()]
     passes = [
-        replace(step, overrides=tuple(overrides.items())) if isinstance(step, _Choose) else step
+        replace(step, overrides=tuple(overrides.items()), names=names)
+        if isinstance(step, _Choose)
+        else step
         for step in stage.passes
     ]
     files = [*stage.files, *overrides.values()]

@@ -31,7 +31,7 @@ class Layout:
         self._add_stages(pipeline)
         self._list_files()
         if env.GetOption("clean") and target.emulator and not variables.given("until"):
-            env.Default(self.emulator())  # an earlier `run` may have built it unasked
+            self.emulator()  # an earlier `run` may have built it unasked
 
     def objects(self) -> list[Any]:
         read = {name for stage in self.pipeline for name in self.pipeline.inputs(stage)}

@@ -1,7 +1,9 @@
 """Rules for C++: the runtime that all models share, a user's main, and the link."""
 
 import functools
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,11 @@ _RUNNER = Native("runner", sorted(RUNTIME.glob("runner/*.cpp")))
 _TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
+
+
+@dataclass(frozen=True)
+class _NamedCompile(Compile):
+    name: str = ""
 
 
 def link_executable(
@@ -54,7 +61,11 @@ def _link(
 ) -> list[Any]:
     optional = [node for part in parts for node in _objects(env, part)]
     libraries = [*libraries, *(name for part in parts for name in part.libraries)]
-    stage = Stage("link", function=Link(len(required), libraries, flags))
+    named = [project().root / flag for flag in flags if (project().root / flag).is_file()]
+    stage = Stage("link", function=Link(len(required), libraries, flags), files=named)
+    if folders := _values(flags, "-L"):  # these may come from LINKFLAGS, which SCons does not scan
+        env = env.Clone(LIBPATH=_nodes(env, folders))
+        env.Append(LIBS=_values(flags, "-l"))
     scanner = SCons.Scanner.Prog.ProgramScanner()
     linked = add_rule(env, stage, path, [*required, *optional], target_scanner=scanner)
     beside = [
@@ -85,7 +96,12 @@ def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
     flags += _words(
         env, "$CPPFLAGS $CCFLAGS " + ("$CFLAGS" if source.suffix == ".c" else "$CXXFLAGS")
     )
-    stage = Stage("compile", function=Compile(flags), files=_headers(RUNTIME / "include"))
+    # The file's name decides its language and is written into the object, so it is signed too.
+    function = _NamedCompile(flags, source.name)
+    forced = [project().root / name for name in _values(flags, "-include", "-imacros")]
+    files = [*_headers(RUNTIME / "include"), *filter(Path.exists, forced)]
+    stage = Stage("compile", function=function, files=files)
+    env = env.Clone(CPPPATH=_nodes(env, _values(flags, "-I", "-isystem", "-iquote", "-idirafter")))
     target = folder / "main" / f"{position}-{Path(source.name).stem}.o"
     return add_rule(env, stage, target, [source], source_scanner=SCons.Scanner.C.CScanner())
 
@@ -95,6 +111,21 @@ def _link_flags(env: Any) -> list[str]:
     for library in env.Flatten([env.get("LIBS", [])]):
         flags.append(f"-l{env.subst(library)}" if isinstance(library, str) else library.path)
     return flags
+
+
+def _values(flags: Sequence[str], *options: str) -> list[str]:
+    """What follows these options, in the same word or in the next."""
+    return [
+        flag.removeprefix(option) or following
+        for flag, following in itertools.pairwise([*flags, ""])
+        for option in options
+        if flag.startswith(option)
+    ]
+
+
+def _nodes(env: Any, folders: Sequence[str]) -> list[Any]:
+    """Tools run in the project's root, so that is where a flag's path starts."""
+    return [env.fs.Dir(str(project().root / folder)) for folder in folders]
 
 
 def _folders(env: Any, variable: str) -> list[str]:

@@ -79,9 +79,8 @@ def mlir_program(
         executable, *beside = link_executable(env, path, build.objects(), mains, chosen.device)
         if checkpoint:
             beside.append(link_checkpoint(env, checkpoint, build.folder))
-        env.Requires(executable, beside)
         emulator = build.emulator() if aliases.wants_emulator(chosen, emulate) else []
-        env.Default(executable, emulator)
+        env.Requires(executable, [*beside, *emulator])
         aliases.add_run(env, executable, emulator, [] if mains else ["--random"])
         built = Built(name, build, executable, beside, checkpoint)
         add_package(env, built, add_record(env, built))
