@@ -1,7 +1,8 @@
 """Times building llama for sm_80, a build with nothing to do, and a token on the emulator.
 
-    .venv/bin/python benchmarks/build_time.py
+    .venv/bin/python benchmarks/build_time.py [reference]
 
+`reference` also times the step-by-step recipe, which takes minutes.
 It first builds once, so that the toolchains, the checkpoint and the shared runtime are there.
 """
 
@@ -39,7 +40,11 @@ def emulated_token() -> float:
 def main() -> None:
     seconds()
     print(f"{len(os.sched_getaffinity(0))} cores")
-    print(f"build, cache=off: {statistics.median(clean_build() for _ in range(3)):.1f} s")
+    recipe = clean_build("pipeline=reference") if "reference" in sys.argv[1:] else None
+    tuned = statistics.median(clean_build() for _ in range(3))
+    print(f"build, cache=off: {tuned:.1f} s")
+    if recipe:
+        print(f"by the recipe:    {recipe:.1f} s, {recipe / tuned:.1f} times as long")
     print(f"nothing to do:    {statistics.median(seconds() for _ in range(9)):.2f} s")
     print(f"emulated token:   {emulated_token():.2f} s")
 
