@@ -42,9 +42,11 @@ class History:
         self.folder = root / "build" / ".state"
 
     def stamp(self, target: Path) -> Stamp | None:
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            return Stamp(**_read(self._file(target, "stamp")))
-        return None
+        return _read_stamp(self._file(target, "stamp"))
+
+    def stamp_of_aside(self, aside: Path) -> Stamp | None:
+        """What made the output that was edited by hand and then set aside as this file."""
+        return _read_stamp(self._file(aside, "aside"))
 
     def listing(self, folder: Path) -> Listing | None:
         return _read_listing(self._file(folder, "listing"))
@@ -53,8 +55,12 @@ class History:
         return list(filter(None, map(_read_listing, sorted(self.folder.glob("*.listing")))))
 
     def remember(self, path: Path, record: Stamp | Listing) -> None:
-        with replacing(self._file(path, type(record).__name__.lower())) as partial:
-            partial.write_text(json.dumps({"format": FORMAT, **record._asdict()}))
+        _write(self._file(path, type(record).__name__.lower()), record)
+
+    def remember_aside(self, aside: Path, stamp: Stamp | None) -> None:
+        self._file(aside, "aside").unlink(missing_ok=True)
+        if stamp:
+            _write(self._file(aside, "aside"), stamp)
 
     def forget(self, path: Path) -> None:
         for kind in ("stamp", "listing"):
@@ -64,6 +70,17 @@ class History:
         name = str(path).removeprefix(f"{self.root}/")  # the project may be moved
         digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()
         return self.folder / f"{digest[:32]}.{kind}"
+
+
+def _write(file: Path, record: Stamp | Listing) -> None:
+    with replacing(file) as partial:
+        partial.write_text(json.dumps({"format": FORMAT, **record._asdict()}))
+
+
+def _read_stamp(file: Path) -> Stamp | None:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return Stamp(**_read(file))
+    return None
 
 
 def _read_listing(file: Path) -> Listing | None:

@@ -38,7 +38,7 @@ def download(server: Server, key: str, entry: IO[bytes]) -> bool:
 
 def holds(server: Server, key: str) -> bool:
     blob = _look_up(server, key)
-    return blob is not None and server.has(f"cas/{blob.sha256}")
+    return blob is not None and server.has(f"cas/{blob.sha256}", blob.size)
 
 
 def upload(server: Server, key: str, entry: IO[bytes]) -> None:

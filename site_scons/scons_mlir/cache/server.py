@@ -82,8 +82,12 @@ class Server:
         if address.authorization:
             self._session.auth = self._authorize  # a plain header would lose to ~/.netrc
 
-    def has(self, path: str) -> bool:
-        return self._in_time(lambda _: self._request("HEAD", path) is not None)
+    def has(self, path: str, size: int | None = None) -> bool:
+        """With a size, False too if the server gives another."""
+        response = self._in_time(lambda _: self._request("HEAD", path))
+        if response is None:
+            return False
+        return size is None or response.headers.get("Content-Length") in (None, str(size))
 
     def get(self, path: str, receive: Callable[[bytes], None]) -> bool:
         """False if it is not there. `receive` raises to end the download."""

@@ -28,17 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "output", metavar="STAGE|FILE", help="a stage that was built, or its file under build/"
     )
     parser.add_argument(
-        "--keep", action="store_true", help="declare the copy right for the stage's present input"
+        "--keep", action="store_true", help="declare the copy right for the input as last built"
     )
 
 
 def run(options: argparse.Namespace) -> None:
     given = Path(options.output).resolve()
-    output = _find(History(find_root(Path.cwd())), options.output, given)
+    history = History(find_root(Path.cwd()))
+    output = _find(history, options.output, given)
     copy = os.path.relpath(output.copy)
-    # A step that took its output from a copy has that copy as its last source.
-    was_overridden = output.stamp.stage.get("override") is not None
-    inputs = output.stamp.sources[:-1] if was_overridden else output.stamp.sources
     if options.keep != output.copy.exists():
         raise UserError(
             f"there is no {copy} to keep. Run this without --keep to make it."
@@ -47,19 +45,31 @@ def run(options: argparse.Namespace) -> None:
         )
     try:
         if options.keep:
-            overrides.write_origin(output.copy, inputs)
-            print(f"{copy} now stands for the present input of '{output.stage}'")
+            overrides.write_origin(output.copy, _inputs(output.stamp))
+            print(f"{copy} now stands for the input of '{output.stage}' as last built")
             return
-        _copy(given if _SET_ASIDE.search(given.name) else output.file, output, inputs)
+        if _SET_ASIDE.search(given.name):  # the stage has run since, perhaps on another input
+            aside = output.file.with_name(given.name)
+            _copy(given, output.copy, history.stamp_of_aside(aside))
+        else:
+            _copy(output.file, output.copy, output.stamp)
     except OSError as error:
         raise UserError(f"cannot make {copy}: {error.strerror}: {error.filename}") from None
     print(f"Edit {copy}. Builds use it in place of '{output.stage}' until you delete it.")
 
 
-def _copy(source: Path, output: _Output, inputs: list[str | None]) -> None:
-    with replacing(output.copy) as partial:
+def _inputs(stamp: Stamp) -> list[str | None]:
+    """A step that took its output from a copy has that copy as its last source."""
+    return stamp.sources[:-1] if "override" in stamp.stage else stamp.sources
+
+
+def _copy(source: Path, copy: Path, stamp: Stamp | None) -> None:
+    with replacing(copy) as partial:
         shutil.copyfile(source, partial)
-        overrides.write_origin(output.copy, inputs)
+        if stamp:
+            overrides.write_origin(copy, _inputs(stamp))
+        else:  # builds will say that its origin is unknown
+            copy.with_name(copy.name + overrides.ORIGIN).unlink(missing_ok=True)
 
 
 def _find(history: History, word: str, given: Path) -> _Output:

@@ -1,5 +1,6 @@
 """The cache that the command line asks for."""
 
+import re
 import sys
 
 from scons_mlir.cache import Cache, FolderCache
@@ -17,6 +18,11 @@ def chosen_cache() -> Cache | None:
         from scons_mlir.cache.shared import SharedCache
 
         return SharedCache(FolderCache(home() / "cache", size_limit()), chosen, uploads, _warn)
+    if re.match(r"(?![.~])[^/]*[:@]", chosen):  # not quoted, as it may hold a password
+        raise UserError(
+            "cache= looks like a server's address. Start it with http:// or https://, "
+            "or with ./ for a folder of that name."
+        )
     if uploads:
         raise UserError("upload=yes needs a shared cache. Name one with cache=URL.")
     if chosen.lower() == "off":

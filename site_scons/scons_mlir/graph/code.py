@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import SCons.Script
 
+from scons_mlir.graph.digests import identity
 from scons_mlir.graph.project import project
 
 PACKAGE = Path(__file__).parents[1]
@@ -28,16 +29,18 @@ class Source(NamedTuple):
     digest: str
     #: False if it was edited after the build began, so that Python may be running another text.
     is_loaded: bool
+    identity: list[int] | None
 
 
 @functools.cache
 def read_source(file: Path) -> Source:
+    before = identity(file)
     text = file.read_bytes()
     # A time in the future is from another machine's clock.
     is_loaded = not SCons.Script.start_time <= file.stat().st_ctime <= time.time()
     if not file.is_relative_to(PACKAGE) and file.suffix == ".py":
         is_loaded &= _bytecode_is_current(file, text)
-    return Source(text, hashlib.sha256(text).hexdigest(), is_loaded)
+    return Source(text, hashlib.sha256(text).hexdigest(), is_loaded, before)
 
 
 @functools.cache
@@ -57,7 +60,11 @@ def imports_in(text: str, folder: Path) -> frozenset[Path]:
         joint = parent if parent.endswith(".") else f"{parent}."
         for member in re.findall(r"\w+|\*", members):
             found.append(_find_module(joint + member, folder) or _find_module(parent, folder))
-        found += [_find_module(name, folder) for name in re.findall(r"[\w.]+", modules)]
+        for name in re.findall(r"[\w.]+", modules):
+            found.append(_find_module(name, folder))
+            while "." in name and not name.startswith(f"{PACKAGE.name}."):  # a.b also gives a
+                name = name.rpartition(".")[0]
+                found.append(_find_module(name, folder))
     return frozenset(filter(None, found))
 
 
@@ -67,6 +74,14 @@ def file_of(module: types.ModuleType | None) -> Path | None:
     if not file or (file.startswith(_libraries()) and not file.startswith(f"{PACKAGE}/")):
         return None
     return Path(file)
+
+
+def is_users(module: types.ModuleType | None) -> bool:
+    """A package without __init__.py has folders, but no file."""
+    if file := file_of(module):
+        return not file.is_relative_to(PACKAGE)
+    folders = vars(module).get("__path__", ()) if module else ()
+    return any(not is_library_file(f) and not Path(f).is_relative_to(PACKAGE) for f in folders)
 
 
 def is_library_file(file: str) -> bool:
@@ -107,7 +122,12 @@ def text_of(code: types.CodeType) -> str:
 
 
 def names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """The globals that it reads. co_names would also give the `output` of `job.output`."""
+    import dis
+
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
+            yield instruction.argval
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from names_in(constant)
@@ -137,6 +157,7 @@ def _find_module(name: str, beside: Path) -> Path | None:
         return None
     else:
         roots = [beside, beside.parent, project().root, project().root / "site_scons"]
+        roots += [project().root / path for path in sys.path if not is_library_file(path)]
     for root in roots:
         stem = root.joinpath(*name.lstrip(".").split("."))
         for file in (stem.with_suffix(".py"), stem / "__init__.py"):

@@ -40,6 +40,8 @@ def describe_failure(
         lines = [str(error)]
     elif isinstance(error, TypeError) and _is_a_misfit(error):
         lines = [str(error), "A function= takes a Job, and a rewrite in passes= takes a Module."]
+    elif cause := _users_doing(stage, error):
+        lines = [cause, "".join(traceback.format_exception_only(error)).strip()]
     else:
         return None
     for path in inputs:
@@ -68,6 +70,18 @@ def _users_lines(error: BaseException) -> list[str]:
         if not file.is_relative_to(code.PACKAGE) and not code.is_library_file(frame.filename):
             lines.append(f"{project().short(file)}:{frame.lineno}: in {frame.name}: {frame.line}")
     return lines[-10:]
+
+
+def _users_doing(stage: Stage, error: BaseException) -> str | None:
+    """The stage's code may be at fault with no line of its own in the traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(code.PACKAGE)]
+    if stage.function and ours[-1].name == "perform":
+        return "its function=, which is given a Job, raised:"
+    is_printing = any(frame.filename.endswith("/ir/writer.py") for frame in ours)
+    if is_printing and any(frame.name == "apply_passes" for frame in ours):
+        return "a rewrite in passes= left something in the module that is not a well-formed Op:"
+    return None
 
 
 def _is_a_misfit(error: TypeError) -> bool:

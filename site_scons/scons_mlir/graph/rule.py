@@ -1,6 +1,8 @@
 """A stage as an SCons rule: when it is out of date, and how it runs."""
 
 import contextlib
+import itertools
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -9,23 +11,27 @@ from typing import Any
 
 import SCons.Action
 import SCons.Builder
+import SCons.Errors
+import SCons.Node.FS
 import SCons.Scanner.C
 
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing, sha256
-from scons_mlir.graph import code, session
+from scons_mlir.graph import session
 from scons_mlir.graph.console import say as say
 from scons_mlir.graph.node import RuleTarget
 from scons_mlir.graph.overriding import Override
 from scons_mlir.graph.plugins import plugin_step
 from scons_mlir.graph.project import project
 from scons_mlir.graph.recipe import Recipe, path_of
-from scons_mlir.graph.signature import sign
+from scons_mlir.graph.signature import nodes_named, sign
 from scons_mlir.history import Stamp
 from scons_mlir.job import Job, inputs_beside, kept_after_failure, perform
 from scons_mlir.stage import Stage
 
 _MISSING = "it doesn't exist"
+_LIBRARY_PATHS = re.compile(r"""transform-library-paths=(?:"([^"]*)"|'([^']*)'|\{?([^\s}]*))""")
+_PLUGIN_PATH = re.compile(r"--?load-(?:pass|dialect)-plugin=(.+)")
 
 
 def add_rule(
@@ -46,6 +52,7 @@ def add_rule(
         return earlier.node
     for name in filter(None, (stage.toolchain, *stage.needs)):
         project().toolchains[name]  # an unknown name is an error before anything runs
+    _refuse_unsigned_files(stage)
     node = env.fs.File(str(target))
     rule = project().rules[target] = _Rule(stage, node, nodes, cached, override)
     # The step has its flags already, so its scanners must not see later changes to the paths.
@@ -53,11 +60,6 @@ def add_rule(
     RuleTarget.adopt(node)
     rule.plugins = [_plugin(env, stage, source) for source in stage.plugins]
     env.Depends(node, rule.plugins)
-    for path in inputs_beside(stage):
-        if not str(path).startswith(f"{code.PACKAGE}/") and not path.is_dir():
-            made = env.fs.Entry(str(path))
-            if made.has_builder():
-                env.Requires(node, made)
     return node
 
 
@@ -80,6 +82,34 @@ def last_run(node: Any) -> dict[str, Any] | None:
 def file_node(env: Any, source: Any) -> Any:
     """env.File would expand a $ in the name."""
     return env.fs.File(str(source)) if isinstance(source, str | Path) else source
+
+
+def _refuse_unsigned_files(stage: Stage) -> None:
+    """A file that only an option's text names could change unnoticed."""
+    words = [word for word in (*stage.passes, *stage.arguments) if isinstance(word, str)]
+    for flag, value in itertools.pairwise(stage.arguments):
+        words += [f"{flag}={value}"] if str(flag).endswith("-plugin") else []
+    named = []
+    for word in words:
+        for spellings in _LIBRARY_PATHS.findall(word):
+            names = filter(None, "".join(spellings).split(","))
+            named += [(name, f'Transform("{name}") in passes=') for name in names]
+        if plugin := _PLUGIN_PATH.fullmatch(word):
+            named.append((plugin[1], "passes= with plugins="))
+    for name, better in named:
+        path = (project().root / name).resolve()
+        if not any(path.is_relative_to(known.resolve()) for known in inputs_beside(stage)):
+            raise UserError(
+                f"stage '{stage.name}' names {name} in an option, where a change to that file "
+                f"would not be noticed. Use {better}, or list the file in files=. "
+                "A path in an option starts from the project's root."
+            )
+
+
+def _is_made(node: Any) -> bool:
+    """Every folder has a builder, which only makes it empty."""
+    is_folder = isinstance(node, SCons.Node.FS.Dir)
+    return bool(node.has_explicit_builder() if is_folder else node.has_builder())
 
 
 def _plugin(env: Any, stage: Stage, source: Path) -> Any:
@@ -107,6 +137,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         self.target = Path(node.abspath)
         self.sources = sources
         self.cache = project().cache if cached else None
+        self.is_cacheable = cached
         self.override = override
         self.plugins: list[Any] = []
         #: Why it must run, as `check` last found.
@@ -114,6 +145,18 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     def get_presig(self, *arguments: Any, **options: Any) -> bytes:
         return b"scons-mlir"  # the stamp has the real signature
+
+    def get_implicit_deps(self, *arguments: Any, **options: Any) -> list[Any]:
+        """SCons asks once every SConscript has been read, so every builder is known by now."""
+        nodes = []
+        with contextlib.suppress(UserError, OSError):  # running it will say what is wrong
+            nodes += nodes_named(self.stage)
+        for path in inputs_beside(self.stage):
+            with contextlib.suppress(SCons.Errors.UserError):  # SCons has not heard of it
+                nodes.append(self.node.fs.Entry(str(path), create=False))
+        if made := [node for node in nodes if _is_made(node) and node is not self.node]:
+            self.node.add_prerequisite(made)  # for the order alone: they are signed already
+        return []
 
     def __str__(self) -> str:
         return f"stage '{self.stage.name}'"
@@ -138,7 +181,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             from scons_mlir.graph.failure import describe_failure
 
             with contextlib.suppress(OSError):
-                session.set_aside_if_edited(self.target, project().history.stamp(self.target))
+                self._save_edits(None)
                 self.target.unlink(missing_ok=True)
             message = describe_failure(self.stage, self.target, self._inputs(), error)
             if message is None:
@@ -206,14 +249,21 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                     )
                 else:
                     self._store(recipe.key, output, notes)
-            session.set_aside_if_edited(self.target, history.stamp(self.target))
-            made = sha256(output), project().digests.of(self.target)
+            digest = sha256(output)
+            self._save_edits(digest)
+            made = digest, project().digests.of(self.target)
             took = time.monotonic() - started
             parts = recipe.stage, recipe.sources, recipe.files()
             history.remember(self.target, Stamp(key, *parts, *made, took, was_cached))
         for kept in kept_after_failure(self.target):
             kept.unlink(missing_ok=True)
         return was_cached, notes
+
+    def _save_edits(self, new_output: str | None) -> None:
+        if stamp := project().history.stamp(self.target):
+            session.set_aside_if_edited(self.target, stamp)
+        elif self.is_cacheable:  # the others, such as reports, differ at every build
+            session.set_aside_if_unknown(self.target, new_output)
 
     def _perform(self, output: Path) -> list[str]:
         short = project().short

@@ -49,13 +49,28 @@ def _begin_once() -> None:
 
 
 def set_aside_if_edited(target: Path, stamp: Stamp | None) -> None:
-    if not stamp or project().digests.of(target) in (None, stamp.output, stamp.replaces):
-        return
+    if stamp and project().digests.of(target) not in (None, stamp.output, stamp.replaces):
+        _set_aside(target, stamp)
+
+
+def set_aside_if_unknown(target: Path, new_output: str | None) -> None:
+    """Without a stamp, a hand edit cannot be told from an old output. Only text is edited."""
+    if project().digests.of(target) not in (None, new_output):
+        with target.open("rb") as file:
+            is_text = b"\0" not in file.read(1024)
+        if is_text:
+            _set_aside(target, None)
+
+
+def _set_aside(target: Path, stamp: Stamp | None) -> None:
     marks = itertools.chain(["edited"], (f"edited-{n}" for n in itertools.count(2)))
     names = (target.with_name(f"{target.stem}.{mark}{target.suffix}") for mark in marks)
     aside = target.rename(next(name for name in names if not name.exists()))
     name, aside_name = project().name_of(target), project().name_of(aside)
-    message = f"warning: {name} was edited by hand; that version is now {aside_name}"
+    with contextlib.suppress(OSError):
+        project().history.remember_aside(aside, stamp)
+    was = "was" if stamp else "may have been"
+    message = f"warning: {name} {was} edited by hand; that version is now {aside_name}"
     if any(name in listing.files.values() for listing in project().listings.values()):
         message += f"\n  To build from it: {our_command()} override {aside_name}"
     say(message, sys.stderr)

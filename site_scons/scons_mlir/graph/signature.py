@@ -10,7 +10,7 @@ import hashlib
 import json
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,19 @@ from scons_mlir.graph.project import project
 from scons_mlir.stage import Stage, Transform
 
 _PLAIN = (str, int, float, bytes, Path, type(None))
+_DEEPEST = 8
 
 
 def sign(stage: Stage) -> dict[str, str]:
     """One digest for each aspect, so that a change can be named. The stage's name is none."""
     return Signer().sign(stage)
+
+
+def nodes_named(stage: Stage) -> list[Any]:
+    """The SCons nodes that its Python code uses."""
+    finder = _NodeFinder()
+    finder._describe([stage.function, *filter(callable, stage.passes)], ())
+    return finder.nodes
 
 
 def digest_of(description: object) -> str:
@@ -38,18 +46,22 @@ class Signer:
     def __init__(self) -> None:
         self.data: dict[Path, tuple[str | None, list[int] | None]] = {}
         self.modules: set[Path] = set()
+        self.nodes: list[Any] = []
         self._scripts: set[Path] = set()
+        self._folders: dict[Path, list[Path]] = {}
 
     def sign(self, stage: Stage) -> dict[str, str]:
         runner = code.read_source(code.PACKAGE / "passes.py").digest
         if any(map(callable, stage.passes)):
             runner += self._module(code.PACKAGE / "ir/__init__.py")
         steps = [step.path if isinstance(step, Transform) else step for step in stage.passes]
+        words: list[str | Path] = [*stage.arguments]
+        folders = [word for word in words if isinstance(word, Path) and word.is_dir()]
         aspects = {
             "passes": [[s if isinstance(s, str) else callable(s) for s in steps], stage.removes],
             "command": [stage.tool, stage.arguments],
             "code": [runner, [s for s in steps if not isinstance(s, str)], stage.function],
-            "files": [self.contents(path) for path in stage.files],
+            "files": [self.contents(path) for path in (*stage.files, *folders)],
         }
         signed = {name: digest_of(self._describe(value, ())) for name, value in aspects.items()}
         for name in filter(None, (stage.toolchain, *stage.needs)):
@@ -64,7 +76,7 @@ class Signer:
         """The digest of a file, or of all the files in a folder."""
         if (digest := self.file(path)) or not path.is_dir():
             return digest
-        files = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts)
+        files = self._folders[path] = list(_walk(path))
         return digest_of([(str(file.relative_to(path)), self.file(file)) for file in files])
 
     def edited_since(self) -> Path | None:
@@ -72,8 +84,13 @@ class Signer:
         for path, (digest, then) in self.data.items():
             if digest and (identity(path) != then or project().digests.of(path) != digest):
                 return path
+        for path, files in self._folders.items():
+            if list(_walk(path)) != files:
+                return path
         for path in self.modules | self._scripts:
-            if not code.read_source(path).is_loaded:
+            source = code.read_source(path)
+            # A module may be imported only when the stage runs.
+            if not source.is_loaded or (path in self.modules and identity(path) != source.identity):
                 return path
         return None
 
@@ -114,6 +131,7 @@ class Signer:
         if isinstance(thing, functools.cached_property):
             return thing.func
         if type(thing).__module__.startswith("SCons.") and not _is_local(type(thing)):
+            self.nodes += [thing] if hasattr(thing, "srcnode") else []
             return _scons_object(thing)
         if hasattr(type(thing), "cache_info") or isinstance(thing, staticmethod | classmethod):
             return thing.__wrapped__
@@ -127,7 +145,9 @@ class Signer:
             body = function.__code__
             # Lambdas have no name to tell them apart.
             is_ours = body.co_name == "<lambda>" and code.file_of(module)
-            return [body.co_qualname, self._source(module), code.text_of(body) if is_ours else None]
+            # Libraries move functions between their modules from one version to the next.
+            name = [module.__name__.partition(".")[0], body.co_qualname]
+            return [name, self._source(module), code.text_of(body) if is_ours else None]
         file = Path(function.__code__.co_filename)
         if not file.is_file():  # dataclass wrote it, or eval
             return [function.__code__.co_names, repr(function.__code__.co_consts)]
@@ -150,21 +170,41 @@ class Signer:
         return [cls.__bases__, members]
 
     def _source(self, module: types.ModuleType | None) -> object:
-        file = code.file_of(module)
-        if not module or not file or module.__name__ in ("scons_mlir", "scons_mlir.stage"):
+        if not module or module.__name__ in ("scons_mlir", "scons_mlir.stage"):
             return None
-        if file.is_relative_to(code.PACKAGE):
-            return self._module(file)
-        return [self._module(file), [_constants(each) for each in _used_by(module)]]
+        if code.is_users(module):
+            files = ((each, code.file_of(each)) for each in _used_by(module))
+            return [[m.__name__, file and self._module(file), _constants(m)] for m, file in files]
+        file = code.file_of(module)
+        return [module.__name__, self._module(file)] if file else None
 
     def _module(self, file: Path) -> str:
         self.modules |= code.with_imports(file)
         return _module_digest(file)
 
 
+class _NodeFinder(Signer):
+    """Reads no file, as the build may not have made it yet."""
+
+    def file(self, path: Path) -> None:
+        return None
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Follows links, except those that lead back up."""
+    above = (*above, folder.resolve())
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if path.name == "__pycache__":
+            continue
+        yield path
+        if path.is_dir() and path.resolve() not in above:
+            yield from _walk(path, above)
+
+
 @functools.cache
 def _module_digest(file: Path) -> str:
-    return digest_of(sorted(code.read_source(each).digest for each in code.with_imports(file)))
+    files = code.with_imports(file)
+    return digest_of(sorted((each.name, code.read_source(each).digest) for each in files))
 
 
 @functools.cache
@@ -175,28 +215,45 @@ def _used_by(module: types.ModuleType) -> list[types.ModuleType]:
         for value in list(vars(each).values()):
             if isinstance(value, types.FunctionType | type):
                 value = sys.modules.get(value.__module__)
-            if isinstance(value, types.ModuleType) and value not in found:
-                file = code.file_of(value)
-                found += [value] if file and not file.is_relative_to(code.PACKAGE) else []
-    return found
+            if isinstance(value, types.ModuleType) and value not in found and code.is_users(value):
+                found.append(value)
+    return [module, *sorted(found[1:], key=lambda each: each.__name__)]
 
 
 @functools.cache
-def _constants(module: types.ModuleType) -> list[tuple[str, object]]:
+def _constants(module: types.ModuleType) -> object:
     """They may come from the command line or the environment. Copied before any stage runs."""
-    import copy
-
-    named = sorted(item for item in vars(module).items() if not item[0].startswith("__"))
-    return copy.deepcopy([(name, value) for name, value in named if _is_plain([value])])
+    return _plain_part(_attributes(module), ())
 
 
-def _is_plain(values: Iterable[object], depth: int = 8) -> bool:
-    return depth > 0 and all(
-        isinstance(value, _PLAIN)
-        or (type(value) in (list, tuple, set, frozenset) and _is_plain(value, depth - 1))  # type: ignore[arg-type]
-        or (type(value) is dict and _is_plain(value.items(), depth - 1))
-        for value in values
-    )
+def _plain_part(value: Any, within: tuple[int, ...]) -> object:
+    """A copy of the plain values in it, through containers and the user's classes and objects."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, _PLAIN):
+        return value
+    if id(value) in within or len(within) > _DEEPEST:
+        return None
+    inner = functools.partial(_plain_part, within=(*within, id(value)))
+    if isinstance(value, dict):
+        return tuple((inner(key), inner(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(inner, value))
+    if isinstance(value, set | frozenset):
+        return frozenset(map(inner, value))
+    cls = value if isinstance(value, type) else type(value)
+    is_users = _is_local(cls) or code.is_users(sys.modules.get(cls.__module__))
+    if value is cls:  # an enum's own attributes differ between Pythons
+        return inner(_attributes(cls)) if is_users and not issubclass(cls, enum.Enum) else None
+    if is_users or cls is types.SimpleNamespace:
+        return cls.__qualname__, inner(cls), inner(object.__getstate__(value))
+    return None
+
+
+def _attributes(holder: object) -> dict[str, object]:
+    """Without what Python adds, which differs between versions."""
+    named = sorted(vars(holder).items())
+    return {name: value for name, value in named if not name.startswith(("__", "_abc_"))}
 
 
 def _cells(function: types.FunctionType) -> list[object]:
