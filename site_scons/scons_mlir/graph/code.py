@@ -68,6 +68,7 @@ def imports_in(text: str, folder: Path) -> frozenset[Path]:
     return frozenset(filter(None, found))
 
 
+@functools.cache
 def file_of(module: types.ModuleType | None) -> Path | None:
     """None for an installed library, which is not signed."""
     file = getattr(module, "__file__", None)
@@ -76,6 +77,7 @@ def file_of(module: types.ModuleType | None) -> Path | None:
     return Path(file)
 
 
+@functools.cache
 def is_users(module: types.ModuleType | None) -> bool:
     """A package without __init__.py has folders, but no file."""
     if file := file_of(module):
@@ -153,7 +155,7 @@ def _find_module(name: str, beside: Path) -> Path | None:
         roots = [[beside, *beside.parents][dots - 1]]
     elif name.partition(".")[0] == PACKAGE.name:
         roots = [PACKAGE.parent]
-    elif beside.is_relative_to(PACKAGE):
+    elif f"{beside}/".startswith(f"{PACKAGE}/"):  # is_relative_to is slow
         return None
     else:
         roots = [beside, beside.parent, project().root, project().root / "site_scons"]

@@ -189,6 +189,9 @@ class _NodeFinder(Signer):
     def file(self, path: Path) -> None:
         return None
 
+    def _source(self, module: types.ModuleType | None) -> None:
+        return None
+
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Follows links, except those that lead back up."""
