@@ -30,6 +30,8 @@ LONGEST_DIAGNOSTIC = 40  # lines
 LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
 #: In bytes. A parser that cannot get past an error may repeat it for ever.
 _MOST_DIAGNOSTICS = 256 * 2**20
+#: How MLIR 21 prints a gpu.launch that has shared memory, which it cannot read back.
+_MISPRINTED = b"(<block argument> of type"
 _CAST = "unrealized_conversion_cast"
 
 
@@ -142,7 +144,10 @@ class Job:
     ) -> bytes:
         arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
         arguments += opt_arguments(passes, generic)
-        return self.run("mlir-opt", *arguments, stdin=text, toolchain=toolchain, needs=needs)
+        printed = self.run("mlir-opt", *arguments, stdin=text, toolchain=toolchain, needs=needs)
+        if not generic and _MISPRINTED in printed:
+            return self.opt(text, passes, generic=True, toolchain=toolchain, needs=needs)
+        return printed
 
     def _run_own(
         self, program: Path, arguments: Sequence[str], stdin: Path | bytes, needs: Sequence[str]

@@ -32,7 +32,9 @@ def read(job: Job, code: str) -> Reading:
     failures = {}
     for toolchain, text in _attempts(code, list(job.toolchains)):
         try:
-            return Reading(toolchain, text != code, job.opt(text.encode(), toolchain=toolchain))
+            # MLIR 21 prints a tosa.cond_if without its blocks' arguments.
+            printed = job.opt(text.encode(), generic="tosa.cond_if" in text, toolchain=toolchain)
+            return Reading(toolchain, text != code, printed)
         except ToolFailure as failure:
             migrated = " after migration" if text != code else ""
             failures[f"{failure.toolchain.description}{migrated}"] = failure

@@ -1,7 +1,7 @@
 """Edits of MLIR text from one release's syntax to a later one's.
 
 They work on text, as no one toolchain reads both sides. Bytecode does not cross versions either.
-None adds a line, so diagnostics still fit the user's file.
+Those for a user's own text add no line, so diagnostics still fit the user's file.
 """
 
 import itertools
@@ -16,6 +16,13 @@ _EXPAND = re.compile(
     r"(?P<result>%[\w.$-]+) = (?P<op>(?P<dialect>tensor|memref)\.expand_shape "
     r"(?P<source>%[\w.$#-]+) *(?P<groups>\[[\d\[\], ]*\]))"
     rf"(?P<rest>(?: \{{.*\}})?\s*: (?P<from>{_TYPE})\s+into (?P<to>{_TYPE}))"
+)
+# These two match what MLIR 17 prints, down to its indentation.
+_OLD_EXTRACT = re.compile(r"(vector\.extract %\S+\[([\d, ]*)\] : )(vector<(\S*)>)$", re.MULTILINE)
+_OLD_PARALLEL = re.compile(
+    r"^(?P<head>(?P<indent> *)(?:%\S+ = )?scf\.parallel .*\n)(?P<body>(?:(?P=indent) .*\n)*)"
+    r"(?P=indent)  scf\.yield\n(?=(?P=indent)\})",
+    re.MULTILINE,
 )
 
 
@@ -46,7 +53,34 @@ def to_21(text: str) -> str:
         lambda op: f"{op[1]}{_tensor_for(op[2])} to {op[2]}",
         text,
     )
+    # One-shot bufferization takes only these. Without `writable` the buffer is never changed.
+    text = re.sub(
+        r"(bufferization\.to_tensor %[\w.$#-]+)(?= (?:writable )?:)", r"\1 restrict", text
+    )
+    text = re.sub(r'(gpu\.printf "(?:[^"\\]|\\.)*") %', r"\1, %", text)
+    text = re.sub(r"(vector\.(?:multi_)?reduction <(?:min|max))f>", r"\1imumf>", text)
+    text = _OLD_EXTRACT.sub(_add_extracted_type, text)
+    text = _OLD_PARALLEL.sub(_end_with_reduce, text) if "scf.parallel" in text else text
     return text.replace("bufferization.to_memref", "bufferization.to_buffer")
+
+
+def _add_extracted_type(op: re.Match[str]) -> str:
+    left = Shaped.of(f"tensor<{op[4]}>")
+    left = Shaped(left.sizes[len(re.findall(r"\d+", op[2])) :], left.element)
+    return f"{op[1]}{f'vector<{left.shape}>' if left.rank else left.element} from {op[3]}"
+
+
+def _end_with_reduce(loop: re.Match[str]) -> str:
+    """Each scf.reduce stood on its own. Now one, with a region for each value, ends the loop."""
+    indent = f"{loop['indent']}  "
+    old = re.compile(
+        rf"^{indent}scf\.reduce\((\S+)\) +: (\S+) (\{{\n(?:{indent}.*\n)*?{indent}\}})\n",
+        re.MULTILINE,
+    )
+    body = _OLD_PARALLEL.sub(_end_with_reduce, loop["body"])
+    values, types, regions = (", ".join(found[n] for found in old.findall(body)) for n in range(3))
+    end = f"scf.reduce({values} : {types}) {regions}" if values else "scf.reduce"
+    return f"{loop['head']}{old.sub('', body)}{indent}{end}\n"
 
 
 def _tensor_for(memref: str) -> str:

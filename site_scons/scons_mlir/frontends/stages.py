@@ -4,11 +4,14 @@ import re
 import tempfile
 from pathlib import Path
 
+from scons_mlir import ir
+from scons_mlir.errors import UserError
 from scons_mlir.frontends import eras, migrate
 from scons_mlir.frontends.constants import SYMBOL
 from scons_mlir.frontends.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.source import check_code, is_bytecode, open_source
-from scons_mlir.job import Job
+from scons_mlir.frontends.wrapping import has_wrapping, unwrap
+from scons_mlir.job import Job, ToolFailure
 
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
@@ -22,6 +25,19 @@ _TOSA_PASSES = [
     "tosa-to-arith{include-apply-rescale=true}",
     "cse",  # removes the shapes that nothing uses any more, which no pass lowers
 ]
+#: MLIR 21 has none of these.
+_REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
+
+# TOSA's folders try to read an extracted constant's data, for ever. So while they run, it is an op
+# that they do not know.
+_EXTRACTED = rf"(dense_resource<{SYMBOL}\d+> : (tensor<[^ }}]*>))".encode()
+_CONSTANT = re.compile(
+    rb'(?:arith\.constant |"\w+\.const\w*"\(\) <?\{\w+ = )' + _EXTRACTED + rb".*"
+)
+_HIDE = rb'"builtin.unrealized_conversion_cast"() {hidden = \1} : () -> \2'
+_HIDDEN = re.compile(
+    rb"builtin\.unrealized_conversion_cast to .* \{hidden = " + _EXTRACTED + rb"\}"
+)
 
 
 def import_model(job: Job) -> None:
@@ -62,14 +78,34 @@ def lower_tosa(job: Job) -> None:
     named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
     toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
     if b"tosa." in text:
+        if b"!quant." in text:
+            raise UserError(
+                "quantized element types (!quant.uniform) are not supported. "
+                "Export the model with floats, or with plain integers."
+            )
         passes = ["tosa-infer-shapes", "canonicalize"] * (b"tensor<*" in text) + _TOSA_PASSES
-        text = job.opt(job.source, [f"func.func({','.join(passes)})"], toolchain=toolchain)
+        hidden = _CONSTANT.sub(_HIDE, text)
+        text = job.opt(hidden, [f"func.func({','.join(passes)})"], toolchain=toolchain)
+        text = _HIDDEN.sub(rb"arith.constant \1", text)
+    if _REMOVED_NAMED_OPS.search(text):
+        text = job.opt(text, ["func.func(linalg-generalize-named-ops)"], toolchain=toolchain)
     job.output.write_bytes(text)
 
 
 def upgrade(job: Job) -> None:
-    text = migrate.to_21(job.source.read_text(encoding="utf-8"))
-    job.output.write_bytes(job.opt(text.encode()))
+    try:
+        text = job.opt(migrate.to_21(job.source.read_text(encoding="utf-8")).encode())
+    except ToolFailure as failure:
+        raise UserError(
+            f"{failure}\nThis op has changed since the release that wrote it, and no migration "
+            "covers that. Write it as MLIR 21 does, or export the model again."
+        ) from None
+    if has_wrapping(text):
+        module = ir.parse(job.opt(text, generic=True).decode())
+        unwrap(module)
+        job.notes += module.notes
+        text = job.opt(str(module).encode())
+    job.output.write_bytes(text)
 
 
 def _extract(job: Job) -> Extracted:

@@ -13,7 +13,7 @@ from scons_mlir.program.gathers import clamp_gathers
 from scons_mlir.program.group import group_kernels
 from scons_mlir.program.guards import guard_sizes
 from scons_mlir.program.loops import pin_carried_buffers, separate_carried_tensors
-from scons_mlir.program.normalize import normalize_ops
+from scons_mlir.program.normalize import normalize_ops, refuse_calls
 from scons_mlir.program.ownership import (
     protect_arguments,
     require_state_in_place,
@@ -33,6 +33,7 @@ PREPARE = Stage(
         "symbol-dce",
         "convert-elementwise-to-linalg",
         "linalg-generalize-named-ops",
+        refuse_calls,
         normalize_ops,
         skip_empty_slices,
         expand_float_classes,

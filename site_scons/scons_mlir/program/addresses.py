@@ -52,11 +52,6 @@ class _Lowering:
         match op.name:
             case "func.call":
                 flat = [part for value in op.operands for part in self._flatten(build, value)]
-                if op.results:
-                    raise UserError(
-                        f"the call to {op.properties['callee']} cannot be inlined: the function "
-                        "is recursive or has no body. Define it in the file, without recursion."
-                    )
                 self._call(build, unquote(op.properties["callee"]), flat)
             case "memref.view":
                 arena, offset = op.operands

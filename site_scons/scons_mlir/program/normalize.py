@@ -21,6 +21,16 @@ def normalize_ops(module: Module) -> None:
         rewrite_ops(function, _normalize)
 
 
+def refuse_calls(module: Module) -> None:
+    """After inlining. From here on, every call is to a kernel."""
+    for op in module.walk():
+        if op.name == "func.call":
+            raise UserError(
+                f"the call to {op.properties['callee']} cannot be inlined: the function is "
+                "recursive or has no body. Define it in the file, without recursion."
+            )
+
+
 def _inline_globals(module: Module) -> None:
     values = {op.symbol: op for op in module.ops if op.name == "ml_program.global"}
     for op in module.walk() if values else ():

@@ -1,0 +1,125 @@
+"""Forms that exporters and upstream's examples write, and MLIR 21 does not take as they are."""
+
+import numpy as np
+import pytest
+
+from support import refusal
+
+X = np.float32([1, -2, 3, 4])
+V = "tensor<4xf32>"
+NEGATE = f"func.func @f(%x: {V}) -> {V} {{ %r = arith.negf %x : {V} return %r : {V} }}"
+TABLE = np.arange(100, dtype=np.float32).reshape(10, 10).tolist()
+
+FORMS = {
+    "an inner module": (f"module {{ module @net {{ {NEGATE} }} }}", -X),
+    "its own transform script": (
+        NEGATE
+        + """
+        module attributes {transform.with_named_sequence} {
+          transform.named_sequence @__transform_main(%root: !transform.any_op) { transform.yield }
+        }""",
+        -X,
+    ),
+    "a slice that TOSA would fold": (
+        f"""func.func @f(%x: {V}) -> tensor<1x1xf32> {{
+          %c = "tosa.const"() {{value = dense<{TABLE}> : tensor<10x10xf32>}}
+              : () -> tensor<10x10xf32>
+          %r = "tosa.slice"(%c) {{start = array<i64: 3, 4>, size = array<i64: 1, 1>}}
+              : (tensor<10x10xf32>) -> tensor<1x1xf32>
+          return %r : tensor<1x1xf32>
+        }}""",
+        [[34]],
+    ),
+    "a named op that is gone": (
+        f"""func.func @f(%x: {V}) -> {V} {{
+          %r = linalg.elemwise_unary {{fun = #linalg.unary_fn<abs>}} ins(%x : {V}) outs(%x : {V})
+              -> {V}
+          return %r : {V}
+        }}""",
+        abs(X),
+    ),
+    "a parallel reduction of 17": (
+        """func.func @f(%x: memref<4xf32>) -> f32 {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c4 = arith.constant 4 : index
+          %zero = arith.constant 0.0 : f32
+          %r = scf.parallel (%i) = (%c0) to (%c4) step (%c1) init (%zero) -> f32 {
+            %v = vector.load %x[%c0] : memref<4xf32>, vector<4xf32>
+            %e = vector.extract %v[2] : vector<4xf32>
+            scf.reduce(%e) : f32 {
+            ^bb0(%a: f32, %b: f32):
+              %s = arith.addf %a, %b : f32
+              scf.reduce.return %s : f32
+            }
+          }
+          return %r : f32
+        }""",
+        12,
+    ),
+    "a buffer opened without restrict": (
+        f"""func.func @f(%x: memref<4xf32>) -> {V} {{
+          %t = bufferization.to_tensor %x : memref<4xf32>
+          %r = arith.negf %t : {V}
+          return %r : {V}
+        }}""",
+        -X,
+    ),
+    "a branch of TOSA with arguments": (
+        f"""func.func @f(%x: {V}) -> {V} {{
+          %yes = arith.constant dense<true> : tensor<i1>
+          %r = "tosa.cond_if"(%yes, %x) ({{
+          ^bb0(%a: {V}):
+            %sum = tosa.add %a, %a : ({V}, {V}) -> {V}
+            tosa.yield %sum : {V}
+          }}, {{
+          ^bb0(%a: {V}):
+            tosa.yield %a : {V}
+          }}) : (tensor<i1>, {V}) -> {V}
+          return %r : {V}
+        }}""",
+        2 * X,
+    ),
+}
+
+SHARED_MEMORY = """
+!shared = memref<4xf32, #gpu.address_space<workgroup>>
+func.func @f(%x: memref<4xf32>) {
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %c4 = arith.constant 4 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+      threads(%tx, %ty, %tz) in (%sx = %c4, %sy = %c1, %sz = %c1) workgroup(%s : !shared) {
+    %mine = memref.load %x[%tx] : memref<4xf32>
+    memref.store %mine, %s[%tx] : !shared
+    gpu.barrier
+    %other = arith.subi %c3, %tx : index
+    %theirs = memref.load %s[%other] : !shared
+    memref.store %theirs, %x[%tx] : memref<4xf32>
+    gpu.terminator
+  }
+  return
+}
+"""
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_form(project, name):
+    text, expected = FORMS[name]
+    np.testing.assert_array_equal(project.build_text(text, "cpu")(X)[0], expected)
+
+
+def test_a_launch_with_shared_memory(project):
+    np.testing.assert_array_equal(project.build_text(SHARED_MEMORY, "sm_80")(X)[0], X[::-1])
+
+
+def test_quantized_types_are_refused_by_name(project):
+    type = "tensor<4x!quant.uniform<i8:f32, 0.5>>"
+    project.write(
+        "net.mlir",
+        f"""func.func @f(%x: {type}) -> {type} {{
+          %r = tosa.identity %x : ({type}) -> {type}
+          return %r : {type}
+        }}""",
+    )
+    assert "quantized" in refusal(project.try_scons("model=net.mlir", "until=upgrade"))
