@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/build_time.py [reference]
 
-`reference` also times the step-by-step recipe, which takes minutes.
+`reference` also times the step-by-step recipe.
 It first builds once, so that the toolchains, the checkpoint and the shared runtime are there.
 """
 
