@@ -15,3 +15,11 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(given.lower(), names, n=1):
         return f"Did you mean '{names[close[0]]}'?"
     return f"Choose from: {', '.join(names.values())}." if names else "There are none."
+
+
+def require_format(file: object, found: object, known: int) -> None:
+    if found != known:
+        raise UserError(
+            f"{file} has format {found!r}, and this scons-mlir reads format {known}. "
+            "Upgrade scons-mlir."
+        )

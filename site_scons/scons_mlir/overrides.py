@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from scons_mlir.errors import UserError
+from scons_mlir.errors import UserError, require_format
 from scons_mlir.files import replacing
 
 FOLDER = "overrides"
@@ -32,11 +32,7 @@ def read_origin(copy: Path) -> list[str | None] | None:
     file = _origin_file(copy)
     try:
         origin = json.loads(file.read_bytes())
-        if origin["format"] != FORMAT:
-            raise UserError(
-                f"{file} has format {origin['format']!r}, and this scons-mlir reads format "
-                f"{FORMAT}. Upgrade scons-mlir."
-            )
+        require_format(file, origin["format"], FORMAT)
         return list(origin["inputs"])
     except FileNotFoundError:
         return None

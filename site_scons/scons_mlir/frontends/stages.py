@@ -45,8 +45,6 @@ def import_model(job: Job) -> None:
     check_code(code, job.source)
     reading = eras.read(job, code.decode(errors="replace"))
     job.output.write_bytes(f"{_READ_BY}{reading.toolchain}\n".encode() + reading.text)
-    for attempt in job.target.parent.glob(f"{job.target.stem}.failed.*"):
-        attempt.unlink()
     if len(job.toolchains) > 1:
         migrated = ", after a migration from older syntax" if reading.migrated else ""
         reader = job.toolchains[reading.toolchain]

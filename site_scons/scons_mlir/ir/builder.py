@@ -1,6 +1,6 @@
 """Makes new ops. The mlir-opt run that follows every rewrite verifies them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
@@ -110,13 +110,6 @@ class Builder:
     def when(self, condition: Value, ops: Sequence[Op]) -> None:
         then = Block([], [*ops, Op("scf.yield")])
         self.add(Op("scf.if", [condition], regions=[[then], []]))
-
-    def loop(self, count: int, fill: Callable[["Builder", Value], None]) -> None:
-        body = Block([Value("index")])
-        fill(Builder(body.ops), body.arguments[0])
-        body.ops.append(Op("scf.yield"))
-        bounds = [self.constant(bound) for bound in (0, count, 1)]
-        self.add(Op("scf.for", bounds, regions=[[body]]))
 
 
 def function(name: str, body: Block, argument_attributes: Sequence[Attributes] = ()) -> Op:

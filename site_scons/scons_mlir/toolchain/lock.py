@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scons_mlir.errors import UserError
+from scons_mlir.errors import UserError, require_format
 from scons_mlir.toolchain.manifest import PLAIN_NAME, Request
 
 LOCK = "toolchains.lock"
@@ -43,11 +43,7 @@ def read_lock(path: Path) -> dict[str, Pin]:
     """The pins by name; none if there is no lock."""
     try:
         document = json.loads(path.read_bytes())
-        if document["format"] != FORMAT:
-            raise UserError(
-                f"{path} has format {document['format']!r}, and this scons-mlir reads format "
-                f"{FORMAT}. Upgrade scons-mlir."
-            )
+        require_format(path, document["format"], FORMAT)
         return {
             name: Pin(
                 pin["version"], Request(**pin["request"]), list(map(_package, pin["packages"]))
