@@ -24,7 +24,12 @@ class Schedule:
     """A template, which is the body of a sequence that takes `%kernel`, and its parameters."""
 
     template: Path
+    #: Numbers, strings, booleans and lists of them: the tuning file stores them as JSON.
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    #: Other values for `tune` to try, by parameter. It drops what fails or gives wrong numbers.
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    #: Schedules for `tune` to try as a whole, each with its own choices.
+    alternatives: Sequence[Schedule] = ()
 
 
 def plain(kernel: Kernel) -> Schedule:
