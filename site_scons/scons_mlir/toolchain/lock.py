@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,10 @@ LOCK = "toolchains.lock"
 FORMAT = 1  # JSON, which Python reads many times faster than TOML
 RUN_LOCK = "run `scons-mlir toolchain lock`"
 
-_FILE_NAME = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2)")
+#: The channel of a wheel. Its subdir is its project's name.
+PYPI = "pypi"
+
+_FILE_NAME = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2|whl)")
 
 
 class Package(NamedTuple):
@@ -39,6 +42,12 @@ class Pin(NamedTuple):
     packages: list[Package]
 
 
+def python_release(packages: Iterable[Package]) -> str | None:
+    """Such as 3.11, if Python is among the packages."""
+    versions = (package.version for package in packages if package.name == "python")
+    return next((".".join(version.split(".")[:2]) for version in versions), None)
+
+
 def read_lock(path: Path) -> dict[str, Pin]:
     """The pins by name; none if there is no lock."""
     try:
@@ -46,7 +55,9 @@ def read_lock(path: Path) -> dict[str, Pin]:
         require_format(path, document["format"], FORMAT)
         return {
             name: Pin(
-                pin["version"], Request(**pin["request"]), list(map(_package, pin["packages"]))
+                pin["version"],
+                Request(**{"wheels": {}} | pin["request"]),
+                list(map(_package, pin["packages"])),
             )
             for name, pin in document["toolchains"].items()
         }
@@ -87,10 +98,11 @@ def write_lock(path: Path, pins: Mapping[str, Pin]) -> None:
 def _format_pin(name: str, pin: Pin) -> str:
     """One package to a line, so that a diff shows which ones moved."""
     packages = ",\n".join(f"      {json.dumps(package._asdict())}" for package in pin.packages)
+    request = {key: each for key, each in pin.request._asdict().items() if each or key != "wheels"}
     return (
         f'  "{name}": {{\n'
         f'    "version": {json.dumps(pin.version)},\n'
-        f'    "request": {json.dumps(pin.request._asdict())},\n'
+        f'    "request": {json.dumps(request)},\n'
         f'    "packages": [\n{packages}\n    ]\n'
         "  }"
     )

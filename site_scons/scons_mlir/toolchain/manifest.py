@@ -19,6 +19,7 @@ _KEYS: dict[str, type] = {
     "version": str,
     "packages": list,
     "dependencies": dict,
+    "wheels": dict,
     "skip": list,
     "keep": list,
     "drop": list,
@@ -37,6 +38,7 @@ class Request(NamedTuple):
     packages: list[str]
     dependencies: dict[str, str]
     skip: list[str]
+    wheels: dict[str, str]
 
 
 class Layout(NamedTuple):
@@ -88,6 +90,7 @@ def _entry(name: str, table: Any, where: str) -> Entry:
         packages=table["packages"],
         dependencies=table.get("dependencies", {}),
         skip=table.get("skip", []),
+        wheels=table.get("wheels", {}),
     )
     layout = Layout(
         keep=table.get("keep", ["**"]),
@@ -98,7 +101,7 @@ def _entry(name: str, table: Any, where: str) -> Entry:
     for key in ("version", "packages", "keep"):
         if key in table and not table[key]:
             raise UserError(f"{where}: '{key}' is empty")
-    for word in (name, request.channel, *request.packages, *request.dependencies):
+    for word in (name, request.channel, *request.packages, *request.dependencies, *request.wheels):
         if not PLAIN_NAME.fullmatch(word):
             raise UserError(f"{where}: '{word}' is not a plain name (letters, digits, . _ + -)")
     for link in layout.links:

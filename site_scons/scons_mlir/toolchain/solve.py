@@ -12,7 +12,7 @@ from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.home import home
-from scons_mlir.toolchain.lock import LOCK, Package, Pin, read_lock, write_lock
+from scons_mlir.toolchain.lock import LOCK, PYPI, Package, Pin, read_lock, write_lock
 from scons_mlir.toolchain.manifest import MANIFEST, Request, read_manifest
 from scons_mlir.toolchain.mirror import channel_url, without_password
 
@@ -48,7 +48,9 @@ async def _solve(request: Request, preferred: Sequence[Package]) -> Pin:
     specs = [_match_spec(*each) for each in [*wanted, *request.dependencies.items()]]
     channels = [channel_url(request.channel)]
     gateway = rattler.Gateway(cache_dir=home() / "repodata")
-    builds = await gateway.query(channels, SUBDIRS, [p.name for p in preferred], recursive=False)
+    builds = await gateway.query(
+        channels, SUBDIRS, [p.name for p in preferred if p.channel != PYPI], recursive=False
+    )
     files = {package.file for package in preferred}
     records = await rattler.solve(
         channels,
@@ -69,6 +71,10 @@ async def _solve(request: Request, preferred: Sequence[Package]) -> Pin:
         for name, record in sorted(solved.items())
         if not any(fnmatchcase(name, pattern) for pattern in request.skip)
     ]
+    for name, specifier in request.wheels.items():
+        from scons_mlir.toolchain.pypi import choose_wheel
+
+        packages.append(choose_wheel(name, SpecifierSet(specifier), packages))
     return Pin(str(solved[request.packages[0].lower()].version), request, packages)
 
 

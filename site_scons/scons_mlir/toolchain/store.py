@@ -13,7 +13,7 @@ import filelock
 
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain.download import download
-from scons_mlir.toolchain.lock import Package
+from scons_mlir.toolchain.lock import PYPI, Package
 from scons_mlir.toolchain.manifest import Layout
 from scons_mlir.toolchain.mirror import channel_url
 from scons_mlir.toolchain.progress import progress_bar
@@ -89,6 +89,10 @@ def _fetch_all(
         report(0)
         archive = scratch / package.file
         url = f"{channels[package.channel]}/{package.subdir}/{package.file}"
+        if package.channel == PYPI:
+            from scons_mlir.toolchain.pypi import wheel_url
+
+            url = wheel_url(package)
         download(url, archive, package.size, package.sha256, report)
         unpacked = unpacker.unpack(archive, scratch / f"{package.file}.files")
         archive.unlink()

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from conda_package_streaming.package_streaming import stream_conda_component
 
 from scons_mlir.errors import UserError
-from scons_mlir.toolchain.lock import Package
+from scons_mlir.toolchain.lock import Package, python_release
 from scons_mlir.toolchain.manifest import Layout, is_inside
 from scons_mlir.toolchain.patterns import compile_patterns
 
@@ -36,7 +36,7 @@ class Unpacker:
 
     def unpack(self, archive: Path, folder: Path) -> Unpacked:
         try:
-            return self._unpack(archive, folder)
+            return (self._unzip if archive.suffix == ".whl" else self._unpack)(archive, folder)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, LookupError) as error:
             raise UserError(f"{archive.name} is not a conda package: {error}") from None
 
@@ -63,6 +63,20 @@ class Unpacker:
                     path.hardlink_to(folder / original)
                 else:
                     raise UserError(f"{archive.name} holds '{name}', which is not a file or a link")
+                unpacked.files.append(name)
+        return unpacked
+
+    def _unzip(self, archive: Path, folder: Path) -> Unpacked:
+        unpacked = Unpacked(folder)
+        with zipfile.ZipFile(archive) as wheel:
+            for member in wheel.infolist():
+                name = self._destination(_place_in_wheel(member.filename), archive)
+                if member.is_dir() or not self._wants(name):
+                    continue
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(wheel.read(member))
+                if member.external_attr >> 16 & 0o100:
+                    (folder / name).chmod(0o755)
                 unpacked.files.append(name)
         return unpacked
 
@@ -97,11 +111,19 @@ class Unpacker:
 
 def _python_folders(packages: Sequence[Package]) -> dict[str, str]:
     """Packages that serve any Python leave it to the installer to say which."""
-    for package in packages:
-        if package.name == "python":
-            release = ".".join(package.version.split(".")[:2])
-            return {"site-packages": f"lib/python{release}/site-packages", "python-scripts": "bin"}
+    if release := python_release(packages):
+        return {"site-packages": f"lib/python{release}/site-packages", "python-scripts": "bin"}
     return {}
+
+
+def _place_in_wheel(name: str) -> str:
+    """Where a conda package would have a wheel's file."""
+    top, _, rest = name.partition("/")
+    if not top.endswith(".data"):
+        return f"site-packages/{name}"
+    scheme, _, rest = rest.partition("/")
+    folders = {"scripts": "bin/", "headers": "include/", "data": ""}
+    return folders.get(scheme, "site-packages/") + (rest or ".keep")
 
 
 def _write_file(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
