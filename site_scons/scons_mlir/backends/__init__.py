@@ -22,4 +22,5 @@ def find_target(name: str) -> Target:
 
 
 def tuned(target: Target) -> Pipeline:
-    return Pipeline("tuned", [*frontends.STAGES, *program.STAGES, *target.kernel_stages])
+    on_tensors = [*frontends.STAGES, *program.ON_TENSORS, *target.tensor_stages]
+    return Pipeline("tuned", [*on_tensors, *program.FROM_TENSORS, *target.kernel_stages])

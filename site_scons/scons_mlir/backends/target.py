@@ -37,3 +37,5 @@ class Target:
     emulator: Emulator | None = None
     #: The device for a program that keeps its buffers on the host, as the reference pipelines do.
     host_device: Native | None = None
+    #: Rewrites of linalg on tensors, between 'fuse' and 'group'.
+    tensor_stages: Sequence[Stage] = ()

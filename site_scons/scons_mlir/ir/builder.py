@@ -1,6 +1,6 @@
 """Makes new ops. The mlir-opt run that follows every rewrite verifies them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
@@ -106,6 +106,23 @@ class Builder:
 
     def require(self, condition: Value, message: str) -> None:
         self.add(Op("cf.assert", [condition], properties={"msg": quote(message)}))
+
+    def loop(
+        self,
+        start: Value | int,
+        end: Value | int,
+        step: int,
+        body: Callable[["Builder", Value, list[Value]], Sequence[Value]],
+        carried: Sequence[Value] = (),
+    ) -> list[Value]:
+        """An scf.for. `body` takes the index and the carried values, and returns their next."""
+        index, *current = (Value(type) for type in ["index", *(v.type for v in carried)])
+        inner = Builder()
+        inner.add(Op("scf.yield", list(body(inner, index, current))))
+        bounds = [self.index(start), self.index(end), self.constant(step)]
+        results = [Value(value.type) for value in carried]
+        block = Block([index, *current], inner.ops)
+        return self.add(Op("scf.for", [*bounds, *carried], results, regions=[[block]])).results
 
     def when(self, condition: Value, ops: Sequence[Op]) -> None:
         then = Block([], [*ops, Op("scf.yield")])

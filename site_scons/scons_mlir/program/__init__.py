@@ -12,6 +12,7 @@ from scons_mlir.program.float_classes import expand_float_classes
 from scons_mlir.program.gathers import clamp_gathers
 from scons_mlir.program.group import group_kernels
 from scons_mlir.program.guards import guard_sizes
+from scons_mlir.program.hoist import hoist_weight_work
 from scons_mlir.program.loops import pin_carried_buffers, separate_carried_tensors
 from scons_mlir.program.normalize import normalize_ops, refuse_calls
 from scons_mlir.program.ownership import (
@@ -64,6 +65,9 @@ FUSE = Stage(
     ],
     shared=True,
 )
+
+#: For a back end to put last among its stages on tensors.
+HOIST = Stage("hoist", passes=[hoist_weight_work, "canonicalize"])
 
 # No cse from here to bufferization: it would merge the destinations that this makes private.
 GROUP = Stage(
@@ -153,4 +157,5 @@ LLC = Stage(
 
 KERNELS = Stage("kernels", reads=["split"], passes=[keep_kernels], shared=True)
 
-STAGES = [PREPARE, FUSE, GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]
+ON_TENSORS = [PREPARE, FUSE]
+FROM_TENSORS = [GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]

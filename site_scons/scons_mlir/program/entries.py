@@ -1,7 +1,8 @@
 """Gives the runtime one way to call any entry, and describes the entries to it in JSON.
 
 `sconsMlirCall(entry, arguments, results)` takes two arrays of 64-bit slots. A scalar fills one.
-A buffer fills one with its address and one for each size that its type leaves open.
+A buffer fills one with its address and one for each size that its type leaves open. Setups are
+numbered after the entries.
 """
 
 import json
@@ -14,6 +15,7 @@ from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote, unquote
 from scons_mlir.ir.types import is_memref
 from scons_mlir.program.c_interface import c_function, declare_runtime
+from scons_mlir.program.hoist import SETUP_PREFIX
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
 from scons_mlir.program.pointers import POINTER, buffer_at, first_address, slots_of
 
@@ -28,13 +30,14 @@ _ELEMENTS = {
 
 def pack_entries(module: Module, weights: Sequence[int] = ()) -> None:
     """`weights`: the positions of the arguments that a C caller does not change between calls."""
-    functions = module.functions()
+    setups = [op for op in module.functions() if op.symbol.startswith(SETUP_PREFIX)]
+    functions = [op for op in module.functions() if op not in setups]
     entries = [_describe(function) for function in functions]
     _require_one_type_for_each_name(entries)
     _mark_resident(entries, weights)
-    signature = json.dumps({"entries": entries})
+    signature = json.dumps({"entries": entries, "setups": list(map(_describe, setups))})
     for_c = [_c_function(function, number) for number, function in enumerate(functions)]
-    packed = {function: _pack(function) for function in functions}
+    packed = {function: _pack(function) for function in functions + setups}
     module.ops = [packed.get(op, op) for op in module.ops]
     module.ops += [declare_runtime(), *for_c]
     build = Builder(module.ops)

@@ -1,7 +1,8 @@
 """Gives every buffer of fixed size a place in one arena, which becomes the first argument.
 
 Buffers whose lives do not overlap share bytes. A buffer sized at run time stays an allocation. It
-is freed after its last use or, if it leaves its block, when the next call begins.
+is freed after its last use or, if it leaves its block, when the next call begins. What setups
+keep comes first, at the same place for every entry.
 """
 
 import bisect
@@ -13,7 +14,9 @@ from dataclasses import dataclass
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import function as make_function
+from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import is_memref
+from scons_mlir.program.hoist import KEPT
 from scons_mlir.program.host import argument_attributes, rewrite_ops
 
 _ALIGNMENT = 256
@@ -38,15 +41,24 @@ class _Life:
 
     @property
     def bytes(self) -> int:
-        return -(-Shaped.of(self.buffer.type).static_bytes // _ALIGNMENT) * _ALIGNMENT
+        return _padded_bytes(self.buffer.type)
 
 
 def plan_arena(module: Module) -> None:
-    planned = {function: _plan(function) for function in module.functions()}
-    module.ops = [planned.get(op, op) for op in module.ops]
+    kept, end = {}, 0
+    for op in module.ops:
+        if KEPT in op.attributes:
+            kept[op.symbol] = end
+            end += _padded_bytes(op.properties["type"] or "")
+    planned = {function: _plan(function, kept, end) for function in module.functions()}
+    module.ops = [planned.get(op, op) for op in module.ops if KEPT not in op.attributes]
 
 
-def _plan(function: Op) -> Op:
+def _padded_bytes(type: str) -> int:
+    return -(-Shaped.of(type).static_bytes // _ALIGNMENT) * _ALIGNMENT
+
+
+def _plan(function: Op, kept: dict[str, int], first_free: int) -> Op:
     if len(function.regions[0]) > 1:
         raise UserError(
             f"@{function.symbol} branches with cf ops. Write its control flow with scf."
@@ -55,7 +67,11 @@ def _plan(function: Op) -> Op:
     liveness.scan(function.body, function)
     lives = [life for life in liveness.lives if life.start is not None]
     offsets, size = _assign_offsets([life for life in lives if life.fits_arena])
-    arena = Value(f"memref<{size}xi8>")
+    offsets = {buffer: first_free + offset for buffer, offset in offsets.items()}
+    for op in function.walk() if kept else ():
+        if op.name == "memref.get_global" and unquote(op.properties["name"]) in kept:
+            offsets[op.result] = kept[unquote(op.properties["name"])]
+    arena = Value(f"memref<{first_free + size}xi8>")
     freed = defaultdict(list)
     for life in lives:
         if not life.fits_arena and not life.escapes:
