@@ -22,5 +22,9 @@ def find_target(name: str) -> Target:
 
 
 def tuned(target: Target) -> Pipeline:
-    on_tensors = [*frontends.STAGES, *program.ON_TENSORS, *target.tensor_stages]
-    return Pipeline("tuned", [*on_tensors, *program.FROM_TENSORS, *target.kernel_stages])
+    stages = [
+        stage
+        for common in (*frontends.STAGES, *program.STAGES)
+        for stage in (common, *target.inserted.get(common.name, ()))
+    ]
+    return Pipeline("tuned", [*stages, *target.kernel_stages])

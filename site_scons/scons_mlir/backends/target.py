@@ -1,7 +1,7 @@
 """What a back end tells the build about one of its targets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from scons_mlir.stage import Stage
@@ -37,5 +37,5 @@ class Target:
     emulator: Emulator | None = None
     #: The device for a program that keeps its buffers on the host, as the reference pipelines do.
     host_device: Native | None = None
-    #: Rewrites of linalg on tensors, between 'fuse' and 'group'.
-    tensor_stages: Sequence[Stage] = ()
+    #: Stages of its own, by the name of the common stage that they follow.
+    inserted: Mapping[str, Sequence[Stage]] = field(default_factory=dict)

@@ -66,7 +66,7 @@ FUSE = Stage(
     shared=True,
 )
 
-#: For a back end to put last among its stages on tensors.
+#: For a back end to insert just before 'group'.
 HOIST = Stage("hoist", passes=[hoist_weight_work, "canonicalize"])
 
 # No cse from here to bufferization: it would merge the destinations that this makes private.
@@ -157,5 +157,4 @@ LLC = Stage(
 
 KERNELS = Stage("kernels", reads=["split"], passes=[keep_kernels], shared=True)
 
-ON_TENSORS = [PREPARE, FUSE]
-FROM_TENSORS = [GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]
+STAGES = [PREPARE, FUSE, GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]
