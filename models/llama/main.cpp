@@ -8,6 +8,7 @@
 #include "settings.h"
 
 #include <cstdio>
+#include <optional>
 
 using namespace scons_mlir;
 
@@ -23,39 +24,41 @@ struct Options {
   bool raw = false;
 };
 
-/// Each step returns the logits of the token that comes next.
+/// Each step predicts the token that comes next. Its results stay on the device until asked for.
 class Model {
 public:
   explicit Model(const std::string &folder) {
     program.loadWeights(std::bind_front(&Checkpoint::tensor, Checkpoint(folder)));
   }
 
-  size_t vocabulary() const { return program.entry("decode").results[0].type.count(); }
+  size_t vocabulary() const { return program.entry("decode").results[1].type.count(); }
 
-  Array prefill(const std::vector<int32_t> &ids) {
-    return run("prefill", {{{&Element::named("i32"), {int64_t(ids.size())}}, ids.data(), {}}});
-  }
+  /// Each returns the likeliest token, or a negative number if a logit is not finite.
+  int32_t prefill(const std::vector<int32_t> &ids) { return run("prefill", ids); }
+  int32_t decode(int32_t token, int32_t position) { return run("decode", {token, position}); }
 
-  Array decode(int32_t token, int64_t position) {
-    return run("decode", {{{&Element::named("i32"), {}}, &token, {}},
-                          {{&Element::named("index"), {}}, &position, {}}});
-  }
+  Array logits() const { return last->result(1); }
 
 private:
-  Array run(const char *entry, const std::vector<Array> &inputs) {
-    Call call = program.prepare(program.entry(entry), inputs);
-    call.run();
-    return call.result(0);
+  int32_t run(const char *entry, const std::vector<int32_t> &input) {
+    last.reset(); // frees its input, so that the next has the same address and can be replayed
+    last = program.prepare(program.entry(entry),
+                           {{{&Element::named("i32"), {int64_t(input.size())}}, input.data(), {}}});
+    last->run();
+    return *static_cast<const int32_t *>(last->result(0).data);
   }
 
   Program program;
+  std::optional<Call> last;
 };
 
-int32_t pick(Sampler &sampler, const Array &logits) {
-  const std::span values(static_cast<const float *>(logits.data), logits.type.count());
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+int32_t pick(Sampler &sampler, const Model &model, int32_t likeliest) {
+  if (likeliest < 0)
     fail("the model's logits are not finite, so its weights are damaged. Fetch them again.");
-  return sampler.pick(values);
+  if (sampler.isGreedy())
+    return likeliest;
+  const Array logits = model.logits();
+  return sampler.pick({static_cast<const float *>(logits.data), logits.type.count()});
 }
 
 void print(const std::string &text) {
@@ -87,10 +90,10 @@ void generate(const Options &options, const std::string &folder) {
     fail("the tokenizer gave token ", largest, ", but the model has only ", model.vocabulary(),
          ". Use the tokenizer.json that belongs to these weights.");
 
-  Array logits;
-  const double prefillSeconds = secondsOf([&] { logits = model.prefill(prompt); });
+  int32_t likeliest = 0;
+  const double prefillSeconds = secondsOf([&] { likeliest = model.prefill(prompt); });
   if (!options.logits.empty())
-    writeNpy(options.logits, logits);
+    writeNpy(options.logits, model.logits());
 
   Sampler sampler(options.temperature, options.topP, options.seed);
   TextStream text(tokenizer);
@@ -98,14 +101,14 @@ void generate(const Options &options, const std::string &folder) {
   bool isFull = false;
   const double decodeSeconds = secondsOf([&] {
     for (int64_t left = options.tokens; left-- > 0;) {
-      const int32_t token = pick(sampler, logits);
+      const int32_t token = pick(sampler, model, likeliest);
       if (settings.endsText(token))
         break;
       print(text.push(token));
       isFull = left > 0 && position == settings.context();
       if (left == 0 || isFull)
         break;
-      logits = model.decode(token, position++);
+      likeliest = model.decode(token, position++);
     }
   });
   print(text.finish() + "\n");
@@ -124,13 +127,13 @@ void benchmark(const Options &options, const std::string &folder) {
   std::vector<int32_t> prompt(benchmarkPrompt);
   for (size_t position = 0; position < prompt.size(); ++position)
     prompt[position] = position % model.vocabulary();
-  Array first;
+  int32_t first = 0;
   const double prefill = medianSecondsOf(options.benchmark, [&] { first = model.prefill(prompt); });
   Sampler greedy(0, 1, 0);
   const double decode = medianSecondsOf(options.benchmark, [&] {
-    Array logits = first;
+    int32_t likeliest = first;
     for (size_t step = 0; step < benchmarkAnswer; ++step)
-      logits = model.decode(pick(greedy, logits), benchmarkPrompt + step);
+      likeliest = model.decode(pick(greedy, model, likeliest), benchmarkPrompt + step);
   });
   std::printf("prefill %.2f tok/s\ndecode %.2f tok/s\n", benchmarkPrompt / prefill,
               benchmarkAnswer / decode);

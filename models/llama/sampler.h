@@ -8,18 +8,17 @@
 #include <span>
 #include <vector>
 
-/// Picks the next token: the likeliest at temperature 0, else one of the likeliest few whose
-/// probabilities reach `topP` together.
+/// Draws the next token from the likeliest few whose probabilities reach `topP` together.
 class Sampler {
 public:
   Sampler(double temperature, double topP, uint64_t seed)
       : temperature(temperature), topP(topP), generator(seed) {}
 
+  /// Then the model's own choice stands, and there is nothing to draw.
+  bool isGreedy() const { return temperature == 0; }
+
   int32_t pick(std::span<const float> logits) {
     const auto likeliest = std::ranges::max_element(logits);
-    if (temperature == 0)
-      return likeliest - logits.begin();
-
     std::vector<double> weights(logits.size());
     std::ranges::transform(logits, weights.begin(), [&](float logit) {
       return std::exp((logit - *likeliest) / temperature);
