@@ -1,6 +1,7 @@
 """Mistakes in what an SConscript declares, reported at the line that has them."""
 
 import functools
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -31,6 +32,10 @@ def checking_arguments(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
         def checking(*arguments: _P.args, **options: _P.kwargs) -> _R:
+            if hasattr(function, "passes_options_to"):
+                known = [parameter.name for parameter in _parameters(function)]
+                for option in options.keys() - known:
+                    raise Mistake(_unknown(name, option, known))
             try:
                 return function(*arguments, **options)
             except TypeError as error:
@@ -43,6 +48,18 @@ def checking_arguments(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _
     return decorate
 
 
+def passing_options_to(
+    taker: Callable[..., object],
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """For a function whose `**options` are another's keyword-only parameters."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        function.passes_options_to = taker  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
 def checking_fields(cls: type[_R]) -> type[_R]:
     """The same for a dataclass, whose __init__ has no line to decorate."""
     cls.__init__ = checking_arguments(cls.__name__)(cls.__init__)  # type: ignore[method-assign]
@@ -50,15 +67,23 @@ def checking_fields(cls: type[_R]) -> type[_R]:
 
 
 def _misfit(name: str, function: Callable[..., object], error: TypeError) -> str:
-    import inspect
-
-    parameters = list(inspect.signature(function).parameters.values())[1:]
+    parameters = _parameters(function)
     if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
-        known = [parameter.name for parameter in parameters]
-        return f"{name} has no argument '{unknown[1]}'. {suggestion(unknown[1], known)}"
+        return _unknown(name, unknown[1], [parameter.name for parameter in parameters])
     usage = [p.name if p.default is p.empty else f"{p.name}=" for p in parameters]
     fault = "lacks an argument" if "missing" in str(error) else "has an argument too many"
     return f"this call {fault}. Write {name}({', '.join(usage)})."
+
+
+def _unknown(name: str, argument: str, known: list[str]) -> str:
+    return f"{name} has no argument '{argument}'. {suggestion(argument, known)}"
+
+
+def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
+    own = list(inspect.signature(function).parameters.values())[1:]
+    if not (taker := getattr(function, "passes_options_to", None)):
+        return own
+    return own[:-1] + [each for each in _parameters(taker) if each.kind is each.KEYWORD_ONLY]
 
 
 def _callers_line() -> str:
