@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sys/mman.h>
 
 // From the program's object; program/entries.py describes both.
 extern "C" const char sconsMlirSignature[];
@@ -35,6 +36,14 @@ std::vector<Parameter> readParameters(const Json &list) {
   return parameters;
 }
 
+std::vector<Entry> readEntries(const Json &list) {
+  std::vector<Entry> entries;
+  for (const Json &entry : list.items())
+    entries.push_back({entry["name"].string(), size_t(entry["arena"].integer()),
+                       readParameters(entry["arguments"]), readParameters(entry["results"])});
+  return entries;
+}
+
 size_t slotCount(const Parameter &parameter) {
   return 1 + std::ranges::count(parameter.type.shape, Type::open);
 }
@@ -50,9 +59,8 @@ std::vector<Parameter> Entry::inputs() const {
 
 Program::Program() {
   const Json signature = Json::parse(sconsMlirSignature);
-  for (const Json &entry : signature["entries"].items())
-    allEntries.push_back({entry["name"].string(), size_t(entry["arena"].integer()),
-                          readParameters(entry["arguments"]), readParameters(entry["results"])});
+  allEntries = readEntries(signature["entries"]);
+  setups = readEntries(signature["setups"]);
 }
 
 const Entry &Program::entry(const std::string &name) const {
@@ -74,6 +82,7 @@ bool Program::hasWeights() const {
 void Program::loadWeights(const WeightSource &source) {
   device::start();
   weights.clear();
+  finishedSetups.clear();
   for (const Entry &entry : allEntries)
     for (const Parameter &parameter : entry.arguments)
       if (parameter.role == Role::Weight && !weights.contains(parameter.name))
@@ -84,6 +93,7 @@ void Program::setWeight(const std::string &name, const Array &array) {
   device::start();
   weights.erase(name); // first, as the device may not hold both
   weights[name] = memory::place(array);
+  finishedSetups.clear();
 }
 
 const Buffer &Program::persistent(const Parameter &parameter) {
@@ -94,12 +104,33 @@ const Buffer &Program::persistent(const Parameter &parameter) {
   return (parameter.role == Role::State ? states : weights)[parameter.name];
 }
 
+/// Those that an entry needs take only weights of that entry, which may be all that are loaded.
+void Program::runSetups() {
+  const auto isLoaded = [&](const Parameter &weight) { return weights.contains(weight.name); };
+  for (const Entry &setup : setups) {
+    if (finishedSetups.contains(setup.name) || !std::ranges::all_of(setup.arguments, isLoaded))
+      continue;
+    std::vector<int64_t> slots{int64_t(arena.address)};
+    for (const Parameter &weight : setup.arguments)
+      slots.push_back(weights[weight.name].address);
+    sconsMlirCall(allEntries.size() + (&setup - setups.data()), slots.data(), nullptr);
+    finishedSetups.insert(setup.name);
+  }
+}
+
 Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
   if (inputs.size() != entry.inputs().size())
     fail("'", entry.name, "' takes ", entry.inputs().size(), " inputs, not ", inputs.size());
   device::start();
-  if (!arena.address)
-    arena = memory::allocate(std::ranges::max(allEntries, {}, &Entry::arenaBytes).arenaBytes);
+  if (!arena.address) {
+    size_t bytes = std::ranges::max(allEntries, {}, &Entry::arenaBytes).arenaBytes;
+    for (const Entry &setup : setups)
+      bytes = std::max(bytes, setup.arenaBytes);
+    arena = memory::allocate(bytes);
+    if (device::readsHostMemory) // fewer faults and TLB misses; state is left to fill page by page
+      madvise(reinterpret_cast<void *>(arena.address), bytes, MADV_HUGEPAGE);
+  }
+  runSetups();
 
   Call call;
   call.entry = &this->entry(entry.name);

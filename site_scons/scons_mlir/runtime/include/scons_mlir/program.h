@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 namespace scons_mlir {
 
@@ -78,8 +79,12 @@ public:
 
 private:
   const Buffer &persistent(const Parameter &parameter);
+  void runSetups();
 
   std::vector<Entry> allEntries;
+  /// Work that depends only on weights. What it makes stays at the start of the arena.
+  std::vector<Entry> setups;
+  std::set<std::string> finishedSetups;
   Buffer arena{};
   std::map<std::string, Buffer> weights;
   std::map<std::string, Buffer> states;
