@@ -21,7 +21,8 @@ template <typename Function> void find(void *library, const char *symbol, Functi
 }
 
 Driver load() {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW);
+  const std::string &path = device::driverPath;
+  void *library = dlopen(path.empty() ? "libcuda.so.1" : path.c_str(), RTLD_NOW);
   if (!library)
     fail("no NVIDIA driver is installed (", dlerror(), "). ", withoutGpu);
   Driver cuda;

@@ -13,6 +13,9 @@ using Address = uint64_t;
 /// Whether kernels can read the host's memory as it is, so that weights need no copy.
 extern const bool readsHostMemory;
 
+/// The driver library to load in place of the installed one. Set it before `start`.
+inline std::string driverPath;
+
 /// Starts the device. Throws an Error if there is none.
 void start();
 std::string name();
