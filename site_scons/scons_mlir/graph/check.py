@@ -18,6 +18,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, pipelines
 from scons_mlir.graph.built import Built
 from scons_mlir.graph.checkpoint import link_checkpoint
+from scons_mlir.graph.export import example_of
 from scons_mlir.graph.layout import Layout
 from scons_mlir.graph.native import link_executable
 from scons_mlir.graph.rule import add_rule, say
@@ -34,10 +35,12 @@ def add_check(
     layout, cpu = built.layout, backends.find_target("cpu")
     subject = runners.link("runner", built.executable.path, layout.objects(), layout.target)
 
-    reference = _recorded_results(layout.sources) or _other_build(runners, layout, cpu, for_model)
+    arguments = aliases.arguments()
+    has_own_inputs = any(word.partition("=")[0] == "--input" for word in arguments)
+    recorded = None if has_own_inputs else _recorded_results(runners, layout.sources)
+    reference = recorded or _other_build(runners, layout, cpu, for_model)
     linalg = layout.outputs.get("upgrade") or layout.sources[0]
     check = Check(subject, reference, _tracing(runners, layout, cpu), Path(linalg.path))
-    arguments = aliases.arguments()
 
     def compare() -> int:
         aliases.announce_emulator(built.executable, emulator)
@@ -53,8 +56,11 @@ def add_check(
     env.Alias("check", aliases.always(env, f"check {built.executable.path}", needs, compare))
 
 
-def _recorded_results(sources: Sequence[Any]) -> Path | None:
-    """What the exporter computed, in a .npz beside the model's file."""
+def _recorded_results(runners: "_Runners", sources: Sequence[Any]) -> Path | None:
+    """What the exporter computed: ours, or one that left a .npz beside the model's file."""
+    if example := example_of(runners.env, sources[0]):
+        runners.nodes.append(example)
+        return Path(example.abspath)
     file = Path(sources[0].srcnode().abspath).with_suffix(".npz")
     if not zipfile.is_zipfile(file):
         return file if file.exists() else None  # reading it will say what is wrong

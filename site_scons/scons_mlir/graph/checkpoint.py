@@ -3,14 +3,18 @@
 Only the link and two hidden files know where the checkpoint is on this machine.
 """
 
+import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from scons_mlir.checkpoint import LINK, Describe, LinkFolder, Locate, read_location
 from scons_mlir.errors import UserError
+from scons_mlir.files import sha256
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import add_rule
+from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
 #: Stands for the link in the graph, as SCons cannot have a link to a folder as a target.
@@ -18,6 +22,8 @@ LINK_MARK = ".checkpoint"
 
 _State = list[tuple[str, int, int, int]]
 _states: dict[Any, _State] = {}
+#: By a node that stands for a checkpoint.
+_locations: dict[Any, Any] = {}
 
 
 def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
@@ -37,7 +43,37 @@ def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
         env.AlwaysBuild(location)
     _states[location] = _state(folder) if is_local else []  # a hub's revision never changes
     describe = Stage("checkpoint", function=Describe(_states[location]), toolchain=None)
-    return [add_rule(env, describe, build / "checkpoint.json", [location], cached=False)]
+    description = add_rule(env, describe, build / "checkpoint.json", [location], cached=False)
+    _locations[description] = location
+    return [description]
+
+
+def use_as_checkpoint(env: Any, weights: Any) -> None:
+    """Lets a model.safetensors that the build makes stand where MlirCheckpoint's result does."""
+    folder = Path(weights.abspath).parent
+    locate = Stage("locate", function=Locate(str(folder)), toolchain=None)
+    location = add_rule(env, locate, folder / ".checkpoint-location", [], cached=False)
+    _locations[weights], _states[location] = location, []
+
+
+def identity_of(env: Any, checkpoint: Any) -> Any:
+    """The node of a file that changes with the weights, and is the same on every machine."""
+    location = location_of(env, checkpoint)
+    stage = Stage("checkpoint", function=_Identify(_states[location]), toolchain=None)
+    target = Path(location.abspath).with_name(".checkpoint-identity")
+    identity = add_rule(env, stage, target, [location], cached=False)
+    env.Requires(identity, checkpoint)  # describing it checks it
+    return identity
+
+
+@dataclass(frozen=True)
+class _Identify:
+    state: _State
+
+    def __call__(self, job: Job) -> None:
+        found = read_location(job.source)
+        digests = {name: sha256(found.folder / name) for name, *_ in self.state}
+        job.output.write_text(json.dumps(digests or [found.name, found.revision]))
 
 
 def link_checkpoint(env: Any, checkpoint: Any, folder: Path) -> Any:
@@ -55,7 +91,9 @@ def link_checkpoint(env: Any, checkpoint: Any, folder: Path) -> Any:
 
 def location_of(env: Any, checkpoint: Any) -> Any:
     (description,) = env.Flatten([checkpoint])
-    return description.sources[0]
+    if description not in _locations:
+        raise UserError(f"checkpoint= takes what env.MlirCheckpoint returned, not '{description}'")
+    return _locations[description]
 
 
 def weights_state(location: Any) -> _State:

@@ -1,29 +1,20 @@
 """Which pipeline a program goes through, and what that means for its runtime."""
 
-import contextlib
 import dataclasses
 import functools
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import SCons.Action
-
 from scons_mlir import backends, reference
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.files import replacing
 from scons_mlir.graph import variables
-from scons_mlir.graph.project import project
-from scons_mlir.graph.signature import digest_of
+from scons_mlir.graph.remembering import remembered
 from scons_mlir.program.entries import pack_entries
-from scons_mlir.reference import survey as surveying
-from scons_mlir.reference.survey import Survey
+from scons_mlir.reference.survey import Survey, survey
 from scons_mlir.reference.wrappers import wrap_entries
 from scons_mlir.stage import Pipeline
-
-_WORTH_REMEMBERING = 2**18  # bytes of a model; a smaller one is surveyed in milliseconds
 
 PIPELINES: dict[str, Callable[[Target], Pipeline]] = {"tuned": backends.tuned} | {
     name: functools.partial(reference.pipeline, name) for name in reference.NAMES
@@ -96,14 +87,4 @@ def _survey(sources: Sequence[Any]) -> Survey:
 def _survey_file(path: Path) -> Survey:
     if path.suffix == ".py":  # a script that exports the model, which may quote any MLIR
         return Survey()
-    if not path.is_file() or path.stat().st_size < _WORTH_REMEMBERING:
-        return surveying.survey(path)
-    key = digest_of([project().digests.of(file) for file in (path, Path(surveying.__file__))])
-    remembered = project().state / f"survey-{digest_of(str(project().short(path)))[:32]}"
-    with contextlib.suppress(OSError, ValueError, LookupError):
-        return Survey(*json.loads(remembered.read_bytes())[key])
-    found = surveying.survey(path)
-    if SCons.Action.execute_actions:
-        with contextlib.suppress(OSError), replacing(remembered) as file:
-            file.write_text(json.dumps({key: found}))
-    return found
+    return Survey(*remembered(survey, path))

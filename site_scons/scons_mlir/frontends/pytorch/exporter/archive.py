@@ -1,0 +1,62 @@
+"""The export's one output: a safetensors file of the weights, with two more tensors of bytes."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from .graph import flatten
+from .importing import import_graph
+from .lowering import clean_up, lower
+from .refusal import blaming
+from .signature import finish_signature
+from .tracing import Traced
+
+FORMAT = 1
+
+
+def write_archive(traced: Traced, output: Path) -> None:
+    graph = flatten(traced.program)
+    module = import_graph(graph.module)
+    lower(module, blame=graph.blame)
+    finish_signature(module, graph, traced.call)
+    clean_up(module)
+    tensors = _unshared(graph.weights)
+    tensors["scons_mlir.program"] = _as_tensor(str(module).encode())
+    tensors["scons_mlir.example"] = _as_tensor(_example(traced))
+    with blaming("the weights could not be saved"):
+        metadata = {"scons_mlir": json.dumps({"format": FORMAT})}
+        safetensors.torch.save_file(tensors, output, metadata)
+
+
+def _unshared(weights: dict[str, Any]) -> dict[str, Any]:
+    """safetensors refuses tensors that share memory."""
+    seen, tensors = set(), {}
+    for name, weight in weights.items():
+        tensor = weight.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        tensors[name] = tensor.clone() if storage in seen else tensor
+        seen.add(storage)
+    return tensors
+
+
+def _example(traced: Traced) -> bytes:
+    """A .npz for `check`. numpy.savez would put the time of day in it."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for kind, tensors in (("in", traced.inputs), ("out", traced.outputs)):
+            for position, tensor in enumerate(tensors):
+                wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+                member = zipfile.ZipInfo(f"{kind}{position}.npy")
+                with archive.open(member, "w", force_zip64=True) as file:
+                    np.save(file, wide.numpy(force=True))
+    return buffer.getvalue()
+
+
+def _as_tensor(data: bytes) -> Any:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)

@@ -1,0 +1,55 @@
+"""What the build can ask for. Each command imports only what it needs."""
+
+import importlib.util
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from .reads import Reads
+from .refusal import Refusal
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    """The files that the model read, or an error for the user."""
+    command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
+    warnings.simplefilter("ignore")
+    reads = Reads()
+    try:
+        command[request["command"]](request, reads)
+    except Refusal as refusal:
+        return {"error": str(refusal)}
+    return {"found": reads.files()}
+
+
+def _export(request: dict[str, Any], reads: Reads) -> None:
+    """All in the pinned toolchain."""
+    from .archive import write_archive
+    from .tracing import trace
+
+    write_archive(trace(request, reads), Path(request["output"]))
+
+
+def _trace(request: dict[str, Any], reads: Reads) -> None:
+    """The first half, in the user's own interpreter."""
+    if not importlib.util.find_spec("torch"):
+        raise Refusal(f"{sys.executable} has no PyTorch. Install it there, or leave out python=.")
+    from .tracing import trace
+
+    trace(request, reads).save(Path(request["handover"]))
+    reads.add_installed_packages()
+
+
+def _finish(request: dict[str, Any], reads: Reads) -> None:
+    """The second half, in the pinned toolchain."""
+    from .archive import write_archive
+    from .tracing import Traced
+
+    write_archive(Traced.load(Path(request["handover"])), Path(request["output"]))
+
+
+def _lower(request: dict[str, Any], reads: Reads) -> None:
+    """A file in torch-mlir's dialects, which needs no PyTorch."""
+    from .lowering import lower_file
+
+    lower_file(Path(request["source"]), Path(request["output"]))

@@ -1,0 +1,108 @@
+"""How operators are broken down, where the usual way gives slow or wrong linalg.
+
+torch-mlir takes variances in f64, and PyTorch's own rules multiply by one and make masks of their
+own. Narrow floats are widened to f32 inside each operator, as PyTorch's kernels do.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+aten = torch.ops.aten
+_OURS: dict[Any, Callable[..., Any]] = {}
+
+
+def decomposition_table() -> dict[Any, Callable[..., Any]]:
+    return {**get_decomposition_table(), **_OURS}
+
+
+def _decomposes(*operators: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        _OURS.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
+def _wide(tensor: Any) -> Any:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+@_decomposes(aten.addmm.default)
+def _addmm(bias: Any, left: Any, right: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    product = torch.mm(left, right)
+    product = product if alpha == 1 else product * alpha
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+@_decomposes(aten.reciprocal.default)
+def _reciprocal(x: Any) -> Any:
+    """torch-mlir's own asserts that no element is zero."""
+    return torch.ones_like(x) / x
+
+
+@_decomposes(aten.var_mean.correction)
+def _var_mean(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    if x.is_complex():
+        return NotImplemented
+    dims = list(dim or range(x.ndim))
+    wide = _wide(x)
+    mean = wide.mean(dims, keepdim=True)
+    centred = wide - mean
+    count = math.prod(x.shape[d] for d in dims) - (1 if correction is None else correction)
+    variance = (centred * centred).sum(dims, keepdim=keepdim) / count
+    return variance.to(x.dtype), (mean if keepdim else mean.squeeze(dims)).to(x.dtype)
+
+
+@_decomposes(aten.var.correction)
+def _var(x: Any, dim: Any = None, **options: Any) -> Any:
+    return NotImplemented if x.is_complex() else _var_mean(x, dim, **options)[0]
+
+
+@_decomposes(aten._native_batch_norm_legit_no_training.default)
+def _batch_norm(
+    x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: float, eps: float
+) -> Any:
+    """One scale and one shift, which depend only on weights."""
+    scale = torch.rsqrt(_wide(variance) + eps)
+    scale = scale if weight is None else scale * weight
+    shift = -mean * scale if bias is None else bias - mean * scale
+    shape = [-1] + [1] * (x.ndim - 2)
+    result = (x * scale.view(shape) + shift.view(shape)).to(x.dtype)
+    return result, x.new_zeros(0), x.new_zeros(0)
+
+
+@_decomposes(aten.scaled_dot_product_attention.default)
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if enable_gqa:
+        key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
+    scores = _wide(query) @ _wide(key).transpose(-2, -1)
+    scores = scores * (query.size(-1) ** -0.5 if scale is None else scale)
+    if is_causal:
+        rows, columns = (torch.arange(tensor.size(-2)) for tensor in (query, key))
+        attn_mask = columns <= rows.unsqueeze(1)
+    if attn_mask is not None:
+        is_boolean = attn_mask.dtype == torch.bool
+        scores = torch.where(attn_mask, scores, -math.inf) if is_boolean else scores + attn_mask
+    greatest = scores.amax(-1, keepdim=True)
+    if attn_mask is None:
+        powers = (scores - greatest).exp()
+        shares = powers / powers.sum(-1, keepdim=True)
+    else:  # a row that is masked whole gives zeros; any other sums to at least one
+        powers = (scores - greatest.clamp_min(torch.finfo(scores.dtype).min)).exp()
+        shares = powers / powers.sum(-1, keepdim=True).clamp_min(1)
+    shares = torch.dropout(shares, dropout_p, train=True) if dropout_p else shares
+    return (shares @ _wide(value)).to(query.dtype)

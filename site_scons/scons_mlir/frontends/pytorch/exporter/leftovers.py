@@ -1,0 +1,2 @@
+def lower_leftovers(module, refuse):
+    pass

@@ -1,0 +1,100 @@
+"""From torch-mlir's dialects to linalg on tensors that MLIR 21 reads."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
+from torch_mlir.passmanager import PassManager
+
+from .building import ops_in
+from .leftovers import lower_leftovers
+from .refusal import Refusal
+from .tidying import tidy
+
+_LONGEST_REASON = 300
+_TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+
+
+def new_context() -> Any:
+    context = ir.Context()
+    torch_dialect.register_dialect(context)
+    context.enable_multithreading(False)
+    _run(ir.Module.parse("", context), _TO_LINALG)  # only passes load torch_c and tm_tensor
+    return context
+
+
+def lower_file(source: Path, output: Path) -> None:
+    data = source.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        module = ir.Module.parse(data, new_context())
+    except ir.MLIRError as error:
+        said = error.error_diagnostics[0]
+        place = _place_in(source, str(said.location)) or source
+        raise Refusal(f"{place}: {said.message}\nThe pinned torch-mlir cannot read it.") from None
+    lower(module, file=source)
+    output.write_text(str(module), encoding="utf-8")
+
+
+def lower(
+    module: Any, blame: Callable[[str], str | None] = lambda _: None, file: Path | None = None
+) -> None:
+    """In place. `blame` describes the operator that a location names."""
+
+    def refuse(location: Any, reason: str) -> Refusal:
+        known = filter(None, map(blame, re.findall(r'"(\w+)"', str(location))))
+        if operator := next(known, None):
+            return cannot_lower(operator, reason)
+        named = re.search(r"\b(?:aten|prims?)\.[\w.]+", reason)
+        place = _place_in(file, str(location))
+        return cannot_lower((named[0] if named else "an op") + f"\n  {place}" * bool(place), reason)
+
+    try:
+        for pipeline in _to_backend_contract(module):
+            _run(module, pipeline)
+        for op in ops_in(module, "torch.operator"):
+            raise refuse(op.location, f"torch-mlir does not know {op.attributes['name'].value}")
+        _run(module, _TO_LINALG)
+        with module.context:
+            lower_leftovers(module, refuse)
+            tidy(module)
+        clean_up(module)
+    except ir.MLIRError as error:
+        for said in error.error_diagnostics:
+            raise refuse(said.location, said.message) from None
+        raise
+
+
+def clean_up(module: Any) -> None:
+    _run(module, "inline,symbol-dce,resolve-shaped-type-result-dims,canonicalize,cse")
+
+
+def cannot_lower(operator: str, reason: str) -> Refusal:
+    return Refusal(
+        f"cannot lower the operator {operator}\n({reason.strip()[:_LONGEST_REASON]})\n"
+        "Write that line with other operators."
+    )
+
+
+def _to_backend_contract(module: Any) -> list[str]:
+    """Each of torch-mlir's importers leaves the dialect in a form of its own."""
+    if ops_in(module, "torch.nn_module"):
+        return ["torchscript-module-to-torch-backend-pipeline"]
+    if any(op.attributes["name"].value[:5] == "onnx." for op in ops_in(module, "torch.operator")):
+        return ["torch-onnx-to-torch-backend-pipeline"]
+    return [
+        "func.func(torch-match-quantized-custom-ops)",
+        "torchdynamo-export-to-torch-backend-pipeline",
+    ]
+
+
+def _run(module: Any, pipeline: str) -> None:
+    PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
+
+
+def _place_in(file: Path | None, location: str) -> str | None:
+    """Text that was parsed from memory is in the file "-"."""
+    found = re.search(r'"([^"]*)":(\d+)', location)
+    return found and f"{file if found[1] == '-' else found[1]}:{found[2]}"

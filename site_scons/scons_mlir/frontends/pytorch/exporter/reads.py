@@ -1,0 +1,110 @@
+"""Finds the local files that a model imports, opens or looks for, by watching it run."""
+
+import contextlib
+import functools
+import importlib.machinery
+import importlib.metadata
+import importlib.util
+import os
+import site
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", "/var/lib")
+#: What these name is temporary or downloaded, or says how to download.
+_DOWNLOADS = ("TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CREATING = os.O_TRUNC | os.O_EXCL
+
+
+class Reads:
+    def __init__(self) -> None:
+        self._read: set[Path] = set()
+        self._written: set[Path] = set()
+        self._packages: set[Path] = set()
+        self._watching = False
+        self._model_folder = Path()
+        named = filter(None, map(os.environ.get, (*_DOWNLOADS, *_CERTIFICATES)))
+        self._installed = [Path(os.__file__).parent, Path(__file__).parent]
+        self._installed += map(Path, [*site.getsitepackages(), site.getusersitepackages()])
+        self._elsewhere = [
+            *map(Path, (*_SYSTEM, *named, sys.prefix)),
+            Path("~/.cache").expanduser(),
+        ]
+
+    def files(self) -> list[str]:
+        """Those that are missing too: their arrival is a change."""
+        local = (path for path in self._read - self._written if self._is_local(path))
+        return sorted({*(str(p) for p in local if not p.is_dir()), *map(str, self._packages)})
+
+    def add_installed_packages(self) -> None:
+        """An interpreter that is not pinned is known by the record of each package that it used."""
+        owners = importlib.metadata.packages_distributions()
+        for name in {owner for module in list(sys.modules) for owner in owners.get(module, ())}:
+            files = importlib.metadata.files(name) or ()
+            self._packages |= {Path(f.locate()) for f in files if f.name in ("RECORD", "PKG-INFO")}
+
+    @contextlib.contextmanager
+    def watching(self, model_folder: Path) -> Iterator[None]:
+        import torch
+
+        self._model_folder = model_folder
+        loader = importlib.machinery.SourceFileLoader
+        # Python announces its own opens, but not those of compiled code, nor tests for a file.
+        silent: list[tuple[Any, str]] = [(os, "stat"), (torch, "from_file"), (torch.jit, "load")]
+        silent += [(torch.export, "load")]
+        if importlib.util.find_spec("safetensors"):
+            import safetensors.torch
+
+            silent += [(safetensors, "safe_open"), (safetensors.torch, "safe_open")]
+        with contextlib.ExitStack() as stack:
+            for owner, name in silent:
+                wrapped = self._noting_first_argument(getattr(owner, name))
+                stack.enter_context(mock.patch.object(owner, name, wrapped))
+            stack.enter_context(mock.patch.object(loader, "get_code", self._from_source(loader)))
+            sys.addaudithook(self._on_event)
+            self._watching = True
+            try:
+                yield
+            finally:
+                self._watching = False
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            self._note(arguments[0], self._written if arguments[2] & _CREATING else self._read)
+        elif event == "os.rename":
+            self._note(arguments[1], self._written)
+
+    def _note(self, path: object, among: set[Path]) -> None:
+        if self._watching and isinstance(path, str | bytes | os.PathLike):
+            among.add(Path(os.path.normpath(Path(os.fsdecode(path)).absolute())))
+
+    def _noting_first_argument(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function, updated=())
+        def noting(*arguments: Any, **options: Any) -> Any:
+            self._note(next(iter([*arguments, *options.values()]), None), self._read)
+            return function(*arguments, **options)
+
+        return noting
+
+    def _from_source(self, loader: Any) -> Callable[..., Any]:
+        """Python trusts a .pyc by size and whole seconds, and so would miss a quick edit."""
+        usual = loader.get_code
+
+        def get_code(instance: Any, name: str) -> Any:
+            if not self._is_local(Path(instance.path)):
+                return usual(instance, name)
+            return instance.source_to_code(instance.get_data(instance.path), instance.path)
+
+        return get_code
+
+    def _is_local(self, path: Path) -> bool:
+        if any(map(path.is_relative_to, self._installed)) or path.name.startswith("<"):
+            return False
+        return not any(
+            path.is_relative_to(folder) and not self._model_folder.is_relative_to(folder)
+            for folder in self._elsewhere
+        )

@@ -1,0 +1,100 @@
+"""Runs the model on its example, and has torch.export turn it into a graph."""
+
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export.graph_signature import OutputKind
+from torch.utils import _pytree as pytree
+
+from .calling import describe_call, tensors_in
+from .loading import Example, from_saved, from_script
+from .reads import Reads
+from .refusal import Refusal, blaming
+
+_UNTRACEABLE = (
+    "What the model does must not depend on the values in a tensor, and a dynamic size must be "
+    "free over its whole range. Rewrite that line, with torch.where for example."
+)
+
+
+@dataclass
+class Traced:
+    program: Any
+    #: The example's tensors, and what PyTorch itself computed from them.
+    inputs: list[Any]
+    outputs: list[Any]
+    #: JSON for a Python module: see `describe_call`.
+    call: str
+
+    def save(self, folder: Path) -> None:
+        """For another interpreter, which may not have the classes that nest the tensors."""
+        signature = self.program.module_call_graph[0].signature
+        signature.in_spec = pytree.tree_structure(((0,) * signature.in_spec.num_leaves, {}))
+        signature.out_spec = pytree.tree_structure((0,) * signature.out_spec.num_leaves)
+        signature.forward_arg_names = None
+        self.program.example_inputs = None
+        with blaming("PyTorch could not save the model's graph"):
+            torch.export.save(self.program, folder / "program.pt2")
+        torch.save(
+            [self.inputs, self.outputs, self.call, str(torch.__version__)], folder / "rest.pt"
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Traced":
+        inputs, outputs, call, version = torch.load(folder / "rest.pt")
+        advice = (
+            f"PyTorch {version} wrote it, and {torch.__version__} is pinned. Use one near it, and "
+            "write any custom operator with PyTorch's own."
+        )
+        with blaming("the pinned toolchain could not load the graph that python= made", advice):
+            return cls(torch.export.load(folder / "program.pt2"), inputs, outputs, call)
+
+
+def trace(request: dict[str, Any], reads: Reads) -> Traced:
+    source = Path(request["source"])
+    with reads.watching(source.parent):
+        if source.suffix.lower() == ".pt2":
+            example = from_saved(source)
+        else:
+            root = Path(request["root"])
+            example = from_script(source, request["function"], request["arguments"], root)
+        with torch.no_grad():
+            return _trace(example)
+
+
+def _trace(example: Example) -> Traced:
+    is_module = isinstance(example.model, torch.nn.Module)
+    inputs = tensors_in(_copy_of_inputs(example))
+    arguments, keywords = _copy_of_inputs(example)
+    with blaming("the model failed on its example inputs"):
+        result = (example.model if is_module else example.model.module())(*arguments, **keywords)
+    program = _export(example) if is_module else example.model
+    specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
+    computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
+    leaves = zip(pytree.tree_leaves(result), computed, strict=True)
+    outputs = [torch.as_tensor(leaf).detach() for leaf, is_computed in leaves if is_computed]
+    if not outputs:
+        raise Refusal("the model returns no tensor, so there is nothing to compile")
+    return Traced(program, inputs, outputs, describe_call(example, program, result, computed))
+
+
+def _copy_of_inputs(example: Example) -> Any:
+    """The model may write to them, and export would take one tensor given twice for one input."""
+    return pytree.tree_map_only(
+        torch.Tensor,
+        lambda tensor: tensor.detach().clone(memory_format=torch.contiguous_format),
+        (example.arguments, example.keywords),
+    )
+
+
+def _export(example: Example) -> Any:
+    options = {"dynamic_shapes": example.dynamic_shapes, "strict": False}
+    # What it assumes of dynamic sizes is then checked in the graph, and not only by Python.
+    deferring = "prefer_deferred_runtime_asserts_over_guards"
+    if deferring in inspect.signature(torch.export.export).parameters:
+        options[deferring] = True
+    with blaming("torch.export could not trace the model", _UNTRACEABLE):
+        return torch.export.export(example.model, *_copy_of_inputs(example), **options)
