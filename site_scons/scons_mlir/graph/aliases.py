@@ -23,17 +23,18 @@ _RUNNING = {"run", "check"}
 _one_at_a_time = threading.Lock()
 
 
-def wants_emulator(target: Target, by_default: bool) -> bool:
+def wants_emulator(target: Target, by_default: bool, *, will_run: bool = False) -> bool:
     choice = variables.choice("emulate", ["auto", "yes", "no"])
     if not target.emulator or choice == "no":
         return False
     if choice == "yes" or by_default:
         return True
-    return bool(_RUNNING & {*COMMAND_LINE_TARGETS}) and not _can_load(target.emulator.library)
+    will_run |= bool(_RUNNING & {*COMMAND_LINE_TARGETS})
+    return will_run and not _can_load(target.emulator.library)
 
 
 def refuse_run(reason: str) -> None:
-    for command in {*_RUNNING, "package", "report"} & {*COMMAND_LINE_TARGETS}:
+    for command in {*_RUNNING, "package", "report", "library", "module"} & {*COMMAND_LINE_TARGETS}:
         raise UserError(f"nothing to {command}: {reason}")
 
 
