@@ -3,110 +3,168 @@
 from __future__ import annotations
 
 import fnmatch
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from scons_mlir import ir
+from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
+from scons_mlir.backends.schedule import Schedule as Schedule
+from scons_mlir.backends.trial import try_scripts
+from scons_mlir.backends.tuning_file import Winner, read_winners, script_digest
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.syntax import quote, unquote
+from scons_mlir.job import Job
 from scons_mlir.program.kernel import Kernel
 from scons_mlir.stage import Pipeline, Stage
 
 SCHEDULE = "scons_mlir.schedule"
+#: In the output of 'choose', on a kernel with a built-in schedule: its parameters, as JSON.
+PARAMETERS = "scons_mlir.parameters"
 _FELL_BACK = "scons_mlir.fell_back"
-_TEMPLATES = Path(__file__).with_name("schedules")
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """A template, which is the body of a sequence that takes `%kernel`, and its parameters."""
-
-    template: Path
-    #: Numbers, strings, booleans and lists of them: the tuning file stores them as JSON.
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    #: Other values for `tune` to try, by parameter. It drops what fails or gives wrong numbers.
-    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    #: Schedules for `tune` to try as a whole, each with its own choices.
-    alternatives: Sequence[Schedule] = ()
+#: Beside an SConscript: SCRIPTS/<model>/<target>/<kernel>.mlir is that kernel's schedule.
+SCRIPTS = "schedules"
 
 
 def plain(kernel: Kernel) -> Schedule:
     """Right for any kernel: each point of its parallel loops is a piece of work."""
     tile = [1] * len(kernel.parallel) if kernel.independent else []
-    return Schedule(_TEMPLATES / "plain.mlir", {"tile": tile})
+    return Schedule(TEMPLATES / "plain.mlir", {"tile": tile})
 
 
 @dataclass(frozen=True)
-class _Choose:
+class Choose:
+    """The work of the stage 'choose'."""
+
     pick: Callable[[Kernel], Schedule]
     #: The user's templates, each with a pattern on kernel names. The first match wins.
     overrides: Sequence[tuple[str, Path]] = ()
     #: Only for the signature, which has a file's content: its name is written into the output.
     names: Sequence[str] = ()
+    #: The tuning file, and the target whose part of it applies.
+    tuning: tuple[Path, str] | None = None
 
-    def __call__(self, module: Module) -> None:
-        import jinja2
-
+    def __call__(self, job: Job) -> None:
+        module = ir.parse(job.opt(job.source, generic=True).decode())
         functions = module.functions()
         self._check_patterns([function.symbol for function in functions])
-        templates = jinja2.Environment(
-            loader=jinja2.FunctionLoader(lambda name: (_TEMPLATES / name).read_text("utf-8-sig")),
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-
-        def render(schedule: Schedule, kernel: Kernel) -> str:
-            try:
-                template = templates.get_template(str(schedule.template))
-                return template.render(kernel=kernel, **schedule.parameters)
-            except jinja2.TemplateError as error:
-                raise UserError(f"{schedule.template}: {error}") from None
-
-        chosen = []
-        for function in functions:
+        renderer = Renderer()
+        schedules = self.schedules(list(map(Kernel, functions)), renderer, job.notes)
+        chosen = list(zip(functions, schedules, strict=True))
+        if own := [(function, each) for function, each in chosen if self.is_own(each)]:
+            try_scripts(job, own)
+        scripts = []
+        for function, schedule in chosen:
             kernel = Kernel(function)
-            schedule, fallback = self.pick(kernel), plain(kernel)
-            if own := next((f for p, f in self.overrides if fnmatch.fnmatch(kernel.name, p)), None):
-                schedule = fallback = replace(schedule, template=own)  # its failure is an error
             function.attributes[SCHEDULE] = quote(schedule.template.stem)
-            otherwise = None if fallback == schedule else render(fallback, kernel)
-            chosen.append((kernel.name, render(schedule, kernel), otherwise))
-        script = templates.get_template("script.mlir").render(chosen=chosen, mark=_FELL_BACK)
-        Builder(module.ops).op(script)
+            text, otherwise = renderer.text(schedule, kernel), None
+            if not self.is_own(schedule):  # whose failure is an error
+                function.attributes[PARAMETERS] = quote(json.dumps(schedule.parameters))
+                otherwise = renderer.text(plain(kernel), kernel)
+            scripts.append((kernel.name, text, None if otherwise == text else otherwise))
+        add_script(module, scripts, renderer)
+        job.output.write_bytes(job.opt(str(module).encode()))
+
+    def schedules(
+        self, kernels: Sequence[Kernel], renderer: Renderer, notes: list[str]
+    ) -> list[Schedule]:
+        """What a build uses: the tuning file's, else the user's own, else the back end's."""
+        winners = read_winners(self.tuning[0]).get(self.tuning[1], {}) if self.tuning else {}
+        schedules = []
+        for kernel in kernels:
+            schedule = self.untuned(kernel, renderer)
+            if winner := winners.pop(kernel.name, None):
+                schedule = self._tuned(kernel, schedule, winner, notes)
+            schedules.append(schedule)
+        if winners:
+            notes.append(f"{self._tuning_name} has kernels that this build lacks: {[*winners]}")
+        return schedules
+
+    def untuned(self, kernel: Kernel, renderer: Renderer) -> Schedule:
+        """The user's template gets the parameters of the built-in one, and that as a rival."""
+        built_in = self.pick(kernel)
+        if own := self.script_of(kernel):
+            schedule = replace(built_in, template=own, alternatives=[built_in])
+            return renderer.with_tunables(schedule, kernel)
+        return built_in
+
+    def script_of(self, kernel: Kernel) -> Path | None:
+        return next((f for p, f in self.overrides if fnmatch.fnmatch(kernel.name, p)), None)
+
+    def is_own(self, schedule: Schedule) -> bool:
+        return any(schedule.template == file for _, file in self.overrides)
+
+    def as_winner(self, kernel: Kernel, schedule: Schedule) -> Winner:
+        name = None if self.is_own(schedule) else schedule.template.stem
+        return Winner(name, schedule.parameters, script_digest(self.script_of(kernel)))
+
+    def _tuned(
+        self, kernel: Kernel, untuned: Schedule, winner: Winner, notes: list[str]
+    ) -> Schedule:
+        own = self.script_of(kernel)
+        if own and winner.beats != script_digest(own):
+            notes.append(f"{own.name} is newer than its line in {self._tuning_name}, so it serves")
+            return untuned
+        for known in untuned.family():
+            if self.as_winner(kernel, known).schedule == winner.schedule and all(
+                type(value) is type(known.parameters.get(name))
+                for name, value in winner.parameters.items()
+            ):
+                if own and winner.schedule:
+                    notes.append(
+                        f"{own.name} is not used until you edit it: "
+                        f"{self._tuning_name} has a faster schedule for {kernel.name}"
+                    )
+                return known.change(winner.parameters)
+        notes.append(
+            f"{kernel.name} is not tuned: {self._tuning_name} gives it a schedule or a parameter "
+            "that it does not have. Run `tune` again."
+        )
+        return untuned
+
+    @property
+    def _tuning_name(self) -> str:
+        return self.tuning[0].name if self.tuning else ""
 
     def _check_patterns(self, names: list[str]) -> None:
-        for pattern, _ in self.overrides:
+        for pattern, file in self.overrides:
             if not fnmatch.filter(names, pattern):
                 raise UserError(
-                    f"the schedule pattern '{pattern}' matches no kernel. "
+                    f"{shortened(file)}: its pattern '{pattern}' matches no kernel. "
                     + suggestion(pattern, names)
                 )
 
 
+def add_script(
+    module: Module, scripts: Sequence[tuple[str, str, str | None]], renderer: Renderer
+) -> None:
+    """Takes each kernel's name, its schedule's text, and any text for where that fails."""
+    script = renderer.render(TEMPLATES / "script.mlir", chosen=scripts, mark=_FELL_BACK)
+    Builder(module.ops).op(script)
+
+
 def choose_stage(pick: Callable[[Kernel], Schedule], templates: Path) -> Stage:
-    files = sorted([*_TEMPLATES.glob("*.mlir"), *templates.glob("*.mlir")])
-    return Stage("choose", reads=["kernels"], passes=[_Choose(pick)], files=files)
+    files = sorted([*TEMPLATES.glob("*.mlir"), *templates.glob("*.mlir")])
+    return Stage("choose", reads=["kernels"], function=Choose(pick), files=files)
 
 
-def override_schedules(pipeline: Pipeline, overrides: Mapping[str, Path]) -> Pipeline:
+def override_schedules(
+    pipeline: Pipeline, overrides: Mapping[str, Path], tuning: tuple[Path, str] | None = None
+) -> Pipeline:
     stage = pipeline["choose"]
+    if not isinstance(stage.function, Choose):
+        raise UserError("this pipeline has its own stage 'choose', so it takes no schedules")
     names = [file.stem for file in overrides.values()]
-    passes = [
-        replace(step, overrides=tuple(overrides.items()), names=names)
-        if isinstance(step, _Choose)
-        else step
-        for step in stage.passes
-    ]
-    files = [*stage.files, *overrides.values()]
-    return pipeline.replace("choose", stage.change(passes=passes, files=files))
+    choose = Choose(stage.function.pick, tuple(overrides.items()), names, tuning)
+    return pipeline.change("choose", function=choose, files=[*stage.files, *overrides.values()])
 
 
 def _drop_script(module: Module) -> None:
     module.ops = [op for op in module.ops if op.name != "builtin.module"]
     for function in module.functions():
+        function.attributes.pop(PARAMETERS, None)
         if _FELL_BACK in function.attributes:
             _report_fallback(module, function)
 
