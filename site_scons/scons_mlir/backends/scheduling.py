@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scons_mlir import ir
+from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
 from scons_mlir.backends.schedule import Schedule as Schedule
 from scons_mlir.backends.trial import try_scripts
@@ -48,7 +49,7 @@ class Choose:
 
     def __call__(self, job: Job) -> None:
         module = ir.parse(job.opt(job.source, generic=True).decode())
-        functions = module.functions()
+        functions, _ = kernels_and_helpers(module)
         self._check_patterns([function.symbol for function in functions])
         renderer = Renderer()
         schedules = self.schedules(list(map(Kernel, functions)), renderer, job.notes)

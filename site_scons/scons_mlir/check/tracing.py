@@ -29,21 +29,30 @@ def add_tracing(job: Job) -> None:
 
 
 def _wrapper(function: Op) -> str:
-    names = {
-        value: f"a{n}, b{n}" if value.type.startswith("complex") else f"a{n}"
-        for n, value in enumerate(function.body.arguments)
-    }
-    parameters = ", ".join(_declare(value, name) for value, name in names.items())
-    traces = [
-        _trace(function.symbol, op.operands[1], names)
-        for op in function.body.ops
-        if op.name == "bufferization.materialize_in_destination"
-    ]
+    call = KernelCall(function)
     return (
-        f'extern "C" void untraced_{function.symbol}({parameters});\n'
-        f'extern "C" void {function.symbol}({parameters}) {{\n'
-        f"  untraced_{function.symbol}({', '.join(names.values())});\n{''.join(traces)}}}\n"
+        f'extern "C" void untraced_{function.symbol}({call.parameters});\n'
+        f'extern "C" void {function.symbol}({call.parameters}) {{\n'
+        f"  untraced_{function.symbol}({call.arguments});\n{call.traces}}}\n"
     )
+
+
+class KernelCall:
+    """A kernel's ABI in C++, with its parameters named a0, a1, …."""
+
+    def __init__(self, function: Op) -> None:
+        names = {
+            value: f"a{n}, b{n}" if value.type.startswith("complex") else f"a{n}"
+            for n, value in enumerate(function.body.arguments)
+        }
+        self.parameters = ", ".join(_declare(value, name) for value, name in names.items())
+        self.arguments = ", ".join(names.values())
+        #: Statements that report what it wrote.
+        self.traces = "".join(
+            _trace(function.symbol, op.operands[1], names)
+            for op in function.body.ops
+            if op.name == "bufferization.materialize_in_destination"
+        )
 
 
 def _trace(kernel: str, buffer: Value, names: dict[Value, str]) -> str:

@@ -20,6 +20,7 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import say
 
 _RUNNING = {"run", "check"}
+_NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "bench", "tune"}
 _one_at_a_time = threading.Lock()
 
 
@@ -34,7 +35,7 @@ def wants_emulator(target: Target, by_default: bool, *, will_run: bool = False) 
 
 
 def refuse_run(reason: str) -> None:
-    for command in {*_RUNNING, "package", "report", "library", "module"} & {*COMMAND_LINE_TARGETS}:
+    for command in _NEED_A_PROGRAM & {*COMMAND_LINE_TARGETS}:
         raise UserError(f"nothing to {command}: {reason}")
 
 

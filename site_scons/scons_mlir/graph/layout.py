@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir import overrides
+from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.target import Target
 from scons_mlir.graph import variables
 from scons_mlir.graph.native import link_emulator
@@ -38,6 +39,15 @@ class Layout:
         return [
             self.outputs[s.name] for s in self.pipeline if s.suffix == ".o" and s.name not in read
         ]
+
+    def kernel_stages(self) -> list[Stage]:
+        """From 'choose' to the kernels' object file. None in a pipeline without schedules."""
+        stages: list[Stage] = []
+        for stage in self.pipeline:
+            follows = stages and stages[-1].name in self.pipeline.inputs(stage)
+            if follows or isinstance(stage.function, Choose):
+                stages.append(stage)
+        return stages
 
     def emulator(self) -> list[Any]:
         emulator = self.target.emulator

@@ -18,7 +18,7 @@ DECLARED = {
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",
     "emulate": "for run and check: auto (only where no NVIDIA driver is installed), yes or no",
-    "args": "arguments for the executable, or for pytest",
+    "args": "arguments for the executable, for bench and tune, or for pytest",
 }
 
 

@@ -4,6 +4,14 @@
 #include <cmath>
 
 namespace scons_mlir {
+namespace {
+
+constexpr int mostThreads = 1024;
+
+/// The threads start with the first kernel, and read this variable then.
+void useThreads(int count) { setenv("OMP_NUM_THREADS", std::to_string(count).c_str(), true); }
+
+} // namespace
 
 CommandLine::CommandLine(const std::string &description) : app(new CLI::App(description)) {
   app->failure_message([](const CLI::App *, const CLI::Error &error) {
@@ -48,6 +56,10 @@ void CommandLine::option(const char *name, double &value, double least, double m
 
 int CommandLine::run(int argc, char **argv, const std::function<void()> &work) {
   try {
+    if (!app->get_option_no_throw("--threads"))
+      app->add_option_function<int>("--threads", useThreads,
+                                    "How many threads CPU kernels use (default: one for each core)")
+          ->check(CLI::Range(1, mostThreads));
     app->parse(argc, argv);
     work();
     if (std::fflush(stdout) != 0)

@@ -1,99 +1,14 @@
 // The main of any model that has none of its own.
 
-#include "scons_mlir/checkpoint.h"
-#include "scons_mlir/command_line.h"
-#include "scons_mlir/error.h"
-#include "scons_mlir/mapped_file.h"
-#include "scons_mlir/npy.h"
-#include "scons_mlir/program.h"
+#include "run.h"
 #include "scons_mlir/timing.h"
 
 #include <cstdio>
-#include <cstring>
-#include <filesystem>
-#include <random>
-
-extern "C" const char sconsMlirSignature[];
 
 namespace scons_mlir {
 namespace {
 
 constexpr size_t shownElements = 8;
-constexpr int randomIntegers = 8; // small, as they are often indices
-
-struct Options {
-  std::vector<std::string> inputs;
-  std::string output, entry, checkpoint;
-  bool random = false, signature = false;
-  int64_t seed = 0, size = 8, benchmark = 0;
-};
-
-template <typename T> void store(char *place, T value) { std::memcpy(place, &value, sizeof value); }
-
-/// Floats are from -1 to 1. The standard fixes the generator, but not its distributions.
-Array randomArray(Type type, int64_t openSize, std::mt19937_64 &generator) {
-  std::ranges::replace(type.shape, Type::open, openSize);
-  const auto [array, data] = Array::allocate(type);
-  const Element &element = *type.element;
-  const char kind = element.npy[0];
-  const size_t width = kind == 'c' ? element.width / 2 : element.width;
-  for (char *place = data, *end = data + type.bytes(); place != end; place += width) {
-    const uint64_t bits = generator(), integer = bits % (kind == 'b' ? 2 : randomIntegers);
-    const float real = (bits >> 40) * 0x1p-23f - 1;
-    if (kind == 'i' || kind == 'u' || kind == 'b')
-      std::memcpy(place, &integer, width);
-    else if (kind == 'V')
-      store(place, __bf16(real));
-    else if (width == 2)
-      store(place, _Float16(real));
-    else if (width == 4)
-      store(place, real);
-    else
-      store(place, double(real));
-  }
-  return array;
-}
-
-const Entry &chooseEntry(const Program &program, const std::string &name) {
-  if (!name.empty())
-    return program.entry(name);
-  if (program.entries().size() == 1)
-    return program.entries()[0];
-  std::string names;
-  for (const Entry &entry : program.entries()) {
-    if (entry.name == "main" && entry.arguments.empty())
-      return entry;
-    names += (names.empty() ? "" : ", ") + entry.name;
-  }
-  fail("the model has several entries. Choose one with --entry: ", names, ".");
-}
-
-std::vector<Array> readInputs(const Entry &entry, const Options &options, std::mt19937_64 &random) {
-  const std::vector<Parameter> parameters = entry.inputs();
-  const size_t given = options.inputs.size();
-  if (given > parameters.size() || (given < parameters.size() && !options.random)) {
-    std::string types;
-    for (const Parameter &parameter : parameters)
-      types += (types.empty() ? "" : ", ") + parameter.type.spelling();
-    fail("'", entry.name, "' takes ", parameters.size(), " input(s) (", types, "), and got ", given,
-         ". Give one --input for each, or --random.");
-  }
-  std::vector<Array> inputs;
-  for (const Parameter &parameter : parameters)
-    inputs.push_back(inputs.size() < given
-                         ? readArray(options.inputs[inputs.size()], parameter.type)
-                         : randomArray(parameter.type, options.size, random));
-  return inputs;
-}
-
-void loadWeights(Program &program, const Options &options, std::mt19937_64 &random) {
-  const std::string folder =
-      options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;
-  if (options.random && options.checkpoint.empty() && !fileExists(folder))
-    return program.loadWeights(
-        [&](const std::string &, const Type &type) { return randomArray(type, 0, random); });
-  program.loadWeights(std::bind_front(&Checkpoint::tensor, Checkpoint(folder)));
-}
 
 void show(size_t position, const Array &result) {
   std::printf("%zu: %s [", position, result.type.spelling().c_str());
@@ -102,61 +17,32 @@ void show(size_t position, const Array &result) {
   std::puts(result.type.count() > shownElements ? ", ...]" : "]");
 }
 
-void save(const std::string &folder, const std::vector<Array> &results) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    fail("cannot make the folder ", folder, ": ", error.message());
-  for (size_t position = 0; position < results.size(); ++position)
-    writeNpy(folder + "/" + std::to_string(position) + ".npy", results[position]);
-}
-
-void run(const Options &options) {
-  if (options.signature) {
-    std::puts(sconsMlirSignature);
-    return;
-  }
-  Program program;
-  const Entry &entry = chooseEntry(program, options.entry);
-  std::mt19937_64 random(options.seed);
-  const std::vector<Array> inputs = readInputs(entry, options, random);
-  if (program.hasWeights())
-    loadWeights(program, options, random);
-
-  Call call = program.prepare(entry, inputs);
-  call.run();
-  device::synchronize();
-  std::vector<Array> results;
-  for (size_t position = 0; position < entry.results.size(); ++position)
-    results.push_back(call.result(position));
+void run(const RunOptions &options, int64_t benchmark) {
+  if (options.signature)
+    return printSignature();
+  Run run(options);
+  run();
+  const std::vector<Array> results = run.results();
   if (!options.output.empty())
-    save(options.output, results);
-  else if (!options.benchmark)
+    saveResults(options.output, results);
+  else if (!benchmark)
     for (size_t position = 0; position < results.size(); ++position)
       show(position, results[position]);
 
-  if (options.benchmark) {
-    const double seconds = medianSecondsOf(options.benchmark, [&] { call.run(); });
-    std::printf("P50 %.6f ms (%ld runs on %s)\n", seconds * 1e3, options.benchmark,
-                device::name().c_str());
-  }
+  if (benchmark)
+    std::printf("P50 %.6f ms (%ld runs on %s)\n", medianSecondsOf(benchmark, std::ref(run)) * 1e3,
+                benchmark, device::name().c_str());
 }
 
 } // namespace
 } // namespace scons_mlir
 
 int main(int argc, char **argv) {
-  scons_mlir::Options options;
+  scons_mlir::RunOptions options;
+  int64_t benchmark = 0;
   scons_mlir::CommandLine line(
       "Runs the model. Without --output, prints the start of each result.");
-  line.option("--input", options.inputs, "A .npy or raw file; one for each input, in order");
-  line.option("--output", options.output, "The folder for 0.npy, 1.npy, ...");
-  line.option("--entry", options.entry, "The function to call, if the model has several");
-  line.option("--checkpoint", options.checkpoint, "The folder of the weights' safetensors");
-  line.flag("--random", options.random, "Fill the inputs that are not given from --seed");
-  line.option("--seed", options.seed, 0, "For --random");
-  line.option("--size", options.size, 0, "For --random: the sizes that the model leaves open");
-  line.option("--benchmark", options.benchmark, 1, "Time this many runs, inputs on the device");
-  line.flag("--signature", options.signature, "Print the entries and their types, as JSON");
-  return line.run(argc, argv, [&] { scons_mlir::run(options); });
+  options.addTo(line);
+  line.option("--benchmark", benchmark, 1, "Time this many runs, inputs on the device");
+  return line.run(argc, argv, [&] { scons_mlir::run(options, benchmark); });
 }

@@ -13,7 +13,8 @@ class App;
 
 namespace scons_mlir {
 
-/// An executable's options. It keeps CLI11's header, which is slow to compile, out of every main.
+/// An executable's options, with --threads among them. It keeps CLI11's header, which is slow to
+/// compile, out of every main.
 class CommandLine {
 public:
   explicit CommandLine(const std::string &description);

@@ -8,13 +8,22 @@
 
 namespace scons_mlir {
 
+inline double secondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+inline double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 /// The seconds that `work` takes, with what it queues on the device.
 template <typename Work> double secondsOf(Work work) {
   device::synchronize();
   const auto start = std::chrono::steady_clock::now();
   work();
   device::synchronize();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return secondsSince(start);
 }
 
 /// Of `runs` timed runs, after one that warms up.
@@ -23,8 +32,7 @@ template <typename Work> double medianSecondsOf(int64_t runs, Work work) {
   std::vector<double> seconds;
   for (int64_t run = 0; run < runs; ++run)
     seconds.push_back(secondsOf(work));
-  std::sort(seconds.begin(), seconds.end());
-  return (seconds[(runs - 1) / 2] + seconds[runs / 2]) / 2;
+  return median(seconds);
 }
 
 } // namespace scons_mlir

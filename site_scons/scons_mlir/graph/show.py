@@ -1,0 +1,61 @@
+"""The `show` command: prints a stage's output, or the kernels' PTX or assembly."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from SCons.Script import COMMAND_LINE_TARGETS
+
+from scons_mlir.errors import UserError
+from scons_mlir.graph import aliases, variables
+from scons_mlir.graph.layout import Layout
+from scons_mlir.graph.project import project
+from scons_mlir.graph.recipe import path_of
+from scons_mlir.graph.rule import say
+from scons_mlir.job import Job
+
+
+def add_show(env: Any, layout: Layout) -> None:
+    if "show" not in COMMAND_LINE_TARGETS:
+        return
+    until = variables.given("until")
+    stages = [layout.pipeline[until]] if until else list(layout.pipeline)
+    nodes = [layout.outputs[stage.name] for stage in stages]
+    if until and stages[0].suffix != ".o":
+        _add_printing(env, layout, nodes, path_of(nodes[0]).read_text)
+        return
+    kernels = [layout.outputs[stage.name] for stage in layout.kernel_stages()]
+    nodes = kernels if kernels and not until else nodes
+    needs = {"new", *layout.target.device.needs}
+    _add_printing(env, layout, nodes, lambda: _machine_code(list(map(path_of, nodes)), needs))
+
+
+def _add_printing(env: Any, layout: Layout, needs: list[Any], text: Callable[[], str]) -> None:
+    def work() -> int:
+        try:
+            say(text().rstrip())
+        except UserError as error:
+            say(f"error: {error}", sys.stderr)
+            return 1
+        except BrokenPipeError:  # the reader, such as head, has enough
+            sys.stdout = Path("/dev/null").open("w")  # noqa: SIM115
+        return 0
+
+    env.Alias("show", aliases.always(env, f"show {project().short(layout.folder)}", needs, work))
+
+
+def _machine_code(files: list[Path], needs: set[str]) -> str:
+    from scons_mlir.report.assembly import disassemble
+    from scons_mlir.report.kernels import find_kernels
+    from scons_mlir.report.ptx import add_ptx
+    from scons_mlir.report.steps import Step
+
+    job = Job(
+        [], files[-1], files[-1], {name: project().toolchains[name] for name in sorted(needs)}
+    )
+    steps = [Step(file.name, file) for file in files]
+    kernels = find_kernels(steps)
+    add_ptx(job, kernels, steps)
+    listings = [kernel.listings["PTX"] for kernel in kernels if kernel.listings.get("PTX")]
+    return "\n\n".join(listings or disassemble(job, steps).values())

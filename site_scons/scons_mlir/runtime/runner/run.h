@@ -1,0 +1,37 @@
+#pragma once
+
+#include "scons_mlir/command_line.h"
+#include "scons_mlir/program.h"
+
+namespace scons_mlir {
+
+/// The options that say which entry to call, with what, and where its results go.
+struct RunOptions {
+  std::vector<std::string> inputs;
+  std::string output, entry, checkpoint;
+  bool random = false, signature = false;
+  int64_t seed = 0, size = 8;
+
+  void addTo(CommandLine &line);
+};
+
+/// One entry of the model, ready to be called.
+class Run {
+public:
+  explicit Run(const RunOptions &options);
+
+  /// Queues the work. It does not wait.
+  void operator()() { call.run(); }
+  std::vector<Array> results() const;
+
+private:
+  Program program;
+  const Entry &entry;
+  std::vector<Array> inputs;
+  Call call;
+};
+
+void printSignature();
+void saveResults(const std::string &folder, const std::vector<Array> &results);
+
+} // namespace scons_mlir

@@ -1,0 +1,1 @@
+"""Measuring and tuning kernels: `bench`, `tune` and `scons-mlir problem`."""

@@ -1,0 +1,89 @@
+"""The kernels of a finished build, and their schedules as scripts to edit."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from scons_mlir import backends, ir
+from scons_mlir.backends.grid import kernels_and_helpers
+from scons_mlir.backends.schedule import Renderer, Schedule
+from scons_mlir.backends.scheduling import PARAMETERS, SCHEDULE, Choose
+from scons_mlir.history import History
+from scons_mlir.ir import Op
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.writer import write
+from scons_mlir.job import Job
+from scons_mlir.program.kernel import Kernel
+from scons_mlir.toolchain import Toolchains
+
+_HEADING = """\
+// The schedule of {kernel} for {target}.
+// It is the body of a transform sequence, in which %kernel is the kernel's function.
+"""
+
+
+@dataclass(frozen=True)
+class Build:
+    #: Its folder's name under build/.
+    model: str
+    target: str
+    #: The output of 'choose'.
+    file: Path
+    #: Where the model's own files go, which is beside its SConscript.
+    home: Path
+
+
+def builds_in(root: Path) -> list[Build]:
+    builds = []
+    for listing in History(root).listings():
+        if name := listing.files.get("choose"):
+            file, (_, *model, target, _) = root / name, Path(name).parts
+            if file.is_file() and "check" not in model[2:]:
+                home = (root / listing.overrides).parent
+                builds.append(Build("/".join(model), target, file, home))
+    return sorted(builds, key=lambda build: build.file)
+
+
+class Chosen:
+    def __init__(self, root: Path, build: Build) -> None:
+        self._build = build
+        toolchains = {"new": Toolchains.for_project(root)["new"]}
+        self._job = Job([build.file], build.file, build.file, toolchains)
+        module = ir.parse(self._job.opt(build.file, generic=True).decode())
+        self.kernels = {kernel.symbol: kernel for kernel in kernels_and_helpers(module)[0]}
+
+    def source(self, name: str) -> str:
+        kernel = self.kernels[name].clone()
+        for mark in (SCHEDULE, PARAMETERS):
+            kernel.attributes.pop(mark, None)
+        return self._job.opt(write(kernel).encode()).decode()
+
+    def script(self, name: str) -> str:
+        """The schedule that the build gave it, with no template's marks left."""
+        function = self.kernels[name]
+        if schedule := self._built_in(function):
+            text = Renderer().text(schedule, Kernel(function))
+        else:
+            text = self._as_printed(name)
+        text = re.sub(r"\n\s*\n", "\n", text).strip()
+        text = re.sub(r"(?m)^((?!//).+\n)(?=//)", r"\1\n", text)  # a gap above each comment
+        text = re.sub(r"\{(?=[{%#])", "{ ", text)  # the script is itself read as a template
+        return f"{_HEADING.format(kernel=name, target=self._build.target)}\n{text}\n"
+
+    def _built_in(self, function: Op) -> Schedule | None:
+        choose = backends.tuned(backends.find_target(self._build.target))["choose"].function
+        if PARAMETERS not in function.attributes or not isinstance(choose, Choose):
+            return None
+        name, parameters = (unquote(function.attributes[mark]) for mark in (SCHEDULE, PARAMETERS))
+        family = choose.pick(Kernel(function)).family()
+        return next(
+            (s.change(json.loads(parameters)) for s in family if s.template.stem == name), None
+        )
+
+    def _as_printed(self, name: str) -> str:
+        """For a user's template, which only the build knows."""
+        sequence = self._build.file.read_text().partition(f"transform.named_sequence @{name}(")[2]
+        found = re.search(r"(?ms)^( *)\^bb0\((%\w+): [^\n]*\n(.*?)^\1\}", sequence)
+        return re.sub(rf"{found[2]}\b", "%kernel", textwrap.dedent(found[3])) if found else ""

@@ -1,0 +1,153 @@
+"""Other schedules of one kernel: compiled alone, then checked and timed inside the model.
+
+There a kernel meets its real sizes, and caches as the rest of the model leaves them.
+"""
+
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scons_mlir import ir
+from scons_mlir.backends.schedule import Renderer, Schedule
+from scons_mlir.backends.scheduling import SCHEDULE, add_script
+from scons_mlir.check.compare import TOLERANCES, difference
+from scons_mlir.check.runs import _read_trace as read_trace
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Op
+from scons_mlir.ir.syntax import quote
+from scons_mlir.ir.writer import write
+from scons_mlir.job import Job, perform
+from scons_mlir.program.kernel import Kernel
+from scons_mlir.stage import Stage
+from scons_mlir.workbench.profiler import Profiler, seconds_of
+
+#: As many as profiler.cpp has names for.
+MOST_RIVALS = 4
+_RACE_SECONDS = 0.4
+_NUMBERS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What the build lends: its steps, to run on other files."""
+
+    profiler: Profiler
+    #: From the output of 'choose' to an object file.
+    stages: Sequence[Stage]
+    job_for: Callable[[Stage, Sequence[Path], Path], Job]
+    #: Links the profiler again, with these objects too, as this file.
+    link: Callable[[Sequence[Path], Path], None]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What the kernel wrote in its first calls, then the model's results, each with its type."""
+
+    arrays: list[tuple[Any, str]]
+    seconds: float
+
+
+class Rivals:
+    def __init__(
+        self, workshop: Workshop, function: Op, entry: str, sizes: Sequence[int], folder: Path
+    ) -> None:
+        """It is timed at the first of `sizes` and checked at all. `folder` is for its files."""
+        self._workshop = workshop
+        self._function = function
+        self._kernel = function.symbol
+        self._runs = [
+            ["--kernel", self._kernel, "--entry", entry, "--size", str(size)] for size in sizes
+        ]
+        self._folder = folder
+        # Beside the profiler are the libraries and the weights that it needs.
+        path = workshop.profiler.path.with_name("rivals")
+        self._profiler = replace(workshop.profiler, path=path)
+        self._expected: list[_Outcome] = []
+
+    def compile(self, schedule: Schedule) -> Path:
+        renderer = Renderer()
+        module = ir.parse(f'"builtin.module"() ({{\n{write(self._function)}}}) : () -> ()')
+        module.ops[0].attributes[SCHEDULE] = quote(schedule.template.stem)
+        text = renderer.text(schedule, Kernel(self._function))
+        add_script(module, [(self._kernel, text, None)], renderer)
+        number = next(_NUMBERS)
+        file = self._folder / f"{number}.mlir"
+        file.write_text(str(module))
+        for stage in self._workshop.stages:
+            source, file = file, self._folder / f"{number}-{stage.name}{stage.suffix}"
+            perform(stage, self._workshop.job_for(stage, [source], file))
+        return file
+
+    def link(self, objects: Sequence[Path]) -> None:
+        """From now on, the rivals are numbered in this order."""
+        renamed = [self._folder / f"rival{number}.o" for number in range(len(objects))]
+        for number, (source, target) in enumerate(zip(objects, renamed, strict=True)):
+            name = f"sconsMlirRival{number}"
+            flags = [f"--redefine-sym={self._kernel}={name}", f"--keep-global-symbol={name}"]
+            job = self._workshop.job_for(Stage("rename", tool="llvm-objcopy"), [source], target)
+            job.run("llvm-objcopy", *flags, "--remove-section=.group", source, target)
+        self._workshop.link(renamed, self._profiler.path)
+
+    def expect_numbers_of(self, number: int) -> None:
+        self._expected = [self._outcome(number, options, None) for options in self._runs]
+        written = self._expected[0].arrays[:1]
+        if not any((np.isfinite(array) & (array != 0)).any() for array, _ in written):
+            raise UserError("on these inputs it gives no number to check others against")
+
+    def is_right(self, number: int) -> bool:
+        for options, expected in zip(self._runs, self._expected, strict=True):
+            try:
+                got = self._outcome(number, options, 10 + 20 * expected.seconds).arrays
+            except UserError:
+                return False
+            if len(got) != len(expected.arrays) or any(
+                difference(array, wanted, type, _tolerated(type, got[0][1]))
+                for (array, type), (wanted, _) in zip(got, expected.arrays, strict=True)
+            ):
+                return False
+        return True
+
+    def race(self, numbers: Sequence[int]) -> Mapping[int, float]:
+        """Each rival's time as a share of the first one's, in the same turn."""
+        options = [f"--rival={number}" for number in numbers]
+        runs = self._profiler.report(*self._runs[0], *options, f"--seconds={_RACE_SECONDS}")
+        seconds = {n: np.array(seconds_of(self._kernel, runs["rivals"][str(n)])) for n in numbers}
+        return {n: statistics.median(seconds[n] / seconds[numbers[0]]) for n in numbers}
+
+    def _outcome(self, number: int, options: Sequence[str], timeout: float | None) -> _Outcome:
+        started = time.monotonic()
+        with (
+            tempfile.TemporaryDirectory(dir=self._folder) as results,
+            tempfile.TemporaryFile(dir=self._folder) as trace,
+        ):
+            self._profiler.run(
+                *options,
+                *(f"--rival={number}", "--output", results),
+                timeout=timeout,
+                environment=os.environ | {"SCONS_MLIR_TRACE": str(trace.fileno())},
+                descriptors=[trace.fileno()],
+            )
+            trace.seek(0)
+            arrays = [(written.array, written.element) for written in read_trace(trace)]
+            arrays += [_read_result(file) for file in sorted(Path(results).iterdir())]
+        return _Outcome(arrays, time.monotonic() - started)
+
+
+def _read_result(file: Path) -> tuple[Any, str]:
+    array = np.load(file)
+    if array.dtype.kind == "V":
+        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32), "bf16"
+    return array, f"f{array.real.itemsize * 8}" if array.dtype.kind in "fc" else "i"
+
+
+def _tolerated(*types: str) -> str:
+    """The least exact of these floats."""
+    return max(TOLERANCES.keys() & types, key=TOLERANCES.__getitem__, default="f32")

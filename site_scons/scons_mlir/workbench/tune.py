@@ -1,0 +1,181 @@
+"""`tune`: shares a time budget between the slowest kernels, and saves the schedules that win."""
+
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from scons_mlir.backends.schedule import Renderer, Schedule, shortened
+from scons_mlir.backends.scheduling import Choose
+from scons_mlir.backends.tuning_file import Winner, read_winners, write_winners
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Op
+from scons_mlir.program.kernel import Kernel
+from scons_mlir.workbench.rivals import MOST_RIVALS, Rivals, Workshop
+from scons_mlir.workbench.search import Search
+
+_LEAST_SHARE = 0.01
+#: A rival must take less than this share of the time, twice. Less of a gain is often noise.
+_CLEARLY_FASTER = 0.97
+#: Open sizes are also checked at this one, which leaves a remainder for any tile.
+_AWKWARD_SIZE = 13
+
+
+class _Slow(NamedTuple):
+    share: float
+    kernel: str
+    #: The entry in which it has that share.
+    entry: str
+    sizes: list[int]
+
+
+@dataclass(frozen=True)
+class Tuner:
+    workshop: Workshop
+    choose: Choose
+    kernels: Mapping[str, Op]
+    file: Path
+    target: str
+
+    def run(self, budget: float, entry: str | None, size: int) -> Iterator[str]:
+        """Yields lines for the user. Each winner is saved at once, so it may be stopped."""
+        deadline = time.monotonic() + budget
+        slowest = self._slowest(entry, size)
+        for position, slow in enumerate(slowest):
+            left = deadline - time.monotonic()
+            if position and left <= 0:
+                yield f"the budget ended before the last {len(slowest) - position} kernel(s)"
+                break
+            allowed = left * slow.share / sum(later.share for later in slowest[position:])
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    said = self._tune(slow, time.monotonic() + allowed, Path(folder))
+                except UserError as error:
+                    said = f"not tuned: {error}"
+            yield f"{slow.kernel} ({slow.share:.0%} of '{slow.entry}'): {said}"
+        if read_winners(self.file).get(self.target):
+            yield f"The winners are in {shortened(self.file)}. Commit it; the next build uses it."
+        else:
+            yield "No schedule was clearly faster, so there is nothing to save."
+
+    def _slowest(self, only: str | None, size: int) -> list[_Slow]:
+        found: list[_Slow] = []
+        for entry in self.workshop.profiler.entries(only):
+            options = ["--size", str(size), "--seconds", "0.3"]
+            profile = self.workshop.profiler.profile(entry["name"], *options)
+            seconds = {k: statistics.median(runs) for k, runs in profile.kernel_seconds.items()}
+            is_open = any(-1 in argument["shape"] for argument in entry["arguments"])
+            has_inputs = any(
+                word.startswith("--input") for word in self.workshop.profiler.arguments
+            )
+            sizes = [size, min(size, _AWKWARD_SIZE)] if is_open and not has_inputs else [size]
+            total = sum(seconds.values()) or 1
+            found += [_Slow(s / total, name, entry["name"], sizes) for name, s in seconds.items()]
+        largest = {slow.kernel: slow for slow in sorted(found)}
+        return sorted((s for s in largest.values() if s.share >= _LEAST_SHARE), reverse=True)
+
+    def _tune(self, slow: _Slow, deadline: float, folder: Path) -> str:
+        if "sym_visibility" in self.kernels[slow.kernel].properties:
+            raise UserError("it joins several kernels in one launch")
+        kernel, renderer = Kernel(self.kernels[slow.kernel]), Renderer()
+        untuned = self.choose.untuned(kernel, renderer)
+        (current,) = self.choose.schedules([kernel], renderer, [])
+        search = Search(current, untuned, lambda schedule: renderer.text(schedule, kernel))
+        if not (proposed := search.propose(MOST_RIVALS - 1)):
+            self._save(kernel, current, untuned)
+            return "it has no other schedule to try"
+        rivals = Rivals(self.workshop, self.kernels[slow.kernel], slow.entry, slow.sizes, folder)
+        contest = _Contest(rivals, search, current, self.choose.pick(kernel))
+        while proposed:
+            started = time.monotonic()
+            contest.hold_round(proposed)
+            self._save(kernel, contest.best, untuned)
+            has_time = 2 * time.monotonic() - started < deadline  # for a round as long as that
+            proposed = search.propose(MOST_RIVALS - 1) if has_time else []
+        return contest.summary()
+
+    def _save(self, kernel: Kernel, best: Schedule, untuned: Schedule) -> None:
+        """It also drops what no longer applies."""
+        winners = read_winners(self.file)
+        before = winners.get(self.target, {})
+        after: dict[str, Winner] = {k: w for k, w in before.items() if k in self.kernels}
+        after.pop(kernel.name, None)
+        if (best.template, best.parameters) != (untuned.template, untuned.parameters):
+            after[kernel.name] = self.choose.as_winner(kernel, best)
+        if after != before:
+            write_winners(self.file, winners | {self.target: after})
+
+
+class _Contest:
+    """The best schedule of one kernel so far. It is always rival 0."""
+
+    def __init__(
+        self, rivals: Rivals, search: Search, current: Schedule, default: Schedule
+    ) -> None:
+        self._rivals, self._search = rivals, search
+        self._counts: Counter[str] = Counter()
+        self._first = self.best = current
+        self._object = rivals.compile(current)
+        #: The best one's time, as a share of the first's.
+        self._time = 1.0
+        if current == default:
+            rivals.link([self._object])
+            rivals.expect_numbers_of(0)
+            return
+        trusted = rivals.compile(default)
+        rivals.link([self._object, trusted])
+        rivals.expect_numbers_of(1)
+        if not rivals.is_right(0):
+            self.best, self._object = default, trusted
+            self._counts["wrong at the start"] = 1
+
+    def hold_round(self, schedules: list[Schedule]) -> None:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            compiled = list(pool.map(self._try_to_compile, schedules))
+        entrants = [(self.best, self._object)]
+        entrants += [(s, object) for s, object in zip(schedules, compiled, strict=True) if object]
+        self._rivals.link([object for _, object in entrants])
+        right = list(filter(self._rivals.is_right, range(1, len(entrants))))
+        self._counts["tried"] += len(schedules)
+        self._counts["did not compile"] += compiled.count(None)
+        self._counts["gave wrong numbers"] += len(entrants) - 1 - len(right)
+        if not right:
+            return
+        times = dict(self._rivals.race([0, *right]))
+        fastest = min(right, key=times.__getitem__)
+        if times[fastest] < _CLEARLY_FASTER:
+            times[fastest] = max(times[fastest], self._rivals.race([0, fastest])[fastest])
+        wins = times[fastest] < _CLEARLY_FASTER
+        for number in right:  # only a winner may count as faster than the best
+            share = times[number] if wins and number == fastest else max(times[number], 1)
+            self._search.record(entrants[number][0], self._time * share)
+        if wins:
+            self.best, self._object = entrants[fastest]
+            self._time *= times[fastest]
+
+    def summary(self) -> str:
+        counts = +self._counts
+        was_wrong = counts.pop("wrong at the start", 0)
+        tried = ", ".join(f"{count} {what}" for what, count in counts.items())
+        if self.best is self._first:
+            return f"it stays as it is ({tried})"
+        gain = (
+            "its schedule gave wrong numbers"
+            if was_wrong
+            else f"{1 / self._time:.2f} times as fast"
+        )
+        best = f"'{self.best.template.stem}' {json.dumps(self.best.parameters)}"
+        return f"{gain}; now {best} ({tried})"
+
+    def _try_to_compile(self, schedule: Schedule) -> Path | None:
+        try:
+            return self._rivals.compile(schedule)
+        except UserError:
+            return None
