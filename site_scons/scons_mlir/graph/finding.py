@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scons_mlir.cache import Cache
-from scons_mlir.graph.digests import identity
+from scons_mlir.digests import identity
 from scons_mlir.graph.project import project
 from scons_mlir.graph.signature import digest_of
 
