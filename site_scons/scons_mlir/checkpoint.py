@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import shutil
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +14,15 @@ from typing import Any, NamedTuple
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
 from scons_mlir.job import Job
+from scons_mlir.toolchain.offline import is_offline, lacking, vendor_folder
 
 #: The folder beside an executable where it looks for its weights.
 LINK = "checkpoint"
+#: `vendor` sets this to a file, which gets the hub names that the SConscripts ask for.
+LIST_INTO = "_SCONS_MLIR_LIST_CHECKPOINTS"
 
+#: Within a vendor folder. It is laid out as the hub's cache, but with files in place of links.
+_VENDORED = "checkpoints"
 _INDEX = "model.safetensors.index.json"
 _SETTINGS = (
     "config.json",
@@ -24,6 +31,7 @@ _SETTINGS = (
     "chat_template.jinja",
 )
 _SMALL_FILES = (*_SETTINGS, _INDEX, "tokenizer.json")
+_WANTED = [*_SMALL_FILES, "model*.safetensors"]
 _LARGEST_HEADER = 100_000_000  # the limit of the safetensors format
 
 
@@ -40,6 +48,11 @@ class Location(NamedTuple):
 @dataclass(frozen=True)
 class Locate:
     name: str
+
+    def __post_init__(self) -> None:
+        if (listing := os.environ.get(LIST_INTO)) and not self.name.startswith("/"):
+            with Path(listing).open("a", encoding="utf-8") as file:
+                print(self.name, file=file)
 
     def __call__(self, job: Job) -> None:
         if self.name.startswith("/"):
@@ -96,13 +109,40 @@ class LinkFolder:
         job.output.write_bytes(bytes(folder))
 
 
+def hub_environment() -> dict[str, str]:
+    """For a program that asks the hub by itself."""
+    if vendor := vendor_folder():
+        return {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(vendor / _VENDORED)}
+    return {"HF_HUB_OFFLINE": "1"} if is_offline() else {}
+
+
+def vendor_checkpoint(name: str, vendor: Path) -> None:
+    snapshot = _download(name)
+    repository = vendor / _VENDORED / snapshot.parents[1].name
+    for file in filter(Path.is_file, snapshot.iterdir()):
+        copy = repository / "snapshots" / snapshot.name / file.name
+        if any(map(file.match, _WANTED)) and not copy.exists():
+            with replacing(copy) as written:
+                shutil.copyfile(file, written)
+    if (revision := name.partition("@")[2] or "main") != snapshot.name:
+        with replacing(repository / "refs" / revision) as written:
+            written.write_text(snapshot.name)
+
+
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     repository, _, revision = name.partition("@")
-    wanted = [*_SMALL_FILES, "model*.safetensors"]
-    fetch = partial(snapshot_download, repository, revision=revision or None, allow_patterns=wanted)
+    fetch = partial(
+        snapshot_download, repository, revision=revision or None, allow_patterns=_WANTED
+    )
+    if is_offline():
+        vendor = vendor_folder()
+        for cache in [vendor / _VENDORED, None] if vendor else [None]:
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                return Path(str(fetch(local_files_only=True, cache_dir=cache)))
+        raise lacking(f"the checkpoint {name}")
     try:
         with contextlib.suppress(FileNotFoundError):
             cached = Path(str(fetch(local_files_only=True)))

@@ -31,9 +31,10 @@ def test_lock_upgrade_install_and_list(root: Path, channel: Channel, store: Path
     assert run(root, "lock", "--upgrade", "mini").stdout.startswith("locked mini at 2:")
     assert run(root, "install", "mini").returncode == 0
     (prefix,) = store.glob("mini-*")
-    assert [line.split(maxsplit=3) for line in run(root, "list").stdout.splitlines()] == [
+    assert [line.split(maxsplit=3) for line in run(root, "list").stdout.splitlines()[:3]] == [
         ["mini", "tool", "2", str(prefix)],
         ["kit", "kit", "3", "not installed"],
+        ["old", "MLIR", "17.0.6", "not installed (default)"],
     ]
 
 

@@ -1,13 +1,13 @@
 """toolchains.lock: the exact files that answer the manifest. It names no host."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError, require_format
+from scons_mlir.files import replacing
 from scons_mlir.toolchain.manifest import PLAIN_NAME, Request
 
 LOCK = "toolchains.lock"
@@ -18,6 +18,7 @@ RUN_LOCK = "run `scons-mlir toolchain lock`"
 PYPI = "pypi"
 
 _FILE_NAME = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2|whl)")
+_SHA256 = re.compile("[0-9a-f]{64}")
 
 
 class Package(NamedTuple):
@@ -53,14 +54,7 @@ def read_lock(path: Path) -> dict[str, Pin]:
     try:
         document = json.loads(path.read_bytes())
         require_format(path, document["format"], FORMAT)
-        return {
-            name: Pin(
-                pin["version"],
-                Request(**{"wheels": {}} | pin["request"]),
-                list(map(_package, pin["packages"])),
-            )
-            for name, pin in document["toolchains"].items()
-        }
+        return {name: _pin(fields) for name, fields in document["toolchains"].items()}
     except FileNotFoundError:
         return {}
     except OSError as error:
@@ -72,13 +66,18 @@ def read_lock(path: Path) -> dict[str, Pin]:
         ) from None
 
 
+def _pin(fields: Mapping[str, Any]) -> Pin:
+    request = Request(**{"wheels": {}} | fields["request"])
+    return Pin(str(fields["version"]), request, list(map(_package, fields["packages"])))
+
+
 def _package(fields: Mapping[str, Any]) -> Package:
     package = Package(**fields)
     if not (
         all(map(PLAIN_NAME.fullmatch, (package.channel, package.subdir, package.file)))
         and _FILE_NAME.fullmatch(package.file)
         and isinstance(package.size, int)
-        and isinstance(package.sha256, str)
+        and _SHA256.fullmatch(package.sha256)
     ):
         raise ValueError(f"bad entry for {package.file}")
     return package
@@ -86,12 +85,10 @@ def _package(fields: Mapping[str, Any]) -> Package:
 
 def write_lock(path: Path, pins: Mapping[str, Pin]) -> None:
     toolchains = ",\n".join(_format_pin(name, pin) for name, pin in sorted(pins.items()))
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        partial.write_text(f'{{"format": {FORMAT}, "toolchains": {{\n{toolchains}\n}}}}\n')
-        partial.replace(path)
+        with replacing(path) as partial:
+            partial.write_text(f'{{"format": {FORMAT}, "toolchains": {{\n{toolchains}\n}}}}\n')
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 

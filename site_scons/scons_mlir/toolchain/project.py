@@ -1,41 +1,38 @@
-"""A project's toolchains: its manifest joined with its lock."""
+"""A project's toolchains: its manifest joined with its lock, over those that ship with us."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.toolchain.lock import LOCK, RUN_LOCK, read_lock
-from scons_mlir.toolchain.manifest import MANIFEST, read_manifest
+from scons_mlir.toolchain.local import Local
+from scons_mlir.toolchain.lock import LOCK, RUN_LOCK, Pin, read_lock
+from scons_mlir.toolchain.manifest import DEFAULT_PINS as DEFAULT_PINS
+from scons_mlir.toolchain.manifest import MANIFEST, Entry, Request, read_manifest
+from scons_mlir.toolchain.stored import FromArchive, FromPackages, FromSource
 from scons_mlir.toolchain.toolchain import Toolchain
+from scons_mlir.toolchain.with_cxx import WithCxx
 
 FOLDER = "toolchains"
-#: A link to this repository's own pins. A wheel holds the files themselves.
-DEFAULT_PINS = Path(__file__).with_name("default_pins")
 
 
 class Toolchains:
-    """The toolchains by name. Iterating gives the names."""
+    """The toolchains by name. Iterating gives the names, the project's own first."""
 
-    def __init__(self, toolchains: Iterable[Toolchain]) -> None:
-        self._by_name = {toolchain.name: toolchain for toolchain in toolchains}
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._by_name = self._read(root / FOLDER) if has_pins(root) else {}
+        #: The names that the project's own manifest has.
+        self.own = list(self._by_name)
+        if (root / FOLDER).resolve() != DEFAULT_PINS.resolve():
+            for name, toolchain in self._read(DEFAULT_PINS).items():
+                self._by_name.setdefault(name, toolchain)
 
     @classmethod
     def for_project(cls, root: Path) -> Toolchains:
-        """The pins in `root/toolchains`, or else those that ship with scons-mlir."""
-        folder = root / FOLDER if has_pins(root) else DEFAULT_PINS
-        entries = read_manifest(folder / MANIFEST)
-        pins = read_lock(folder / LOCK)
-        for name, entry in entries.items():
-            if name not in pins:
-                raise UserError(f"toolchain '{name}' is not in {folder / LOCK}: {RUN_LOCK}")
-            if pins[name].request != entry.request:
-                raise UserError(
-                    f"toolchain '{name}' has changed in {folder / MANIFEST} since it was locked: "
-                    f"{RUN_LOCK}"
-                )
-        return cls(Toolchain(name, entry, pins[name]) for name, entry in entries.items())
+        """The pins in `root/toolchains`, and for other names those that ship with scons-mlir."""
+        return cls(root)
 
     def __getitem__(self, name: str) -> Toolchain:
         if name not in self:
@@ -47,6 +44,48 @@ class Toolchains:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_name)
+
+    def _read(self, folder: Path) -> dict[str, Toolchain]:
+        entries = read_manifest(folder / MANIFEST)
+        pins = read_lock(folder / LOCK)
+        if stale := _stale(entries, pins, folder):
+            raise UserError(f"{stale[0]}: {RUN_LOCK}")
+        return {name: self._toolchain(name, entry, pins) for name, entry in entries.items()}
+
+    def _toolchain(self, name: str, entry: Entry, pins: Mapping[str, Pin]) -> Toolchain:
+        origin, find = entry.origin, self.__getitem__
+        own: Toolchain
+        if isinstance(origin, Request):
+            return FromPackages(name, entry, self.root, pins[name])
+        if isinstance(origin, Path):
+            own = Local(name, entry, origin)
+        elif entry.build:
+            own = FromSource(name, entry, self.root, origin, entry.build, find)
+        else:
+            own = FromArchive(name, entry, self.root, origin)
+        return WithCxx(own, self.root, find) if name == "new" else own
+
+
+def check_lock(folder: Path) -> None:
+    """Fails if `lock` would change anything."""
+    entries, pins = read_manifest(folder / MANIFEST), read_lock(folder / LOCK)
+    stale = _stale(entries, pins, folder)
+    for name in pins:
+        if name not in entries or not isinstance(entries[name].origin, Request):
+            stale.append(f"{folder / LOCK} pins packages for '{name}', which the manifest lacks")
+    if stale:
+        raise UserError("{}: {}".format("; ".join(stale), RUN_LOCK))
+
+
+def _stale(entries: Mapping[str, Entry], pins: Mapping[str, Pin], folder: Path) -> list[str]:
+    return [
+        f"toolchain '{name}' has changed in {folder / MANIFEST} since it was locked"
+        if name in pins
+        else f"toolchain '{name}' is not in {folder / LOCK}"
+        for name, entry in entries.items()
+        if isinstance(entry.origin, Request)
+        and (name not in pins or pins[name].request != entry.origin)
+    ]
 
 
 def has_pins(root: Path) -> bool:

@@ -1,54 +1,70 @@
 """Installing a toolchain so that its folder is either whole or absent."""
 
+import errno
 import platform
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
 
 from scons_mlir.errors import UserError
-from scons_mlir.toolchain.download import download
-from scons_mlir.toolchain.lock import PYPI, Package
-from scons_mlir.toolchain.manifest import Layout
-from scons_mlir.toolchain.mirror import channel_url
-from scons_mlir.toolchain.progress import progress_bar
-from scons_mlir.toolchain.unpack import Unpacked, Unpacker
+from scons_mlir.home import home
+from scons_mlir.toolchain.places import Places
+from scons_mlir.toolchain.record import write_record
 
-PARALLEL_DOWNLOADS = 6
+_one_at_a_time = threading.RLock()  # a terminal has room for one bar
 
-_one_at_a_time = threading.Lock()  # a terminal has room for one bar
+#: Makes the toolchain as the folder that it is given.
+Assemble = Callable[[Path], None]
 
 
-def install(prefix: Path, packages: Sequence[Package], layout: Layout, label: str) -> None:
+def install(places: Places, label: str, assemble: Assemble) -> None:
+    with _installing(places, label):
+        if not places.prefix.is_dir():
+            with _assembled(places, assemble) as whole:
+                whole.rename(places.prefix)
+
+
+def reinstall(places: Places, label: str, assemble: Assemble) -> None:
+    """The old folder stays until the new one is whole."""
+    with _installing(places, label), _assembled(places, assemble) as whole:
+        if places.prefix.exists():
+            places.prefix.rename(whole.with_name("damaged"))
+        whole.rename(places.prefix)
+
+
+def record_again(places: Places, label: str, assemble: Assemble) -> None:
+    """Finds out what the folder should hold, and leaves it as it is."""
+    with _installing(places, label), _assembled(places, assemble):
+        pass
+
+
+@contextmanager
+def _installing(places: Places, label: str) -> Iterator[None]:
     try:
         if (system := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
-            raise UserError(f"its packages are for Linux x86_64, and this is {system}")
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with _one_at_a_time, _exclusive(prefix, label):
-            if prefix.is_dir():
-                return
-            unpacker = Unpacker(packages, layout)
-            total = sum(package.size for package in packages)
-            with _scratch(prefix) as scratch, progress_bar(label, total) as show:
-                unpacker.merge(_fetch_all(packages, unpacker, scratch, show), scratch / "whole")
-                (scratch / "whole").rename(prefix)
+            raise UserError(f"toolchains are for Linux x86_64, and this is {system}")
+        places.prefix.parent.mkdir(parents=True, exist_ok=True)
+        with _one_at_a_time, _exclusive(places.lock, label):
+            yield
     except UserError as error:
         raise UserError(f"cannot install toolchain {label}: {error}") from None
     except OSError as error:
+        advice = "SCONS_MLIR_HOME chooses another place."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            advice = f"`scons-mlir toolchain prune` frees space, and {advice}"
         raise UserError(
-            f"cannot install toolchain {label} in {prefix.parent}: {error}. "
-            "SCONS_MLIR_HOME chooses another place."
+            f"cannot install toolchain {label} in {home()}: {error}. {advice}"
         ) from None
 
 
 @contextmanager
-def _exclusive(prefix: Path, label: str) -> Iterator[None]:
-    lock = filelock.FileLock(prefix.with_name(f".{prefix.name}.lock"))
+def _exclusive(file: Path, label: str) -> Iterator[None]:
+    lock = filelock.FileLock(file)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -61,49 +77,19 @@ def _exclusive(prefix: Path, label: str) -> Iterator[None]:
 
 
 @contextmanager
-def _scratch(prefix: Path) -> Iterator[Path]:
-    """Always the same folder, so that the next installer clears up after a killed one."""
-    folder = prefix.with_name(f".{prefix.name}.partial")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def _assembled(places: Places, assemble: Assemble) -> Iterator[Path]:
+    """After a failure the downloads stay, for the next try, unless they have filled the disk."""
+    shutil.rmtree(places.scratch, ignore_errors=True)
+    places.scratch.mkdir()
     try:
-        yield folder
+        whole = places.scratch / "whole"
+        assemble(whole)
+        write_record(whole, places.record)
+        yield whole
+        shutil.rmtree(places.downloads, ignore_errors=True)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            shutil.rmtree(places.downloads, ignore_errors=True)
+        raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _fetch_all(
-    packages: Sequence[Package], unpacker: Unpacker, scratch: Path, show: Callable[[int], None]
-) -> list[Unpacked]:
-    channels = {name: channel_url(name) for name in {package.channel for package in packages}}
-    received = dict.fromkeys(packages, 0)
-    abandoned = threading.Event()
-
-    def fetch(package: Package) -> Unpacked:
-        def report(size: int) -> None:
-            if abandoned.is_set():
-                raise CancelledError
-            received[package] = size
-            show(sum(received.values()))
-
-        report(0)
-        archive = scratch / package.file
-        url = f"{channels[package.channel]}/{package.subdir}/{package.file}"
-        if package.channel == PYPI:
-            from scons_mlir.toolchain.pypi import wheel_url
-
-            url = wheel_url(package)
-        download(url, archive, package.size, package.sha256, report)
-        unpacked = unpacker.unpack(archive, scratch / f"{package.file}.files")
-        archive.unlink()
-        return unpacked
-
-    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
-        try:
-            largest_first = sorted(packages, key=lambda package: -package.size)
-            futures = {package: pool.submit(fetch, package) for package in largest_first}
-            for future in as_completed(futures.values()):
-                future.result()
-        finally:
-            abandoned.set()  # after a failure or Ctrl-C, do not wait for the other downloads
-    return [futures[package].result() for package in packages]
+        shutil.rmtree(places.scratch, ignore_errors=True)

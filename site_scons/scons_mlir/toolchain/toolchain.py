@@ -1,49 +1,61 @@
-"""One pinned toolchain."""
+"""What every toolchain offers, wherever it comes from."""
+
+from __future__ import annotations
 
 import hashlib
 import json
 import os
-from functools import cached_property
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.home import home
-from scons_mlir.toolchain.lock import Pin
 from scons_mlir.toolchain.manifest import Entry
 
-#: Raise this when the same packages and layout begin to unpack to different files.
-UNPACKING_VERSION = 1
 
-
-class Toolchain:
-    def __init__(self, name: str, entry: Entry, pin: Pin) -> None:
+class Toolchain(ABC):
+    def __init__(self, name: str, entry: Entry) -> None:
         self.name = name
-        self.version = pin.version
-        self.description = f"{entry.title} {pin.version}"
-        self._packages = pin.packages
-        self._layout = entry.layout
+        self.entry = entry
 
     def __repr__(self) -> str:
-        return f"<Toolchain {self.name}: {self.description}>"
+        return f"<Toolchain {self.name}: {self.origin}>"
 
-    @cached_property
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """Known without installing anything."""
+
+    @property
+    @abstractmethod
     def digest(self) -> str:
         """Names the contents, the same on every machine, without installing anything."""
-        contents = [UNPACKING_VERSION, [each.sha256 for each in self._packages], self._layout]
-        return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
+
+    @property
+    @abstractmethod
+    def origin(self) -> str:
+        """A few words on where it comes from."""
+
+    @property
+    @abstractmethod
+    def prefix(self) -> Path:
+        """Where its own files are, or will be."""
+
+    @abstractmethod
+    def install(self) -> Path:
+        """The toolchain's folder, downloaded or built first if it is not there."""
+
+    @property
+    def members(self) -> list[Toolchain]:
+        """The toolchains whose files it runs with: as a rule, itself alone."""
+        return [self]
+
+    @property
+    def description(self) -> str:
+        return f"{self.entry.title} {self.version}"
 
     @property
     def installed(self) -> bool:
-        return self._prefix().is_dir()
-
-    def install(self) -> Path:
-        """The toolchain's folder, downloaded first if it is not there."""
-        prefix = self._prefix()
-        if not prefix.is_dir():
-            from scons_mlir.toolchain.store import install
-
-            install(prefix, self._packages, self._layout, f"{self.name} ({self.description})")
-        return prefix
+        return self.prefix.is_dir()
 
     def tool(self, name: str) -> Path:
         """One of the toolchain's own programs; never one from PATH."""
@@ -58,13 +70,16 @@ class Toolchain:
 
     def environment(self) -> dict[str, str]:
         """The whole environment to run its tools in. Only TMPDIR comes from ours."""
-        prefix = self.install()
+        return self._environment_at(self.install())
+
+    def _environment_at(self, prefix: Path) -> dict[str, str]:
         variables = {"LC_ALL": "C", "PATH": str(prefix / "bin")}
         if temporary := os.environ.get("TMPDIR"):
             variables["TMPDIR"] = temporary
-        for name, value in self._layout.environment.items():
+        for name, value in self.entry.layout.environment.items():
             variables[name] = value.replace("{prefix}", str(prefix))
         return variables
 
-    def _prefix(self) -> Path:
-        return home() / "toolchains" / f"{self.name}-{self.digest[:16]}"
+
+def digest_of(*contents: object) -> str:
+    return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()

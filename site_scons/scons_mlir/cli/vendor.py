@@ -1,0 +1,86 @@
+"""`scons-mlir toolchain vendor`: all that a machine without a network needs, in one folder."""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from scons_mlir.checkpoint import LIST_INTO, vendor_checkpoint
+from scons_mlir.errors import UserError
+from scons_mlir.toolchain import Toolchain, Toolchains
+from scons_mlir.toolchain.fetch import VENDORED, fetch_all
+from scons_mlir.toolchain.offline import VENDOR, VENDOR_FORMAT, VENDOR_MARK, is_offline
+from scons_mlir.toolchain.python_packages import gather_wheels
+from scons_mlir.toolchain.stored import Stored
+
+
+def vendor(root: Path, options: argparse.Namespace) -> None:
+    if is_offline():
+        raise UserError(f"vendor needs the network. Unset {VENDOR} and SCONS_MLIR_OFFLINE.")
+    for word in options.variables:
+        if not re.match(r"\w+=", word):
+            raise UserError(f"'{word}' is not a build's variable, such as model=llama")
+    toolchains = Toolchains.for_project(root)
+    names = options.only.split(",") if options.only else list(toolchains)
+    needed = _with_helpers([toolchains[name] for name in names])
+    checkpoints = _checkpoints(root, options.variables)
+    folder = options.folder.expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for toolchain in needed:
+            if isinstance(toolchain, Stored):
+                doing = f"gathering toolchain {toolchain.label}"
+                fetch_all(toolchain.parts, folder / VENDORED, doing, Path)
+            else:
+                _say(f"note: copy {toolchain.prefix}, the toolchain '{toolchain.name}', yourself")
+        for name in checkpoints:
+            _say(f"gathering checkpoint {name}")
+            vendor_checkpoint(name, folder)
+        _say("gathering Python packages")
+        gather_wheels(root, folder / "python")
+        (folder / VENDOR_MARK).write_text(json.dumps({"format": VENDOR_FORMAT}) + "\n")
+    except OSError as error:
+        raise UserError(f"cannot fill {folder}: {error}") from None
+    print(f"On the other machine, build with {VENDOR}={shlex.quote(str(folder))}")
+
+
+def _with_helpers(toolchains: Sequence[Toolchain]) -> list[Toolchain]:
+    members = [member for toolchain in toolchains for member in toolchain.members]
+    helpers = [helper for each in members if isinstance(each, Stored) for helper in each.helpers]
+    return list(dict.fromkeys([*members, *helpers]))
+
+
+def _checkpoints(root: Path, variables: Sequence[str]) -> list[str]:
+    """Only the SConscripts know them, so SCons reads those of each model."""
+    if not (root / "SConstruct").exists():
+        return []
+    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as listing:
+
+        def read_scripts(*words: str) -> str:
+            command = [sys.executable, "-m", "SCons", "-Q", "--help", *words]
+            environment = os.environ | {LIST_INTO: listing.name}
+            done = subprocess.run(
+                command, cwd=root, env=environment, capture_output=True, text=True
+            )
+            if done.returncode:
+                raise UserError(
+                    f"cannot find the checkpoints, as `scons {shlex.join(['--help', *words])}` "
+                    f"fails:\n{done.stderr.strip()}"
+                )
+            return done.stdout
+
+        models = re.search(r"^Models: (.+)", read_scripts(*variables), re.MULTILINE)
+        if models and not any(word.startswith("model=") for word in variables):
+            for model in models[1].split(", "):
+                read_scripts(f"model={model}", *variables)
+        return sorted(set(listing.read().splitlines()))
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
