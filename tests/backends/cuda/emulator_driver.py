@@ -45,6 +45,16 @@ class Driver:
     def free_bytes(self) -> int:
         return self.get("cuMemGetInfo_v2", byref(c_size_t()))
 
+    def end_capture(self, stream: int) -> int:
+        graph = c_uint64()
+        self.call("cuStreamEndCapture", stream, byref(graph))
+        return graph.value
+
+    def milliseconds_between(self, start: int, end: int) -> float:
+        result = ctypes.c_float()
+        self.call("cuEventElapsedTime", byref(result), start, end)
+        return result.value
+
     def upload(self, array: np.ndarray) -> int:
         address = self.get("cuMemAlloc_v2", array.nbytes)
         self.call("cuMemcpyHtoDAsync_v2", address, array.tobytes(), array.nbytes, 0)
@@ -90,12 +100,13 @@ class Driver:
 class RemoteDriver:
     """Has the methods of a `Driver` in another process."""
 
-    def __init__(self, library: Path, log: Path) -> None:
+    def __init__(self, library: Path, log: Path, environment: dict[str, str]) -> None:
         context = multiprocessing.get_context("spawn")
         self._log = log
         log.touch()
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(library, log, theirs), daemon=True)
+        arguments = library, log, environment, theirs
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
 
@@ -118,7 +129,8 @@ class RemoteDriver:
         return self._process.exitcode
 
 
-def _serve(library: Path, log: Path, pipe) -> None:
+def _serve(library: Path, log: Path, environment: dict[str, str], pipe) -> None:
+    os.environ.update(environment)
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

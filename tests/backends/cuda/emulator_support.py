@@ -12,6 +12,7 @@ import pytest
 from backends.cuda.emulator_driver import CudaError, RemoteDriver
 from scons_mlir.backends import cuda
 from scons_mlir.backends.cuda import emulator
+from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.cxx import Compile, Link
 from scons_mlir.job import Job, perform
 from scons_mlir.stage import Pipeline, Stage
@@ -26,23 +27,33 @@ class Built:
     fatbins: list[bytes]
 
     @contextlib.contextmanager
-    def open(self, folder: Path, *, start: bool = True) -> Iterator[RemoteDriver]:
-        with contextlib.closing(RemoteDriver(self.library, folder / "output.txt")) as driver:
+    def open(self, folder: Path, *, start: bool = True, **settings) -> Iterator[RemoteDriver]:
+        """`order="reverse"` sets SCONS_MLIR_EMULATOR_ORDER, and so on."""
+        log = folder / "output.txt"
+        with contextlib.closing(RemoteDriver(self.library, log, variables(**settings))) as driver:
             if start:
                 driver.start(self.fatbins)
             yield driver
 
 
+def variables(**settings) -> dict[str, str]:
+    return {f"SCONS_MLIR_EMULATOR_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def compile_kernels(source: str, folder: Path, chip: str = "sm_80") -> dict[str, Path]:
     """Each stage's output, by its name."""
     to_nvvm = "convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv has-redux}"
+    vectors = "convert-vector-to-llvm{use-vector-alignment}"
     passes = [
+        note_extents,
+        "convert-nvgpu-to-nvvm",
+        "expand-strided-metadata",
         "affine-expand-index-ops",
         "lower-affine",
         "convert-scf-to-cf",
         cuda.attach_target(chip),
     ]
-    passes += [f"gpu.module({to_nvvm}, reconcile-unrealized-casts, canonicalize)"]
+    passes += [f"gpu.module({vectors}, {to_nvvm}, reconcile-unrealized-casts, canonicalize)"]
     pipeline = Pipeline("test", [Stage("nvvm", passes=passes), cuda.BINARY, *emulator.STAGES])
     folder.mkdir(exist_ok=True)
     model = folder / "kernels.mlir"

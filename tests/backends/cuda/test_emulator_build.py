@@ -62,7 +62,7 @@ def test_the_object_is_the_same_in_any_folder(tmp_path):
 @pytest.mark.parametrize(
     ("operation", "complaint"),
     [
-        ("nvvm.cp.async.commit.group", "does not have llvm.nvvm.cp.async.commit.group"),
+        ("nvvm.exit", "does not have llvm.nvvm.exit"),
         ('llvm.inline_asm has_side_effects "membar.gl;", "" : () -> ()', "inline PTX: membar.gl;"),
     ],
 )

@@ -18,14 +18,24 @@ struct Dim3 {
   u64 count() const { return u64(x) * y * z; }
 };
 
-// catalog.py writes the next three.
+/// Runs one thread. It takes the parameters as cuLaunchKernel does.
+using Entry = void (*)(void *const *parameters);
+
+// catalog.py writes the next four.
+
+struct Parameter {
+  u32 bytes;
+  u32 pointerAlignment; ///< What it promises, or 0 where it is no pointer.
+  u32 elementBytes;     ///< 0 where the buffer's shape is unknown.
+  u32 rank;
+  /// A negative one is the complement of the position of the parameter that holds it.
+  const long *sizesAndStrides;
+};
 
 struct Kernel {
   const char *name;
-  /// Runs one thread. It takes the parameters as cuLaunchKernel does.
-  void (*entry)(void *const *parameters);
-  /// For each parameter, the alignment that it promises, or 0 where it is no pointer.
-  const u32 *pointerAlignments;
+  Entry entry, watchedEntry;
+  const Parameter *parameters;
   u32 parameterCount;
   u32 staticSharedBytes;
   u32 dynamicSharedOffset;
@@ -47,10 +57,27 @@ struct Catalog {
   u32 capability; ///< 80 for sm_80
 };
 
+enum class Access : u32 { Load, Store, Atomic };
+
+/// A place where a watched kernel touches memory, or starts a turn of a loop. watched.py writes it.
+struct Site {
+  /// Of the lanes that wait at sites, those with the lowest rank go on. So lanes that took
+  /// different branches meet again where they would on a GPU.
+  u32 rank;
+  Access kind;
+  u32 width; ///< The most bytes that one instruction moves for a lane.
+  u32 lanes; ///< Only this many of a warp's first lanes have an address.
+  u32 isInLoop;
+  // Where the pointer comes from, or -1.
+  int parameter, sharedOffset;
+  u32 sharedBytes; ///< 0 for dynamic shared memory.
+};
+
 /// Why a thread has stopped. Lanes meet only where they stop for the same reason.
 enum class Stop : u32 {
   Exit,
   Barrier,
+  Access,
   // The rest wait for the lanes of a mask, and exchange a word with them.
   WarpBarrier,
   ShuffleUp,
@@ -59,9 +86,11 @@ enum class Stop : u32 {
   ShuffleIndex,
   Vote,
   Reduce,
+  Multiply,
+  LoadMatrix,
 };
 
-/// A reason, and its lane mask or barrier, in one word so that a warp's compare quickly.
+/// A reason, and its lane mask, barrier or rank, in one word so that a warp's compare quickly.
 struct Request {
   u64 bits;
   static Request of(Stop stop, u32 operand) { return {u64(stop) << 32 | operand}; }
@@ -73,12 +102,21 @@ struct Request {
   u32 barrierThreads() const { return bits & 0xffff; }
 };
 
+/// Those of one mma.sync, with k last.
+struct alignas(64) Factors {
+  float rows[16][16], columns[8][16];
+};
+
 struct alignas(64) Warp {
   Request requests[warpSize];
   u32 offered[warpSize];
   /// `offered` as it was when the running lanes were released.
   u32 exchanged[warpSize];
-  u32 liveLanes;
+  u32 liveLanes, number;
+  /// They alternate, as the first lane reaches the next mma.sync before the last has left this one.
+  unsigned char factorsInUse[warpSize];
+  Factors factors[2];
+  unsigned short matrixRows[warpSize][8];
 };
 
 struct alignas(64) Thread {
@@ -103,7 +141,15 @@ extern const Catalog catalog;
 [[noreturn, gnu::cold]] void faultMisaligned(u64 address, u64 alignment);
 [[noreturn, gnu::cold]] void faultBadBarrier(u32 id, u32 threads);
 [[noreturn, gnu::cold]] void faultAssertion(const char *message, const char *file, u32 line);
+[[noreturn, gnu::cold]] void faultInstruction(const char *cause);
 int printFromKernel(const char *format, const char *arguments);
+
+void startCopy(char *to, const char *from, u32 size, u32 sourceSize);
+void commitCopies();
+void awaitCopies(u32 groupsLeft);
+
+extern char watchedShared[];
+void watchAccess(const Site *site, const char *address, u64 bytes);
 }
 
 /// Stops `from` and runs `to`; returns `from` when something runs it again.

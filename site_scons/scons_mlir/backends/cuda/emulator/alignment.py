@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from scons_mlir.backends.cuda.emulator.layout import alignment_of, integer, size_of
+from scons_mlir.backends.cuda.emulator.layout import WIDEST_ACCESS, alignment_of, integer, size_of
 from scons_mlir.ir import Builder, Op, Value
 from scons_mlir.ir.syntax import integers
-
-#: The GPU splits anything wider into accesses of this many bytes.
-_WIDEST_ACCESS = 16
 
 CHECK_ALIGNMENT = Op(
     "llvm.func",
@@ -22,7 +19,7 @@ def check_alignments(function: Op) -> None:
         for op in block.ops:
             pointer, alignment = _claim(op)
             if pointer and alignment > 1:
-                alignment = min(alignment, _WIDEST_ACCESS)
+                alignment = min(alignment, WIDEST_ACCESS)
                 base = _base(pointer, alignment)
                 if (base, alignment) not in checked and not _is_local(base):
                     checked.add((base, alignment))

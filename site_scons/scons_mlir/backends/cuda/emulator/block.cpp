@@ -5,6 +5,8 @@
 
 #include "faults.h"
 #include "memory.h"
+#include "order.h"
+#include "watch.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +23,6 @@ namespace {
 
 /// The most local memory that CUDA gives a thread, and room for the C library.
 constexpr u64 stackSize = (512 + 64) << 10;
-constexpr u64 sharedCapacity = 256 << 10;
 constexpr u32 mostWarps = mostThreads / warpSize;
 
 /// One core's fibers. They live on from block to block, so starting a thread is only a switch.
@@ -30,6 +31,9 @@ struct Core {
   Thread threads[mostThreads];
   Warp warps[mostWarps];
   u32 chainedLanes[mostWarps]; ///< The lanes that `Thread::next` leads through.
+  Thread *chainStart[mostWarps];
+  Range stacks[mostThreads];
+  Turns laneTurns, warpTurns;
   u32 fiberCount, warpCount;
   const Launch *launch;
   char *sharedEnd;
@@ -48,28 +52,39 @@ char *mapOrFault(u64 size) {
 
 [[noreturn]] WITH_AVX void runFiber() {
   for (;;) {
-    core->launch->kernel.entry(core->launch->parameters);
+    core->launch->entry(core->launch->parameters);
     waitFor(Request::of(Stop::Exit, 0), poison);
   }
 }
 
 void createFiber(u32 number) {
   Thread &thread = core->threads[number];
+  char *stack = mapOrFault(stackSize);
+  core->stacks[number] = {reinterpret_cast<u64>(stack), stackSize};
   // Staggered, or the tops of all stacks would compete for one set of the cache.
-  char *top = mapOrFault(stackSize) + stackSize - number % warpSize * 320;
+  char *top = stack + stackSize - number % warpSize * 320;
   thread.stack = top - sizeof(void *); // as if it had been called
   thread.resume = runFiber;
   thread.warp = &core->warps[number / warpSize];
+  thread.warp->number = number / warpSize;
+}
+
+/// A shuffled run takes a new order in each block, and after each barrier.
+void dealTurns() {
+  core->laneTurns.deal();
+  core->warpTurns.deal();
+  memset(core->chainedLanes, 0, sizeof core->chainedLanes);
 }
 
 void chain(u32 warp, u32 lanes) {
   core->chainedLanes[warp] = lanes;
-  Thread *threads = &core->threads[warp * warpSize];
-  while (lanes) {
-    Thread &thread = threads[firstLane(lanes)];
-    lanes &= lanes - 1;
-    thread.next = lanes ? &threads[firstLane(lanes)] : &core->scheduler;
-  }
+  Thread **link = &core->chainStart[warp];
+  for (const u32 lane : core->laneTurns.numbers)
+    if (lanes >> lane & 1) {
+      *link = &core->threads[warp * warpSize + lane];
+      link = &(*link)->next;
+    }
+  *link = &core->scheduler;
 }
 
 WITH_AVX u32 lanesWith(const Warp &warp, Request request) {
@@ -90,15 +105,32 @@ const char *nameOf(Stop stop) {
     return "vote";
   case Stop::Reduce:
     return "redux";
+  case Stop::Multiply:
+    return "mma.sync";
+  case Stop::LoadMatrix:
+    return "ldmatrix";
   default:
     return "shuffle";
   }
+}
+
+/// The lanes that wait at the site of the lowest rank, if any wait at one.
+WITH_AVX u32 lanesAtFirstSite(const Warp &warp) {
+  const u64 lowest = Request::of(Stop::Access, 0).bits;
+  u64 rank = ~0ul;
+  for (const Request request : warp.requests)
+    rank = request.bits - lowest < rank ? request.bits - lowest : rank;
+  return rank >> 32 ? 0 : lanesWith(warp, Request::of(Stop::Access, rank));
 }
 
 /// After a round: the lanes whose partners have all arrived or exited.
 WITH_AVX u32 releaseLanes(u32 number) {
   Warp &warp = core->warps[number];
   warp.liveLanes = ~lanesWith(warp, Request::of(Stop::Exit, 0));
+  if (const u32 lanes = settings.watches ? lanesAtFirstSite(warp) : 0) {
+    watchRequest(lanes);
+    return lanes;
+  }
   u32 released = 0;
   for (u32 unseen = warp.liveLanes; unseen;) {
     const Request request = warp.requests[firstLane(unseen)];
@@ -123,7 +155,7 @@ WITH_AVX void runWarp(u32 number) {
   for (u32 lanes = core->warps[number].liveLanes; lanes; lanes = releaseLanes(number)) {
     if (lanes != core->chainedLanes[number])
       chain(number, lanes);
-    switchThread(&core->scheduler, &core->threads[number * warpSize + firstLane(lanes)]);
+    switchThread(&core->scheduler, core->chainStart[number]);
   }
 }
 
@@ -185,18 +217,31 @@ void runAsFibers(u32 threadCount) {
     const u32 lanes = threadCount - number * warpSize;
     core->warps[number].liveLanes = lanes < warpSize ? (1u << lanes) - 1 : allLanes;
   }
+  dropCopies(threadCount);
   u32 liveWarps = allLanes >> (mostWarps - core->warpCount);
   for (u32 released = liveWarps; liveWarps; released = releaseWarps(liveWarps)) {
     if (!released)
       reportDeadlock();
-    for (; released; released &= released - 1) {
-      const u32 number = firstLane(released);
+    if (settings.order == Order::Shuffle)
+      dealTurns();
+    if (settings.watches)
+      watchBarrier();
+    for (const u32 number : core->warpTurns.numbers) {
+      if (!(released >> number & 1))
+        continue;
       runWarp(number);
       if (!core->warps[number].liveLanes)
         liveWarps &= ~(1u << number);
     }
   }
 }
+
+void runToEnd(const Launch &launch, u32 number) {
+  currentThread = &core->threads[number];
+  launch.entry(launch.parameters);
+}
+
+bool needsFibers(const Launch &launch) { return launch.kernel.synchronises || settings.watches; }
 
 } // namespace
 
@@ -206,10 +251,12 @@ void emulator::prepareBlocks(const Launch &launch) {
   if (!core) {
     core = reinterpret_cast<Core *>(mapOrFault(roundUp(sizeof(Core), pageSize)));
     core->sharedEnd = mapOrFault(sharedCapacity) + sharedCapacity;
+    dealTurns();
   }
   core->launch = &launch;
   // Near the guard page, so that an overrun faults.
-  currentBlock.shared = core->sharedEnd - roundUp(launch.sharedBytes, 128);
+  currentBlock.shared =
+      settings.watches ? watchedShared : core->sharedEnd - roundUp(launch.sharedBytes, 128);
 
   const u32 threadCount = launch.blockSize.count();
   Dim3 index = {};
@@ -217,7 +264,7 @@ void emulator::prepareBlocks(const Launch &launch) {
     core->threads[number].index = index;
     core->threads[number].lane = number % warpSize;
   }
-  if (!launch.kernel.synchronises)
+  if (!needsFibers(launch))
     return;
   while (core->fiberCount < threadCount)
     createFiber(core->fiberCount++);
@@ -228,12 +275,22 @@ void emulator::prepareBlocks(const Launch &launch) {
 
 void emulator::runBlock(const Launch &launch) {
   if (launch.sharedBytes)
-    memset(currentBlock.shared, poison, core->sharedEnd - currentBlock.shared);
+    memset(currentBlock.shared, poison, roundUp(launch.sharedBytes, 128));
   const u32 threadCount = launch.blockSize.count();
-  if (launch.kernel.synchronises)
+  if (needsFibers(launch))
     return runAsFibers(threadCount);
-  for (Thread *thread = core->threads, *end = thread + threadCount; thread != end; ++thread) {
-    currentThread = thread;
-    launch.kernel.entry(launch.parameters);
+  if (settings.order == Order::Forward) {
+    for (u32 number = 0; number < threadCount; ++number)
+      runToEnd(launch, number);
+    return;
   }
+  dealTurns();
+  for (const u32 warp : core->warpTurns.numbers)
+    for (u32 turn = 0; turn < warpSize && warp * warpSize < threadCount; ++turn)
+      if (const u32 number = warp * warpSize + core->laneTurns.numbers[turn]; number < threadCount)
+        runToEnd(launch, number);
+}
+
+bool emulator::isOnOwnStack(u64 address) {
+  return core->stacks[currentThread - core->threads].contains(address);
 }

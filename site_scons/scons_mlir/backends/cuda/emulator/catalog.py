@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scons_mlir.backends.cuda.emulator.kernels import Kernel
+from scons_mlir.backends.cuda.emulator.kernels import Kernel, Parameter
 from scons_mlir.backends.cuda.emulator.modules import DeviceModule
 from scons_mlir.ir.syntax import quote
 
@@ -24,19 +24,22 @@ def write_catalog(modules: Sequence[DeviceModule]) -> str:
             images[fatbin.content] = _struct(
                 f"i64 {len(fatbin.content)}", f"i64 {digest}", kernels, f"i32 {len(module.kernels)}"
             )
-    capability = max(
-        (fatbin.capability for module in modules for fatbin in module.fatbins),
-        default=_CAPABILITY_WITHOUT_KERNELS,
-    )
     catalog = _struct(
-        constants.array([*images.values()]), f"i32 {len(images)}", f"i32 {capability}"
+        constants.array([*images.values()]), f"i32 {len(images)}", f"i32 {capability_of(modules)}"
     )
     return "\n".join([*constants.lines, f"@catalog = hidden constant {catalog}\n"])
 
 
+def capability_of(modules: Sequence[DeviceModule]) -> int:
+    return max(
+        (fatbin.capability for module in modules for fatbin in module.fatbins),
+        default=_CAPABILITY_WITHOUT_KERNELS,
+    )
+
+
 def _describe(kernel: Kernel, constants: _Constants) -> str:
     numbers = [
-        len(kernel.pointer_alignments),
+        len(kernel.parameters),
         kernel.static_shared_bytes,
         kernel.dynamic_shared_offset,
         kernel.max_threads,
@@ -45,11 +48,18 @@ def _describe(kernel: Kernel, constants: _Constants) -> str:
     return _struct(
         constants.string(kernel.name),
         f"ptr @{quote(kernel.entry)}",
-        constants.array([f"i32 {alignment}" for alignment in kernel.pointer_alignments]),
+        f"ptr @{quote(kernel.watched_entry)}",
+        constants.array([_describe_parameter(each, constants) for each in kernel.parameters]),
         *(f"i32 {number}" for number in numbers),
         f"i8 {kernel.synchronises:d}",
         f"i8 {kernel.depends_on_order:d}",
     )
+
+
+def _describe_parameter(parameter: Parameter, constants: _Constants) -> str:
+    element_bytes, *shape = parameter.extents or [0]
+    numbers = [parameter.bytes, parameter.pointer_alignment, element_bytes, len(shape) // 2]
+    return _struct(*(f"i32 {n}" for n in numbers), constants.array([f"i64 {n}" for n in shape]))
 
 
 def _struct(*fields: str) -> str:

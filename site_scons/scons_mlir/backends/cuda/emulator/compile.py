@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scons_mlir import ir
-from scons_mlir.backends.cuda.emulator.catalog import write_catalog
+from scons_mlir.backends.cuda.emulator.catalog import capability_of, write_catalog
 from scons_mlir.backends.cuda.emulator.modules import read_modules
+from scons_mlir.backends.cuda.emulator.watched import watch_accesses, without_address_spaces
 from scons_mlir.errors import UserError
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ _CLANG = [
 ]
 
 _DECLARATION = re.compile(r"^declare (.*?) @([\w.$]+)\((.*)\).*$", re.MULTILINE)
-_INTRINSIC = re.compile(r"@llvm\.(nvvm\.[\w.]+)(?=\()")
+_INTRINSIC = re.compile(r"@llvm\.(nvvm\.[\w.]+?)(?:\.p\d)?(?=\()")
 #: Kernels call these under another name, so that they do not reach the C library's.
 _RENAMED = re.compile(r"@(vprintf|malloc|free)(?=\()")
 
@@ -39,15 +41,21 @@ _RENAMED = re.compile(r"@(vprintf|malloc|free)(?=\()")
 def write_host_ir(job: Job) -> None:
     nvvm, binary = (ir.parse(job.opt(source, generic=True).decode()) for source in job.sources)
     modules = read_modules(nvvm, binary)
-    declarations = {op.symbol: op for module in modules for op in module.declarations}
-    nvvm.ops = [*declarations.values(), *(op for module in modules for op in module.definitions)]
     nvvm.root.attributes = {}
-    text = job.run("mlir-translate", "--mlir-to-llvmir", stdin=str(nvvm).encode()).decode()
+
+    def translate(ops: Iterable[ir.Op]) -> str:
+        nvvm.ops = list({op.symbol: op for op in ops}.values())
+        return job.run("mlir-translate", "--mlir-to-llvmir", stdin=str(nvvm).encode()).decode()
+
+    text = translate(op for each in modules for op in (*each.declarations, *each.definitions))
     if assembly := re.search(r'^  .*\bcall .* asm [a-z ]*"([^"]*)"', text, re.MULTILINE):
         raise UserError(f"the emulator cannot run inline PTX: {assembly[1]}")
+    on_gpu = translate(op for module in modules for op in module.for_watching)
+    text = without_address_spaces(text) + watch_accesses(job, on_gpu, capability_of(modules))
     text = _RENAMED.sub(r"@device_\1", text)
     text = _INTRINSIC.sub(lambda name: "@" + name[1].replace(".", "_"), text)
-    text = _DECLARATION.sub(_declare_plainly, text)
+    declarations = {found[2]: _declare_plainly(found) for found in _DECLARATION.finditer(text)}
+    text = _DECLARATION.sub(lambda found: declarations.pop(found[2], ""), text)
     job.output.write_text(f'target triple = "{_TRIPLE}"\n{text}\n{write_catalog(modules)}')
 
 
@@ -76,14 +84,23 @@ def _declare_plainly(declaration: re.Match[str]) -> str:
     result, name, parameters = declaration.groups()
     if not name.startswith("nvvm_"):
         return declaration[0]
+    parameters = parameters.replace(" immarg", "")
     if not result.startswith("{"):
         return f"declare {result} @{name}({parameters})"
-    arguments = ", ".join(f"{type} %a{n}" for n, type in enumerate(parameters.split(", ")))
+    values = [f"{type} %a{n}" for n, type in enumerate(parameters.split(", "))]
+    arguments = passed = ", ".join(values)
+    packing = ""
+    if name.startswith("nvvm_mma_"):  # C++ would pass a pair of halves in another way
+        parameters, passed = "ptr", "ptr %packed"
+        packing = f"  %packed = alloca [{len(values)} x i32]\n" + "".join(
+            f"  %at{n} = getelementptr i32, ptr %packed, i64 {n}\n  store {value}, ptr %at{n}\n"
+            for n, value in enumerate(values)
+        )
     return (
         f"declare void @{name}_into(ptr, {parameters})\n"
         f"define internal {result} @{name}({arguments}) alwaysinline {{\n"
-        f"  %place = alloca {result}\n"
-        f"  call void @{name}_into(ptr %place, {arguments})\n"
+        f"  %place = alloca {result}\n{packing}"
+        f"  call void @{name}_into(ptr %place, {passed})\n"
         f"  %result = load {result}, ptr %place\n"
         f"  ret {result} %result\n"
         "}"
@@ -95,7 +112,7 @@ def _check_all_defined(kernels: str, library: str) -> None:
     missing = [
         f"llvm.{name.removesuffix('_into').replace('_', '.')}" if name.startswith("nvvm_") else name
         for _, name, _ in _DECLARATION.findall(kernels)
-        if name not in defined and not name.startswith("llvm.")
+        if name not in defined and not name.startswith("llvm.") and name != "watchAccess"
     ]
     if missing:
         raise UserError(

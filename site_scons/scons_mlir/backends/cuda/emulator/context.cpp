@@ -1,11 +1,11 @@
-// The one device, its primary context, and streams. Work is done when it is queued.
+// The one device and its primary context.
 
 #include "driver.h"
 #include "faults.h"
 #include "memory.h"
+#include "settings.h"
 
 #include <pthread.h>
-#include <set>
 #include <stdio.h>
 
 using namespace emulator;
@@ -20,12 +20,6 @@ pthread_mutex_t driverLock = PTHREAD_MUTEX_INITIALIZER;
 bool initialised;
 CUctx_st primaryContext;
 __thread CUcontext currentContext;
-
-struct Streams {
-  std::set<CUstream> live;
-  /// Handles are never used twice, and start after CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
-  u64 nextHandle = 16;
-};
 
 void checkDevice(CUdevice device) {
   if (device != 0)
@@ -89,11 +83,7 @@ CUresult Call::check(Needs needs) const {
 
 void emulator::poisonContext(CUresult error) { primaryContext.stickyError = error; }
 
-void emulator::checkStream(CUstream stream) {
-  const bool isDefault = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-  if (!isDefault && !immortal<Streams>().live.contains(stream))
-    refuse(CUDA_ERROR_INVALID_HANDLE, "the stream was destroyed, or never created");
-}
+CUresult emulator::contextError() { return primaryContext.stickyError; }
 
 u32 emulator::mostSharedBytes() {
   const u32 capability = catalog.capability;
@@ -113,6 +103,7 @@ CUresult cuInit(unsigned flags) {
       return;
     if (!__builtin_cpu_supports("x86-64-v3"))
       refuse(CUDA_ERROR_NO_DEVICE, "this processor lacks AVX2, FMA or F16C, which kernels need");
+    readSettings();
     reserveAddresses();
     installFaultHandlers();
     initialised = true;
@@ -161,29 +152,5 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     if (context && context != &primaryContext)
       refuse(CUDA_ERROR_INVALID_CONTEXT, "cuCtxSetCurrent was given no context of this driver");
     currentContext = context;
-  });
-}
-
-CUresult cuCtxSynchronize() {
-  return api([] {});
-}
-
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-  return api([&] {
-    require(flags <= CU_STREAM_NON_BLOCKING, "cuStreamCreate was given unknown flags");
-    Streams &streams = immortal<Streams>();
-    output(stream) = reinterpret_cast<CUstream>(streams.nextHandle++);
-    streams.live.insert(*stream);
-  });
-}
-
-CUresult cuStreamSynchronize(CUstream stream) {
-  return api([&] { checkStream(stream); });
-}
-
-CUresult cuStreamDestroy(CUstream stream) {
-  return api([&] {
-    if (!immortal<Streams>().live.erase(stream))
-      refuse(CUDA_ERROR_INVALID_HANDLE, "the stream was destroyed, or never created");
   });
 }

@@ -1,7 +1,10 @@
 // Copying and filling memory.
 
+#include "counts.h"
 #include "memory.h"
+#include "streams.h"
 
+#include <algorithm>
 #include <string.h>
 
 using namespace emulator;
@@ -28,24 +31,55 @@ char *eitherSide(u64 address, u64 size, const char *role) {
 
 using Side = char *(u64 address, u64 size, const char *role);
 
-CUresult copy(Side toSide, u64 to, Side fromSide, u64 from, u64 size, CUstream stream) {
+/// A node of a graph may find that its memory has been freed since the capture.
+Work faultingIfRefused(Work work) {
+  return [work] {
+    try {
+      work();
+    } catch (CUresult) {
+      poisonContext(CUDA_ERROR_ILLEGAL_ADDRESS);
+    }
+  };
+}
+
+void countTransfer(u64 to, u64 from, u64 size) {
+  const bool isUpload = deviceAddresses.contains(to);
+  if (isUpload == deviceAddresses.contains(from))
+    return;
+  ++(isUpload ? counts().uploads : counts().downloads);
+  (isUpload ? counts().uploadedBytes : counts().downloadedBytes) += size;
+}
+
+CUresult copy(Side *toSide, u64 to, Side *fromSide, u64 from, u64 size, CUstream handle) {
   return api([&] {
-    checkStream(stream);
-    if (size)
-      memmove(toSide(to, size, "copy's destination"), fromSide(from, size, "copy's source"), size);
+    Stream &stream = *checkStream(handle);
+    if (!size)
+      return;
+    const auto destination = [=] { return toSide(to, size, "copy's destination"); };
+    const auto source = [=] { return fromSide(from, size, "copy's source"); };
+    destination();
+    source();
+    stream.enqueue(faultingIfRefused([=] {
+      memmove(destination(), source(), size);
+      countTransfer(to, from, size);
+    }));
+    if (!stream.capture && !visibleBytes(to, size)) // a copy to pageable memory blocks the host
+      stream.awaitFirst(stream.queued);
   });
 }
 
-template <typename T> CUresult fill(u64 address, T value, u64 count, CUstream stream) {
+template <typename T> CUresult fill(u64 address, T value, u64 count, CUstream handle) {
   return api([&] {
-    checkStream(stream);
+    Stream &stream = *checkStream(handle);
     if (!count)
       return;
     require(address % sizeof(T) == 0, "a memset's address is not aligned to its elements");
     require(count <= ~0ul / sizeof(T), "a memset is larger than any memory");
-    T *elements = reinterpret_cast<T *>(deviceSide(address, count * sizeof(T), "memset"));
-    for (u64 i = 0; i < count; ++i)
-      elements[i] = value;
+    const auto elements = [=] {
+      return reinterpret_cast<T *>(deviceSide(address, count * sizeof(T), "memset"));
+    };
+    elements();
+    stream.enqueue(faultingIfRefused([=] { std::fill_n(elements(), count, value); }));
   });
 }
 

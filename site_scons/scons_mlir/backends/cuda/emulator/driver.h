@@ -25,14 +25,13 @@ template <typename T> T &output(T *pointer) {
 
 /// Makes every later call that needs the context return `error`, as a kernel's fault does.
 void poisonContext(CUresult error);
-
-/// Refuses a stream that was never created or is destroyed.
-void checkStream(CUstream stream);
+CUresult contextError();
 
 /// Static and dynamic together, for a kernel that has asked for it.
 u32 mostSharedBytes();
 
 constexpr u32 defaultSharedBytes = 48 << 10;
+constexpr u32 sharedCapacity = 256 << 10; // more than any GPU's
 constexpr u32 mostThreads = 1024;
 constexpr Dim3 largestBlock = {1024, 1024, 64};
 constexpr Dim3 largestGrid = {0x7fffffff, 65535, 65535};
@@ -60,7 +59,7 @@ template <Needs needs = Needs::Context, typename Body> CUresult api(Body body) {
 
 /// An object that is never destroyed: programs unload modules in their own global destructors.
 template <typename T> T &immortal() {
-  static T *object = new T;
+  static T *object = new T();
   return *object;
 }
 

@@ -27,6 +27,8 @@ constexpr Description descriptions[] = {
     DESCRIBE(CUDA_ERROR_INVALID_CONTEXT, "invalid context"),
     DESCRIBE(CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image for this device"),
     DESCRIBE(CUDA_ERROR_INVALID_HANDLE, "invalid handle"),
+    DESCRIBE(CUDA_ERROR_ILLEGAL_STATE, "the resource is in the wrong state"),
+    DESCRIBE(CUDA_ERROR_NOT_READY, "the work is not done yet"),
     DESCRIBE(CUDA_ERROR_NOT_FOUND, "named symbol not found"),
     DESCRIBE(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel accessed an illegal address"),
     DESCRIBE(CUDA_ERROR_LAUNCH_TIMEOUT, "a kernel did not end"),
@@ -37,6 +39,11 @@ constexpr Description descriptions[] = {
     DESCRIBE(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel accessed a misaligned address"),
     DESCRIBE(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed"),
     DESCRIBE(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
+    DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "not allowed while a stream captures"),
+    DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has spoilt the capture"),
+    DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "it would wait for a stream that captures"),
+    DESCRIBE(CUDA_ERROR_CAPTURED_EVENT, "the event was recorded in a capture"),
+    DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture"),
 };
 
 CUresult describe(CUresult error, const char *Description::*field, const char **result) {

@@ -41,7 +41,7 @@ struct sigaction earlierActions[NSIG];
              address);
 }
 
-void handleSignal(int number, siginfo_t *details, void *) {
+void handleSignal(int number, siginfo_t *details, void *context) {
   const u64 address = reinterpret_cast<u64>(details->si_addr);
   const bool wasSent = details->si_code <= 0;
   if (catcher && !wasSent) {
@@ -57,8 +57,11 @@ void handleSignal(int number, siginfo_t *details, void *) {
             address);
     _exit(1);
   }
-  // Not ours. A faulting instruction runs again, and meets the earlier handler.
-  sigaction(number, &earlierActions[number], nullptr);
+  // Not ours. It may be that of another model's emulator, after which the process goes on.
+  const struct sigaction &earlier = earlierActions[number];
+  if (earlier.sa_flags & SA_SIGINFO)
+    return earlier.sa_sigaction(number, details, context);
+  sigaction(number, &earlier, nullptr); // a faulting instruction runs again, and meets it
   if (wasSent)
     raise(number);
 }
@@ -127,6 +130,10 @@ void emulator::faultBadBarrier(u32 id, u32 threads) {
   raiseFault(CUDA_ERROR_ILLEGAL_INSTRUCTION,
              "barrier %u for %u threads: barriers are numbered 0 to 15 and count whole warps", id,
              threads);
+}
+
+void emulator::faultInstruction(const char *cause) {
+  raiseFault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "%s", cause);
 }
 
 void emulator::faultAssertion(const char *message, const char *file, u32 line) {

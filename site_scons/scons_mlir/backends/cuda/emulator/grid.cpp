@@ -1,6 +1,7 @@
 // Spreads a launch's blocks over the cores.
 
 #include "faults.h"
+#include "order.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -25,19 +26,31 @@ Fault firstFault;
 u64 chunkSize;
 u64 nextBlock; ///< Atomic.
 
+Dim3 indexOf(u64 number, const Dim3 &grid) {
+  return {u32(number % grid.x), u32(number / grid.x % grid.y), u32(number / grid.x / grid.y)};
+}
+
 /// Chunks go out in order and each runs to its end, so the first faulty block is always reached.
 void runChunks(const Launch &launch) {
   const Dim3 &grid = launch.gridSize;
   prepareBlocks(launch);
   for (u64 first;
        (first = __atomic_fetch_add(&nextBlock, chunkSize, __ATOMIC_RELAXED)) < grid.count();) {
-    currentBlock.index = {u32(first % grid.x), u32(first / grid.x % grid.y),
-                          u32(first / grid.x / grid.y)};
+    currentBlock.index = indexOf(first, grid);
     const u64 left = grid.count() - first;
     for (u64 count = left < chunkSize ? left : chunkSize; count; --count) {
       runBlock(launch);
       advance(currentBlock.index, grid);
     }
+  }
+}
+
+void runInTurn(const Launch &launch) {
+  prepareBlocks(launch);
+  const BlockTurns turns(launch.gridSize.count());
+  for (u64 turn = 0; turn < turns.count; ++turn) {
+    currentBlock.index = indexOf(turns.at(turn), launch.gridSize);
+    runBlock(launch);
   }
 }
 
@@ -82,12 +95,17 @@ u32 startHelpers() {
 } // namespace
 
 Fault emulator::runGrid(const Launch &launch) {
+  if (launch.kernel.dependsOnOrder || settings.watches || settings.order != Order::Forward) {
+    Fault fault;
+    catchFault(launch, fault, runInTurn);
+    return fault;
+  }
   static const u32 cores = startHelpers();
   const u64 blocks = launch.gridSize.count();
   pthread_mutex_lock(&lock);
   nextBlock = 0;
   chunkSize = blocks / (cores * chunksPerCore) + 1;
-  if (blocks > 1 && !launch.kernel.dependsOnOrder) {
+  if (blocks > 1) {
     openLaunch = &launch;
     pthread_cond_broadcast(&launchPosted);
   }

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.emulator.alignment import CHECK_ALIGNMENT, check_alignments
-from scons_mlir.backends.cuda.emulator.layout import alignment_of, integer, size_of
+from scons_mlir.backends.cuda.emulator.extents import read_extents
+from scons_mlir.backends.cuda.emulator.layout import WIDEST_ACCESS, alignment_of, integer, size_of
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Value
 from scons_mlir.ir.syntax import integers, items, quote, read_dictionary, unquote
@@ -21,13 +22,22 @@ _SHARED_MEMORY = Op(
 
 
 @dataclass(frozen=True)
+class Parameter:
+    bytes: int
+    #: What it promises, or 0 where it is no pointer.
+    pointer_alignment: int
+    #: As `read_extents` gives them.
+    extents: list[int]
+
+
+@dataclass(frozen=True)
 class Kernel:
     """What abi.h's `Kernel` holds, and the ops that it needs."""
 
     name: str
     entry: str
-    #: For each parameter, the alignment that it promises, or 0 where it is no pointer.
-    pointer_alignments: list[int]
+    watched_entry: str
+    parameters: list[Parameter]
     static_shared_bytes: int
     dynamic_shared_offset: int
     #: 0 where the kernel sets no limit.
@@ -37,6 +47,8 @@ class Kernel:
     depends_on_order: bool
     declarations: list[Op]
     definitions: list[Op]
+    #: A second copy that is still for the GPU, from which watched.py starts.
+    for_watching: list[Op]
 
 
 def adapt_kernel(
@@ -62,7 +74,8 @@ def adapt_kernel(
     return Kernel(
         name=original.symbol,
         entry=definitions[0].symbol,
-        pointer_alignments=_pointer_alignments(original),
+        watched_entry=f"{prefix}w.{original.symbol}.entry",
+        parameters=_parameters(original),
         static_shared_bytes=static_bytes,
         dynamic_shared_offset=dynamic_offset,
         max_threads=math.prod(most) if most else 0,
@@ -71,7 +84,30 @@ def adapt_kernel(
         depends_on_order="vprintf" in used or any(map(_is_atomic, ops)),
         declarations=[_SHARED_MEMORY, CHECK_ALIGNMENT, *declarations],
         definitions=definitions,
+        for_watching=_copy_for_watching(reached, shared, offsets, f"{prefix}w"),
     )
+
+
+def _copy_for_watching(
+    reached: list[Op], shared: Mapping[str, Op], offsets: Mapping[str, int], prefix: str
+) -> list[Op]:
+    """Shared variables stay apart for the optimiser, and their names say where they lie."""
+    functions = [function.clone() for function in reached]
+    new_names = {op.symbol: f"{prefix}.{op.symbol}" for op in functions if op.regions[0]}
+    variables = {}
+    for name, offset in offsets.items():
+        size = size_of(shared[name].properties["global_type"] or "")
+        new_names[name] = f"{prefix}.shared.{offset}.{size}"
+        variable = variables[new_names[name]] = shared[name].clone()
+        variable.regions = [[]]
+        variable.properties.pop("value", None)
+        if size > WIDEST_ACCESS:  # what LLVM assumes of the original, which is a definition
+            variable.properties.setdefault("alignment", f"{WIDEST_ACCESS} : i64")
+    for op in (*functions, *variables.values()):
+        rename_symbols(op, new_names)
+    for op in (functions[0], *variables.values()):
+        op.properties["linkage"] = "#llvm.linkage<external>"
+    return [*variables.values(), *functions]
 
 
 def rename_symbols(symbol: Op, new_names: Mapping[str, str]) -> None:
@@ -137,9 +173,9 @@ def _place_shared_variables(function: Op, offsets: Mapping[str, int]) -> None:
         block.ops = builder.ops
 
 
-def _pointer_alignments(kernel: Op) -> list[int]:
+def _parameters(kernel: Op) -> list[Parameter]:
     promises = [read_dictionary(text)[0] for text in items(kernel.properties.get("arg_attrs"))]
-    alignments = []
+    parameters, extents = [], read_extents(kernel)
     for position, parameter in enumerate(kernel.body.arguments):
         promised = promises[position] if promises else {}
         is_pointer = parameter.type.startswith(_POINTER)
@@ -148,12 +184,13 @@ def _pointer_alignments(kernel: Op) -> list[int]:
                 f"argument {position} of kernel '{kernel.symbol}' is a struct that may hold "
                 "pointers, which the emulator cannot follow. Pass its fields one by one."
             )
-        alignments.append((integer(promised.get("llvm.align")) or 1) if is_pointer else 0)
-    return alignments
+        alignment = (integer(promised.get("llvm.align")) or 1) if is_pointer else 0
+        parameters.append(Parameter(size_of(parameter.type), alignment, extents[position]))
+    return parameters
 
 
 def _take_parameter_array(kernel: Op) -> None:
-    """Gives it the signature of abi.h's `Kernel::entry`, and none of a kernel's attributes."""
+    """Gives it the signature of abi.h's `Entry`, and none of a kernel's attributes."""
     array, builder = Value(_POINTER), Builder()
     for position, parameter in enumerate(kernel.body.arguments):
         slot = f"llvm.getelementptr $0[{position}] : ({_POINTER}) -> {_POINTER}, {_POINTER}"

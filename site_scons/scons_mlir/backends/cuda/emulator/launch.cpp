@@ -1,8 +1,12 @@
 // cuLaunchKernel: what the driver checks, and the arguments as a kernel needs them.
 
 #include "launch.h"
+#include "counts.h"
 #include "memory.h"
 #include "modules.h"
+#include "settings.h"
+#include "streams.h"
+#include "watch.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,19 +47,22 @@ void checkLimits(const CUfunc_st &function, Dim3 grid, Dim3 block, u32 dynamicSh
            kernel.name, dynamicSharedBytes, function.mostDynamicSharedBytes);
 }
 
-/// The caller's arguments, with each pointer moved to where its bytes are, or to a trap.
+/// A copy of each argument: the caller may change them once the launch is queued.
+using Values = std::vector<std::string>;
+
+/// The arguments, with each pointer moved to where its bytes are, or to a trap.
 struct Arguments {
   std::vector<void *> parameters;
   std::vector<u64> pointers;
   std::vector<InvisibleArgument> invisible;
 
-  Arguments(const Kernel &kernel, void **given)
-      : parameters(given, given + kernel.parameterCount), pointers(kernel.parameterCount) {
+  Arguments(const Kernel &kernel, const Values &given) : pointers(kernel.parameterCount) {
     for (u32 i = 0; i < kernel.parameterCount; ++i) {
-      if (!kernel.pointerAlignments[i])
+      parameters.push_back(const_cast<char *>(given[i].data()));
+      if (!kernel.parameters[i].pointerAlignment)
         continue;
       u64 address;
-      memcpy(&address, given[i], sizeof address);
+      memcpy(&address, given[i].data(), sizeof address);
       parameters[i] = &pointers[i];
       pointers[i] = reinterpret_cast<u64>(visibleBytes(address, 0));
       if (address && !pointers[i]) // null stays null: a kernel may test for it
@@ -65,14 +72,16 @@ struct Arguments {
 
   /// Whether each visible pointer is as aligned as the kernel was compiled to assume.
   bool checkAlignments(const Kernel &kernel) const {
-    for (u32 i = 0; i < kernel.parameterCount; ++i)
-      if (const u32 alignment = kernel.pointerAlignments[i]; alignment && pointers[i] % alignment) {
+    for (u32 i = 0; i < kernel.parameterCount; ++i) {
+      const u32 alignment = kernel.parameters[i].pointerAlignment;
+      if (alignment && pointers[i] % alignment) {
         fprintf(stderr,
                 "emulator: kernel '%s': argument %u is declared %u-byte aligned, but is %lu bytes "
                 "past such an address\n",
                 kernel.name, i, alignment, pointers[i] % alignment);
         return false;
       }
+    }
     return true;
   }
 
@@ -85,34 +94,50 @@ struct Arguments {
   }
 };
 
+/// The launch has succeeded by now, and it is the next call that fails, as on a GPU.
+void run(const Kernel &kernel, Dim3 grid, Dim3 block, u32 sharedBytes, const Values &values) {
+  Arguments arguments(kernel, values);
+  if (!arguments.checkAlignments(kernel))
+    return poisonContext(CUDA_ERROR_MISALIGNED_ADDRESS);
+  arguments.setTraps();
+  const Launch launch = {kernel,
+                         settings.watches ? kernel.watchedEntry : kernel.entry,
+                         grid,
+                         block,
+                         sharedBytes,
+                         arguments.parameters.data(),
+                         arguments.invisible.data(),
+                         u32(arguments.invisible.size())};
+  if (settings.watches)
+    watchLaunch(launch);
+  if (const Fault fault = runGrid(launch); fault.error) {
+    fprintf(stderr, "emulator: kernel '%s': %s\n", kernel.name, fault.message);
+    poisonContext(fault.error);
+  }
+}
+
 } // namespace
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
                         unsigned blockX, unsigned blockY, unsigned blockZ,
-                        unsigned dynamicSharedBytes, CUstream stream, void **parameters,
+                        unsigned dynamicSharedBytes, CUstream handle, void **parameters,
                         void **extra) {
   return api([&] {
     const Kernel &kernel = *checkFunction(function).kernel;
     const Dim3 grid = {gridX, gridY, gridZ}, block = {blockX, blockY, blockZ};
-    checkStream(stream);
+    Stream &stream = *checkStream(handle);
     checkLimits(*function, grid, block, dynamicSharedBytes);
     if (extra)
       refuse(CUDA_ERROR_NOT_SUPPORTED, "kernel '%s': `extra` is not emulated", kernel.name);
     if (kernel.parameterCount && !parameters)
       refuse(CUDA_ERROR_INVALID_VALUE, "kernel '%s': it was given no arguments", kernel.name);
 
-    // From here on the launch has succeeded, and it is the next call that fails, as on a GPU.
-    Arguments arguments(kernel, parameters);
-    if (!arguments.checkAlignments(kernel))
-      return poisonContext(CUDA_ERROR_MISALIGNED_ADDRESS);
-    arguments.setTraps();
+    Values values;
+    for (u32 i = 0; i < kernel.parameterCount; ++i)
+      values.emplace_back(static_cast<const char *>(parameters[i]), kernel.parameters[i].bytes);
     const u32 sharedBytes = dynamicSharedBytes ? kernel.dynamicSharedOffset + dynamicSharedBytes
                                                : kernel.staticSharedBytes;
-    const Fault fault = runGrid({kernel, grid, block, sharedBytes, arguments.parameters.data(),
-                                 arguments.invisible.data(), u32(arguments.invisible.size())});
-    if (fault.error) {
-      fprintf(stderr, "emulator: kernel '%s': %s\n", kernel.name, fault.message);
-      poisonContext(fault.error);
-    }
+    counts().directLaunches += !stream.capture;
+    stream.enqueue([=, &kernel] { run(kernel, grid, block, sharedBytes, values); });
   });
 }

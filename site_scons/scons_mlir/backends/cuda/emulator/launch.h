@@ -16,6 +16,7 @@ struct InvisibleArgument {
 
 struct Launch {
   const Kernel &kernel;
+  Entry entry;
   Dim3 gridSize, blockSize;
   u32 sharedBytes;
   void *const *parameters;
@@ -38,6 +39,12 @@ void prepareBlocks(const Launch &launch);
 
 /// Runs all threads of the block `currentBlock.index`.
 void runBlock(const Launch &launch);
+
+/// Whether this is local memory of the running fiber.
+bool isOnOwnStack(u64 address);
+
+/// Forgets the cp.async copies that the threads of this core's last block never waited for.
+void dropCopies(u32 threadCount);
 
 /// Steps to the next index, x first.
 inline void advance(Dim3 &index, const Dim3 &size) {

@@ -6,6 +6,9 @@ import re
 from scons_mlir.ir.syntax import items
 from scons_mlir.ir.types import byte_width
 
+#: The GPU splits anything wider into accesses of this many bytes.
+WIDEST_ACCESS = 16
+
 _ARRAY = re.compile(r"array<(\d+) x (.*)>")
 _VECTOR = re.compile(r"vector<(\d+)x(.*)>")
 

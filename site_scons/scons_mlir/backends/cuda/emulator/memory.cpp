@@ -2,6 +2,9 @@
 
 #include "memory.h"
 
+#include "settings.h"
+#include "streams.h"
+
 #include <linux/futex.h>
 #include <map>
 #include <string.h>
@@ -41,7 +44,6 @@ struct Memory {
 
 Memory &memory() { return immortal<Memory>(); }
 void *pointer(u64 address) { return reinterpret_cast<void *>(address); }
-u64 totalBytes() { return sysconf(_SC_PHYS_PAGES) * pageSize; }
 
 /// Managed memory has the same address for the host, the device and the emulator.
 u64 toBacking(u64 address) {
@@ -77,8 +79,9 @@ u64 findFreePages(u64 size) {
 }
 
 u64 allocate(u64 size, bool managed) {
+  forbidDuringCapture("allocating memory");
   require(size > 0, "an allocation of 0 bytes");
-  const u64 free = totalBytes() - memory().allocatedBytes;
+  const u64 free = settings.memoryBytes - memory().allocatedBytes;
   const Range pages = {size <= free ? findFreePages(roundUp(size, pageSize)) : 0,
                        roundUp(size, pageSize)};
   if (!pages.start || mprotect(pointer(pages.start), pages.size, PROT_READ | PROT_WRITE))
@@ -110,7 +113,7 @@ void emulator::reserveAddresses() {
   backing = {trapAddresses.end(), rangeSize};
 }
 
-char *emulator::visibleBytes(u64 address, u64 size) {
+Range emulator::allocationAround(u64 address) {
   const u64 place = toBacking(address);
   Range owner = {};
   if (!backing.contains(place)) {
@@ -119,8 +122,13 @@ char *emulator::visibleBytes(u64 address, u64 size) {
   } else if (const auto *allocation = atOrBefore(memory().allocations, place)) {
     owner = {allocation->first, allocation->second.size};
   }
-  const bool fits = owner.size && place <= owner.end() && size <= owner.end() - place;
-  return fits ? static_cast<char *>(pointer(place)) : nullptr;
+  return place <= owner.end() ? owner : Range{};
+}
+
+char *emulator::visibleBytes(u64 address, u64 size) {
+  const u64 place = toBacking(address);
+  const Range owner = allocationAround(address);
+  return owner.size && size <= owner.end() - place ? static_cast<char *>(pointer(place)) : nullptr;
 }
 
 const char *emulator::describeInvisible(u64 address) {
@@ -155,6 +163,7 @@ CUresult cuMemFree(CUdeviceptr address) {
   return api([&] {
     if (!address)
       return;
+    forbidDuringCapture("cuMemFree");
     const auto found = memory().allocations.find(toBacking(address));
     require(found != memory().allocations.end() &&
                 found->second.managed == backing.contains(address),
@@ -168,13 +177,14 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
   return api([&] {
-    output(total) = totalBytes();
+    output(total) = settings.memoryBytes;
     output(free) = *total - memory().allocatedBytes;
   });
 }
 
 CUresult cuMemHostRegister(void *host, size_t size, unsigned flags) {
   return api([&] {
+    forbidDuringCapture("cuMemHostRegister");
     const Range range = {reinterpret_cast<u64>(host), size};
     require(host && range.end() > range.start, "cuMemHostRegister was given no memory");
     require(flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY, "cuMemHostRegister was given unknown flags");

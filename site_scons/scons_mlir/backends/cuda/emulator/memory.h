@@ -30,6 +30,10 @@ void reserveAddresses();
 /// just past an allocation's end.
 char *visibleBytes(u64 address, u64 size);
 
+/// Where kernels find the allocation or registered range that holds this address, or ends at it.
+/// It starts at 0 if there is none.
+Range allocationAround(u64 address);
+
 /// Ends the sentence "it is …" for an address whose bytes are not visible.
 const char *describeInvisible(u64 address);
 

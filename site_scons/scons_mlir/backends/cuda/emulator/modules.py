@@ -28,6 +28,7 @@ class DeviceModule:
     kernels: list[Kernel] = field(default_factory=list)
     declarations: list[Op] = field(default_factory=list)
     definitions: list[Op] = field(default_factory=list)
+    for_watching: list[Op] = field(default_factory=list)
     fatbins: list[Fatbin] = field(default_factory=list)
 
 
@@ -64,6 +65,12 @@ def _adapt_module(ops: list[Op], prefix: str) -> DeviceModule:
             module.kernels.append(kernel)
             module.declarations += kernel.declarations
             module.definitions += kernel.definitions
+            module.for_watching += kernel.for_watching
+
+    module.for_watching += [symbols[name].clone() for name in variables]
+    own_variables = {name: f"w{name}" for name in variables.values()}
+    for op in module.for_watching:
+        rename_symbols(op, own_variables)
     return module
 
 

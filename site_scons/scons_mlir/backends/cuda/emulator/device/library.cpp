@@ -8,6 +8,7 @@ using namespace emulator;
 #define INLINED extern "C" [[gnu::always_inline]]
 
 #include "libdevice.h"
+#include "matrix.h"
 #include "warp.h"
 
 // Special registers
