@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class Stamp(NamedTuple):
     replaces: str | None
     seconds: float
     cached: bool
+    #: The files that the stage turned out to read.
+    found: Sequence[str] = ()
 
 
 class Listing(NamedTuple):

@@ -21,14 +21,26 @@ def path_of(node: Any) -> Path:
 
 class Recipe:
     def __init__(
-        self, stage: Stage, sources: Sequence[Any], others: Sequence[Any], overridden: bool
+        self,
+        stage: Stage,
+        sources: Sequence[Any],
+        others: Sequence[Any],
+        overridden: bool,
+        found: Sequence[str] = (),
     ) -> None:
-        """`others` are the nodes that scanners found, and those given to Depends."""
+        """`others` are the nodes that scanners found, and those given to Depends.
+
+        `found` are the files that the stage turned out to read, from the project's root.
+        """
+        self.found = found
         self._name = stage.name
         self._source_paths = [path_of(node) for node in sources]
         self._signer = Signer()
         self.stage = self._signer.sign(stage)
         self.stage["includes"] = digest_of(sorted(map(self._describe, others), key=str))
+        if found:
+            digests = [self._signer.contents(project().root / name) for name in found]
+            self.stage["found"] = digest_of([found, digests])
         if overridden:
             self.stage["override"] = "yes"
         self.sources = [self._signer.contents(path) for path in self._source_paths]
@@ -69,6 +81,7 @@ class Recipe:
                 "command": "command",
                 "code": "code or settings",
                 "files": "files",
+                "found": "local files",
                 "includes": "headers or plugins",
             }
             reasons += [f"{named[a]} of '{self._name}' changed" for a in named if a in changed]
