@@ -1,0 +1,107 @@
+"""Making tensors from others: reshapes, slices and changes of the axes' order."""
+
+from collections.abc import Sequence
+
+from scons_mlir.ir import generic, linalg
+from scons_mlir.ir.builder import Builder
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.model import Op, Value
+from scons_mlir.ir.types import Shaped
+
+#: An offset, a size or a step.
+Index = Value | int
+RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
+
+
+def tensor_type(sizes: Sequence[Index], element: str) -> str:
+    return Shaped(tuple(n if isinstance(n, int) else None for n in sizes), element).tensor
+
+
+def empty(build: Builder, sizes: Sequence[Index], element: str) -> Value:
+    return build.empty(tensor_type(sizes, element), [n for n in sizes if isinstance(n, Value)])
+
+
+def expand(
+    build: Builder, source: Value, groups: Sequence[Sequence[int]], sizes: Sequence[Index]
+) -> Value:
+    type = tensor_type(sizes, Shaped.of(source.type).element)
+    operands = [source]
+    syntax = f"tensor.expand_shape $0 {groups} output_shape {_spell(sizes, operands)}"
+    return build.value(type, f"{syntax} : {source.type} into {type}", *operands)
+
+
+def collapse(build: Builder, source: Value, groups: Sequence[Sequence[int]], type: str) -> Value:
+    syntax = f"tensor.collapse_shape $0 {groups} : {source.type} into {type}"
+    return build.value(type, syntax, source)
+
+
+def splitting(rank: int, axis: int) -> list[list[int]]:
+    """The groups of a reshape that makes two axes of this one."""
+    return [[n] if n < axis else [n, n + 1] if n == axis else [n + 1] for n in range(rank)]
+
+
+def extract_slice(
+    build: Builder, source: Value, bounds: Sequence[Sequence[Index]], type: str
+) -> Value:
+    """`bounds` has an offset, a size and a step for each axis."""
+    operands = [source]
+    lists = " ".join(_spell(column, operands) for column in zip(*bounds, strict=True))
+    syntax = f"tensor.extract_slice $0{lists} : {source.type} to {type}"
+    return build.value(type, syntax, *operands)
+
+
+def insert_slice(
+    build: Builder, part: Value, whole: Value, bounds: Sequence[Sequence[Index]]
+) -> Value:
+    operands = [part, whole]
+    lists = " ".join(_spell(column, operands) for column in zip(*bounds, strict=True))
+    syntax = f"tensor.insert_slice $0 into $1{lists} : {part.type} into {whole.type}"
+    return build.value(whole.type, syntax, *operands)
+
+
+def transpose(build: Builder, source: Value, order: Sequence[int]) -> Value:
+    """Axis i of the result is axis order[i] of the source."""
+    sizes = build.sizes(source)
+    destination = empty(build, [sizes[axis] for axis in order], Shaped.of(source.type).element)
+    op = generic.copy(source, destination)
+    read = Access(tuple(f"d{order.index(axis)}" for axis in range(len(order))))
+    generic.set_accesses(op, [read, generic.identity(len(order))])
+    return build.add(op).result
+
+
+def behind_reshapes(value: Value) -> Value:
+    while reshape := value.made_by(*RESHAPES):
+        value = reshape.operands[0]
+    return value
+
+
+def filled_with(tensor: Value) -> Value | None:
+    """The scalar in all its elements, if a fill made it."""
+    op = behind_reshapes(tensor).producer
+    if not (op and linalg.is_map(op) and len(op.body.ops) == 1):
+        return None
+    if any(map(linalg.is_shaped, linalg.inputs(op))):
+        return None
+    (yielded,) = op.body.ops[-1].operands
+    return dict(zip(op.body.arguments, op.operands, strict=True)).get(yielded, yielded)
+
+
+def filled(build: Builder, scalar: Value, sizes: Sequence[Index]) -> Value:
+    return build.add(generic.fill(scalar, empty(build, sizes, scalar.type))).result
+
+
+def with_operands(op: Op, operands: Sequence[Value], accesses: Sequence[Access]) -> Op:
+    """A copy of a generic that reads and writes other tensors."""
+    new = op.clone()
+    new.operands = list(operands)
+    new.results = [Value(output.type, new) for output in linalg.outputs(new)]
+    generic.set_accesses(new, accesses)
+    return new
+
+
+def _spell(extents: Sequence[Index], operands: list[Value]) -> str:
+    words = []
+    for extent in extents:
+        words.append(f"${len(operands)}" if isinstance(extent, Value) else str(extent))
+        operands += [extent] if isinstance(extent, Value) else []
+    return f"[{', '.join(words)}]"
