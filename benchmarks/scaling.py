@@ -102,7 +102,7 @@ def build(project: Path, layers: int) -> tuple[float, float]:
     subprocess.run(command, cwd=project, check=True)
     wall, after = time.perf_counter() - start, os.times()
     cpu = sum(after[2:4]) - sum(before[2:4])
-    plan = next(project.glob(f"build/{model.name}/*-plan.mlir")).read_text()
+    plan = next(project.glob(f"build/{model.name}/**/*-plan.mlir")).read_text()
     calls = re.findall(r"call @(\w+)", plan)
     counts = f"{len(calls)} calls of {len(set(calls))} kernels"
     print(f"{layers} layers: {counts}, {wall:.1f} s, {cpu:.1f} s of CPU")

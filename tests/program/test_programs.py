@@ -134,7 +134,7 @@ def test_a_product_and_what_follows_it_are_one_kernel(project):
         """,
     )
     project.scons("model=net.mlir", "until=plan")
-    program = next(project.root.glob("build/net.mlir/*-plan.mlir")).read_text()
+    program = next(project.root.glob("build/net.mlir/cpu/*-plan.mlir")).read_text()
     assert re.findall(r"call @([a-z]+)", program) == ["map", "matmul"]  # exp is not redone
 
 

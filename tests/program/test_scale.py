@@ -37,7 +37,7 @@ func.func @f(%all: !all, %at: tensor<2xindex>) -> (tensor<4xi8>, tensor<2xi8>, t
 
 def planned(project, model):
     """The calls of the program, and the bytes of its arena."""
-    plan = next(project.root.glob(f"build/{model}/*-plan.mlir")).read_text()
+    plan = next(project.root.glob(f"build/{model}/**/*-plan.mlir")).read_text()
     return re.findall(r"call @(\w+)", plan), int(re.findall(r"%arg0: memref<(\d+)xi8>", plan)[0])
 
 

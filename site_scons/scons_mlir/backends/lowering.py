@@ -2,6 +2,17 @@
 
 from scons_mlir.stage import Stage
 
+BUFFERIZE = ["one-shot-bufferize", "canonicalize", "cse", "canonicalize"]
+
+TO_LOOPS = [
+    "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=16384 "
+    "max-rank-of-allocated-memref=0})",
+    "convert-linalg-to-loops",
+    "fold-memref-alias-ops",
+    "canonicalize",
+    "convert-math-to-funcs{min-width-of-fpowi-exponent=64}",  # integer powers
+]
+
 #: From loops and views to branches and plain arithmetic.
 TO_BRANCHES = [
     "convert-complex-to-standard",

@@ -26,6 +26,8 @@ _FREE_ORDER = {
     *("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"),
     *("addi", "muli", "maxsi", "minsi", "maxui", "minui", "andi", "ori", "xori"),
 }
+#: The others are idempotent: every partial result may begin with the starting value itself.
+NEUTRAL = {"addf": "-0.0", "mulf": "1.0", "addi": "0", "muli": "1", "xori": "0"}
 
 
 def free_order_combiner(reduction: Op) -> Op | None:

@@ -1,11 +1,17 @@
-"""The CPU back end: tiles shared between OpenMP threads, and loops that LLVM vectorises."""
+"""The CPU back end: packed operands, register tiles, and OpenMP threads."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cpu.choice import pick_schedule
+from scons_mlir.backends.cpu.approximations import approximate_functions
+from scons_mlir.backends.cpu.channels import move_channels_last
+from scons_mlir.backends.cpu.choice import PickSchedule
+from scons_mlir.backends.cpu.machine import Machine, this_cpu
+from scons_mlir.backends.cpu.packing import Pack
+from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
 from scons_mlir.backends.target import Native, Target
 from scons_mlir.job import Job
@@ -15,15 +21,32 @@ _HERE = Path(__file__).parent
 
 NAMES = ["cpu", "cpu-x86-64-v3", "cpu-haswell", "cpu-znver4"]
 
+_CLEAN_UP = ["resolve-shaped-type-result-dims", "canonicalize", "cse"]
+
+BUFFERIZE = Stage("kernel-bufferize", passes=lowering.BUFFERIZE, removes=["tensor"])
+
+VECTORIZE = Stage(
+    "vectorize",
+    passes=[
+        "lower-affine",
+        approximate_functions,
+        tile_in_registers,
+        "canonicalize",
+        "cse",
+        *lowering.TO_LOOPS,
+    ],
+    removes=scheduling.BUFFERIZE.removes,
+)
+
 THREADS = Stage("threads", passes=[share_between_threads], removes=["scf.forall"])
 
 LLVM = Stage(
     "kernel-llvm",
     passes=[
         *lowering.TO_BRANCHES,
-        "convert-vector-to-llvm",
         "convert-math-to-llvm",
         "convert-math-to-libm",
+        "convert-vector-to-llvm",
         "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
         "convert-to-llvm",
         "reconcile-unrealized-casts",
@@ -45,6 +68,7 @@ class _Compile:
             "-O3",
             f"-march={self.cpu}",
             "-fPIC",
+            "-mprefer-vector-width=512",
             "-Wno-override-module",
         ]
         compiled = job.run("clang", *flags, "-x", "ir", "-c", "-", "-o", "-", stdin=job.source)
@@ -56,20 +80,20 @@ def target(name: str) -> Target | None:
     if not spelled:
         return None
     cpu = spelled[1] or "native"
-    compile = _Compile(cpu, _this_cpu() if cpu == "native" else "")
+    compile = _Compile(cpu, this_cpu() if cpu == "native" else "")
+    machine = Machine.named(cpu)
+    layout = Stage("layout", passes=[move_channels_last, *_CLEAN_UP, Pack(machine), *_CLEAN_UP])
     stages = [
-        scheduling.choose_stage(pick_schedule, _HERE / "schedules"),
+        scheduling.choose_stage(PickSchedule(machine), _HERE / "schedules"),
         scheduling.APPLY,
-        scheduling.BUFFERIZE,
+        BUFFERIZE,
+        VECTORIZE,
         THREADS,
         LLVM,
         lowering.TRANSLATE,
         Stage("kernel-llc", function=compile, suffix=".o"),
     ]
     device = Native("cpu", [_HERE / "device.cpp"], libraries=["libomp.so"])
-    return Target(name, stages, device, host_device=device)
-
-
-def _this_cpu() -> str:
-    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    return " ".join(re.findall(r"^(?:vendor_id|cpu family|model|flags)\s*: (.*)", first, re.M))
+    return Target(
+        name, stages, device, host_device=device, inserted={"fuse": [layout, program.HOIST]}
+    )

@@ -13,6 +13,8 @@ from scons_mlir.program.host import argument_attributes
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
 _WORTH_THREADS = 32 * 1024
+#: On a kernel whose schedule wants its tiles handed out as threads become free.
+_ON_DEMAND = "scons_mlir.on_demand"
 _THREAD_QUERIES = ("omp_get_thread_num", "omp_get_num_threads")
 
 
@@ -45,20 +47,47 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
         build.call(f"{kernel.symbol}.range", *arguments, build.constant(0), count)
     else:
         team = Builder()
-        thread, threads = (
-            team.cast("arith.index_cast", team.call(query, types=["i32"]).result, "index")
-            for query in _THREAD_QUERIES
-        )
-        begin, end = (
-            team.binary("divui", team.binary("muli", count, position), threads)
-            for position in (thread, team.binary("addi", thread, 1))
-        )
-        team.call(f"{kernel.symbol}.range", *arguments, begin, end)
+        (_on_demand if _ON_DEMAND in kernel.attributes else _in_equal_parts)(team, kernel, count)
         team.add(Op("omp.terminator"))
         no_clauses: Attributes = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
         build.add(Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]]))
     build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()
+
+
+def _in_equal_parts(team: Builder, kernel: Op, count: Value) -> None:
+    thread, threads = (
+        team.cast("arith.index_cast", team.call(query, types=["i32"]).result, "index")
+        for query in _THREAD_QUERIES
+    )
+    begin, end = (
+        team.binary("divui", team.binary("muli", count, position), threads)
+        for position in (thread, team.binary("addi", thread, 1))
+    )
+    team.call(f"{kernel.symbol}.range", *kernel.body.arguments, begin, end)
+
+
+def _on_demand(team: Builder, kernel: Op, count: Value) -> None:
+    """Each thread takes a share of what is left whenever it is free."""
+    arguments = kernel.body.arguments
+    first, step = (team.constant(number, "i64") for number in (0, 1))
+    passed = "".join(f"${position + 3}, " for position in range(len(arguments)))
+    types = "".join(f"{argument.type}, " for argument in arguments)
+    team.op(
+        f"""omp.wsloop nowait schedule(guided) {{
+          omp.loop_nest (%point) : i64 = ($0) to ($1) step ($2) {{
+            %next = arith.addi %point, $2 : i64
+            %begin = arith.index_cast %point : i64 to index
+            %end = arith.index_cast %next : i64 to index
+            func.call @{kernel.symbol}.range({passed}%begin, %end) : ({types}index, index) -> ()
+            omp.yield
+          }}
+        }}""",
+        first,
+        team.cast("arith.index_cast", count, "i64"),
+        step,
+        *arguments,
+    )
 
 
 def _is_small(kernel: Op, grid: Grid) -> bool:

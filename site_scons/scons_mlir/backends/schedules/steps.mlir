@@ -33,3 +33,12 @@ transform.apply_patterns to %kernel {
     tile_sizes {{ [0] * kernel.parallel | length + steps }}
     : ({{ any }}) -> ({{ ([any] * (loops + 1)) | join(", ") }})
 {% endmacro %}
+
+{# For the CPU: has the stage 'vectorize' compute each tile in smaller ones that fit registers. #}
+{% macro in_registers(loop, lanes, vectors=1, groups=[], copies=[], prefetch=false) %}
+// Registers hold `vectors` of `lanes` elements along `loop`, times `copies` along each group of
+// parallel loops. `prefetch` fetches the next tile's part of the largest input meanwhile.
+%registers = transform.param.constant {loop = {{ loop }}, lanes = {{ lanes }}, vectors = {{ vectors }},
+    groups = {{ groups }}, copies = {{ copies }}, prefetch = {{ prefetch | lower }}} -> !transform.any_param
+transform.annotate %kernel "scons_mlir.registers" = %registers : {{ any }}, !transform.any_param
+{% endmacro %}

@@ -1,5 +1,8 @@
-// Keeps a tile of the result in registers while the reduction runs. LLVM unrolls the tile's loops,
-// then vectorises along the reduction or along the tile's rows, whichever is contiguous.
-{% from "steps.mlir" import distribute, step_through %}
+{% from "steps.mlir" import distribute, in_registers %}
+// Threads take tiles of the result that are small enough for the cache. 0 leaves a loop whole.
 {{ distribute(kernel, tile) }}
-{{ step_through(kernel, [1] * kernel.reductions | length) }}
+{{ in_registers(loop, lanes, vectors, groups, copies, prefetch) }}
+{% if on_demand %}
+// Threads take tiles as they become free, not in equal parts.
+transform.annotate %kernel "scons_mlir.on_demand" : !transform.any_op
+{% endif %}

@@ -1,0 +1,50 @@
+"""What schedules need to know of a processor. A wrong guess costs speed, never correctness."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from scons_mlir.ir.types import byte_width
+
+# LLVM's names. Any other is taken to have AVX.
+_WITH_AVX512 = re.compile(
+    r"x86-64-v4|skylake.avx512|skx|kn[lm]|znver[4-9]|\w+rapids.*"
+    r"|(cascade|cooper|cannon|ice|rocket|tiger)lake.*"
+)
+_WITHOUT_AVX = re.compile(
+    r"x86-64(-v2)?|nocona|core2|penryn|nehalem|corei7|westmere|bonnell|atom|slm|silvermont"
+    r"|goldmont.*|tremont|(k8|opteron|athlon).*|barcelona|amdfam10|btver1"
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    vector_bytes: int
+
+    @staticmethod
+    def named(cpu: str) -> "Machine":
+        if cpu == "native":
+            flags = this_cpu().split()
+            return Machine(64 if "avx512f" in flags else 32 if "avx" in flags else 16)
+        return Machine(
+            64 if _WITH_AVX512.fullmatch(cpu) else 16 if _WITHOUT_AVX.fullmatch(cpu) else 32
+        )
+
+    @property
+    def accumulators(self) -> int:
+        """The vector registers that a tile may take. The rest hold what is loaded."""
+        return 24 if self.vector_bytes == 64 else 12
+
+    @property
+    def tile_widths(self) -> tuple[int, ...]:
+        """In vectors, the best first: those that need the fewest loads for each multiplication."""
+        return (4, 3, 2) if self.vector_bytes == 64 else (2, 3)
+
+    def lanes(self, element: str) -> int:
+        """Narrow types are computed as 32-bit ones."""
+        return self.vector_bytes // max(byte_width(element), 4)
+
+
+def this_cpu() -> str:
+    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    return " ".join(re.findall(r"^(?:vendor_id|cpu family|model|flags)\s*: (.*)", first, re.M))

@@ -1,0 +1,164 @@
+"""Evaluates the body of a linalg op on buffers at several neighbouring points of one loop.
+
+Upstream's vectoriser takes a whole op of a fixed shape, and no windows or strides. This takes one
+vector of any op: what cannot be done on vectors is done lane by lane.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from scons_mlir.ir import Builder, Op, Shaped, Value, linalg
+from scons_mlir.ir.linalg import Access
+
+#: Those that lie in a vector as they lie in memory.
+_LOADABLE = re.compile(r"i(8|16|32|64)|f(16|32|64)|bf16")
+_SCALAR = re.compile(r"i\d+|f(16|32|64)|bf16|index")
+
+
+def is_vectorisable(op: Op) -> bool:
+    if op.name != linalg.GENERIC:
+        return all(_SCALAR.fullmatch(_element(value)) for value in op.operands)
+    values = [*op.body.arguments, *(value for inner in op.body.ops for value in inner.results)]
+    return all(_SCALAR.fullmatch(value.type) for value in values)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Points that differ in one loop. A value that is the same at all of them stays a scalar."""
+
+    build: Builder
+    #: The first point: an index for each loop.
+    point: Mapping[int, Value]
+    loop: int
+    lanes: int
+
+    def evaluate(self, op: Op, known: Mapping[Value, Value]) -> Value:
+        """What the op yields. `known` has the elements of buffers that are not to be read."""
+        if op.name != linalg.GENERIC:  # a copy or a fill
+            return self._operand(op, 0, known)
+        values = self.terms(op, op.body.ops[:-1], known)
+        (yielded,) = op.body.ops[-1].operands
+        return values.get(yielded, yielded)
+
+    def terms(self, op: Op, ops: Sequence[Op], known: Mapping[Value, Value]) -> dict[Value, Value]:
+        values = {
+            argument: self._operand(op, position, known)
+            for position, argument in enumerate(op.body.arguments)
+            if linalg.reads(op, position)
+        }
+        for inner in ops:
+            values.update(zip(inner.results, self.apply(inner, values), strict=True))
+        return values
+
+    def apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
+        if op.name == "linalg.index":
+            return [self._index(linalg.index_loop(op))]
+        given = {value: values.get(value, value) for value in op.captures()}
+        asked = [linalg.index_loop(inner) for inner in op.walk() if inner.name == "linalg.index"]
+        if self.lanes == 1 or not (self.loop in asked or any(map(_is_vector, given.values()))):
+            return self.build.add(self._without_indices(op.clone(given), 0)).results
+        if op.name.startswith(("arith.", "math.")):
+            new = op.clone({old: self.spread(value) for old, value in given.items()})
+            new.results = [Value(self._vector(result.type), new) for result in op.results]
+            return self.build.add(new).results
+        copies = []
+        for lane in range(self.lanes):
+            copy = op.clone({old: self._lane(value, lane) for old, value in given.items()})
+            copies.append(self.build.add(self._without_indices(copy, lane)).results)
+        return [self._gathered(lanes) for lanes in zip(*copies, strict=True)]
+
+    def spread(self, value: Value) -> Value:
+        if _is_vector(value) or self.lanes == 1:
+            return value
+        return self.build.cast("vector.broadcast", value, self._vector(value.type))
+
+    def store(self, value: Value, buffer: Value, access: Access) -> None:
+        if self._is_contiguous(buffer, access):
+            self.build.add(Op("vector.store", [self.spread(value), buffer, *self.at(access)]))
+            return
+        for lane in range(self.lanes):
+            stored = self._lane(value, lane)
+            self.build.add(Op("memref.store", [stored, buffer, *self.at(access, lane)]))
+
+    def at(self, access: Access, lane: int = 0) -> list[Value]:
+        point = dict(self.point)
+        if lane:
+            point[self.loop] = self.build.binary("addi", point[self.loop], lane)
+        indices = []
+        for axis, plain in zip(access.axes, access.plain_loops, strict=True):
+            loops = sorted(Access((axis,)).loops)
+            names, places = (f"d{n}" for n in loops), (f"${n}" for n in range(len(loops)))
+            map = f"affine_map<({', '.join(names)}) -> ({axis})>({', '.join(places)})"
+            operands = (point[loop] for loop in loops)
+            indices.append(
+                self.build.value("index", f"affine.apply {map}", *operands)
+                if plain is None
+                else point[plain]
+            )
+        return indices
+
+    def _operand(self, op: Op, position: int, known: Mapping[Value, Value]) -> Value:
+        buffer, access = op.operands[position], linalg.accesses(op)[position]
+        if buffer in known or not linalg.is_shaped(buffer):
+            return known.get(buffer, buffer)
+
+        def load(name: str, type: str, lane: int = 0) -> Value:
+            return self.build.add(Op(name, [buffer, *self.at(access, lane)], [Value(type)])).result
+
+        element = _element(buffer)
+        if self.lanes == 1 or self.loop not in access.loops:
+            return load("memref.load", element)
+        if self._is_contiguous(buffer, access):
+            return load("vector.load", self._vector(element))
+        return self._by_lane(lambda lane: load("memref.load", element, lane))
+
+    def _is_contiguous(self, buffer: Value, access: Access) -> bool:
+        shaped = Shaped.of(buffer.type)
+        if self.lanes == 1 or not _LOADABLE.fullmatch(shaped.element) or shaped.strides[-1] != 1:
+            return False
+        last = access.axes[-1]
+        is_sum = re.fullmatch(r"[d\d +*]+", last) and f"d{self.loop}" in last.split(" + ")
+        once = len(re.findall(rf"d{self.loop}\b", " ".join(access.axes))) == 1
+        return bool(is_sum and once)
+
+    def _index(self, loop: int) -> Value:
+        if loop != self.loop or self.lanes == 1:
+            return self.point[loop]
+        steps = self.build.constant(f"dense<{list(range(self.lanes))}>", self._vector("index"))
+        return self.build.binary("addi", self.spread(self.point[loop]), steps)
+
+    def _without_indices(self, op: Op, lane: int) -> Op:
+        """For a linalg.index inside a region."""
+        for inner in op.walk():
+            if inner.name == "linalg.index":
+                loop = linalg.index_loop(inner)
+                offset = self.build.constant(lane if loop == self.loop else 0)
+                inner.name, inner.properties = "arith.addi", {}
+                inner.operands = [self.point[loop], offset]
+        return op
+
+    def _by_lane(self, make: Callable[[int], Value]) -> Value:
+        return self._gathered([make(lane) for lane in range(self.lanes)])
+
+    def _gathered(self, lanes: Sequence[Value]) -> Value:
+        vector = Value(self._vector(lanes[0].type))
+        return self.build.add(Op("vector.from_elements", list(lanes), [vector])).result
+
+    def _lane(self, value: Value, lane: int) -> Value:
+        if not _is_vector(value):
+            return value
+        element = value.type.removesuffix(">").partition("x")[2]
+        syntax = f"vector.extract $0[{lane}] : {element} from {value.type}"
+        return self.build.value(element, syntax, value)
+
+    def _vector(self, element: str) -> str:
+        return f"vector<{self.lanes}x{element}>"
+
+
+def _is_vector(value: Value) -> bool:
+    return value.type.startswith("vector<")
+
+
+def _element(value: Value) -> str:
+    return Shaped.of(value.type).element if linalg.is_shaped(value) else value.type
