@@ -28,7 +28,7 @@ class Compile:
             flags += [f"-isystem{prefix / headers}", f"-ffile-prefix-map={prefix}={name}"]
         source = job.source.absolute()
         compiler = "clang" if is_c else "clang++"
-        job.run(compiler, *_platform(job), *flags, *self.flags, "-c", source, "-o", job.output)
+        job.run(compiler, *platform_flags(job), *flags, *self.flags, "-c", source, "-o", job.output)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Link:
         lib = job.toolchains["new"].install() / "lib"
         job.run(
             "clang++",
-            *_platform(job),
+            *platform_flags(job),
             *("-fuse-ld=lld", "-static-libstdc++", "-static-libgcc", "-pthread"),
             *job.sources[: self.optional_from],
             "-Wl,--start-lib",
@@ -64,7 +64,7 @@ class CopyLibrary:
         shutil.copyfile(job.toolchains["new"].install() / "lib" / self.name, job.output)
 
 
-def _platform(job: Job) -> list[str]:
+def platform_flags(job: Job) -> list[str]:
     """clang's default configuration would write the toolchain's path into what it links."""
     sysroot = job.toolchains["new"].install() / _TRIPLE / "sysroot"
     return ["--no-default-config", f"--target={_TRIPLE}", f"--sysroot={sysroot}"]

@@ -9,11 +9,13 @@ from typing import Any
 from SCons.Script import Exit, SetOption
 
 from scons_mlir.errors import UserError
-from scons_mlir.graph import checkpoint, models, program, steps, variables
+from scons_mlir.graph import checkpoint, library, models, program, steps, usage, variables
 from scons_mlir.mistakes import checking_arguments
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "MlirProgram": program.mlir_program,
+    "MlirLibrary": library.mlir_library,
+    "MlirModule": library.mlir_module,
     "MlirStage": steps.mlir_stage,
     "MlirOpt": steps.mlir_opt,
     "MlirTranslate": steps.mlir_translate,
@@ -26,6 +28,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def add_methods(env: Any) -> None:
     SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
+    usage.add_usage(env)
     for name, method in _METHODS.items():
         env.AddMethod(_reporting_errors(checking_arguments(name)(method)), name)
 

@@ -15,6 +15,8 @@ _ALIASES = {
     "check": "build, then compare the results with plain loops on the CPU",
     "report": "write an HTML page about the stages and the kernels",
     "package": "make an archive that runs on any machine with glibc and the driver",
+    "library": "make a static and a shared C library, with a header",
+    "module": "make a Python module",
     "test": "run the project's tests",
 }
 

@@ -15,10 +15,12 @@ from scons_mlir.backends.target import Emulator, Native
 from scons_mlir.cxx import RUNTIME, Compile, CopyLibrary, Link
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import add_rule
+from scons_mlir.library.link import LinkShared, LinkStatic
 from scons_mlir.stage import Stage
 
 _CORE = Native("core", sorted(RUNTIME.glob("*.cpp")))
 _RUNNER = Native("runner", sorted(RUNTIME.glob("runner/*.cpp")))
+_LIBRARY = Native("library", sorted(RUNTIME.glob("library/*.cpp")))
 _TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
@@ -44,10 +46,26 @@ def link_executable(
     return _link(env, path, [*required, *objects], parts, flags)
 
 
+def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -> list[Any]:
+    """The same for a library, which shows only what its first object defines."""
+    required = [*objects, *_objects(env, _LIBRARY)]
+    if path.suffix == ".a":
+        return _link(env, path, required, [_CORE, device], [], kind=LinkStatic)
+    flags = ["-shared", f"-Wl,-soname,{path.name}", "-Wl,-z,defs", "-Wl,--strip-debug"]
+    flags += ["-Wl,-z,nodelete"]  # threads and signal handlers may outlive a dlclose
+    return _link(env, path, required, [_CORE, device], flags, kind=LinkShared)
+
+
+def compile_ours(env: Any, source: Any) -> Any:
+    """A generated source that includes no header of ours."""
+    stage = Stage("compile", function=Compile(_OUR_FLAGS))
+    return add_rule(env, stage, Path(source.abspath).with_suffix(".o"), [source])
+
+
 def link_emulator(env: Any, folder: Path, kernels: Any, emulator: Emulator) -> list[Any]:
     required = [kernels, *_objects(env, emulator.native)]
-    flags = ["-shared", f"-Wl,-soname,{emulator.library}", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs"]
-    flags += ["-Wl,-Bsymbolic"]
+    # With a soname, one that is loaded by its path would pass for the driver in all the process.
+    flags = ["-shared", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
     return _link(env, folder / emulator.library, required, [], flags, emulator.native.libraries)
 
 
@@ -58,11 +76,12 @@ def _link(
     parts: Sequence[Native],
     flags: Sequence[str],
     libraries: Sequence[str] = (),
+    kind: type[Link] = Link,
 ) -> list[Any]:
     optional = [node for part in parts for node in _objects(env, part)]
     libraries = [*libraries, *(name for part in parts for name in part.libraries)]
     named = [project().root / flag for flag in flags if (project().root / flag).is_file()]
-    stage = Stage("link", function=Link(len(required), libraries, flags), files=named)
+    stage = Stage("link", function=kind(len(required), libraries, flags), files=named)
     if folders := _values(flags, "-L"):  # these may come from LINKFLAGS, which SCons does not scan
         env = env.Clone(LIBPATH=_nodes(env, folders))
         env.Append(LIBS=_values(flags, "-l"))

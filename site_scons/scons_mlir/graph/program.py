@@ -5,7 +5,7 @@ from typing import Any
 
 from SCons.Script import COMMAND_LINE_TARGETS
 
-from scons_mlir.graph import aliases
+from scons_mlir.graph import aliases, library
 from scons_mlir.graph.built import Built
 from scons_mlir.graph.checkpoint import link_checkpoint
 from scons_mlir.graph.lowered import lower
@@ -36,6 +36,7 @@ def mlir_program(
         built = Built(name, build, executable, beside, checkpoint)
         add_package(env, built, add_record(env, built))
         add_report(env, built)
+        library.add_commands(env, model, executable)
         if "check" in COMMAND_LINE_TARGETS:
             from scons_mlir.graph.check import add_check  # it imports NumPy
 

@@ -1,0 +1,1 @@
+"""A model as a C library with a header, and as a Python module over that library."""

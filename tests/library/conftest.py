@@ -1,0 +1,51 @@
+import json
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import Project
+
+SCONSTRUCT = """
+env = Environment(tools=["default", scons_mlir.generate], CCFLAGS="-Wall -Wextra -Werror -std=c99")
+weights = env.MlirCheckpoint("net", "weights")
+models = {"net": {"checkpoint": weights}, "nested": {}}
+for name, options in models.items():
+    env.MlirModule(name, f"{name}.mlir", **options)
+for shared in (False, True):
+    libraries = [
+        env.MlirLibrary(name, f"{name}.mlir", shared=shared, **options)
+        for name, options in models.items()
+    ]
+    if shared:
+        env.Program("bin/shared", ["app.o", libraries])
+    else:
+        env.Program("bin/static", env.Object("app.c"), LIBS=libraries)
+"""
+
+
+def save_weights(folder, w):
+    folder.mkdir(exist_ok=True)
+    described = {"w": {"dtype": "F32", "shape": w.shape, "data_offsets": [0, w.nbytes]}}
+    header = json.dumps(described).encode().ljust(128)
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", 128) + header + w.tobytes())
+    (folder / "config.json").write_text("{}")
+
+
+@pytest.fixture(scope="package")
+def w():
+    return np.random.default_rng(0).standard_normal((4, 3), np.float32)
+
+
+@pytest.fixture(scope="package")
+def libraries(tmp_path_factory, w):
+    """A project with two models. The space and the comma would each split a careless flag."""
+    project = Project(tmp_path_factory.mktemp("libraries") / "my project, v2", SCONSTRUCT)
+    for name in ("net.mlir", "nested.mlir", "app.c"):
+        shutil.copy(Path(__file__).with_name(name), project.root)
+    save_weights(project.root / "weights", w)
+    save_weights(project.root / "doubled", 2 * w)
+    save_weights(project.root / "misfit", w.T.copy())
+    return project
