@@ -4,6 +4,7 @@ from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.job import Job
+from scons_mlir.machine import require_supported_machine
 from scons_mlir.stage import Pipeline, Stage, Transform
 
 __all__ = ["Job", "Pipeline", "Stage", "Transform", "UserError", "exists", "generate"]
@@ -11,6 +12,10 @@ __all__ = ["Job", "Pipeline", "Stage", "Transform", "UserError", "exists", "gene
 
 def generate(env: Any) -> None:
     """Adds the Mlir* methods to an SCons environment: `Environment(tools=[generate])`."""
+    try:
+        require_supported_machine()  # before any import that only Linux has
+    except UserError as error:
+        raise SystemExit(f"error: {error}") from None
     from scons_mlir.graph import add_methods
 
     add_methods(env)

@@ -1,31 +1,44 @@
 """The `scons-mlir` command. A subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import importlib
 import signal
 import sys
 from collections.abc import Sequence
 
-from scons_mlir.cli import cache, override, toolchain
 from scons_mlir.errors import UserError
+from scons_mlir.machine import require_supported_machine
 
-SUBCOMMANDS = {"toolchain": toolchain, "cache": cache, "override": override}
+SUBCOMMANDS = [
+    "init",
+    "doctor",
+    "toolchain",
+    "cache",
+    "override",
+]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="scons-mlir", description="Everything about scons-mlir that is not a build."
-    )
-    subparsers = parser.add_subparsers(dest="subcommand", required=True)
-    for name, module in SUBCOMMANDS.items():
-        module.add_arguments(
-            subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
-        )
-    options = parser.parse_args(argv)
     try:
-        SUBCOMMANDS[options.subcommand].run(options)
+        require_supported_machine()  # before any import that only Linux has
+        options = _parser().parse_args(argv)
+        options.subcommand.run(options)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scons-mlir", description="Everything about scons-mlir that is not a build."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in SUBCOMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        subparser.set_defaults(subcommand=module)
+        module.add_arguments(subparser)
+    return parser

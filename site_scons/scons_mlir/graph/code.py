@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import SCons.Script
 
+from scons_mlir import shipped
 from scons_mlir.graph.digests import identity
 from scons_mlir.graph.project import project
 
@@ -155,7 +156,7 @@ def _find_module(name: str, beside: Path) -> Path | None:
         roots = [[beside, *beside.parents][dots - 1]]
     elif name.partition(".")[0] == PACKAGE.name:
         roots = [PACKAGE.parent]
-    elif f"{beside}/".startswith(f"{PACKAGE}/"):  # is_relative_to is slow
+    elif f"{beside}/".startswith(f"{PACKAGE}/") and beside.parent != shipped.MODELS:
         return None
     else:
         roots = [beside, beside.parent, project().root, project().root / "site_scons"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from SCons.Script import COMMAND_LINE_TARGETS, GetOption
 
+from scons_mlir import shipped
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.program import mlir_program
@@ -23,9 +24,9 @@ _ALIASES = {
 
 def mlir_models(env: Any, folder: str = "models") -> None:
     """Reads the chosen model's SConscript, which imports `env`, then checks the command line."""
-    root = Path(env.Dir(folder).abspath)
-    scripts = {script.parent.name: script for script in sorted(root.glob("*/SConscript"))}
-    chosen = variables.given("model") or (next(iter(scripts)) if len(scripts) == 1 else None)
+    own = shipped.models_in(Path(env.Dir(folder).abspath))
+    scripts = shipped.models_in(shipped.MODELS) | own
+    chosen = variables.given("model") or (next(iter(own)) if len(own) == 1 else None)
     if chosen:
         _read_model(env, chosen, scripts)
     elif COMMAND_LINE_TARGETS != ["test"] and not GetOption("help"):
@@ -33,7 +34,7 @@ def mlir_models(env: Any, folder: str = "models") -> None:
     aliases.add_test(env)
     variables.refuse_unknown()
     for word in COMMAND_LINE_TARGETS:
-        if word.isalpha() and word not in _ALIASES and word != "build" and not Path(word).exists():
+        if word.isalpha() and word not in (*_ALIASES, "build") and not _is_known(env, word):
             raise UserError(f"unknown command '{word}'. {suggestion(word, _ALIASES)}")
     env.Help(_help(scripts))
 
@@ -42,6 +43,8 @@ def _read_model(env: Any, chosen: str, scripts: dict[str, Path]) -> None:
     path = variables.as_path(chosen)
     by_name = {name.lower(): script for name, script in scripts.items()}
     script = scripts.get(chosen) or by_name.get(chosen.lower()) or path / "SConscript"
+    if script.is_relative_to(shipped.MODELS) and (path / "SConscript").is_file():
+        script = path / "SConscript"  # a folder of the user's own by that name
     if script.is_file():
         env.SConscript(env.fs.File(str(script)), exports={"env": env})
     elif path.is_file():
@@ -50,6 +53,11 @@ def _read_model(env: Any, chosen: str, scripts: dict[str, Path]) -> None:
         raise UserError(f"model={chosen}: there is no file {project().short(path)}")
     else:
         raise UserError(f"unknown model '{chosen}'. {suggestion(chosen, scripts)}")
+
+
+def _is_known(env: Any, word: str) -> bool:
+    """Whether it is a file, or one of the targets and aliases that the project has declared."""
+    return Path(word).exists() or word in env.Dir("#").entries or bool(env.ans.lookup(word))
 
 
 def _help(scripts: dict[str, Path]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from SCons.Script import Dir
 
+from scons_mlir import shipped
 from scons_mlir.graph.caching import chosen_cache
 from scons_mlir.graph.digests import Digests
 from scons_mlir.history import History, Listing
@@ -25,6 +26,11 @@ class Project:
         self.rules: dict[Path, Any] = {}
         #: By a layout's folder: its files.
         self.listings: dict[Path, Listing] = {}
+
+    def own_folder(self, env: Any) -> Path:
+        """Where the user's files for this SConscript are: beside it, unless it is one of ours."""
+        folder = Path(env.Dir(".").srcnode().abspath)
+        return self.root / "models" / folder.name if folder.parent == shipped.MODELS else folder
 
     def short(self, path: Path) -> Path:
         """Rules run in the project's root."""

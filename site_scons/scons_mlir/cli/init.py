@@ -1,0 +1,77 @@
+"""Make a working project: an SConstruct, toolchain pins and a small model."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from scons_mlir import shipped
+from scons_mlir.errors import UserError, suggestion
+from scons_mlir.files import replacing
+from scons_mlir.toolchain.lock import LOCK
+from scons_mlir.toolchain.manifest import MANIFEST
+from scons_mlir.toolchain.project import DEFAULT_PINS, FOLDER, has_pins
+
+_STARTER = Path(__file__).with_name("starter")
+_IGNORED = ["/build/", ".sconsign*", "__pycache__/"]
+#: SCons takes the first of these that it finds.
+_SCONSTRUCTS = [
+    f"{name}{end}" for end in ("", ".py") for name in ("SConstruct", "Sconstruct", "sconstruct")
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", default=Path(), type=Path, help="default: this one")
+    parser.add_argument("--model", help="start from a copy of this one of the shipped models")
+
+
+def run(options: argparse.Namespace) -> None:
+    root: Path = options.folder.expanduser()
+    try:
+        files = _model_files(options.model)
+        if not has_pins(root):
+            files |= {f"{FOLDER}/{name}": DEFAULT_PINS / name for name in (MANIFEST, LOCK)}
+        files["SConstruct"] = _STARTER / "SConstruct"  # last, so that one marks a whole project
+        _refuse_to_overwrite(root, files)
+        for name, source in files.items():
+            with replacing(root / name) as partial:
+                partial.write_bytes(source.read_bytes())
+            print(f"wrote {root / name}")
+        _ignore_build_files(root / ".gitignore")
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename or root}: {error.strerror}") from None
+    enter = f"cd {shlex.quote(str(root))}; " if root != Path() else ""
+    print(f"Next: {enter}scons run, or scons target=sm_80 run. `scons -h` lists the rest.")
+
+
+def _model_files(name: str | None) -> dict[str, Path]:
+    models = shipped.models_in(shipped.MODELS)
+    if name and name.lower() not in models:
+        raise UserError(f"unknown model '{name}'. {suggestion(name, models)}")
+    folder = models[name.lower()].parent if name else _STARTER / "models/net"
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return {
+        f"models/{file.relative_to(folder.parent)}": file
+        for file in files
+        if file.parent.name != "__pycache__"
+    }
+
+
+def _refuse_to_overwrite(root: Path, files: dict[str, Path]) -> None:
+    for path in (root / name for name in _SCONSTRUCTS):
+        if path.exists():
+            raise UserError(
+                f"{path} is there already, so nothing was written. Name another folder, or add "
+                "`env = Environment(tools=[scons_mlir.generate])` to that file."
+            )
+    for name, source in files.items():
+        if (path := root / name).exists() and path.read_bytes() != source.read_bytes():
+            raise UserError(f"{path} is in the way, so nothing was written. Name another folder.")
+
+
+def _ignore_build_files(path: Path) -> None:
+    before = path.read_bytes() if path.exists() else b""
+    if missing := [line for line in _IGNORED if line.encode() not in before.splitlines()]:
+        ends_line = not before or before.endswith(b"\n")
+        with path.open("a") as file:
+            print(*[] if ends_line else [""], *missing, sep="\n", file=file)
+        print(f"{'added to' if before else 'wrote'} {path}")
