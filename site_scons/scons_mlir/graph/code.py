@@ -14,7 +14,7 @@ from typing import NamedTuple
 import SCons.Script
 
 from scons_mlir import shipped
-from scons_mlir.graph.digests import identity
+from scons_mlir.digests import identity
 from scons_mlir.graph.project import project
 
 PACKAGE = Path(__file__).parents[1]

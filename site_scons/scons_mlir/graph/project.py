@@ -7,8 +7,8 @@ from typing import Any
 from SCons.Script import Dir
 
 from scons_mlir import shipped
+from scons_mlir.digests import Digests
 from scons_mlir.graph.caching import chosen_cache
-from scons_mlir.graph.digests import Digests
 from scons_mlir.history import History, Listing
 from scons_mlir.toolchain import Toolchains
 

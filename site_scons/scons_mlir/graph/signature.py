@@ -14,9 +14,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.digests import identity
 from scons_mlir.errors import UserError
 from scons_mlir.graph import code
-from scons_mlir.graph.digests import identity
 from scons_mlir.graph.project import project
 from scons_mlir.stage import Stage, Transform
 
