@@ -62,7 +62,7 @@ def _toolchains() -> Iterator[_Finding]:
 
 def _gpu() -> Iterator[_Finding]:
     from scons_mlir.backends import cuda
-    from scons_mlir.backends.cuda.probe import Driver
+    from scons_mlir.nvidia import Driver
 
     try:
         driver = Driver()
