@@ -15,6 +15,7 @@ SUBCOMMANDS = [
     "toolchain",
     "cache",
     "override",
+    "problem",
 ]
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir import backends, frontends
-from scons_mlir.backends.scheduling import override_schedules
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
@@ -14,6 +13,8 @@ from scons_mlir.graph.layout import Layout
 from scons_mlir.graph.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import file_node
+from scons_mlir.graph.schedules import with_own_schedules
+from scons_mlir.graph.show import add_show
 from scons_mlir.stage import Pipeline, Stage
 
 
@@ -63,8 +64,7 @@ def lower(
     lowered = []
     for chosen in _targets(target):
         stages = for_model(choose_pipeline(pipeline, chosen, sources, (), weights))
-        if own_schedules:
-            stages = override_schedules(stages, own_schedules)
+        stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
@@ -73,6 +73,7 @@ def lower(
         build = Layout(env, model_folder, chosen, stages, sources)
         if {"import", "constants"} <= build.outputs.keys():  # or both would report a bad file
             env.Requires(build.outputs["constants"], build.outputs["import"])
+        add_show(env, build)
         if until := variables.given("until"):
             env.Default(build.outputs[stages[until].name])
             aliases.refuse_run(f"until={until} stops before there is an executable")

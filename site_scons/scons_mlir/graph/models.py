@@ -14,6 +14,9 @@ from scons_mlir.graph.project import project
 _ALIASES = {
     "run": "build, then run the executable with args=",
     "check": "build, then compare the results with plain loops on the CPU",
+    "bench": "build, then time the model and each of its kernels",
+    "tune": "search for faster schedules, and save them for later builds",
+    "show": "print the kernels' PTX or assembly, or the output of the stage until=",
     "report": "write an HTML page about the stages and the kernels",
     "package": "make an archive that runs on any machine with glibc and the driver",
     "library": "make a static and a shared C library, with a header",

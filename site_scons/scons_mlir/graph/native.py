@@ -19,8 +19,9 @@ from scons_mlir.library.link import LinkShared, LinkStatic
 from scons_mlir.stage import Stage
 
 _CORE = Native("core", sorted(RUNTIME.glob("*.cpp")))
-_RUNNER = Native("runner", sorted(RUNTIME.glob("runner/*.cpp")))
 _LIBRARY = Native("library", sorted(RUNTIME.glob("library/*.cpp")))
+_RUNNER = Native("runner", [RUNTIME / "runner/run.cpp", RUNTIME / "runner/runner.cpp"])
+_MAIN = Native("runner", [RUNTIME / "runner/main.cpp"])
 _TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
@@ -32,14 +33,19 @@ class _NamedCompile(Compile):
 
 
 def link_executable(
-    env: Any, path: Path, objects: Sequence[Any], main: Sequence[Any], device: Native
+    env: Any,
+    path: Path,
+    objects: Sequence[Any],
+    main: Sequence[Any],
+    device: Native,
+    default_main: Native = _MAIN,
 ) -> list[Any]:
     """The executable, then the libraries that go beside it."""
     if main:
         required = [_compile_main(env, source, path.parent, n) for n, source in enumerate(main)]
     else:
-        required = _objects(env, _RUNNER)
-    parts = [_CORE, device, _TEXT] if main else [_CORE, device]
+        required = _objects(env, default_main)
+    parts = [_RUNNER, _CORE, device, *([_TEXT] if main else [])]
     flags = _link_flags(env) if main else []
     if not any(flag.startswith("-g") for flag in flags):
         flags.append("-Wl,--strip-debug")  # libstdc++ brings 11 MB of it

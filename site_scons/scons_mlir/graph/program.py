@@ -41,5 +41,9 @@ def mlir_program(
             from scons_mlir.graph.check import add_check  # it imports NumPy
 
             add_check(env, built, emulator, model.for_model)
+        if {"bench", "tune"} & {*COMMAND_LINE_TARGETS}:
+            from scons_mlir.graph.workbench import add_workbench
+
+            add_workbench(env, built)
         executables.append(executable)
     return executables
