@@ -92,6 +92,8 @@ class Job:
     files: Sequence[Path] = ()
     #: The stage's `plugins`, built.
     plugins: Sequence[Path] = ()
+    #: Files that it turned out to read. Only a rule that is told to expect them takes notice.
+    found: list[Path] = field(default_factory=list)
 
     @property
     def source(self) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 from SCons.Script import Exit, SetOption
 
 from scons_mlir.errors import UserError
-from scons_mlir.graph import checkpoint, library, models, program, steps, usage, variables
+from scons_mlir.graph import checkpoint, export, library, models, program, steps, usage, variables
 from scons_mlir.mistakes import checking_arguments
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -21,6 +21,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "MlirTranslate": steps.mlir_translate,
     "MlirObject": steps.mlir_object,
     "MlirCheckpoint": checkpoint.mlir_checkpoint,
+    "MlirExport": export.mlir_export,
     "MlirVariable": variables.mlir_variable,
     "MlirModels": models.mlir_models,
 }

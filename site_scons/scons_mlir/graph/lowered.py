@@ -9,6 +9,7 @@ from scons_mlir import backends, frontends
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
+from scons_mlir.graph.export import resolve
 from scons_mlir.graph.layout import Layout
 from scons_mlir.graph.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.project import project
@@ -55,6 +56,7 @@ def lower(
     model_folder = project().build / (folder or name)
     if model_folder.name == "runtime":
         raise UserError("a model cannot be named 'runtime', as build/runtime is taken; rename it")
+    sources, export, checkpoint = resolve(env, folder or name, sources, export, checkpoint)
     reader = variables.given("era") or era
 
     def for_model(stages: Pipeline) -> Pipeline:

@@ -17,7 +17,7 @@ import SCons.Scanner.C
 
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing, sha256
-from scons_mlir.graph import session
+from scons_mlir.graph import finding, session
 from scons_mlir.graph.console import say as say
 from scons_mlir.graph.node import RuleTarget
 from scons_mlir.graph.overriding import Override
@@ -42,9 +42,13 @@ def add_rule(
     *,
     cached: bool = True,
     override: Override | None = None,
+    finds_files: bool = False,
     **scanners: Any,
 ) -> Any:
-    """Returns the target's node. Asking twice for the same thing gives the same node."""
+    """Returns the target's node. Asking twice for the same thing gives the same node.
+
+    `finds_files`: the stage learns only by running what else it reads, and says so in `job.found`.
+    """
     nodes = [file_node(env, source) for source in sources]
     if is_taken(stage, target, nodes):
         raise UserError(f"two different steps would both write {project().short(target)}")
@@ -58,6 +62,7 @@ def add_rule(
     # The step has its flags already, so its scanners must not see later changes to the paths.
     SCons.Builder.Builder(action=rule, **scanners)(env.Clone() if scanners else env, [node], nodes)
     RuleTarget.adopt(node)
+    rule.finds_files = finds_files
     rule.plugins = [_plugin(env, stage, source) for source in stage.plugins]
     env.Depends(node, rule.plugins)
     return node
@@ -140,6 +145,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         self.is_cacheable = cached
         self.override = override
         self.plugins: list[Any] = []
+        self.finds_files = False
         #: Why it must run, as `check` last found.
         self.reasons: list[str] = []
 
@@ -200,7 +206,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         output = project().digests.of(self.target)
         if not stamp:
             return ["nothing is known of how it was made" if output else _MISSING]
-        recipe = self._recipe()
+        recipe = self._recipe(stamp.found)
         reasons = recipe.changes_since(stamp) if recipe.key != stamp.key else []
         if not output:
             reasons.append(_MISSING)
@@ -216,9 +222,9 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         rules = (project().rules.get(path_of(node)) for node in (*self.sources, *self.plugins))
         return [project().name_of(rule.target) for rule in rules if rule and rule.reasons]
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self, found: Sequence[str] = ()) -> Recipe:
         others = [*(self.node.implicit or ()), *(self.node.depends or ())]
-        return Recipe(self.stage, self.sources, others, bool(self.override))
+        return Recipe(self.stage, self.sources, others, bool(self.override), found)
 
     def _announce(self, target: Any, source: Any, env: Any) -> str | None:
         """A real run speaks when it has finished, and knows whether the cache served it."""
@@ -233,14 +239,20 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     def _make(self, started: float) -> tuple[bool, list[str]]:
         history = project().history
-        recipe = self._recipe()
-        key: str | None = recipe.key
+        began = time.time_ns()
+        recipe = plain = self._recipe()
         with replacing(self.target) as output:
+            if self.finds_files and self.cache:
+                recipe = self._recipe(finding.recall(self.cache, plain.key, output))
+            key: str | None = recipe.key
             notes = self.cache.restore(recipe.key, output) if self.cache else None
             was_cached = notes is not None
             if notes is None:
-                notes = self._perform(output)
-                if edited := recipe.edited_since():
+                notes, found = self._perform(output)
+                if self.finds_files:
+                    recipe = self._recipe(finding.names_of(found))
+                    key = recipe.key
+                if edited := plain.edited_since() or finding.edited_since(began, found):
                     key = None  # nothing may remember this output
                     say(
                         f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
@@ -248,13 +260,13 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                         sys.stderr,
                     )
                 else:
-                    self._store(recipe.key, output, notes)
+                    self._store(plain.key, recipe, output, notes)
             digest = sha256(output)
             self._save_edits(digest)
             made = digest, project().digests.of(self.target)
             took = time.monotonic() - started
             parts = recipe.stage, recipe.sources, recipe.files()
-            history.remember(self.target, Stamp(key, *parts, *made, took, was_cached))
+            history.remember(self.target, Stamp(key, *parts, *made, took, was_cached, recipe.found))
         for kept in kept_after_failure(self.target):
             kept.unlink(missing_ok=True)
         return was_cached, notes
@@ -265,7 +277,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         elif self.is_cacheable:  # the others, such as reports, differ at every build
             session.set_aside_if_unknown(self.target, new_output)
 
-    def _perform(self, output: Path) -> list[str]:
+    def _perform(self, output: Path) -> tuple[list[str], list[Path]]:
         short = project().short
         names = filter(None, (self.stage.toolchain, *self.stage.needs))
         job = Job(
@@ -276,11 +288,13 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             plugins=[path_of(node) for node in self.plugins],
         )
         perform(self.stage, job)
-        return [str(note) for note in job.notes]
+        return [str(note) for note in job.notes], job.found if self.finds_files else []
 
-    def _store(self, key: str, output: Path, notes: list[str]) -> None:
+    def _store(self, plain_key: str, recipe: Recipe, output: Path, notes: list[str]) -> None:
         try:
             if self.cache:
-                self.cache.store(key, output, notes)
+                self.cache.store(recipe.key, output, notes)
+                if self.finds_files:
+                    finding.remember(self.cache, plain_key, recipe.found, output)
         except OSError as error:
             say(f"warning: {self.target.name} was not cached: {error}", sys.stderr)
