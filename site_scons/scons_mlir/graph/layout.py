@@ -27,7 +27,7 @@ class Layout:
         self.folder = model_folder / (target.name + ("" if is_default else f"-{pipeline.name}"))
         self.shared_folder = model_folder if is_default else self.folder
         self.outputs: dict[str, Any] = {}
-        self._overrides = Path(env.Dir(".").srcnode().abspath) / overrides.FOLDER
+        self._overrides = project().own_folder(env) / overrides.FOLDER
         self._has_overrides = self._overrides.is_dir()
         self._add_stages(pipeline)
         self._list_files()

@@ -16,7 +16,8 @@ def with_own_schedules(
     env: Any, pipeline: Pipeline, model_folder: Path, target: Target, given: Mapping[str, Path]
 ) -> Pipeline:
     """`given` is `schedules=`, whose patterns may start with a target and a colon."""
-    folder = _home(env) / SCRIPTS / model_folder.relative_to(project().build) / target.name
+    folder = project().own_folder(env) / SCRIPTS
+    folder /= model_folder.relative_to(project().build) / target.name
     overrides = {file.stem: file for file in sorted(folder.glob("[!.]*.mlir"))}
     for key, file in given.items():
         only, _, pattern = key.rpartition(":")
@@ -31,8 +32,4 @@ def with_own_schedules(
 
 
 def tuning_file_of(env: Any, model_folder: Path) -> Path:
-    return _home(env) / (model_folder.name + tuning_file.SUFFIX)
-
-
-def _home(env: Any) -> Path:
-    return Path(env.Dir(".").srcnode().abspath)
+    return project().own_folder(env) / (model_folder.name + tuning_file.SUFFIX)
