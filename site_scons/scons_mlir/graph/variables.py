@@ -11,7 +11,7 @@ from scons_mlir.errors import UserError, suggestion
 #: What each variable means. A model adds its own.
 DECLARED = {
     "target": "sm_75 and later, cpu (the default) or cpu-<llvm cpu name>; commas for several",
-    "model": "a folder under models/, or the path of a model file",
+    "model": "a folder under models/, or the path of a .mlir, .py or .pt2 file",
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
     "until": "stop after this stage",

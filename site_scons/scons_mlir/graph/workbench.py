@@ -14,7 +14,7 @@ from SCons.Script import ARGLIST, COMMAND_LINE_TARGETS, GetLaunchDir, GetOption
 from scons_mlir import ir
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.target import Native
-from scons_mlir.cxx import PACKAGE, RUNTIME
+from scons_mlir.cxx import PACKAGE
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
 from scons_mlir.graph import aliases
@@ -178,8 +178,7 @@ class _Subject:
 
 
 def _profiler_main(device: Native) -> Native:
-    sources = [_SOURCES / "profiler.cpp", RUNTIME / "runner/run.cpp"]
-    sources += PACKAGE.glob(f"backends/{device.name}/peaks.cpp")
+    sources = [_SOURCES / "profiler.cpp", *PACKAGE.glob(f"backends/{device.name}/peaks.cpp")]
     return Native(f"profiler-{device.name}", sources, device.needs)
 
 

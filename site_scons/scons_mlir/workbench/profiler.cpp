@@ -1,9 +1,9 @@
 // The main that `bench` and `tune` link with a model whose kernel calls go through probes.
 
-#include "../runtime/runner/run.h"
 #include "probe.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/peaks.h"
+#include "scons_mlir/runner.h"
 #include "scons_mlir/timing.h"
 
 #include <fstream>

@@ -1,4 +1,4 @@
-#include "run.h"
+#include "scons_mlir/runner.h"
 
 #include "scons_mlir/checkpoint.h"
 #include "scons_mlir/error.h"

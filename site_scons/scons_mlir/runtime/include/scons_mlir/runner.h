@@ -31,6 +31,9 @@ private:
   Call call;
 };
 
+/// The generic runner, with --input, --output, --random and --benchmark. Returns the exit status.
+int runGeneric(int argc, char **argv);
+
 void printSignature();
 void saveResults(const std::string &folder, const std::vector<Array> &results);
 
