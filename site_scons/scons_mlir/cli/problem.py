@@ -166,9 +166,10 @@ class _Problem:
         # Beside an only model, another would make `model=` needed in every command.
         is_listed = takes_models and len(list(self.root.glob("models/*/SConscript"))) > 1
         self.folder = self.root / ("models" if is_listed else "problems") / name
-        self._own_sconstruct = None if takes_models else self.folder.with_name("SConstruct")
+        is_apart = sconstruct.exists() and not takes_models
+        self._sconstruct = sconstruct.with_suffix(".problems") if is_apart else sconstruct
         self._options = [] if self.root == Path.cwd() else ["-C", os.path.relpath(self.root)]
-        self._options += [] if takes_models else ["-f", "problems/SConstruct"]
+        self._options += ["-f", self._sconstruct.name] if is_apart else []
         self._options.append(f"model={name if is_listed else os.path.relpath(self.folder)}")
 
     @contextlib.contextmanager
@@ -180,8 +181,8 @@ class _Problem:
             )
         self.folder.mkdir(parents=True)
         try:
-            if self._own_sconstruct and not self._own_sconstruct.exists():
-                self._own_sconstruct.write_text(_SCONSTRUCT)
+            if not self._sconstruct.exists():
+                self._sconstruct.write_text(_SCONSTRUCT)
             yield
         except BaseException:
             shutil.rmtree(self.folder)
@@ -220,7 +221,10 @@ class _Problem:
             command = shlex.join([scons, "-s", *self._options, f"target={target}"])
             code = "PTX" if target.startswith("sm_") else "assembly"
             print(f"\nFor {target}, edit {', '.join(map(os.path.relpath, files))}")
-            print(f"  {command} until=schedule show   # the transformed IR")
-            print(f"  {command} show                  # the {code}")
-            print(f"  {command} check                 # whether its numbers are right")
-            print(f"  {command} bench                 # its speed")
+            for purpose, words in (
+                ("Show the transformed IR", "until=schedule show"),
+                (f"Show the {code}", "show"),
+                ("Check its numbers", "check"),
+                ("Benchmark it", "bench"),
+            ):
+                print(f"  # {purpose}\n  {command} {words}")
