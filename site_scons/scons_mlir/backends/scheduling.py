@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scons_mlir import ir
+from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
 from scons_mlir.backends.schedule import Schedule as Schedule
@@ -181,18 +182,7 @@ APPLY = Stage("schedule", passes=["transform-interpreter", _drop_script, "canoni
 
 BUFFERIZE = Stage(
     "kernel-bufferize",
-    passes=[
-        "one-shot-bufferize",
-        "canonicalize",
-        "cse",
-        "canonicalize",
-        "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=16384 "
-        "max-rank-of-allocated-memref=0})",
-        "convert-linalg-to-loops",
-        "fold-memref-alias-ops",
-        "canonicalize",
-        "convert-math-to-funcs{min-width-of-fpowi-exponent=64}",  # integer powers
-    ],
+    passes=[*lowering.BUFFERIZE, *lowering.TO_LOOPS],
     # A schedule that leaves one of these is slow at best, and wrong where many threads run it.
     removes=["tensor", "linalg", "bufferization", "memref.alloc", "memref.copy"],
 )
