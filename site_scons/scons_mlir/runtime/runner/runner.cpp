@@ -38,8 +38,7 @@ void run(const RunOptions &options, int64_t benchmark) {
 int runGeneric(int argc, char **argv) {
   RunOptions options;
   int64_t benchmark = 0;
-  CommandLine line(
-      "Runs the model. Without --output, prints the start of each result.");
+  CommandLine line("Runs the model. Without --output, prints the start of each result.");
   options.addTo(line);
   line.option("--benchmark", benchmark, 1, "Time this many runs, inputs on the device");
   return line.run(argc, argv, [&] { run(options, benchmark); });
