@@ -6,6 +6,7 @@ from pathlib import Path
 from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cuda import emulator
 from scons_mlir.backends.cuda.choice import pick_schedule
+from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
@@ -34,7 +35,9 @@ def _remove_timings(module: Module) -> None:
             op.properties["objects"] = re.sub(timings, "", op.properties["objects"] or "")
 
 
-OUTLINE = Stage("outline", passes=[outline_kernels, "canonicalize"], removes=["scf.forall"])
+OUTLINE = Stage(
+    "outline", passes=[outline_kernels, note_extents, "canonicalize"], removes=["scf.forall"]
+)
 
 
 def _nvvm(chip: str) -> Stage:
