@@ -1,0 +1,43 @@
+#include "scons_mlir/peaks.h"
+
+#include "driver.h"
+#include "scons_mlir/memory.h"
+#include "scons_mlir/timing.h"
+
+namespace scons_mlir {
+namespace {
+
+constexpr char ptx[] =
+#include "peaks.ptx.h"
+    ;
+
+constexpr int runs = 9;
+constexpr unsigned blocks = 16384, threads = 256;
+constexpr uint64_t bytes = 1 << 30, steps = 1024;
+static_assert(bytes % (blocks * threads * 64) == 0);
+
+} // namespace
+
+Peaks measurePeaks() {
+  const cuda::Driver &cuda = cuda::driver();
+  const Buffer data = memory::allocate(bytes);
+  CUmodule module;
+  cuda.check(cuda.cuModuleLoadData(&module, ptx), "loading the kernels that measure the peaks");
+  const auto seconds = [&](const char *name, uint64_t amount) {
+    CUfunction kernel;
+    cuda.check(cuda.cuModuleGetFunction(&kernel, module, name), "finding ", name);
+    device::Address address = data.address;
+    void *parameters[] = {&address, &amount};
+    return medianSecondsOf(runs, [&] {
+      cuda.check(cuda.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, cuda.stream,
+                                     parameters, nullptr),
+                 "launching ", name);
+    });
+  };
+  const double threadSteps = double(blocks) * threads * steps;
+  return {bytes / seconds("read_memory", bytes),
+          {{"f32", threadSteps * 8 * 2 / seconds("multiply_f32", steps)},
+           {"f16", threadSteps / 32 * 4 * (16 * 8 * 8 * 2) / seconds("multiply_f16", steps)}}};
+}
+
+} // namespace scons_mlir
