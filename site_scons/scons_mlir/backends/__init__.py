@@ -22,9 +22,9 @@ def find_target(name: str) -> Target:
 
 
 def tuned(target: Target) -> Pipeline:
-    stages = [
-        stage
-        for common in (*frontends.STAGES, *program.STAGES)
-        for stage in (common, *target.inserted.get(common.name, ()))
-    ]
+    last = {name: own[-1].name for name, own in target.inserted.items() if own}
+    stages = []
+    for common in (*frontends.STAGES, *program.STAGES):
+        stages.append(common.change(reads=[last.get(name, name) for name in common.reads]))
+        stages += target.inserted.get(common.name, ())
     return Pipeline("tuned", [*stages, *target.kernel_stages])

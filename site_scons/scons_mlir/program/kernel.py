@@ -53,6 +53,7 @@ class Input:
 
 class Kernel:
     def __init__(self, function: Op) -> None:
+        self.function = function
         self.name = function.symbol
         self.ops = {
             unquote(op.attributes[ROLE]): op for op in function.body.ops if ROLE in op.attributes
