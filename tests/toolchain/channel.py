@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import subprocess
 import sys
 import tarfile
 import threading
@@ -12,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from scons_mlir.toolchain import Toolchain, Toolchains
 from scons_mlir.toolchain.solve import update_lock
@@ -32,7 +34,7 @@ class Link(NamedTuple):
     kind: bytes = tarfile.SYMTYPE
 
 
-def _tar(files: Mapping[str, str | Link]) -> bytes:
+def tar_of(files: Mapping[str, str | Link]) -> bytes:
     """A file that starts with `#!` is executable."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
@@ -51,7 +53,7 @@ def _tar(files: Mapping[str, str | Link]) -> bytes:
 def _conda_package(stem: str, files: Mapping[str, str | Link]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as package:
-        package.writestr(f"pkg-{stem}.tar.zst", zstd.compress(_tar(files)))
+        package.writestr(f"pkg-{stem}.tar.zst", zstd.compress(tar_of(files)))
     return buffer.getvalue()
 
 
@@ -73,6 +75,10 @@ class Channel(ThreadingHTTPServer):
         #: By file name; each is used once, in order.
         self.faults: dict[str, list[Fault]] = defaultdict(list)
         self.downloads: list[str] = []
+        #: By path: what it serves beside the channel.
+        self.pages: dict[str, bytes] = {}
+        #: The path and the headers of every request.
+        self.requests: list[tuple[str, dict[str, str]]] = []
 
     def start(self) -> None:
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -105,7 +111,9 @@ class _Handler(BaseHTTPRequestHandler):
     server: Channel
 
     def do_GET(self) -> None:
-        folder, _, name = self.path.rpartition("/")
+        self.server.requests.append((self.path, dict(self.headers)))
+        path = urlsplit(self.path).path  # a proxy is given the whole address
+        folder, _, name = path.rpartition("/")
         records = {"/conda-forge/linux-64": self.server.records, "/conda-forge/noarch": {}}
         if folder in records and name == "repodata.json":
             reply(self, json.dumps({"packages.conda": records[folder]}).encode())
@@ -113,6 +121,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.downloads.append(name)
             faults = self.server.faults[name]
             (faults.pop(0) if faults else reply)(self, self.server.files[name])
+        elif path in self.server.pages:
+            faults = self.server.faults[name]
+            (faults.pop(0) if faults else reply)(self, self.server.pages[path])
         else:
             self.send_error(404)
 
@@ -141,6 +152,23 @@ class Project:
         self.write(more, version)
         update_lock(self.manifest.parent)
         return Toolchains.for_project(self.root)["mini"]
+
+    def declare(self, keys: str, name: str = "mini") -> Toolchain:
+        """A toolchain that needs no lock, in place of `mini`."""
+        self.manifest.write_text(f"format = 1\n[toolchain.{name}]\n{keys}\n")
+        return self.toolchain(name)
+
+    def toolchain(self, name: str = "mini") -> Toolchain:
+        """As a new process would see it."""
+        return Toolchains.for_project(self.root)[name]
+
+    def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([*COMMAND, *arguments], cwd=self.root, capture_output=True, text=True)
+
+
+def archive_keys(archive: Path, version: str = "1") -> str:
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    return f'version = "=={version}"\narchive = "{archive}"\nsha256 = "{digest}"\n'
 
 
 def contents(folder: Path) -> set[str]:

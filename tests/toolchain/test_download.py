@@ -1,4 +1,6 @@
+import os
 import ssl
+import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -31,6 +33,29 @@ def cut_off_without_a_length(request: BaseHTTPRequestHandler, body: bytes) -> No
 
 def hang_up(request: BaseHTTPRequestHandler, body: bytes) -> None:
     request.close_connection = True
+
+
+def the_rest(most: int | None = None) -> Fault:
+    """Honours Range, and cuts the connection after `most` bytes."""
+
+    def answer(request: BaseHTTPRequestHandler, body: bytes) -> None:
+        start = int(request.headers.get("Range", "bytes=0-")[6:-1])
+        request.send_response(206 if start else 200)
+        request.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        request.send_header("Content-Length", str(len(body) - start))
+        request.end_headers()
+        request.wfile.write(body[start:][:most])
+
+    return answer
+
+
+def stall(request: BaseHTTPRequestHandler, body: bytes) -> None:
+    cut_off(request, body)
+    request.rfile.read()
+
+
+def ranges(channel: Channel) -> list[str | None]:
+    return [headers.get("Range") for path, headers in channel.requests if path.endswith(TOOL)]
 
 
 def other_bytes(request: BaseHTTPRequestHandler, body: bytes) -> None:
@@ -78,6 +103,97 @@ def test_passing_trouble_is_ridden_out(toolchain: Toolchain, channel: Channel) -
     assert channel.downloads.count(TOOL) == 3
 
 
+def test_a_download_goes_on_for_as_long_as_it_gets_further(
+    toolchain: Toolchain, channel: Channel
+) -> None:
+    channel.faults[TOOL] = [the_rest(20)] * 5 + [the_rest()]
+    assert toolchain.tool("tool").read_text() == "#!"
+    assert ranges(channel) == [None, *(f"bytes={start}-" for start in range(20, 101, 20))]
+
+
+def test_the_next_run_resumes(toolchain: Toolchain, channel: Channel, store: Path) -> None:
+    channel.faults[TOOL] = [cut_off, status(500), status(500), the_rest()]
+    with pytest.raises(UserError, match="answered 500"):
+        toolchain.install()
+    assert toolchain.tool("tool").read_text() == "#!"
+    assert ranges(channel)[-1] == "bytes=50-"
+    assert contents(store.with_name("downloads")) == set()
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [lambda request, body: cut_off(request, body[::-1]), the_rest()],
+        [cut_off, status(416)],
+        [cut_off, lambda request, body: (request.send_response(206), request.end_headers())],
+    ],
+    ids=["a wrong start", "a refused range", "another range"],
+)
+def test_what_cannot_be_resumed_starts_again(
+    toolchain: Toolchain, channel: Channel, faults: list[Fault]
+) -> None:
+    channel.faults[TOOL] = [*faults]
+    assert toolchain.tool("tool").read_text() == "#!"
+    assert ranges(channel) == [None, "bytes=50-", None]
+
+
+def test_a_stall_is_resumed_or_named(
+    toolchain: Toolchain, channel: Channel, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(download, "LONGEST_SILENCE", 0.5)
+    channel.faults[TOOL] = [stall, stall, stall, the_rest()]
+    with pytest.raises(UserError, match=f"{TOOL}: the server stalled"):
+        toolchain.install()
+    assert toolchain.tool("tool").read_text() == "#!"
+    assert ranges(channel)[-1] == "bytes=50-"
+
+
+def test_waits_grow_and_a_busy_server_sets_its_own(
+    toolchain: Toolchain, channel: Channel, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def come_back_later(request: BaseHTTPRequestHandler, body: bytes) -> None:
+        request.send_response(429)
+        request.send_header("Retry-After", "17")
+        request.end_headers()
+
+    waits: list[float] = []
+    monkeypatch.setattr(download, "RETRY_DELAYS", (1, 2, 4))
+    monkeypatch.setattr(time, "sleep", waits.append)
+    channel.faults[TOOL] = [status(500), come_back_later, status(502)]
+    toolchain.install()
+    assert waits == [1, 17, 4]
+
+
+def test_a_full_disk_is_named_and_its_space_given_back(
+    toolchain: Toolchain, channel: Channel, store: Path
+) -> None:
+    channel.faults[TOOL] = [cut_off] * 3
+    with pytest.raises(UserError, match="cut off"):
+        toolchain.install()
+    (partial,) = store.parent.rglob(f"{TOOL}.part")
+    partial.unlink()
+    partial.symlink_to("/dev/full")
+    with pytest.raises(UserError, match=r"No space left on device.*toolchain prune"):
+        toolchain.install()
+    assert contents(store) == contents(store.with_name("downloads")) == set()
+    assert toolchain.tool("tool").read_text() == "#!"
+
+
+def test_locking_and_installing_go_through_the_proxy(
+    project: Project, channel: Channel, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    channel.publish("tool", "1", {"bin/tool": "#!"})
+    with Channel() as proxy:
+        proxy.files, proxy.records = channel.files, channel.records
+        proxy.start()
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert project.pin().tool("tool").read_text() == "#!"
+        proxy.shutdown()
+    assert channel.requests == []
+
+
 def test_a_silent_server_is_given_up_on(
     project: Project, channel: Channel, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -108,6 +224,7 @@ def test_a_mirror_needs_a_scheme(toolchain: Toolchain, monkeypatch: pytest.Monke
 
 @pytest.mark.parametrize("setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
 def test_a_private_authority_is_trusted_only_when_named(
+    project: Project,
     toolchain: Toolchain,
     channel: Channel,
     tmp_path: Path,
@@ -127,6 +244,9 @@ def test_a_private_authority_is_trusted_only_when_named(
         monkeypatch.setenv("SCONS_MLIR_CONDA_MIRROR", secure.url.replace("http:", "https:"))
         with pytest.raises(UserError, match="name them in SSL_CERT_FILE"):
             toolchain.install()
+        with pytest.raises(UserError, match="name them in SSL_CERT_FILE"):
+            project.pin(version="==1")
         monkeypatch.setenv(setting, str(tmp_path / "authority.pem"))
+        assert project.pin(version="==1").digest == toolchain.digest
         assert toolchain.tool("tool").read_text() == "#!"
         secure.shutdown()

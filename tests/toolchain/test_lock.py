@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.solve import update_lock
-from toolchain.channel import Channel, Project
+from toolchain.channel import Channel, Project, zstd
 
 
 def locked_files(project: Project) -> list[str]:
@@ -150,3 +151,80 @@ def test_the_digest_follows_contents_and_not_places(
     moved = shutil.move(project.root, project.root.with_name("moved"))
     monkeypatch.setenv("SCONS_MLIR_HOME", str(store / "elsewhere"))
     assert Toolchains.for_project(Path(moved))["mini"].digest == digests[0]
+
+
+def test_a_project_inherits_what_it_does_not_name(project: Project, channel: Channel) -> None:
+    ours = Toolchains.for_project(project.root.parent)
+    project.manifest.write_text('format = 1\n[toolchain.new]\nenvironment.A = "b"\n')
+    update_lock(project.lock.parent)
+    theirs = Toolchains.for_project(project.root)
+    assert set(theirs) == set(ours)
+    assert [name for name in ours if theirs[name].digest != ours[name].digest] == ["new"]
+    assert theirs["new"].description == ours["new"].description
+    assert channel.requests == []
+
+
+def test_names_follow_the_version_and_the_newest_that_solves_is_taken(
+    project: Project, channel: Channel
+) -> None:
+    for version in ("20.1", "21.1", "22.1"):
+        channel.publish("tool", version, {f"lib/a.so.{version}": version})
+    for major in (20, 21):
+        channel.publish(f"cc-{major}", "1", {})
+    more = 'dependencies."cc-{major}" = ""\nlinks."lib/a.so" = "a.so.{major}.{minor}"'
+    assert (project.pin(more, ">=20").install() / "lib/a.so").read_text() == "21.1"
+    assert (project.pin(more, "==20.*").install() / "lib/a.so").read_text() == "20.1"
+    assert locked_files(project) == ["cc-20-1-0.conda", "tool-20.1-0.conda"]
+    assert project.pin(more, ">=20").version == "20.1"
+    with pytest.raises(UserError, match=r"conda-forge has: .*22\.1, 21\.1"):
+        project.pin(more, "==19.*")
+
+
+def test_a_version_that_is_changed_back_gets_the_files_it_had(
+    project: Project, channel: Channel
+) -> None:
+    channel.publish("library", "1", {})
+    channel.publish("tool", "1", {}, depends=["library"])
+    first = project.pin(version="==1").digest
+    channel.publish("library", "2", {})
+    channel.publish("tool", "2", {}, depends=["library >=2"])
+    assert project.pin(version="==2").digest != first
+    assert project.pin(version="==1").digest == first
+
+
+def test_check_fails_when_lock_would_change_anything(project: Project, channel: Channel) -> None:
+    channel.publish("tool", "1", {})
+    project.pin('[toolchain.second]\nversion = "==1"\npackages = ["tool"]')
+    before, asked = project.lock.read_text(), len(channel.requests)
+    assert project.command("lock", "--check").returncode == 0
+    project.write(version="==1")
+    done = project.command("lock", "--check")
+    assert done.returncode == 1
+    assert "'mini' has changed" in done.stderr
+    assert "'second', which the manifest lacks" in done.stderr
+    assert (project.lock.read_text(), len(channel.requests)) == (before, asked)
+
+
+def test_an_unchanged_list_of_packages_is_not_fetched_again(
+    project: Project, channel: Channel
+) -> None:
+    def tagged(request: BaseHTTPRequestHandler, body: bytes) -> None:
+        is_known = request.headers["If-None-Match"] == '"one"'
+        request.send_response(304 if is_known else 200)
+        request.send_header("ETag", '"one"')
+        request.end_headers()
+        request.wfile.write(b"" if is_known else body)
+
+    channel.publish("tool", "1", {})
+    listing = json.dumps({"packages.conda": channel.records}).encode()
+    channel.pages["/conda-forge/linux-64/repodata.json.zst"] = zstd.compress(listing)
+    channel.faults["repodata.json.zst"] = [tagged, tagged]
+    project.pin()
+    channel.pages["/conda-forge/linux-64/repodata.json.zst"] = b"never read"
+    assert project.pin(version="==1").version == "1"
+
+
+def test_a_page_in_place_of_the_list_of_packages(project: Project, channel: Channel) -> None:
+    channel.pages["/portal/noarch/repodata.json"] = b"<html>Log in first"
+    with pytest.raises(UserError, match="list of packages is damaged"):
+        project.pin('channel = "portal"')

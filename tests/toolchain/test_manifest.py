@@ -7,6 +7,7 @@ from scons_mlir.toolchain.manifest import read_manifest
 from scons_mlir.toolchain.patterns import compile_patterns
 
 GOOD = 'format = 1\n[toolchain.a]\nversion = "==1"\npackages = ["tool"]\n'
+ARCHIVE = GOOD.replace('packages = ["tool"]', f'archive = "a.tar"\nsha256 = "{"0" * 64}"')
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,22 @@ GOOD = 'format = 1\n[toolchain.a]\nversion = "==1"\npackages = ["tool"]\n'
         (GOOD.replace(".a]", '."../a"]'), "'../a' is not a plain name"),
         (GOOD + 'links = {"../x" = "y"}', "the link '../x' is outside"),
         (GOOD.replace(".a]", "]"), "[toolchain.NAME]"),
+        (GOOD.replace("format = 1", "format = true"), "a whole number"),
+        (GOOD.replace(".a]", ".New]"), "to replace the toolchain 'new'"),
+        (GOOD.replace('packages = ["tool"]', "").replace(".a]", ".nwe]"), "Did you mean 'new'?"),
+        (GOOD + 'path = "llvm"', "both 'packages' and 'path'"),
+        (GOOD + 'sha256 = "0"', "'sha256' does not go with 'packages'"),
+        (ARCHIVE.replace("0" * 64, "0" * 63), "64 hexadecimal digits"),
+        (ARCHIVE.replace("==1", ">=1"), "not the one version"),
+        (ARCHIVE.replace("a.tar", "ftp://host/a.tar"), "start with https://"),
+        (ARCHIVE + "build.option = {}", "Did you mean 'options'?"),
+        (ARCHIVE + 'build.preset = "LLVM"', "Did you mean 'llvm'?"),
+        (ARCHIVE + "build.cuda_runner = true", 'needs preset = "llvm"'),
+        (ARCHIVE + 'build.cuda_runner = "no"', "must be true or false"),
+        (ARCHIVE + "build.options.A = 1.10", "must be a string, a whole number"),
+        (ARCHIVE + 'build.options."-DA" = 1', "variable's name alone"),
+        (ARCHIVE + 'build.folder = "../x"', "outside the source"),
+        (GOOD.replace('packages = ["tool"]', 'git = "r"\ncommit = "main"\nbuild = {}'), "may move"),
         (GOOD + "keep = [", "is not valid TOML"),
     ],
 )
@@ -35,6 +52,14 @@ def test_a_mistake_is_named(tmp_path: Path, text: str, message: str) -> None:
         read_manifest(path)
     assert message in str(error.value)
     assert str(path) in str(error.value)
+
+
+def test_a_manifest_saved_on_windows(tmp_path: Path) -> None:
+    (tmp_path / "clean").write_text(ARCHIVE.replace("0" * 64, "a" * 64))
+    (tmp_path / "saved").write_text(
+        ARCHIVE.replace("0" * 64, "A" * 64), "utf-8-sig", newline="\r\n"
+    )
+    assert read_manifest(tmp_path / "saved") == read_manifest(tmp_path / "clean")
 
 
 @pytest.mark.parametrize(
