@@ -79,6 +79,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a build's, such as model= or checkpoint=",
     )
     vendor.add_argument("--only", metavar="NAME,...", help="these toolchains, instead of all")
+    vendor.add_argument(
+        "--checkpoint",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="one more from the hub, that a model's Python code loads by itself",
+    )
     vendor.set_defaults(perform=_vendor)
 
 

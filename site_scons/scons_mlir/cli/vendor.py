@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from scons_mlir import shipped
 from scons_mlir.checkpoint import LIST_INTO, vendor_checkpoint
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain import Toolchain, Toolchains
@@ -29,7 +30,7 @@ def vendor(root: Path, options: argparse.Namespace) -> None:
     toolchains = Toolchains.for_project(root)
     names = options.only.split(",") if options.only else list(toolchains)
     needed = _with_helpers([toolchains[name] for name in names])
-    checkpoints = _checkpoints(root, options.variables)
+    checkpoints = [*_checkpoints(root, options.variables), *options.checkpoint]
     folder = options.folder.expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -75,11 +76,22 @@ def _checkpoints(root: Path, variables: Sequence[str]) -> list[str]:
                 )
             return done.stdout
 
-        models = re.search(r"^Models: (.+)", read_scripts(*variables), re.MULTILINE)
-        if models and not any(word.startswith("model=") for word in variables):
-            for model in models[1].split(", "):
-                read_scripts(f"model={model}", *variables)
+        models = [word for word in variables if word.startswith("model=")]
+        others = [word for word in variables if word not in models]
+        for model in models or _own_models(root, read_scripts(*others)):
+            read_scripts(model, *others)
         return sorted(set(listing.read().splitlines()))
+
+
+def _own_models(root: Path, help_text: str) -> list[str]:
+    """The help also lists the models that ship with scons-mlir, which a project may never use."""
+    listed = re.search(r"^Models: (.+)", help_text, re.MULTILINE)
+    ours = shipped.models_in(shipped.MODELS)
+    return [
+        f"model={name}"
+        for name in (listed[1].split(", ") if listed else [])
+        if name not in ours or any(root.glob(f"*/{name}/SConscript"))
+    ]
 
 
 def _say(message: str) -> None:
