@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 from scons_mlir.errors import UserError
 from scons_mlir.files import replacing
 from scons_mlir.passes import apply_passes, opt_arguments
+from scons_mlir.releases import spelled_for
 from scons_mlir.stage import Stage, Transform
 
 if TYPE_CHECKING:
@@ -145,8 +146,11 @@ class Job:
         needs: Sequence[str] = (),
     ) -> bytes:
         arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
-        arguments += opt_arguments(passes, generic)
-        printed = self.run("mlir-opt", *arguments, stdin=text, toolchain=toolchain, needs=needs)
+        with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
+            arguments += opt_arguments(steps, generic)
+            printed = self.run(
+                "mlir-opt", *arguments, stdin=given, toolchain=toolchain, needs=needs
+            )
         if not generic and _MISPRINTED in printed:
             return self.opt(text, passes, generic=True, toolchain=toolchain, needs=needs)
         return printed

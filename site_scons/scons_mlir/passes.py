@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scons_mlir import ir
+from scons_mlir import ir, releases
 from scons_mlir.errors import UserError
 from scons_mlir.stage import Stage, Transform
 
@@ -29,13 +28,15 @@ def opt_arguments(passes: Sequence[str | Transform], generic: bool) -> list[str]
 
 def apply_passes(stage: Stage, job: Job) -> bytes:
     """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
-    text: Path | bytes = job.source
+    version = job.toolchains[str(stage.toolchain)].version
+    text = releases.as_latest(job.source, version)
     pending: list[str | Transform] = []
     for is_rewrite, steps in itertools.groupby(stage.passes, callable):
         if not is_rewrite:
             pending = [step for step in steps if not callable(step)]
             continue
-        module = ir.parse(job.opt(text, pending, generic=True, needs=stage.needs).decode())
+        printed = job.opt(text, pending, generic=True, needs=stage.needs)
+        module = ir.parse(releases.as_latest(printed, version).decode())
         for rewrite in filter(callable, steps):
             result: object = rewrite(module)
             if isinstance(result, str | bytes | ir.Module) and result is not module:

@@ -12,6 +12,7 @@ from scons_mlir.cache.size import format_size, size_limit
 from scons_mlir.errors import UserError
 from scons_mlir.home import home
 from scons_mlir.machine import describe_machine
+from scons_mlir.pinned import doubt_about
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.project import FOLDER, find_root, has_pins
 
@@ -56,6 +57,8 @@ def _toolchains() -> Iterator[_Finding]:
             toolchain = toolchains[name]
             place = toolchain.install() if toolchain.installed else "not installed until it is used"
             yield f"{name:<12} {toolchain.description:<20} {place}"
+            if name == "new" and (warning := doubt_about(toolchain)):
+                yield f"warning: {warning}"
         except UserError as error:
             yield error
 

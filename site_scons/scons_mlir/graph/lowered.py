@@ -16,6 +16,7 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import file_node
 from scons_mlir.graph.schedules import with_own_schedules
 from scons_mlir.graph.show import add_show
+from scons_mlir.pinned import require_chip
 from scons_mlir.stage import Pipeline, Stage
 
 
@@ -71,6 +72,7 @@ def lower(
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
                 raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
+        _require_chip(chosen, stages)
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)
         if {"import", "constants"} <= build.outputs.keys():  # or both would report a bad file
@@ -82,6 +84,13 @@ def lower(
             continue
         lowered.append(Lowered(name, build, checkpoint, emulate, for_model))
     return lowered
+
+
+def _require_chip(target: Target, pipeline: Pipeline) -> None:
+    toolchains = project().toolchains
+    for stage in pipeline:
+        if stage.name == "binary" and stage.toolchain and stage.needs:
+            require_chip(target.name, toolchains[stage.toolchain], toolchains[stage.needs[0]])
 
 
 def _targets(default: str | Sequence[str]) -> list[Target]:

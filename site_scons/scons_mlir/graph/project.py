@@ -1,6 +1,7 @@
 """What all the rules of one scons run share."""
 
 import functools
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from SCons.Script import Dir
 from scons_mlir import shipped
 from scons_mlir.digests import Digests
 from scons_mlir.graph.caching import chosen_cache
+from scons_mlir.graph.console import say
 from scons_mlir.history import History, Listing
+from scons_mlir.pinned import doubt_about
 from scons_mlir.toolchain import Toolchains
 
 
@@ -20,6 +23,8 @@ class Project:
         self.history = History(self.root)
         self.state = self.history.folder
         self.toolchains = Toolchains.for_project(self.root)
+        if warning := doubt_about(self.toolchains["new"]):
+            say(f"warning: {warning}", sys.stderr)
         self.digests = Digests(self.state / "digests.json")
         self.cache = chosen_cache()
         #: By target: what makes it. Targets and models may ask for the same file.

@@ -22,6 +22,7 @@ from scons_mlir.stage import Stage, Transform
 
 _PLAIN = (str, int, float, bytes, Path, type(None))
 _DEEPEST = 8
+_RUNNER = ("passes.py", "releases.py")
 
 
 def sign(stage: Stage) -> dict[str, str]:
@@ -51,7 +52,7 @@ class Signer:
         self._folders: dict[Path, list[Path]] = {}
 
     def sign(self, stage: Stage) -> dict[str, str]:
-        runner = code.read_source(code.PACKAGE / "passes.py").digest
+        runner = "".join(code.read_source(code.PACKAGE / name).digest for name in _RUNNER)
         if any(map(callable, stage.passes)):
             runner += self._module(code.PACKAGE / "ir/__init__.py")
         steps = [step.path if isinstance(step, Transform) else step for step in stage.passes]
