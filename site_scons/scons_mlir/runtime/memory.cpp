@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <cstdio>
 
 namespace scons_mlir::memory {
 namespace {
@@ -40,9 +42,9 @@ device::Address Pool::take(size_t bytes) {
   // Four sizes between powers of two, so a quarter is wasted at most.
   const size_t step = std::max(std::bit_floor(bytes) / 4, smallestBlock);
   const size_t size = std::max((bytes + step - 1) / step * step, smallestBlock);
-  auto block = spare.lower_bound(size);
+  auto block = spare.lower_bound({size, 0});
   if (block == spare.end() || block->first > 2 * size)
-    block = spare.emplace(size, source(size));
+    block = spare.emplace(size, source(size)).first;
   const device::Address address = block->second;
   taken[address] = block->first;
   spare.erase(block);
@@ -59,6 +61,15 @@ bool Pool::give(device::Address address) {
 void Pool::giveAll() {
   while (!taken.empty())
     give(taken.begin()->first);
+}
+
+std::string spell(size_t bytes) {
+  const char *units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  const int unit = (std::bit_width(bytes | 1) - 1) / 10;
+  char text[32];
+  std::snprintf(text, sizeof text, "%.*f %s", unit ? 1 : 0, std::ldexp(bytes, -10 * unit),
+                units[unit]);
+  return text;
 }
 
 Buffer allocate(size_t bytes) {

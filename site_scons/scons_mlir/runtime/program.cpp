@@ -1,5 +1,6 @@
 #include "scons_mlir/program.h"
 
+#include "replays.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
 #include "scons_mlir/memory.h"
@@ -38,9 +39,12 @@ std::vector<Parameter> readParameters(const Json &list) {
 
 std::vector<Entry> readEntries(const Json &list) {
   std::vector<Entry> entries;
-  for (const Json &entry : list.items())
+  for (const Json &entry : list.items()) {
+    const Json *replayable = entry.find("replayable");
     entries.push_back({entry["name"].string(), size_t(entry["arena"].integer()),
-                       readParameters(entry["arguments"]), readParameters(entry["results"])});
+                       readParameters(entry["arguments"]), readParameters(entry["results"]),
+                       replayable && replayable->boolean()});
+  }
   return entries;
 }
 
@@ -57,11 +61,13 @@ std::vector<Parameter> Entry::inputs() const {
   return inputs;
 }
 
-Program::Program() {
+Program::Program() : replays(std::make_unique<Replays>()) {
   const Json signature = Json::parse(sconsMlirSignature);
   allEntries = readEntries(signature["entries"]);
   setups = readEntries(signature["setups"]);
 }
+
+Program::~Program() = default;
 
 const Entry &Program::entry(const std::string &name) const {
   std::string names;
@@ -79,26 +85,53 @@ bool Program::hasWeights() const {
   });
 }
 
+size_t Program::arenaBytes() const {
+  size_t bytes = std::ranges::max(allEntries, {}, &Entry::arenaBytes).arenaBytes;
+  for (const Entry &setup : setups)
+    bytes = std::max(bytes, setup.arenaBytes);
+  return bytes;
+}
+
+void Program::explainingMemory(const device::Work &work) const {
+  try {
+    work();
+  } catch (const device::OutOfMemory &error) {
+    std::set<std::pair<Role, std::string>> counted;
+    size_t weightBytes = 0, stateBytes = 0;
+    for (const Entry &entry : allEntries)
+      for (const Parameter &each : entry.arguments)
+        if (each.role != Role::Input && counted.emplace(each.role, each.name).second)
+          (each.role == Role::Weight ? weightBytes : stateBytes) += each.type.bytes();
+    using memory::spell;
+    fail(error.what(), ". The model needs ", spell(weightBytes + stateBytes + arenaBytes()),
+         " (weights ", spell(weightBytes), ", state ", spell(stateBytes), ", intermediates ",
+         spell(arenaBytes()),
+         "), and more for inputs and for tensors of open size. Free the "
+         "device's memory, or use a smaller model or input.");
+  }
+}
+
 void Program::loadWeights(const WeightSource &source) {
   device::start();
+  const device::Range range("load weights");
   weights.clear();
   finishedSetups.clear();
   for (const Entry &entry : allEntries)
     for (const Parameter &parameter : entry.arguments)
       if (parameter.role == Role::Weight && !weights.contains(parameter.name))
-        weights[parameter.name] = memory::place(source(parameter.name, parameter.type));
+        setWeight(parameter.name, source(parameter.name, parameter.type));
 }
 
 void Program::setWeight(const std::string &name, const Array &array) {
   device::start();
   weights.erase(name); // first, as the device may not hold both
-  weights[name] = memory::place(array);
+  explainingMemory([&] { weights[name] = memory::place(array); });
   finishedSetups.clear();
 }
 
 const Buffer &Program::persistent(const Parameter &parameter) {
   if (parameter.role == Role::State && !states.contains(parameter.name))
-    states[parameter.name] = memory::allocate(parameter.type.bytes());
+    explainingMemory([&] { states[parameter.name] = memory::allocate(parameter.type.bytes()); });
   if (parameter.role == Role::Weight && !weights.contains(parameter.name))
     fail("the weight '", parameter.name, "' is not loaded. Call loadWeights first.");
   return (parameter.role == Role::State ? states : weights)[parameter.name];
@@ -123,16 +156,14 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
     fail("'", entry.name, "' takes ", entry.inputs().size(), " inputs, not ", inputs.size());
   device::start();
   if (!arena.address) {
-    size_t bytes = std::ranges::max(allEntries, {}, &Entry::arenaBytes).arenaBytes;
-    for (const Entry &setup : setups)
-      bytes = std::max(bytes, setup.arenaBytes);
-    arena = memory::allocate(bytes);
+    explainingMemory([&] { arena = memory::allocate(arenaBytes()); });
     if (device::readsHostMemory) // fewer faults and TLB misses; state is left to fill page by page
-      madvise(reinterpret_cast<void *>(arena.address), bytes, MADV_HUGEPAGE);
+      madvise(reinterpret_cast<void *>(arena.address), arenaBytes(), MADV_HUGEPAGE);
   }
   runSetups();
 
   Call call;
+  call.program = this;
   call.entry = &this->entry(entry.name);
   call.entryNumber = call.entry - allEntries.data();
   const auto pass = [&](const Buffer &buffer) {
@@ -150,10 +181,10 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
     if (!parameter.type.accepts(array.type))
       fail("input ", input - inputs.begin(), " of '", entry.name, "' must be ",
            parameter.type.spelling(), ", not ", array.type.spelling());
-    if (parameter.isScalar)
-      std::memcpy(&call.argumentSlots.emplace_back(), array.data, array.type.bytes());
-    else // without an owner it is always copied
-      pass(memory::place(parameter.isWritten ? Array{array.type, array.data, {}} : array));
+    call.inputs.push_back(
+        {parameter.isScalar, parameter.isWritten, array.type, call.argumentSlots.size(), {}});
+    call.argumentSlots.push_back(0);
+    call.place(call.inputs.back(), array);
     for (size_t axis = 0; axis < array.type.shape.size(); ++axis)
       if (parameter.type.shape[axis] == Type::open)
         call.argumentSlots.push_back(array.type.shape[axis]);
@@ -163,9 +194,37 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
   return call;
 }
 
+void Call::place(Input &input, const Array &array) {
+  if (input.isScalar) {
+    std::memcpy(&argumentSlots[input.slot], array.data, array.type.bytes());
+  } else if (input.buffer.address && !device::readsHostMemory) {
+    device::upload(input.buffer.address, array.data, array.type.bytes());
+  } else {
+    program->explainingMemory([&] { // without an owner it is always copied
+      input.buffer = memory::place(input.isWritten ? Array{array.type, array.data, {}} : array);
+    });
+    argumentSlots[input.slot] = input.buffer.address;
+  }
+}
+
+void Call::setInput(size_t position, const Array &array) {
+  if (position >= inputs.size())
+    fail("'", entry->name, "' has no input ", position, ". Positions count from 0.");
+  if (!inputs[position].type.accepts(array.type))
+    fail("input ", position, " of '", entry->name, "' was prepared as ",
+         inputs[position].type.spelling(), ", not ", array.type.spelling(),
+         ". Prepare a new call.");
+  place(inputs[position], array);
+}
+
 void Call::run() {
+  const device::Range range(entry->name.c_str());
   memory::endResults();
-  sconsMlirCall(entryNumber, argumentSlots.data(), resultSlots.data());
+  const auto call = [&] { sconsMlirCall(entryNumber, argumentSlots.data(), resultSlots.data()); };
+  if (entry->isReplayable && device::mayRecord && device::canReplay())
+    program->replays->run(entryNumber, argumentSlots, resultSlots, call);
+  else
+    program->explainingMemory(call);
 }
 
 Array Call::result(size_t position) const {

@@ -61,7 +61,7 @@ def compile_kernels(source: str, folder: Path, chip: str = "sm_80") -> dict[str,
     outputs: dict[str, Path] = {}
     for stage in pipeline:
         sources = [outputs[name] for name in pipeline.inputs(stage)] or [model]
-        outputs[stage.name] = _run(stage, sources, folder / f"{stage.name}{stage.suffix}")
+        outputs[stage.name] = run_stage(stage, sources, folder / f"{stage.name}{stage.suffix}")
     return outputs
 
 
@@ -70,7 +70,7 @@ def build(source: str, folders: pytest.TempPathFactory, chip: str = "sm_80") -> 
     outputs = compile_kernels(source, folder, chip)
     objects = [outputs[emulator.STAGES[-1].name], *_driver_objects(folders.getbasetemp())]
     link = Link(len(objects), emulator.LIBRARIES, ["-shared", "-Wl,-z,defs,--exclude-libs,ALL"])
-    library = _run(Stage("link", function=link), objects, folder / "libcuda.so.1")
+    library = run_stage(Stage("link", function=link), objects, folder / "libcuda.so.1")
     strings = re.findall(rb'"(P\\EDU\\BA[^"]*)"', outputs["binary"].read_bytes())
     return Built(library, [re.sub(rb"\\(\\|..)", _unescape, string) for string in strings])
 
@@ -90,10 +90,10 @@ def _driver_objects(parent: Path) -> list[Path]:
     folder.mkdir(exist_ok=True)
     stage = Stage("compile", function=Compile(["-Wall", "-Werror"]), needs=["cuda"])
     sources = sorted(Path(emulator.__file__).parent.glob("*.cpp"))
-    return [_run(stage, [source], folder / f"{source.stem}.o") for source in sources]
+    return [run_stage(stage, [source], folder / f"{source.stem}.o") for source in sources]
 
 
-def _run(stage: Stage, sources: list[Path], output: Path) -> Path:
+def run_stage(stage: Stage, sources: list[Path], output: Path) -> Path:
     toolchains = Toolchains.for_project(HERE.parents[2])
     names = [stage.toolchain, *stage.needs]
     perform(stage, Job(sources, output, output, {name: toolchains[name] for name in names}))

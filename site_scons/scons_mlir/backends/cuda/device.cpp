@@ -2,6 +2,8 @@
 
 #include "driver.h"
 
+#include <memory>
+
 namespace scons_mlir::device {
 
 using cuda::driver;
@@ -11,7 +13,7 @@ const bool readsHostMemory = false;
 Address allocate(size_t bytes) {
   const cuda::Driver &cuda = driver();
   CUdeviceptr address;
-  cuda.check(cuda.cuMemAlloc(&address, bytes), "allocating ", std::to_string(bytes) + " bytes");
+  cuda.checkAllocation(cuda.cuMemAlloc(&address, bytes), bytes);
   cuda.check(cuda.cuMemsetD8Async(address, 0, bytes, cuda.stream), "clearing memory");
   return address;
 }
@@ -34,6 +36,35 @@ void download(void *to, Address from, size_t bytes) {
   if (bytes)
     cuda.check(cuda.cuMemcpyDtoHAsync(to, from, bytes, cuda.stream), "copying from the GPU");
   synchronize();
+}
+
+bool canReplay() { return !cuda::timedLaunches; }
+
+Work record(const Work &work) {
+  const cuda::Driver &cuda = driver();
+  // The global mode would forbid other threads, such as PyTorch's, to allocate meanwhile.
+  cuda.check(cuda.cuStreamBeginCapture(cuda.stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+             "recording a graph");
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) { // the stream is of no use until its capture has ended
+    failure = std::current_exception();
+  }
+  CUgraph captured = nullptr;
+  const CUresult status = cuda.cuStreamEndCapture(cuda.stream, &captured);
+  const std::unique_ptr<CUgraph_st, decltype(cuda.cuGraphDestroy)> graph(captured,
+                                                                         cuda.cuGraphDestroy);
+  if (failure)
+    std::rethrow_exception(failure);
+  cuda.check(status, "recording a graph");
+
+  CUgraphExec ready;
+  cuda.check(cuda.cuGraphInstantiate(&ready, graph.get(), 0), "preparing a graph");
+  const auto destroy = [](CUgraphExec each) { driver().cuGraphExecDestroy(each); };
+  return [owned = std::shared_ptr<CUgraphExec_st>(ready, destroy)] {
+    driver().check(driver().cuGraphLaunch(owned.get(), driver().stream), "launching a graph");
+  };
 }
 
 } // namespace scons_mlir::device

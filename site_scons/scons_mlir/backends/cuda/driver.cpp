@@ -2,8 +2,10 @@
 
 #include "scons_mlir/device.h"
 #include "scons_mlir/error.h"
+#include "scons_mlir/memory.h"
 
 #include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
 
 // cuda.h renames many functions, such as cuMemAlloc to cuMemAlloc_v2. This gives the new name.
 #define SYMBOL(function) #function
@@ -53,6 +55,15 @@ void Driver::check(CUresult status, std::string_view doing, std::string_view sub
        status == CUDA_ERROR_NO_BINARY_FOR_GPU ? ". Build with this GPU's target=." : "");
 }
 
+void Driver::checkAllocation(CUresult status, size_t bytes) const {
+  using memory::spell;
+  size_t free, total;
+  if (status == CUDA_ERROR_OUT_OF_MEMORY && cuMemGetInfo(&free, &total) == CUDA_SUCCESS)
+    throw device::OutOfMemory("out of GPU memory: cannot allocate " + spell(bytes) + ", with " +
+                              spell(free) + " of " + spell(total) + " free");
+  check(status, "allocating ", spell(bytes));
+}
+
 const Driver &driver() {
   static const Driver cuda = load();
   static thread_local bool isCurrent = false;
@@ -60,6 +71,24 @@ const Driver &driver() {
     cuda.check(cuda.cuCtxSetCurrent(cuda.context), "opening the GPU");
   isCurrent = true;
   return cuda;
+}
+
+Event::Event() {
+  driver().check(driver().cuEventCreate(&handle, CU_EVENT_DEFAULT), "creating an event");
+}
+
+Event::~Event() { driver().cuEventDestroy(handle); }
+
+void Event::record() {
+  driver().check(driver().cuEventRecord(handle, driver().stream), "recording an event");
+}
+
+double Event::secondsSince(const Event &earlier) const {
+  const Driver &cuda = driver();
+  float milliseconds;
+  cuda.check(cuda.cuEventSynchronize(handle), "waiting for the GPU");
+  cuda.check(cuda.cuEventElapsedTime(&milliseconds, earlier.handle, handle), "reading a time");
+  return milliseconds / 1e3;
 }
 
 } // namespace scons_mlir::cuda
@@ -81,5 +110,33 @@ std::string name() {
 void synchronize() {
   driver().check(driver().cuStreamSynchronize(driver().stream), "waiting for the GPU");
 }
+
+bool isEmulated() { return name().starts_with("scons-mlir emulator"); }
+
+double secondsOf(const Work &work) {
+  cuda::Event start, end;
+  synchronize();
+  start.record();
+  work();
+  end.record();
+  return end.secondsSince(start);
+}
+
+std::vector<KernelTime> timeKernels(const Work &work) {
+  std::list<cuda::TimedLaunch> launches;
+  {
+    cuda::timedLaunches = &launches;
+    const std::shared_ptr<void> stop(nullptr, [](void *) { cuda::timedLaunches = nullptr; });
+    work();
+  }
+  std::vector<KernelTime> times;
+  for (const cuda::TimedLaunch &launch : launches)
+    times.push_back({launch.kernel, launch.end.secondsSince(launch.start)});
+  return times;
+}
+
+Range::Range(const char *name) { nvtxRangePushA(name); }
+
+Range::~Range() { nvtxRangePop(); }
 
 } // namespace scons_mlir::device

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <list>
 #include <string_view>
 
 // clang-format off
@@ -10,7 +11,10 @@
   X(cuModuleLoadData) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuLaunchKernel)               \
   X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemsetD8Async) X(cuMemsetD16Async)           \
   X(cuMemsetD32Async) X(cuMemcpyAsync) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)                   \
-  X(cuMemHostRegister) X(cuMemHostUnregister)
+  X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemGetInfo) X(cuStreamBeginCapture)              \
+  X(cuStreamEndCapture) X(cuGraphInstantiate) X(cuGraphLaunch) X(cuGraphDestroy)                   \
+  X(cuGraphExecDestroy) X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize)                    \
+  X(cuEventElapsedTime) X(cuEventDestroy)
 // clang-format on
 
 namespace scons_mlir::cuda {
@@ -28,9 +32,34 @@ struct Driver {
 
   /// Throws an Error with the status's name unless it is success.
   void check(CUresult status, std::string_view doing, std::string_view subject = "") const;
+  /// The same for an allocation. If memory has run out, the error says how much there is.
+  void checkAllocation(CUresult status, size_t bytes) const;
 };
 
 /// Loads it on first use, and makes its context current on this thread.
 const Driver &driver();
+
+/// A point in the stream, whose time the GPU notes when it gets there.
+class Event {
+public:
+  Event();
+  Event(const Event &) = delete;
+  ~Event();
+
+  void record();
+  /// Waits for this event.
+  double secondsSince(const Event &earlier) const;
+
+private:
+  CUevent handle;
+};
+
+struct TimedLaunch {
+  const char *kernel;
+  Event start = {}, end = {};
+};
+
+/// Where to note each launch, during `device::timeKernels`.
+inline std::list<TimedLaunch> *timedLaunches = nullptr;
 
 } // namespace scons_mlir::cuda

@@ -14,6 +14,8 @@ namespace {
 
 using scons_mlir::cuda::Driver;
 using scons_mlir::cuda::driver;
+using scons_mlir::cuda::TimedLaunch;
+using scons_mlir::cuda::timedLaunches;
 
 struct Function {
   const char *name;
@@ -69,9 +71,15 @@ void mgpuLaunchKernel(Function *function, intptr_t gridX, intptr_t gridY, intptr
                "reserving shared memory for ", function->name);
     function->sharedMemoryLimit = sharedMemory;
   }
+  const scons_mlir::device::Range range(function->name);
+  TimedLaunch *timed = timedLaunches ? &timedLaunches->emplace_back(function->name) : nullptr;
+  if (timed)
+    timed->start.record();
   cuda.check(cuda.cuLaunchKernel(function->handle, gridX, gridY, gridZ, blockX, blockY, blockZ,
                                  sharedMemory, cuda.stream, parameters, extra),
              "launching ", function->name);
+  if (timed)
+    timed->end.record();
 }
 
 CUstream mgpuStreamCreate() { return driver().stream; }

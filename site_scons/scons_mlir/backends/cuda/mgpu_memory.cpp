@@ -35,9 +35,9 @@ std::pair<const Address, Block> *blockAt(Address address) {
 template <bool managed> Address allocateVisible(size_t bytes) {
   const Driver &cuda = driver();
   CUdeviceptr address;
-  cuda.check(managed ? cuda.cuMemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL)
-                     : cuda.cuMemAlloc(&address, bytes),
-             "allocating ", std::to_string(bytes) + " bytes");
+  cuda.checkAllocation(managed ? cuda.cuMemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL)
+                               : cuda.cuMemAlloc(&address, bytes),
+                       bytes);
   blocks[address] = {bytes, true};
   return address;
 }

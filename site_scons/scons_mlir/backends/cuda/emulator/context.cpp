@@ -19,7 +19,8 @@ namespace {
 pthread_mutex_t driverLock = PTHREAD_MUTEX_INITIALIZER;
 bool initialised;
 CUctx_st primaryContext;
-__thread CUcontext currentContext;
+/// The height of this thread's stack of contexts, which can only hold the one.
+__thread u32 contextDepth;
 
 void checkDevice(CUdevice device) {
   if (device != 0)
@@ -76,9 +77,9 @@ CUresult Call::check(Needs needs) const {
     refuse(CUDA_ERROR_NOT_INITIALIZED, "the driver was called before cuInit");
   if (needs != Needs::Context)
     return CUDA_SUCCESS;
-  if (!currentContext)
+  if (!contextDepth)
     refuse(CUDA_ERROR_INVALID_CONTEXT, "this thread has no context: call cuCtxSetCurrent");
-  return currentContext->stickyError;
+  return primaryContext.stickyError;
 }
 
 void emulator::poisonContext(CUresult error) { primaryContext.stickyError = error; }
@@ -151,6 +152,27 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return api<Needs::Init>([&] {
     if (context && context != &primaryContext)
       refuse(CUDA_ERROR_INVALID_CONTEXT, "cuCtxSetCurrent was given no context of this driver");
-    currentContext = context;
+    if (context && !contextDepth)
+      ++contextDepth;
+    else if (!context && contextDepth)
+      --contextDepth;
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return api<Needs::Init>([&] {
+    if (context != &primaryContext)
+      refuse(CUDA_ERROR_INVALID_CONTEXT, "cuCtxPushCurrent was given no context of this driver");
+    ++contextDepth;
+  });
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  return api<Needs::Init>([&] {
+    if (!contextDepth)
+      refuse(CUDA_ERROR_INVALID_CONTEXT, "this thread has no context to pop");
+    --contextDepth;
+    if (context)
+      *context = &primaryContext;
   });
 }

@@ -67,6 +67,13 @@ CUresult cuEventSynchronize(CUevent handle) {
   });
 }
 
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return api([&] {
+    if (checkStream(stream)->capture || findEvent(event).isCaptured || flags)
+      refuse(CUDA_ERROR_NOT_SUPPORTED, "a capture that spans streams is not emulated");
+  });
+}
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent first, CUevent second) {
   return api([&] {
     const Event &start = outsideCapture(first), &end = outsideCapture(second);

@@ -2,6 +2,7 @@
 
 #include "scons_mlir/program.h"
 
+#include <set>
 #include <unordered_map>
 
 /// The device's memory, for the runtime and for the generated program.
@@ -24,9 +25,13 @@ public:
 
 private:
   Source source;
-  std::multimap<size_t, device::Address> spare;
+  /// By size and address, so that the same requests get the same blocks and a call can be replayed.
+  std::set<std::pair<size_t, device::Address>> spare;
   std::unordered_map<device::Address, size_t> taken;
 };
+
+/// Such as "1.5 GiB".
+std::string spell(size_t bytes);
 
 /// Zeroed, and given back to the device with its last copy.
 Buffer allocate(size_t bytes);

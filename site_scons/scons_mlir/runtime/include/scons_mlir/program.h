@@ -30,6 +30,8 @@ struct Entry {
   size_t arenaBytes;
   std::vector<Parameter> arguments;
   std::vector<Parameter> results;
+  /// Its host code only queues kernels, and the same ones whenever its slots are the same.
+  bool isReplayable;
 
   /// The arguments that a caller passes.
   std::vector<Parameter> inputs() const;
@@ -41,9 +43,14 @@ struct Buffer {
   std::shared_ptr<const void> owner;
 };
 
+class Program;
+class Replays;
+
 /// An entry with its arguments on the device. It can run any number of times.
 class Call {
 public:
+  /// Replaces an input by another of the same shape, for later runs. It does not wait.
+  void setInput(size_t position, const Array &array);
   /// Queues the work. It does not wait.
   void run();
   /// Waits, and fetches a result of the last run. Running any other call ends its life.
@@ -52,9 +59,20 @@ public:
 private:
   friend class Program;
 
+  struct Input {
+    bool isScalar, isWritten;
+    Type type;
+    size_t slot;
+    Buffer buffer;
+  };
+
+  void place(Input &input, const Array &array);
+
+  Program *program;
   const Entry *entry;
   int64_t entryNumber;
   std::vector<Buffer> buffers;
+  std::vector<Input> inputs;
   std::vector<int64_t> argumentSlots;
   std::vector<int64_t> resultSlots;
 };
@@ -65,6 +83,8 @@ public:
   using WeightSource = std::function<Array(const std::string &name, const Type &)>;
 
   Program();
+  Program(const Program &) = delete; // its calls point to it
+  ~Program();
 
   const std::vector<Entry> &entries() const { return allEntries; }
   const Entry &entry(const std::string &name) const;
@@ -78,6 +98,11 @@ public:
   Call prepare(const Entry &entry, const std::vector<Array> &inputs);
 
 private:
+  friend class Call;
+
+  size_t arenaBytes() const;
+  /// Does `work`. If the device runs out of memory, the error says how much the model needs.
+  void explainingMemory(const device::Work &work) const;
   const Buffer &persistent(const Parameter &parameter);
   void runSetups();
 
@@ -88,6 +113,7 @@ private:
   Buffer arena{};
   std::map<std::string, Buffer> weights;
   std::map<std::string, Buffer> states;
+  std::unique_ptr<Replays> replays;
 };
 
 } // namespace scons_mlir
