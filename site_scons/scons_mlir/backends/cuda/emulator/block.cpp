@@ -88,8 +88,8 @@ void chain(u32 warp, u32 lanes) {
 }
 
 WITH_AVX u32 lanesWith(const Warp &warp, Request request) {
-  using Words [[clang::ext_vector_type(warpSize)]] = u64;
-  using Bits [[clang::ext_vector_type(warpSize)]] = bool;
+  using Words = u64 __attribute__((ext_vector_type(warpSize))); // as clang 20 spells it
+  using Bits = bool __attribute__((ext_vector_type(warpSize)));
   Words requests;
   memcpy(&requests, warp.requests, sizeof requests);
   return __builtin_bit_cast(u32, __builtin_convertvector(requests == request.bits, Bits));
