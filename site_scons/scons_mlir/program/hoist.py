@@ -22,7 +22,7 @@ SETUP_PREFIX = "scons_mlir.setup"
 TENSOR_VIEWS = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
 _WORK = (linalg.GENERIC, "tensor.insert_slice")
 _MOVABLE = (*_WORK, *TENSOR_VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
-#: A result that is kept may be this many bytes larger than what it is made from, or a quarter.
+#: A result that is kept may be twice as large as what it is made from, and this many bytes more.
 _SMALL = 2**20
 
 
@@ -116,7 +116,7 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
             continue
         seen.add(value)
         source = fixed.source_bytes[value]
-        if op.name in _WORK and 0 < _bytes(value) <= source + max(_SMALL, source // 4):
+        if op.name in _WORK and 0 < _bytes(value) <= 2 * source + _SMALL:
             yield value
         elif op.name in (*_WORK, *TENSOR_VIEWS):
             waiting += op.operands[:1] if op.name != linalg.GENERIC else linalg.inputs(op)

@@ -13,6 +13,7 @@ from scons_mlir.backends.cpu.machine import Machine, this_cpu
 from scons_mlir.backends.cpu.packing import Pack
 from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
+from scons_mlir.backends.cpu.winograd import use_winograd
 from scons_mlir.backends.target import Native, Target
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
@@ -82,7 +83,17 @@ def target(name: str) -> Target | None:
     cpu = spelled[1] or "native"
     compile = _Compile(cpu, this_cpu() if cpu == "native" else "")
     machine = Machine.named(cpu)
-    layout = Stage("layout", passes=[move_channels_last, *_CLEAN_UP, Pack(machine), *_CLEAN_UP])
+    layout = Stage(
+        "layout",
+        passes=[
+            move_channels_last,
+            *_CLEAN_UP,
+            use_winograd,
+            *_CLEAN_UP,
+            Pack(machine),
+            *_CLEAN_UP,
+        ],
+    )
     stages = [
         scheduling.choose_stage(PickSchedule(machine), _HERE / "schedules"),
         scheduling.APPLY,

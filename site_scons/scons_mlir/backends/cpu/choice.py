@@ -1,23 +1,29 @@
 """Picks a kernel's schedule from its loops, and sizes its tiles for the machine."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from scons_mlir.backends.cpu.machine import Machine
+from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.cpu.vectors import is_vectorisable
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.ir import Shaped
-from scons_mlir.program.kernel import Input, Kernel
+from scons_mlir.program.kernel import Kernel
 
 _REGISTERS = Path(__file__).with_name("schedules") / "registers.mlir"
-#: Elements of the result that a thread takes at a time, where nothing is reused.
+#: The fewest points of a kernel's loops that a thread takes at a time.
 _RUN = 4096
 #: Bytes of the rows that meet each panel in turn: a good part of a second-level cache.
 _ROW_BLOCK = 256 * 1024
-#: Independent sums that keep two multipliers busy.
-_IN_FLIGHT = 10
+#: Independent sums that keep two multipliers busy, and that keep up with main memory.
+_TO_COMPUTE, _TO_STREAM = 10, 4
 _MOST_ROWS = 8  # each takes a register for its address
+#: An input of more bytes than this is taken to come from further away than the second-level cache.
+_STREAMED = 128 * 1024
+_AHEAD = 2048  # bytes
+_DISTANCES = [0, _AHEAD // 4, _AHEAD, _AHEAD * 4]
 
 
 @dataclass(frozen=True)
@@ -43,80 +49,93 @@ class PickSchedule:
     def _across(self, kernel: Kernel, loop: int, lanes: int) -> Schedule:
         """Vectors run along the result's columns, and rows share each that is loaded."""
         columns = [input for input in kernel.inputs if loop in input.loops]
-        rows = [n for n in kernel.parallel if all(n not in input.loops for input in columns)]
-        rows = rows if columns else []
-        lanes = min(lanes, 2 ** (kernel.size(loop).bit_length() - 1)) if kernel.size(loop) else 1
+        rows = [n for n in kernel.parallel if columns and all(n not in c.loops for c in columns)]
+        lanes = min(lanes, 2 ** max(kernel.size(loop).bit_length() - 1, 0))
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
         heights = range(min(self.machine.accumulators // vectors, _MOST_ROWS), 0, -1)
-        height = min(heights, key=lambda n: _steps(kernel.count(rows), n, vectors))
-        height = min(height, max(kernel.count(rows), 1))
+        count = max(kernel.count(rows), 1)
+        height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
+        registers = RegisterTile(
+            loop, lanes, vectors, [rows] if rows else [], [height][: len(rows)]
+        )
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
-        groups, copies = ([rows], [height]) if rows else ([], [])
-        choices: dict[str, list[object]] = {"prefetch": [True, False]}
+        if count > height:
+            blocks = (_row_block(kernel, rows, height, _ROW_BLOCK * n // 4) for n in (4, 1, 2, 16))
+            tiles = [_grown(kernel, _with(tile, rows[0], block)) for block in blocks]
+            return _schedule(
+                replace(registers, fetch_next=True),
+                tiles,
+                on_demand=True,
+                copies=[[n] for n in heights],
+                fetch_next=[False],
+            )
         panels = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
-        if panels and (together := min(8 // (height * vectors), kernel.size(panels[0]))) > 1:
-            tile[panels[0]] = together
-            groups, copies = [panels, *groups], [together, *copies]
-        elif rows:
-            choices["copies"] = [[n] for n in heights]
-            blocks = [_row_block(kernel, rows, height, _ROW_BLOCK * n // 4) for n in (4, 1, 2, 16)]
-            tiles = [[block if n == rows[0] else t for n, t in enumerate(tile)] for block in blocks]
-            tile, choices["tile"] = tiles[0], list(tiles)
-        return _in_registers(
-            tile,
-            loop,
-            lanes,
-            vectors,
-            groups,
-            copies,
-            bool(columns),
-            kernel.count(rows) > height,
-            choices,
-        )
+        if panels and (count := min(_TO_STREAM // (height * vectors), kernel.size(panels[0]))) > 1:
+            tile[panels[0]] = count
+            groups, copies = [panels, *registers.groups], [count, *registers.copies]
+            registers = replace(registers, groups=groups, copies=copies)
+        if columns and columns[0].bytes > _STREAMED:
+            registers = replace(registers, ahead=_AHEAD)
+        return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[2, 4, 8])
 
     def _along(self, kernel: Kernel, loop: int, lanes: int) -> Schedule:
         """Vectors run along the reduction, and each that is loaded serves several results."""
-        tile, groups, copies = [1] * len(kernel.parallel), list[list[int]](), list[int]()
-        budget = self.machine.accumulators
-        for input in kernel.inputs[:2]:
-            if loops := [n for n in kernel.reusing(input) if [n] not in groups][-1:]:
-                groups.insert(0, loops)
-                copies.insert(0, min(kernel.size(loops[0]), 4 if groups[1:] else 3, budget))
-                budget //= copies[0]
-        if len(groups) == 1:
-            copies[0] = min(kernel.size(groups[0][0]), 4)
-        for (grouped,), count in zip(groups, copies, strict=True):
-            tile[grouped] = count * 2
-        if groups[1:]:
-            tile[groups[1][0]] = _row_block(kernel, groups[1], copies[1], _ROW_BLOCK)
-        elif kernel.parallel and not groups:
-            tile[-1] = max(_RUN // max(kernel.count(kernel.reductions), 1), 1)
+        shared = (kernel.reusing(input)[-1:] for input in reversed(kernel.inputs[:2]))
+        grouped = list(dict.fromkeys(loop for loops in shared for loop in loops))
+        wanted = [self.machine.accumulators // 3, 3] if grouped[1:] else [4]
+        copies = [min(kernel.size(n), most) for n, most in zip(grouped, wanted, strict=False)]
         vectors = max(min(8 // math.prod(copies), kernel.size(loop) // (4 * lanes)), 1)
-        choices: dict[str, list[object]] = {"vectors": [1, 2, 4, 8]}
-        if groups:
-            choices["copies"] = [[n, *copies[1:]] for n in (2, 3, 4, 6, 8)]
-        return _in_registers(
-            tile, loop, lanes, vectors, groups, copies, False, len(groups) > 1, choices
-        )
+        registers = RegisterTile(loop, lanes, vectors, [[n] for n in grouped], copies)
+
+        tile = [copies[0] if [n] == grouped[:1] else 1 for n in kernel.parallel]
+        if grouped[1:] and kernel.size(grouped[1]) > copies[1]:
+            tile[grouped[1]] = _row_block(kernel, grouped[1:], copies[1], _ROW_BLOCK)
+            return _schedule(registers, [_grown(kernel, tile)], on_demand=True, vectors=[1, 2])
+        if grouped[1:]:
+            tile[grouped[1]] = 0
+        if kernel.inputs[0].bytes > _STREAMED:
+            # Short rows lie side by side, so what comes next is as many rows further on.
+            rows = kernel.count(kernel.reductions) * kernel.inputs[0].width * math.prod(copies[:1])
+            registers = replace(registers, ahead=rows if _AHEAD < rows <= 8 * _AHEAD else _AHEAD)
+        return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[1, 2, 4, 8])
+
+
+def _schedule(
+    registers: RegisterTile,
+    tiles: list[list[int]],
+    on_demand: bool = False,
+    **choices: Sequence[object],
+) -> Schedule:
+    """The first tile is the default."""
+    parameters = {"tile": tiles[0], **asdict(registers), "on_demand": on_demand}
+    return Schedule(_REGISTERS, parameters, choices | {"tile": tiles, "on_demand": [True, False]})
 
 
 def _runs(kernel: Kernel) -> Schedule:
     """Plain loops, which LLVM vectorises, over runs of neighbouring elements."""
+    single = [1] * len(kernel.parallel)
+    tiles = [_grown(kernel, single, run) for run in (_RUN, _RUN // 8, _RUN * 8)]
+    return replace(plain(kernel), parameters={"tile": tiles[0]}, choices={"tile": tiles})
 
-    def tile(run: int) -> list[int]:
-        sizes = []
-        for loop in reversed(kernel.parallel):
-            whole = kernel.sizes[loop] is not None and kernel.size(loop) <= run
-            sizes.append(0 if whole else max(run, 1))
-            run //= max(kernel.size(loop), 1)
-        return sizes[::-1]
 
-    choices = {"tile": [tile(run) for run in (_RUN // 8, _RUN, _RUN * 8)]}
-    return replace(plain(kernel), parameters={"tile": tile(_RUN)}, choices=choices)
+def _grown(kernel: Kernel, tile: list[int], run: int = _RUN) -> list[int]:
+    """A tile with enough work to repay finding its place. Its last loops grow first."""
+    for loop in reversed(kernel.parallel):
+        sizes = (size or kernel.size(n) for n, size in enumerate(tile))
+        factor = run // max(math.prod(sizes) * kernel.count(kernel.reductions), 1)
+        if factor < 2:
+            break
+        is_whole = kernel.sizes[loop] is not None and tile[loop] * factor >= kernel.size(loop)
+        tile = _with(tile, loop, 0 if is_whole else tile[loop] * factor)
+    return tile
+
+
+def _with(tile: list[int], loop: int, size: int) -> list[int]:
+    return [size if n == loop else old for n, old in enumerate(tile)]
 
 
 def _is_contiguous(kernel: Kernel, loop: int, lanes: int) -> bool:
@@ -125,17 +144,20 @@ def _is_contiguous(kernel: Kernel, loop: int, lanes: int) -> bool:
     return bool(varying) and contiguous and kernel.size(loop) >= lanes
 
 
-def _steps(rows: int, height: int, vectors: int) -> float:
-    """What a column of register tiles costs. Lower tiles load more for each multiplication."""
-    return -(-rows // height) * (max(height * vectors, _IN_FLIGHT) + 0.5)
+def _cost(rows: int, height: int, vectors: int) -> float:
+    """Of a column of register tiles. Lower ones load more for each multiplication."""
+    return -(-rows // height) * (max(height * vectors, _TO_COMPUTE) + 0.5)
 
 
 def _row_block(kernel: Kernel, rows: list[int], height: int, most_bytes: int) -> int:
     """A tile for the first of these loops that leaves few rows of a register tile idle."""
-    outer, inner = kernel.size(rows[0]), kernel.count(rows[1:])
-    left: list[Input] = [input for input in kernel.inputs if rows[0] in input.loops]
-    bytes_each = sum(input.bytes for input in left) // max(outer, 1)
-    most = max(most_bytes // max(bytes_each, 1), -(-8 * height // max(inner, 1)))
+    outer, inner = kernel.size(rows[0]), max(kernel.count(rows[1:]), 1)
+    bytes_each = sum(
+        input.bytes // max(kernel.count(sorted(input.loops & {*kernel.parallel} - {*rows[1:]})), 1)
+        for input in kernel.inputs
+        if rows[0] in input.loops
+    )
+    most = max(most_bytes // max(bytes_each, 1), -(-8 * height // inner))
     if kernel.sizes[rows[0]] is None:
         return most - most % height or most
     if outer <= most * 3 // 2:
@@ -145,22 +167,4 @@ def _row_block(kernel: Kernel, rows: list[int], height: int, most_bytes: int) ->
         whole, rest = divmod(outer, block)
         return whole * -(-block * inner // height) + -(-rest * inner // height)
 
-    return min(range(most, most // 2, -1), key=tiles)
-
-
-def _in_registers(
-    tile: list[int],
-    loop: int,
-    lanes: int,
-    vectors: int,
-    groups: list[list[int]],
-    copies: list[int],
-    prefetch: bool,
-    on_demand: bool,
-    choices: dict[str, list[object]],
-) -> Schedule:
-    parameters = {"tile": tile, "loop": loop, "lanes": lanes, "vectors": vectors}
-    parameters |= {"groups": groups, "copies": copies, "prefetch": prefetch}
-    parameters["on_demand"] = on_demand
-    choices = choices | {"on_demand": [True, False]}
-    return Schedule(_REGISTERS, parameters, choices)
+    return min(range(most, most // 2, -1)[: 4 * height], key=tiles)

@@ -2,13 +2,14 @@
 
 A panel holds as many columns as a register tile has, in the order in which the reduction reads
 them, and in their stored type. The loop over columns becomes one over panels and one within a
-panel, also in the ops that start and finish the product, so that they still form one kernel.
+panel. The stage 'hoist' then sees to it that weights are packed only once.
 """
 
 import math
 from dataclasses import dataclass
 
 from scons_mlir.backends.cpu.machine import Machine
+from scons_mlir.backends.cpu.splitting import Splitter, split_axis, with_axis, with_loop
 from scons_mlir.backends.cpu.vectors import is_vectorisable
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, tensors
 from scons_mlir.ir.linalg import Access
@@ -87,7 +88,7 @@ class Pack:
             op: (product, fixed)
             for function, fixed in functions.items()
             for op in function.walk()
-            if (product := _Product.of(op))
+            if (product := _Product.of(op)) and op.result not in fixed
         }
 
         def weight(product: _Product, fixed: Fixed) -> int | None:
@@ -121,20 +122,12 @@ class _Packer:
     def __init__(self, machine: Machine, chosen: dict[Op, _Product]) -> None:
         self.machine = machine
         self.chosen = chosen
-        #: For a product's result: the same with its last axis in panels.
-        self.in_panels: dict[Value, Value] = {}
+        self.splitter = Splitter()
 
     def rewrite(self, build: Builder, op: Op) -> Value | None:
         if op in self.chosen and (width := self._panel_width(self.chosen[op])):
             return self._product(build, self.chosen[op], width)
-        for value, read in zip(op.operands, linalg.accesses(op), strict=True) if _maps(op) else ():
-            if value in self.in_panels and read.is_permutation_of(linalg.parallel_loops(op)):
-                loop = max(Access(read.axes[-1:]).loops)
-                width = Shaped.of(self.in_panels[value].type).sizes[-1] or 0
-                if _can_split(op, loop):
-                    return _joined(build, self._split(build, op, loop, width), op, loop)
-        build.add(op)
-        return None
+        return self.splitter.follow(build, op)
 
     def _panel_width(self, product: _Product) -> int | None:
         lanes = self.machine.lanes(Shaped.of(product.op.result.type).element)
@@ -144,125 +137,82 @@ class _Packer:
             return widths[0]
         if columns < lanes:
             return None
-        fitting = (width for width in widths if columns % width == 0)
-        return (
-            columns if columns <= widths[0] and columns % lanes == 0 else next(fitting, widths[0])
-        )
+        if columns <= widths[0] and columns % lanes == 0:
+            return columns
+        return next((width for width in widths if columns % width == 0), widths[0])
 
     def _product(self, build: Builder, product: _Product, width: int) -> Value:
         op, column = product.op, product.column
-        columns = linalg.loop_sizes(op)[column]
-        lane = column if columns == width else linalg.loop_count(op)
-        is_exact = columns is not None and columns % width == 0
-        loops = [*linalg.parallel_loops(op), *product.reductions, lane]
         operands, accesses = list(op.operands), list(linalg.accesses(op))
-        for position in [*product.packed, len(operands) - 1]:
+        by_column = [*product.packed, -1]
+        lengths = {
+            Shaped.of(operands[n].type).sizes[accesses[n].plain_loops.index(column)]
+            for n in by_column
+        }
+        is_exact = all(length is not None and length % width == 0 for length in lengths)
+        lane = column if lengths == {width} else linalg.loop_count(op)
+        outer = [loop for loop in linalg.parallel_loops(op) if loop != lane]
+        loops = [f"d{loop}" for loop in (*outer, *product.reductions, lane)]
+        for position in by_column:
             value, access = operands[position], accesses[position]
-            if lane != column:
-                axis = access.plain_loops.index(column)
-                split = self._start if position not in product.packed else _split_axis
-                value = (split if is_exact else _padded)(build, value, axis, width)
-                access = _with_lane(access, axis, lane)
+            axis = access.plain_loops.index(column)
+            access = access if lane == column else with_axis(access, axis, lane)
+            order = list(range(len(access.axes)))
             if position in product.packed:
-                order = sorted(
-                    range(len(access.axes)),
-                    key=lambda axis: _last_index(loops, access.plain_loops[axis]),
-                )
-                value = _reordered(build, value, order)
-                access = Access(tuple(access.axes[axis] for axis in order))
-            operands[position], accesses[position] = value, access
+                order.sort(key=[loops.index(axis) for axis in access.axes].__getitem__)
+            if not is_exact:
+                value = _padded(build, value, axis, width, order)
+            elif lane != column:
+                split = split_axis if position in product.packed else self.splitter.start
+                value = split(build, value, axis, width)
+            operands[position] = _reordered(build, value, order) if is_exact else value
+            accesses[position] = Access(tuple(access.axes[axis] for axis in order))
 
-        new = _with_loop(op, lane, operands, accesses)
+        new = with_loop(op, lane, operands, accesses)
         generic.reorder_loops(new, [*linalg.parallel_loops(new), *product.reductions])
-        build.add(new)
-        if lane == column:
-            return new.result
-        if is_exact:
-            self.in_panels[op.result] = new.result
-            return _joined(build, new, op, column)
-        return _unpadded(build, new.result, op.operands[-1])
-
-    def _start(self, build: Builder, start: Value, axis: int, width: int) -> Value:
-        op = start.producer
-        if op and _maps(op):
-            loop = max(Access(linalg.accesses(op)[-1].axes[axis : axis + 1]).loops)
-            if _can_split(op, loop):
-                return self._split(build, op, loop, width).result
-        return _split_axis(build, start, axis, width)
-
-    def _split(self, build: Builder, op: Op, loop: int, width: int) -> Op:
-        lane = linalg.loop_count(op)
-        operands, accesses = list(op.operands), list(linalg.accesses(op))
-        for position, (value, access) in enumerate(zip(operands, accesses, strict=True)):
-            if loop in access.loops:
-                axis = access.plain_loops.index(loop)
-                known = self.in_panels.get(value) if axis == len(access.axes) - 1 else None
-                if not known or Shaped.of(known.type).sizes[-1] != width:
-                    known = _split_axis(build, value, axis, width)
-                operands[position], accesses[position] = known, _with_lane(access, axis, lane)
-        new = _with_loop(op, lane, operands, accesses)
-
-        def index_in_panels(inner: Builder, index: Op) -> Value | None:
-            if index.name != "linalg.index" or linalg.index_loop(index) != loop:
-                inner.add(index)
-                return None
-            first = inner.binary("muli", inner.loop_index(loop), width)
-            return inner.binary("addi", first, inner.loop_index(lane))
-
-        rewrite_ops(new, index_in_panels)
-        return build.add(new)
+        result, last = build.add(new).result, Shaped.of(op.result.type).rank - 1
+        if not is_exact:
+            return _unpadded(build, result, op.operands[-1])
+        return result if lane == column else self.splitter.join(build, result, last, op.result)
 
 
-def _maps(op: Op) -> bool:
-    return linalg.is_map(op) and len(op.results) == 1
+def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
+    """A weight's axes that stay together move as one, so that equal work is written alike."""
+    if order == sorted(order):
+        return value
+    if tensors.behind_reshapes(value).producer or not Shaped.of(value.type).is_static:
+        return tensors.transpose(build, value, order)
+    runs = [[order[0]]]
+    for axis in order[1:]:
+        runs += [[*runs.pop(), axis]] if axis == runs[-1][-1] + 1 else [[axis]]
+    shaped = Shaped.of(value.type)
+    sizes = [size or 0 for size in shaped.sizes]
+    if len(runs) < len(order):
+        merged = [math.prod(sizes[axis] for axis in run) for run in sorted(runs)]
+        type = tensors.tensor_type(merged, shaped.element)
+        value = tensors.collapse(build, value, sorted(runs), type)
+    value = tensors.transpose(build, value, [sorted(runs).index(run) for run in runs])
+    if len(runs) == len(order):
+        return value
+    groups = [[order.index(axis) for axis in run] for run in runs]
+    return tensors.expand(build, value, groups, [sizes[axis] for axis in order])
 
 
-def _can_split(op: Op, loop: int) -> bool:
-    for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-        axes = [n for n, axis in enumerate(access.axes) if loop in Access((axis,)).loops]
-        if axes and (len(axes) > 1 or access.plain_loops[axes[0]] != loop):
-            return False
-        if axes and Shaped.of(value.type).sizes[axes[0]] is None:
-            return False
-    return True
-
-
-def _with_loop(op: Op, lane: int, operands: list[Value], accesses: list[Access]) -> Op:
-    new = tensors.with_operands(op, operands, accesses)
-    reductions = linalg.reduction_loops(op)
-    loops = range(max(linalg.loop_count(op), lane + 1))
-    generic.set_iterators(new, ["reduction" if n in reductions else "parallel" for n in loops])
-    generic.set_accesses(new, accesses)
-    return new
-
-
-def _with_lane(access: Access, axis: int, lane: int) -> Access:
-    return Access((*access.axes[: axis + 1], f"d{lane}", *access.axes[axis + 1 :]))
-
-
-def _split_axis(build: Builder, value: Value, axis: int, width: int) -> Value:
-    sizes = build.sizes(value)
-    whole = sizes[axis]
-    sizes[axis : axis + 1] = [_panels(build, whole, width), width]
-    return tensors.expand(build, value, tensors.splitting(len(sizes) - 1, axis), sizes)
-
-
-def _joined(build: Builder, split: Op, original: Op, loop: int) -> Value:
-    write = linalg.accesses(original)[-1]
-    groups = tensors.splitting(len(write.axes), write.plain_loops.index(loop))
-    return tensors.collapse(build, split.result, groups, original.result.type)
-
-
-def _padded(build: Builder, value: Value, axis: int, width: int) -> Value:
+def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int]) -> Value:
     """The last panel repeats the last column, so that it computes nothing that could trap."""
     sizes, element = build.sizes(value), Shaped.of(value.type).element
-    last = build.binary("subi", build.index(sizes[axis]), 1)
-    sizes[axis : axis + 1] = [_panels(build, sizes[axis], width), width]
+    columns = sizes[axis]
+    last = build.binary("subi", build.index(columns), 1)
+    if isinstance(columns, int):
+        sizes[axis : axis + 1] = [-(-columns // width), width]
+    else:
+        sizes[axis : axis + 1] = [build.binary("ceildivui", columns, width), width]
+    sizes = [sizes[n] for n in order]
     if scalar := tensors.filled_with(value):
         return tensors.filled(build, scalar, sizes)
     body = Block([Value(element)])
     inner = Builder(body.ops)
-    indices = [inner.loop_index(loop) for loop in range(len(sizes))]
+    indices = [inner.loop_index(order.index(n)) for n in range(len(sizes))]
     column = inner.binary("addi", inner.binary("muli", indices[axis], width), indices[axis + 1])
     indices[axis : axis + 2] = [inner.binary("minui", column, last)]
     inner.add(Op("linalg.yield", [inner.extract(value, indices)]))
@@ -277,29 +227,6 @@ def _unpadded(build: Builder, padded: Value, like: Value) -> Value:
     joined = tensors.collapse(build, padded, tensors.splitting(len(outer) + 1, len(outer)), type)
     bounds = [(0, size, 1) for size in build.sizes(like)]
     return tensors.extract_slice(build, joined, bounds, like.type)
-
-
-def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
-    if order == sorted(order):
-        return value
-    if not (gather := value.made_by(linalg.GENERIC)) or gather not in build.ops[-1:]:
-        return tensors.transpose(build, value, order)
-    # What has just been padded is written in the new order straight away.
-    sizes = build.sizes(gather.operands[-1])
-    element = Shaped.of(value.type).element
-    destination = tensors.empty(build, [sizes[axis] for axis in order], element)
-    write = Access(tuple(f"d{axis}" for axis in order))
-    return build.add(tensors.with_operands(gather, [destination], [write])).result
-
-
-def _panels(build: Builder, columns: tensors.Index, width: int) -> tensors.Index:
-    if isinstance(columns, int):
-        return -(-columns // width)
-    return build.binary("divui", build.binary("addi", columns, width - 1), width)
-
-
-def _last_index(loops: list[int], loop: int | None) -> int:
-    return max(position for position, other in enumerate(loops) if other == loop)
 
 
 def _count(op: Op, loops: list[int]) -> int:

@@ -1,8 +1,6 @@
-"""Fetches what follows a tile's part of a buffer, a little in each step of the work on this part.
+"""Asks for data before it is read. The processor's own guesses start late and stop at pages."""
 
-Weights come from main memory. Without this, the first pass over each panel would wait for them.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Shaped, Value
@@ -12,35 +10,48 @@ _CACHE_LINE = 64
 _LARGEST_PART = 2**19  # bytes; a larger one would push its own beginning out of the cache
 
 
+def fetch_ahead(
+    build: Builder, buffer: Value, indices: Sequence[Value], elements: int, distance: int
+) -> None:
+    """As many elements as are read at these indices, but so many bytes further on."""
+    address = build.binary("addi", first_address(build, buffer, indices), distance)
+    _fetch(build, address, elements * Shaped.of(buffer.type).width)
+
+
 @dataclass(frozen=True)
-class Prefetch:
+class NextPart:
+    """Fetches what follows a tile's part of a buffer, a little in each step of each pass."""
+
     start: Value
     stride: Value
-    lines: int
+    bytes: int
 
     @staticmethod
     def after(
-        build: Builder, part: Value, steps: int, number: Value, passes: Value | int
-    ) -> "Prefetch | None":
-        """For one of several passes over the part, each of so many steps."""
+        build: Builder, part: Value, steps: int, this_pass: Value, passes: Value | int
+    ) -> "NextPart | None":
         shaped = Shaped.of(part.type)
         if not shaped.is_static or not _is_dense(shaped) or shaped.static_bytes > _LARGEST_PART:
             return None
         each_step = -(-shaped.static_bytes // steps)
         stride = build.binary("ceildivui", build.constant(each_step), passes)
         end = build.binary("addi", first_address(build, part), shaped.static_bytes)
-        share = build.binary("muli", build.binary("muli", stride, steps), number)
-        lines = -(-each_step // (_CACHE_LINE * passes)) if isinstance(passes, int) else 1
-        return Prefetch(build.binary("addi", end, share), stride, lines)
+        earlier = build.binary("muli", build.binary("muli", stride, steps), this_pass)
+        bytes = -(-each_step // passes) if isinstance(passes, int) else 1
+        return NextPart(build.binary("addi", end, earlier), stride, bytes)
 
     def advance(self, build: Builder, address: Value) -> Value:
-        for line in range(self.lines):
-            at = build.binary("addi", address, line * _CACHE_LINE)
-            number = build.cast("arith.index_cast", at, "i64")
-            pointer = build.cast("llvm.inttoptr", number, POINTER)
-            options = "cache = 1 : i32, hint = 2 : i32, rw = 0 : i32"  # data, to the second level
-            build.op(f'"llvm.intr.prefetch"($0) <{{{options}}}> : ({POINTER}) -> ()', pointer)
+        _fetch(build, address, self.bytes)
         return build.binary("addi", address, self.stride)
+
+
+def _fetch(build: Builder, address: Value, bytes: int) -> None:
+    """Not memref.prefetch, whose indices must be in range."""
+    for offset in range(0, bytes, _CACHE_LINE):
+        number = build.cast("arith.index_cast", build.binary("addi", address, offset), "i64")
+        pointer = build.cast("llvm.inttoptr", number, POINTER)
+        options = "cache = 1 : i32, hint = 2 : i32, rw = 0 : i32"  # data, to the second level
+        build.op(f'"llvm.intr.prefetch"($0) <{{{options}}}> : ({POINTER}) -> ()', pointer)
 
 
 def _is_dense(shaped: Shaped) -> bool:

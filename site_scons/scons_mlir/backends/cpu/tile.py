@@ -1,0 +1,67 @@
+"""What a schedule says about the registers of a CPU kernel."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, field, fields
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Op, linalg
+from scons_mlir.ir.syntax import read_dictionary
+from scons_mlir.program.kernel import free_order_combiner
+
+#: On a kernel: a dictionary with the fields of a RegisterTile.
+REGISTERS = "scons_mlir.registers"
+
+_MOST = 64  # lanes, and accumulators
+
+
+@dataclass(frozen=True)
+class RegisterTile:
+    """A few copies of a few vectors."""
+
+    #: What vectors run along: a parallel loop, or a reduction whose lanes are combined at the end.
+    loop: int
+    lanes: int
+    vectors: int = 1
+    #: Parallel loops in which copies differ. Those of a group count as one loop, so that short
+    #: ones leave few copies idle.
+    groups: list[list[int]] = field(default_factory=list)
+    copies: list[int] = field(default_factory=list)
+    #: How many bytes ahead the largest input is fetched, where it is read once.
+    ahead: int = 0
+    #: Whether the part of that input that follows this tile's is fetched, where it is read often.
+    fetch_next: bool = False
+
+    @staticmethod
+    def read(text: str, reduction: Op) -> "RegisterTile":
+        try:
+            given = read_dictionary(text)[0].items()
+            tile = RegisterTile(
+                **{k: json.loads(re.sub(r" : i\d+", "", v or "")) for k, v in given}
+            )
+            fault = tile._fault(reduction)
+        except (TypeError, ValueError):
+            names = ", ".join(each.name for each in fields(RegisterTile))
+            fault = f"takes numbers and lists of them for {names}"
+        if fault:
+            raise UserError(fault)
+        return tile
+
+    def _fault(self, reduction: Op) -> str | None:
+        grouped = [loop for group in self.groups for loop in group]
+        others = set(linalg.parallel_loops(reduction)) - {self.loop}
+        counts = [self.vectors, *self.copies]
+        if not all(type(n) is int for n in (self.loop, self.lanes, self.ahead, *counts)):
+            raise TypeError
+        if not 0 <= self.loop < linalg.loop_count(reduction):
+            return f"has no loop {self.loop}"
+        if len(self.groups) != len(self.copies) or not all(self.groups):
+            return "needs one number of copies for each group of loops"
+        if len(set(grouped)) < len(grouped) or not others.issuperset(grouped):
+            return f"can group only the loops {sorted(others)}, each once"
+        if min(self.lanes, *counts) < 1 or max(self.lanes, math.prod(counts)) > _MOST:
+            return f"takes from 1 to {_MOST} lanes, and as many vectors in all its copies"
+        if self.loop in linalg.reduction_loops(reduction) and not free_order_combiner(reduction):
+            return "must take its terms in order, so vectors cannot run along the reduction"
+        return None

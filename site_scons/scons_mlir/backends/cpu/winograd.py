@@ -1,0 +1,180 @@
+"""Computes convolutions of width 3 with fewer multiplications, by Winograd's method along rows.
+
+Four results take six products instead of twelve, and two take four instead of six. Each step is an
+ordinary contraction: one transforms the weights, one the image, and one turns the products into
+results. Transforming columns too would save more products, but move twice the data.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scons_mlir.backends.cpu.splitting import Splitter
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, tensors
+from scons_mlir.ir.linalg import Access
+from scons_mlir.program.hoist import Fixed
+from scons_mlir.program.host import rewrite_ops
+
+_TAPS = 3
+#: With fewer channels, transforming costs more than it saves.
+_FEWEST_CHANNELS = 32
+#: With fewer pixels, reading the larger weights does.
+_FEWEST_PIXELS = 100
+
+_Matrix = Sequence[Sequence[float]]
+
+
+@dataclass(frozen=True)
+class _Method:
+    weights: _Matrix
+    image: _Matrix
+    results: _Matrix
+
+
+# By the number of results. They interpolate at 0, ±1, (±2) and infinity (Lavin and Gray, 2015).
+_METHODS = {
+    4: _Method(
+        [
+            [1 / 4, 0, 0],
+            [-1 / 6, -1 / 6, -1 / 6],
+            [-1 / 6, 1 / 6, -1 / 6],
+            [1 / 24, 1 / 12, 1 / 6],
+            [1 / 24, -1 / 12, 1 / 6],
+            [0, 0, 1],
+        ],
+        [
+            [4, 0, -5, 0, 1, 0],
+            [0, -4, -4, 1, 1, 0],
+            [0, 4, -4, -1, 1, 0],
+            [0, -2, -1, 2, 1, 0],
+            [0, 2, -1, -2, 1, 0],
+            [0, 4, 0, -5, 0, 1],
+        ],
+        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
+    ),
+    2: _Method(
+        [[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]],
+        [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
+        [[1, 1, 1, 0], [0, 1, -1, -1]],
+    ),
+}
+
+
+def use_winograd(module: Module) -> None:
+    for function in module.functions():
+        _rewrite(function)
+
+
+def _rewrite(function: Op) -> None:
+    fixed, splitter = Fixed(function), Splitter()
+
+    def rewrite(build: Builder, op: Op) -> Value | None:
+        if (found := _window(op)) and op.operands[1] in fixed:
+            return _convolve(build, splitter, op, *found)
+        return splitter.follow(build, op)
+
+    rewrite_ops(function, rewrite)
+
+
+def _window(op: Op) -> tuple[int, int, int] | None:
+    """Of a convolution with channels last: its column and tap loops, and the results per step."""
+    if op.name != linalg.GENERIC or len(op.operands) != 3 or not _multiplies_and_adds(op):
+        return None
+    image, weights, result = linalg.accesses(op)
+    is_simple = result.is_permutation_of(linalg.parallel_loops(op)) and len(result.axes) > 1
+    if not is_simple or not weights.is_permutation_of([*weights.loops]):
+        return None
+    slide = re.fullmatch(r"d(\d+) \+ d(\d+)", image.axes[-2]) if image.axes[1:] else None
+    *pixels, column, filter = (loop or 0 for loop in result.plain_loops)
+    if not slide or len(taps := set(map(int, slide.groups())) - {column}) != 1:
+        return None
+    tap, channel = taps.pop(), image.plain_loops[-1]
+    if channel is None or len({tap, channel} & {*linalg.reduction_loops(op)} & weights.loops) < 2:
+        return None
+    if {column, tap, filter} & Access(image.axes[:-2]).loops or column in weights.loops:
+        return None
+    sizes = [size or 0 for size in linalg.loop_sizes(op)]
+    if sizes[tap] != _TAPS or min(sizes[channel], sizes[filter]) < _FEWEST_CHANNELS:
+        return None
+    if sizes[column] * math.prod(sizes[loop] or 1 for loop in pixels) < _FEWEST_PIXELS:
+        return None
+    return next(((column, tap, step) for step in _METHODS if sizes[column] % step == 0), None)
+
+
+def _multiplies_and_adds(op: Op) -> bool:
+    if [inner.name for inner in op.body.ops] != ["arith.mulf", "arith.addf", "linalg.yield"]:
+        return False
+    (left, right, total), (product, sum, end) = op.body.arguments, op.body.ops
+    return (
+        total.type == "f32"
+        and set(product.operands) == {left, right}
+        and set(sum.operands) == {total, product.result}
+        and end.operands == sum.results
+    )
+
+
+def _convolve(
+    build: Builder, splitter: Splitter, op: Op, column: int, tap: int, step: int
+) -> Value:
+    method, points = _METHODS[step], step + _TAPS - 1
+    (image, weights, start), (seen, weighed, written) = op.operands, linalg.accesses(op)
+    steps = (linalg.loop_sizes(op)[column] or 0) // step
+
+    # In each of these three, the loops are the result's axes and then the one that is summed.
+    axis, sizes = weighed.plain_loops.index(tap), build.sizes(weights)
+    sizes[axis] = points
+    read = [f"d{len(sizes) if n == axis else n}" for n in range(len(sizes))]
+    weights = _mix(build, method.weights, axis, weights, read, _zeros(build, sizes))
+
+    *outer, _, channels = build.sizes(image)
+    rank = len(outer) + 3
+    read = [f"d{n}" for n in range(1, rank)]
+    read[-2] += f" * {step} + d{rank}"
+    image = _mix(
+        build, method.image, 0, image, read, _zeros(build, [points, *outer, steps, channels])
+    )
+
+    # The taps have become the points, and the columns the steps.
+    *outer, _, filters = build.sizes(start)
+    seen = Access((f"d{tap}", *seen.axes[:-2], f"d{column}", seen.axes[-1]))
+    products = tensors.with_operands(
+        op,
+        [image, weights, _zeros(build, [points, *outer, steps, filters])],
+        [seen, weighed, Access((f"d{tap}", *written.axes))],
+    )
+    summed = set(linalg.reduction_loops(op)) - {tap}
+    loops = range(linalg.loop_count(op))
+    generic.set_iterators(products, ["reduction" if n in summed else "parallel" for n in loops])
+    order = [loop for loop in linalg.accesses(products)[-1].plain_loops if loop is not None]
+    generic.reorder_loops(products, [*order, *sorted(summed)])
+    build.add(products)
+
+    axis = len(outer)
+    read = [f"d{axis + 3}", *(f"d{n}" for n in range(axis + 1)), f"d{axis + 2}"]
+    start = splitter.start(build, start, axis, step)
+    results = _mix(build, method.results, axis + 1, products.result, read, start)
+    return splitter.join(build, results, axis, op.result)
+
+
+def _zeros(build: Builder, sizes: Sequence[tensors.Index]) -> Value:
+    return tensors.filled(build, build.constant("0.0", "f32"), sizes)
+
+
+def _mix(
+    build: Builder, matrix: _Matrix, axis: int, source: Value, read: list[str], start: Value
+) -> Value:
+    """Multiplies by a constant matrix whose rows follow this axis of the result."""
+    rows = ", ".join(f"[{', '.join(f'{entry:.8e}' for entry in row)}]" for row in matrix)
+    constant = build.constant(f"dense<[{rows}]>", f"tensor<{len(matrix)}x{len(matrix[0])}xf32>")
+    body = Block([Value("f32") for _ in range(3)])
+    inner, (factor, element, total) = Builder(body.ops), body.arguments
+    inner.add(
+        Op("linalg.yield", [inner.binary("addf", total, inner.binary("mulf", factor, element))])
+    )
+    rank = Shaped.of(start.type).rank
+    op = generic.elementwise([constant, source], start, body)
+    generic.set_iterators(op, ["parallel"] * rank + ["reduction"])
+    accesses = [Access((f"d{axis}", f"d{rank}")), Access(tuple(read)), generic.identity(rank)]
+    generic.set_accesses(op, accesses)
+    return build.add(op).result
