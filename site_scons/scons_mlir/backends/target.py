@@ -1,6 +1,6 @@
 """What a back end tells the build about one of its targets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,3 +39,5 @@ class Target:
     host_device: Native | None = None
     #: Stages of its own, by the name of the common stage that they follow.
     inserted: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
+    #: Given the model's name: more files for the target's folder, and the stage that writes each.
+    by_products: Callable[[str], Mapping[str, Stage]] = lambda model: {}
