@@ -18,6 +18,7 @@ from scons_mlir.program.c_interface import c_function, declare_runtime
 from scons_mlir.program.hoist import SETUP_PREFIX
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
 from scons_mlir.program.pointers import POINTER, buffer_at, first_address, slots_of
+from scons_mlir.program.replayable import is_replayable
 
 #: On a memref argument that the entry writes. It then also counts as a result.
 WRITTEN = "scons_mlir.written"
@@ -94,6 +95,7 @@ def _describe(function: Op) -> dict[str, Any]:
     return {
         "name": function.symbol,
         "arena": Shaped.of(arena.type).static_bytes,
+        "replayable": is_replayable(function),
         "arguments": [
             _describe_value(function, value) | _role(function, value, given)
             for value, given in zip(arguments, attributes, strict=True)
