@@ -26,6 +26,20 @@ class Emulator:
     library: str
     stages: Sequence[Stage]
     native: Native
+    title: str = "the CUDA emulator"
+
+
+@dataclass(frozen=True)
+class PinnedDriver:
+    """A stand-in that is a toolchain. The file emulator/<toolchain> tells the device its folder."""
+
+    toolchain: str
+    #: Whether this machine lacks the real device. Every build asks, so it must be quick.
+    is_needed: Callable[[], bool]
+
+    @property
+    def title(self) -> str:
+        return self.toolchain
 
 
 @dataclass(frozen=True)
@@ -34,7 +48,7 @@ class Target:
     #: From the output of 'kernels' to an object file.
     kernel_stages: Sequence[Stage]
     device: Native
-    emulator: Emulator | None = None
+    emulator: Emulator | PinnedDriver | None = None
     #: The device for a program that keeps its buffers on the host, as the reference pipelines do.
     host_device: Native | None = None
     #: Stages of its own, by the name of the common stage that they follow.
