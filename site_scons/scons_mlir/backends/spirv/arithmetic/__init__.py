@@ -1,0 +1,69 @@
+"""Spells a kernel's arithmetic in the types and ops that every Vulkan device computes well.
+
+GLSL's functions have no f64, no erf, and errors that differ by vendor. Upstream's approximations
+are in test passes, which the packaged mlir-opt lacks.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from scons_mlir.backends.spirv.arithmetic import circular, exact, exponential
+from scons_mlir.backends.spirv.arithmetic.number import Number
+from scons_mlir.backends.spirv.rewriting import rewrite_kernels
+from scons_mlir.ir import Builder, Module, Op, Value
+
+_FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
+    "arith.mulsi_extended": functools.partial(exact.wide_product, signed=True),
+    "arith.mului_extended": functools.partial(exact.wide_product, signed=False),
+    "arith.remf": exact.float_remainder,
+    "arith.remsi": exact.signed_remainder,
+    "math.absi": abs,
+    "math.acos": circular.acos,
+    "math.acosh": exponential.acosh,
+    "math.asin": circular.asin,
+    "math.asinh": exponential.asinh,
+    "math.atan": circular.atan,
+    "math.atan2": circular.atan2,
+    "math.atanh": exponential.atanh,
+    "math.cbrt": exponential.cbrt,
+    "math.copysign": Number.with_sign_of,
+    "math.cos": circular.cos,
+    "math.cosh": exponential.cosh,
+    "math.ctlz": exact.leading_zeros,
+    "math.ctpop": exact.population,
+    "math.cttz": exact.trailing_zeros,
+    "math.erf": exponential.erf,
+    "math.erfc": exponential.erfc,
+    "math.exp": exponential.exp,
+    "math.exp2": exponential.exp2,
+    "math.expm1": exponential.expm1,
+    "math.fpowi": exact.whole_power,
+    "math.ipowi": exact.whole_power,
+    "math.isfinite": lambda x: abs(x) < math.inf,
+    "math.isnan": Number.is_nan,
+    "math.log": exponential.log,
+    "math.log10": exponential.log10,
+    "math.log1p": exponential.log1p,
+    "math.log2": exponential.log2,
+    "math.powf": exponential.power,
+    "math.round": exact.round_away,
+    "math.rsqrt": exponential.rsqrt,
+    "math.sin": circular.sin,
+    "math.sinh": exponential.sinh,
+    "math.sqrt": exponential.sqrt,
+    "math.tan": circular.tan,
+    "math.tanh": exponential.tanh,
+    "math.trunc": exact.truncate,
+}
+
+
+def expand_functions(module: Module) -> None:
+    rewrite_kernels(module, _expand)
+
+
+def _expand(build: Builder, op: Op) -> Sequence[Value] | None:
+    if op.name not in _FORMULAS:
+        return None
+    results = _FORMULAS[op.name](*(Number(build, value) for value in op.operands))
+    return [results.value] if isinstance(results, Number) else [each.value for each in results]

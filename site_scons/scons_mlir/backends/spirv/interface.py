@@ -1,0 +1,107 @@
+"""Gives each SPIR-V module its entry point, with the arguments as push constants.
+
+A kernel with more arguments than every device can push is pushed the address of a list of them.
+"""
+
+from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
+from scons_mlir.backends.spirv.outline import ENTRY
+from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.syntax import quote
+
+_ARGUMENTS = "arguments"
+_ALWAYS = ["Shader", "Int64", "PhysicalStorageBufferAddresses", "SignedZeroInfNanPreserve"]
+#: A module declares these only if it has the type, so a device may lack the others.
+#: spirv-update-vce would do that too, but lowers the version to 1.0 as it does.
+_FOR_TYPE = {
+    "i8": "Int8",
+    "i16": "Int16",
+    "f64": "Float64",
+    "!spirv.ptr<i8, PhysicalStorageBuffer>": "StorageBuffer8BitAccess",
+    "!spirv.ptr<i16, PhysicalStorageBuffer>": "StorageBuffer16BitAccess",
+}
+#: All are part of SPIR-V 1.5, but the conversion asks for them by name.
+_EXTENSIONS = "SPV_KHR_physical_storage_buffer, SPV_KHR_8bit_storage, SPV_KHR_16bit_storage"
+_ENVIRONMENT = (
+    f"#spirv.target_env<#spirv.vce<v1.5, [{', '.join([*_ALWAYS, *_FOR_TYPE.values()])}],"
+    f" [{_EXTENSIONS}]>, #spirv.resource_limits<>>"
+)
+_ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
+
+
+def declare_environment(module: Module) -> None:
+    module.root.attributes["spirv.target_env"] = _ENVIRONMENT
+
+
+def add_entry_points(module: Module) -> None:
+    """Each spirv.module also takes the place of the gpu.module's own code."""
+    converted = {op.symbol: op for op in module.ops if op.name == "spirv.module"}
+    module.ops = [op for op in module.ops if op.name != "spirv.module"]
+    for op in module.ops:
+        if op.name == "gpu.module":
+            shader = converted[f"__spv__{op.symbol}"]
+            _add_entry_point(shader)
+            (kernel,) = op.body.ops
+            kernel.body.ops = [Op("gpu.return")]  # the launch still needs its signature
+            op.body.ops.append(shader)
+            op.properties["targets"] = f"[{_ENVIRONMENT}]"
+
+
+def _add_entry_point(shader: Op) -> None:
+    (function,) = (op for op in shader.body.ops if op.name == "spirv.func")
+    block = _take_arguments(function)
+    ops = list(function.walk())
+    for op in ops:
+        if op.name in _ROUNDING:  # or the driver may regroup them
+            op.attributes["no_contraction"] = None
+
+    names = [
+        _ARGUMENTS,
+        *(op.symbol for op in shader.body.ops if op.name == "spirv.GlobalVariable"),
+    ]
+    build = Builder()
+    build.op(f"spirv.GlobalVariable @{_ARGUMENTS} : {block}")
+    shader.body.ops[:0] = build.ops
+    build = Builder(shader.body.ops)
+    interface = ", ".join(f"@{quote(name)}" for name in names)
+    build.op(f'spirv.EntryPoint "GLCompute" @{ENTRY}, {interface}')
+    build.op(f'spirv.ExecutionMode @{ENTRY} "LocalSize", {WORKGROUP}, 1, 1')
+    types = {value.type for op in ops for value in op.results}
+    for bits in (32, 64):
+        if f"f{bits}" in types:
+            build.op(f'spirv.ExecutionMode @{ENTRY} "SignedZeroInfNanPreserve", {bits}')
+    capabilities = _ALWAYS + [needed for type, needed in _FOR_TYPE.items() if type in types]
+    shader.properties["vce_triple"] = f"#spirv.vce<v1.5, [{', '.join(capabilities)}], []>"
+
+
+def _take_arguments(function: Op) -> str:
+    """Returns the type of the push constants."""
+    arguments = function.body.arguments
+    fits = len(arguments) <= PUSHED_SLOTS
+    members = ", ".join(f"i64 [{8 * n}]" for n in range(len(arguments) if fits else 1))
+    type = f"!spirv.ptr<!spirv.struct<({members})>, PushConstant>"
+    build = Builder()
+    block = build.value(type, f"spirv.mlir.addressof @{_ARGUMENTS} : {type}")
+
+    def pushed(position: int) -> Value:
+        index = build.value("i32", f"spirv.Constant {position} : i32")
+        member = Value("!spirv.ptr<i64, PushConstant>")
+        build.add(Op("spirv.AccessChain", [block, index], [member]))
+        return build.cast("spirv.Load", member, "i64")
+
+    def listed(position: int) -> Value:
+        distance = build.value("i64", f"spirv.Constant {8 * position} : i64")
+        address = build.value("i64", "spirv.IAdd $0, $1 : i64", pushed(0), distance)
+        slot = build.cast("spirv.ConvertUToPtr", address, "!spirv.ptr<i64, PhysicalStorageBuffer>")
+        return build.value(
+            "i64", 'spirv.Load "PhysicalStorageBuffer" $0 ["Aligned", 8] : i64', slot
+        )
+
+    function.substitute(
+        {value: (pushed if fits else listed)(n) for n, value in enumerate(arguments)}
+    )
+    function.body.arguments = []
+    function.body.ops[:0] = build.ops
+    function.properties["function_type"] = "() -> ()"
+    function.properties.pop("arg_attrs", None)
+    function.attributes = {}
+    return type

@@ -1,0 +1,140 @@
+"""Lowers a kernel's loads and stores. Its buffers are device addresses, as the kernel ABI has them.
+
+Upstream binds each memref to a descriptor. Then a buffer could be no longer than
+maxStorageBufferRange, could start only at multiples of minStorageBufferOffsetAlignment, and a
+kernel could count on four of them.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from scons_mlir.backends.spirv.rewriting import rewrite_within
+from scons_mlir.backends.spirv.stored import from_stored, stored_types, to_stored
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Op, Shaped, Value
+from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.types import Extent, byte_width, is_memref
+
+_DYNAMIC = -(2**63)
+_STORAGE = {"memref.alloca": "Function", "memref.alloc": "Workgroup"}
+
+
+@dataclass(frozen=True)
+class _View:
+    #: An address, or the flat memref of an invocation's or a workgroup's own memory.
+    base: Value
+    offset: Value | int
+    sizes: Sequence[Value | int]
+    strides: Sequence[Value | int]
+
+    @staticmethod
+    def whole(base: Value, type: str) -> "_View":
+        shaped = Shaped.of(type)
+        return _View(base, 0, _known(shaped.sizes), _known(shaped.strides))
+
+    def position(self, build: Builder, indices: Sequence[Value | int]) -> Value:
+        position = build.index(self.offset)
+        for index, stride in zip(indices, self.strides, strict=True):
+            position = build.binary(
+                "addi", position, build.binary("muli", build.index(index), stride)
+            )
+        return position
+
+
+def lower_memory(kernel: Op, addresses: Mapping[Value, Value]) -> None:
+    rewrite_within(kernel, _Lowering(kernel.symbol, addresses).lower)
+
+
+class _Lowering:
+    def __init__(self, name: str, addresses: Mapping[Value, Value]) -> None:
+        self.name = name
+        self.views = {buffer: _View.whole(at, buffer.type) for buffer, at in addresses.items()}
+
+    def lower(self, build: Builder, op: Op) -> Sequence[Value] | None:
+        """A view's op is dropped, and its result lives on as a key of `views`."""
+        if not any(is_memref(value.type) for value in (*op.operands, *op.results)):
+            return None
+        match op.name:
+            case "memref.alloca" | "memref.alloc":
+                shaped = Shaped.of(op.result.type)
+                stored = stored_types(shaped.element)
+                count = max(math.prod(_known(shaped.sizes)), 1) * len(stored)
+                type = f"memref<{count}x{stored[0]}, #spirv.storage_class<{_STORAGE[op.name]}>>"
+                flat = build.value(type, f"{op.name}() : {type}")
+                self.views[op.result] = _View.whole(flat, op.result.type)
+            case "memref.cast":
+                self.views[op.result] = self.views[op.operands[0]]
+            case "memref.reinterpret_cast":
+                (offset,), sizes, strides = _reinterpreted(op)
+                self.views[op.result] = _View(
+                    self.views[op.operands[0]].base, offset, sizes, strides
+                )
+            case "memref.extract_strided_metadata":
+                view = self.views[op.operands[0]]
+                self.views[op.results[0]] = replace(view, offset=0, sizes=(), strides=())
+                extents = map(build.index, [view.offset, *view.sizes, *view.strides])
+                return [op.results[0], *extents]
+            case "memref.load":
+                cells = self._cells(build, op.operands[0], op.operands[1:])
+                return [from_stored(build, [cell.load(build) for cell in cells], op.result.type)]
+            case "memref.store":
+                cells = self._cells(build, op.operands[1], op.operands[2:])
+                for cell, value in zip(cells, to_stored(build, op.operands[0]), strict=True):
+                    cell.store(build, value)
+            case _:
+                raise UserError(
+                    f"{self.name}: SPIR-V kernels have no '{op.name}' on buffers. "
+                    "A schedule must leave loads and stores of single elements."
+                )
+        return op.results
+
+    def _cells(self, build: Builder, buffer: Value, indices: Sequence[Value]) -> list["_Cell"]:
+        view, stored = self.views[buffer], stored_types(Shaped.of(buffer.type).element)
+        first = build.binary("muli", view.position(build, indices), len(stored))
+        return [
+            _Cell(view.base, build.binary("addi", first, n), type) for n, type in enumerate(stored)
+        ]
+
+
+@dataclass(frozen=True)
+class _Cell:
+    base: Value
+    position: Value
+    type: str
+
+    def load(self, build: Builder) -> Value:
+        if is_memref(self.base.type):
+            return build.add(
+                Op("memref.load", [self.base, self.position], [Value(self.type)])
+            ).result
+        return build.value(self.type, self._access("spirv.Load", "$0"), self._pointer(build))
+
+    def store(self, build: Builder, value: Value) -> None:
+        if is_memref(self.base.type):
+            build.add(Op("memref.store", [value, self.base, self.position]))
+        else:
+            build.op(self._access("spirv.Store", "$0, $1"), self._pointer(build), value)
+
+    def _access(self, name: str, operands: str) -> str:
+        aligned = f'["Aligned", {byte_width(self.type)}]'
+        return f'{name} "PhysicalStorageBuffer" {operands} {aligned} : {self.type}'
+
+    def _pointer(self, build: Builder) -> Value:
+        distance = build.binary("muli", self.position, byte_width(self.type))
+        address = build.binary("addi", self.base, build.cast("arith.index_cast", distance, "i64"))
+        type = f"!spirv.ptr<{self.type}, PhysicalStorageBuffer>"
+        return build.cast("spirv.ConvertUToPtr", address, type)
+
+
+def _known(extents: Sequence[Extent]) -> list[int]:
+    return [extent for extent in extents if extent is not None]
+
+
+def _reinterpreted(op: Op) -> list[list[Value | int]]:
+    """The offset, the sizes and the strides."""
+    given = iter(op.operands[1:])
+    return [
+        [next(given) if n == _DYNAMIC else n for n in integers(op.properties[f"static_{name}"])]
+        for name in ("offsets", "sizes", "strides")
+    ]

@@ -1,0 +1,67 @@
+"""Serialises each kernel's SPIR-V, and hands it to the runtime with each launch."""
+
+import re
+
+from scons_mlir import ir
+from scons_mlir.backends.spirv.launches import Launch, replace_launches
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.syntax import STRING, quote
+from scons_mlir.job import Job, ToolFailure
+from scons_mlir.program.pointers import POINTER
+
+_LAUNCH = "sconsMlirVulkanLaunch"
+
+
+def serialize_and_validate(job: Job) -> None:
+    serialized = job.opt(job.source, ["gpu-module-to-binary"])
+    for op in ir.parse(job.opt(serialized, generic=True).decode()).ops:
+        if op.name == "gpu.binary":
+            try:
+                job.run(
+                    "spirv-val",
+                    "--target-env",
+                    "vulkan1.2",
+                    "-",
+                    stdin=code_of(op),
+                    toolchain="vulkan",
+                )
+            except ToolFailure as failure:
+                raise UserError(f"{op.symbol} is not valid SPIR-V for Vulkan:\n{failure}") from None
+    job.output.write_bytes(serialized)
+
+
+def code_of(binary: Op) -> bytes:
+    return re.sub(
+        rb"\\([0-9A-F]{2}|\\)",
+        lambda escape: b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode()),
+        _literal(binary)[1:-1].encode(),
+    )
+
+
+def call_runtime(module: Module) -> None:
+    binaries = {op.symbol: op for op in module.ops if op.name == "gpu.binary"}
+    parameters = [POINTER, POINTER, "index", "index", "index", POINTER, "index"]
+    top = Builder([declaration(_LAUNCH, parameters)])
+
+    def dispatch(build: Builder, launch: Launch) -> None:
+        def constant(kind: str, literal: str) -> ir.Value:
+            name = f"@{launch.kernel}.{kind}"
+            top.op(f"llvm.mlir.global private constant {name}({literal}) {{alignment = 4}}")
+            return build.value(POINTER, f"llvm.mlir.addressof {name} : {POINTER}")
+
+        binary = binaries[launch.module]
+        name, code = (
+            constant("name", quote(launch.kernel + "\0")),
+            constant("code", _literal(binary)),
+        )
+        size, count = build.constant(len(code_of(binary))), build.constant(launch.slot_count)
+        build.call(_LAUNCH, name, code, size, launch.columns, launch.rows, launch.slots, count)
+
+    replace_launches(module, dispatch)
+    module.ops = [*top.ops, *(op for op in module.ops if op.name != "gpu.binary")]
+
+
+def _literal(binary: Op) -> str:
+    return str(re.findall(STRING, str(binary.properties["objects"]))[-1])
