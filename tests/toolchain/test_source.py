@@ -24,7 +24,7 @@ SOURCE = {
         add_executable(hello main.cpp passed)
         target_link_libraries(hello words)
         install(TARGETS hello COMPONENT hello)
-        install(FILES main.cpp DESTINATION share)
+        install(FILES main.cpp DESTINATION ${CMAKE_INSTALL_PREFIX}/share)
     """,
     "words.cpp": 'const char *word() { return "hello"; }\nint number() { return NUMBER; }\n',
     "main.cpp": """
@@ -177,6 +177,7 @@ def test_the_preset_reaches_cmake_with_link_jobs_that_fit_in_memory(
         f"CMAKE_BUILD_TYPE={kind}",
         "LLVM_ENABLE_ASSERTIONS=ON",
         "OPENMP_ENABLE_LIBOMPTARGET=OFF",
+        "MLIR_ENABLE_CUDA_RUNNER=OFF",
         "CMAKE_CXX_COMPILER_LAUNCHER=ccache",
         f"LLVM_PARALLEL_LINK_JOBS={links}",
     }

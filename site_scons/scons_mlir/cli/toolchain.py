@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 from scons_mlir.errors import UserError
@@ -104,14 +105,31 @@ def _lock(root: Path, options: argparse.Namespace) -> None:
             check_lock(root / FOLDER)
         print("the lock is up to date")
         return
-    from scons_mlir.toolchain.solve import update_lock
+    import multiprocessing
 
     if not has_pins(root):
         raise UserError(
             f"there is no {root / FOLDER / MANIFEST}. To pin your own toolchains, write one with "
             f"only those that differ, or start from a copy of {DEFAULT_PINS.resolve()}."
         )
-    moved = update_lock(root / FOLDER, options.upgrade)
+    # The solver's threads can crash Python as it shuts down. A forked child never shuts it down.
+    child = multiprocessing.get_context("fork").Process(
+        target=_update_lock, args=[root / FOLDER, options.upgrade], daemon=True
+    )
+    child.start()
+    child.join()
+    if child.exitcode:
+        sys.exit(abs(child.exitcode))
+
+
+def _update_lock(folder: Path, upgrade: list[str]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    from scons_mlir.toolchain.solve import update_lock
+
+    try:
+        moved = update_lock(folder, upgrade)
+    except UserError as error:
+        sys.exit(f"error: {error}")
     for name, pin in moved.items():
         size = sum(package.size for package in pin.packages)
         print(f"locked {name} at {pin.version}: {len(pin.packages)} packages, {size / 1e6:.0f} MB")

@@ -30,6 +30,7 @@ JOBS = "CMAKE_BUILD_PARALLEL_LEVEL"
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _STEP = re.compile(r"\[(\d+)/([1-9]\d*)\] ")
 _LINK_FLAGS = "-fuse-ld=lld -static-libstdc++ -static-libgcc -Wno-unused-command-line-argument"
+_PREFIX = "toolchain"
 _LINES_SHOWN = 25
 
 
@@ -84,17 +85,20 @@ class CMake:
             self._configure()
             configured.touch()
 
-    def install(self, prefix: Path) -> None:
+    def install(self, staging: Path) -> Path:
+        """Returns the folder, below `staging`, that has the result."""
         targets = self._build.targets
         self._run("compiling", ["ninja", f"-j{jobs()}", *targets], self._tree)
-        command = ["cmake", "--install", ".", f"--prefix={prefix}"]
+        # With DESTDIR, even a rule that names a whole path writes nowhere else.
+        command = ["cmake", "-E", "env", f"DESTDIR={staging}", "cmake", "--install", "."]
         for components in [[f"--component={target}"] for target in targets] or [[]]:
             self._run("installing", [*command, *components], self._tree)
-        if not prefix.exists():
+        if not (prefix := staging / _PREFIX).exists():
             raise UserError(
                 "its build installs nothing. It needs install() rules, and each of 'targets' "
                 "needs a component of the same name."
             )
+        return prefix
 
     def _configure(self) -> None:
         top = self._source / self._build.folder
@@ -105,6 +109,7 @@ class CMake:
             )
         chosen = preset_options(self._build) | self._build.options
         options = self._tool_options() | self._link_options(chosen) | chosen
+        options["CMAKE_INSTALL_PREFIX"] = f"/{_PREFIX}"
         command = ["cmake", "--fresh", "-GNinja", f"-S{top}", f"-B{self._tree}"]
         command += [f"-D{name}={value}" for name, value in options.items()]
         self._run("configuring", command, self._work)
@@ -196,7 +201,10 @@ class CMake:
             raise UserError("its build was interrupted. The same command goes on from here.")
         if process.returncode:
             shown = "".join(f"  {line[:400].rstrip()}\n" for line in last_lines)
-            raise UserError(f"{doing} failed:\n{shown}The whole log is {self._log.name}")
+            raise UserError(
+                f"{doing} failed:\n{shown}The whole log is {self._log.name}\n"
+                f"The next try goes on in {self._work}; delete that to start afresh."
+            )
 
 
 def jobs() -> int:

@@ -24,8 +24,8 @@ _FOLDERS = ("toolchains", "downloads", "builds", "logs", "records")
 
 def prune(root: Path, dry_run: bool) -> Iterator[tuple[Places, int]]:
     """Yields what it removes, with the bytes. What is being installed stays."""
-    kept = set()
-    for project, used in ({root: {}} | known_projects()).items():
+    kept = _kept_for(root, {})
+    for project, used in known_projects().items():
         kept |= _kept_for(project, used)
     names = (path.name for folder in _FOLDERS for path in (home() / folder).glob("*"))
     present = {Places(found[1]) for found in map(_OURS.fullmatch, names) if found}

@@ -219,8 +219,7 @@ class FromSource(FromArchive):
         tools = {helper.name: helper.install() for helper in self.helpers}
         with building(self._build, self.build_places, self.label, tools) as cmake:
             cmake.prepare(self._extract)
-            cmake.install(whole.with_name("installed"))
-            self._lay_out(whole.with_name("installed"), whole)
+            self._lay_out(cmake.install(whole.with_name("installed")), whole)
 
 
 def _with_version(entry: Entry, version: str) -> Entry:
