@@ -81,7 +81,9 @@ class Choose:
                 schedule = self._tuned(kernel, schedule, winner, notes)
             schedules.append(schedule)
         if winners:
-            notes.append(f"{self._tuning_name} has kernels that this build lacks: {[*winners]}")
+            notes.append(
+                f"{self._tuning_name} has kernels that this build lacks: {', '.join(winners)}"
+            )
         return schedules
 
     def untuned(self, kernel: Kernel, renderer: Renderer) -> Schedule:

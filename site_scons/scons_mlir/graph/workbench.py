@@ -83,8 +83,10 @@ def _add_tune(env: Any, built: Built) -> None:
 
     def work() -> None:
         assert isinstance(first.function, Choose)
-        workshop = Workshop(subject.profiler, later, subject.job_for, subject.link_with)
-        tuner = Tuner(workshop, first.function, subject.kernels(), file, layout.target.name)
+        workshop = Workshop(
+            subject.profiler, later, subject.job_for, subject.link_with, subject.kernels()
+        )
+        tuner = Tuner(workshop, first.function, file, layout.target.name)
         for line in tuner.run(options.budget, options.entry, options.size):
             say(line)
 

@@ -41,12 +41,20 @@ struct KernelCall {
 
 struct {
   bool isTiming = false;
+  /// For each kernel to finish, on a device that does not time its launches itself.
+  bool waits = false;
   Clock::time_point start;
   std::vector<KernelCall> calls;
   std::string replaced;
   void (*rival)() = nullptr;
   int tracesLeft = 0;
 } probes;
+
+void useRival(const std::string &number) {
+  const size_t position = std::stoul(number);
+  if (position >= std::size(rivals) || !(probes.rival = rivals[position]))
+    fail("no rival ", number, " is linked");
+}
 
 /// Calls `once` --runs times, or else for --seconds.
 void repeat(const Options &options, const std::function<void()> &once) {
@@ -67,20 +75,26 @@ void warmUp(Run &run) {
 
 /// One run's seconds, by the name of the kernel or of what it launches.
 std::map<std::string, double> timeKernels(Run &run) {
+  device::synchronize();
   probes.calls.clear();
   probes.isTiming = true;
-  secondsOf(std::ref(run));
+  const std::vector<device::KernelTime> launches = device::timeKernels(std::ref(run));
   probes.isTiming = false;
   std::map<std::string, double> seconds;
-  for (const KernelCall &call : probes.calls)
-    seconds[call.name] += call.seconds;
+  for (const device::KernelTime &launch : launches)
+    seconds[launch.name] += launch.seconds;
+  if ((probes.waits = launches.empty()))
+    for (const KernelCall &call : probes.calls)
+      seconds[call.name] += call.seconds;
   return seconds;
 }
 
 json profile(const Options &options, Run &run) {
   json report = {{"kernels", json::array()}, {"calls", json::array()}};
   warmUp(run);
-  repeat(options, [&] { report["seconds"].push_back(secondsOf(std::ref(run))); });
+  repeat(options, [&] { report["seconds"].push_back(device::secondsOf(std::ref(run))); });
+  device::mayRecord = false; // a replay would skip the probes
+  timeKernels(run);
   repeat(options, [&] { report["kernels"].push_back(timeKernels(run)); });
   for (const KernelCall &call : probes.calls)
     report["calls"].push_back({call.name, call.indices});
@@ -92,7 +106,7 @@ json race(const Options &options, Run &run) {
   json report;
   const auto each = [&](const std::function<void(const std::string &)> &work) {
     for (const std::string &number : options.rivals) {
-      probes.rival = rivals[std::stoi(number)];
+      useRival(number);
       work(number);
     }
   };
@@ -117,7 +131,7 @@ json measure(const Options &options) {
 /// One run, for its results and for what the replaced kernel writes.
 void runOnce(const Options &options) {
   Run run(options.run);
-  probes.rival = rivals[std::stoi(options.rivals.at(0))];
+  useRival(options.rivals.at(0));
   probes.tracesLeft = tracedCalls;
   run();
   saveResults(options.run.output, run.results());
@@ -127,9 +141,10 @@ void run(const Options &options) {
   if (options.run.signature)
     return printSignature();
   device::start();
-  if (device::name().find("emulator") != std::string::npos)
+  if (device::isEmulated())
     fail("the driver in use is the emulator, whose speed says nothing about a GPU");
   probes.replaced = options.kernel;
+  device::mayRecord = options.rivals.empty();
   if (options.report.empty())
     return runOnce(options);
   json report = measure(options);
@@ -152,6 +167,8 @@ void *enterKernel(const char *name, void *function) {
 
 bool leaveKernel(const char *name, std::initializer_list<int64_t> indices) {
   using scons_mlir::probes;
+  if (probes.isTiming && probes.waits)
+    scons_mlir::device::synchronize();
   if (probes.isTiming)
     probes.calls.push_back({name, scons_mlir::secondsSince(probes.start), indices});
   return probes.tracesLeft && probes.replaced == name && probes.tracesLeft--;

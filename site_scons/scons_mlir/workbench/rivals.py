@@ -27,6 +27,7 @@ from scons_mlir.ir.writer import write
 from scons_mlir.job import Job, perform
 from scons_mlir.program.kernel import Kernel
 from scons_mlir.stage import Stage
+from scons_mlir.workbench.operands import buffers_of
 from scons_mlir.workbench.profiler import Profiler, seconds_of
 
 #: As many as profiler.cpp has names for.
@@ -45,6 +46,14 @@ class Workshop:
     job_for: Callable[[Stage, Sequence[Path], Path], Job]
     #: Links the profiler again, with these objects too, as this file.
     link: Callable[[Sequence[Path], Path], None]
+    kernels: Mapping[str, Op]
+
+    @property
+    def narrowest(self) -> str:
+        """The least exact float that a kernel writes. The results may pass through it."""
+        buffers = (each for k in self.kernels.values() for each in buffers_of(k).values())
+        written = {buffer.shaped.element for buffer in buffers if buffer.is_written}
+        return max(TOLERANCES.keys() & written, key=TOLERANCES.__getitem__, default="f32")
 
 
 @dataclass(frozen=True)
@@ -57,12 +66,13 @@ class _Outcome:
 
 class Rivals:
     def __init__(
-        self, workshop: Workshop, function: Op, entry: str, sizes: Sequence[int], folder: Path
+        self, workshop: Workshop, kernel: str, entry: str, sizes: Sequence[int], folder: Path
     ) -> None:
         """It is timed at the first of `sizes` and checked at all. `folder` is for its files."""
         self._workshop = workshop
-        self._function = function
-        self._kernel = function.symbol
+        self._function = workshop.kernels[kernel]
+        self._kernel = kernel
+        self._narrowest = workshop.narrowest
         self._runs = [
             ["--kernel", self._kernel, "--entry", entry, "--size", str(size)] for size in sizes
         ]
@@ -91,7 +101,10 @@ class Rivals:
         renamed = [self._folder / f"rival{number}.o" for number in range(len(objects))]
         for number, (source, target) in enumerate(zip(objects, renamed, strict=True)):
             name = f"sconsMlirRival{number}"
-            flags = [f"--redefine-sym={self._kernel}={name}", f"--keep-global-symbol={name}"]
+            flags = [
+                f"--redefine-sym={self._kernel}={name}",
+                f"--keep-global-symbol={self._kernel}",
+            ]
             job = self._workshop.job_for(Stage("rename", tool="llvm-objcopy"), [source], target)
             job.run("llvm-objcopy", *flags, "--remove-section=.group", source, target)
         self._workshop.link(renamed, self._profiler.path)
@@ -109,7 +122,7 @@ class Rivals:
             except UserError:
                 return False
             if len(got) != len(expected.arrays) or any(
-                difference(array, wanted, type, _tolerated(type, got[0][1]))
+                difference(array, wanted, type, type if type in TOLERANCES else "f32")
                 for (array, type), (wanted, _) in zip(got, expected.arrays, strict=True)
             ):
                 return False
@@ -137,17 +150,6 @@ class Rivals:
             )
             trace.seek(0)
             arrays = [(written.array, written.element) for written in read_trace(trace)]
-            arrays += [_read_result(file) for file in sorted(Path(results).iterdir())]
+            for array in map(np.load, sorted(Path(results).iterdir())):
+                arrays.append((array, self._narrowest if array.dtype.kind in "fc" else "i"))
         return _Outcome(arrays, time.monotonic() - started)
-
-
-def _read_result(file: Path) -> tuple[Any, str]:
-    array = np.load(file)
-    if array.dtype.kind == "V":
-        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32), "bf16"
-    return array, f"f{array.real.itemsize * 8}" if array.dtype.kind in "fc" else "i"
-
-
-def _tolerated(*types: str) -> str:
-    """The least exact of these floats."""
-    return max(TOLERANCES.keys() & types, key=TOLERANCES.__getitem__, default="f32")

@@ -6,7 +6,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,6 @@ from scons_mlir.backends.schedule import Renderer, Schedule, shortened
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.tuning_file import Winner, read_winners, write_winners
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op
 from scons_mlir.program.kernel import Kernel
 from scons_mlir.workbench.rivals import MOST_RIVALS, Rivals, Workshop
 from scons_mlir.workbench.search import Search
@@ -40,7 +39,6 @@ class _Slow(NamedTuple):
 class Tuner:
     workshop: Workshop
     choose: Choose
-    kernels: Mapping[str, Op]
     file: Path
     target: str
 
@@ -82,16 +80,16 @@ class Tuner:
         return sorted((s for s in largest.values() if s.share >= _LEAST_SHARE), reverse=True)
 
     def _tune(self, slow: _Slow, deadline: float, folder: Path) -> str:
-        if "sym_visibility" in self.kernels[slow.kernel].properties:
+        if "sym_visibility" in self.workshop.kernels[slow.kernel].properties:
             raise UserError("it joins several kernels in one launch")
-        kernel, renderer = Kernel(self.kernels[slow.kernel]), Renderer()
+        kernel, renderer = Kernel(self.workshop.kernels[slow.kernel]), Renderer()
         untuned = self.choose.untuned(kernel, renderer)
         (current,) = self.choose.schedules([kernel], renderer, [])
         search = Search(current, untuned, lambda schedule: renderer.text(schedule, kernel))
         if not (proposed := search.propose(MOST_RIVALS - 1)):
             self._save(kernel, current, untuned)
             return "it has no other schedule to try"
-        rivals = Rivals(self.workshop, self.kernels[slow.kernel], slow.entry, slow.sizes, folder)
+        rivals = Rivals(self.workshop, slow.kernel, slow.entry, slow.sizes, folder)
         contest = _Contest(rivals, search, current, self.choose.pick(kernel))
         while proposed:
             started = time.monotonic()
@@ -105,7 +103,7 @@ class Tuner:
         """It also drops what no longer applies."""
         winners = read_winners(self.file)
         before = winners.get(self.target, {})
-        after: dict[str, Winner] = {k: w for k, w in before.items() if k in self.kernels}
+        after: dict[str, Winner] = {k: w for k, w in before.items() if k in self.workshop.kernels}
         after.pop(kernel.name, None)
         if (best.template, best.parameters) != (untuned.template, untuned.parameters):
             after[kernel.name] = self.choose.as_winner(kernel, best)

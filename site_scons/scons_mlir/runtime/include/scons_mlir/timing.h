@@ -26,12 +26,13 @@ template <typename Work> double secondsOf(Work work) {
   return secondsSince(start);
 }
 
-/// Of `runs` timed runs, after one that warms up.
+/// Of `runs` runs by the device's clock, after two that warm up: a GPU records the second.
 template <typename Work> double medianSecondsOf(int64_t runs, Work work) {
+  work();
   work();
   std::vector<double> seconds;
   for (int64_t run = 0; run < runs; ++run)
-    seconds.push_back(secondsOf(work));
+    seconds.push_back(device::secondsOf(work));
   return median(seconds);
 }
 
