@@ -1,0 +1,60 @@
+"""A user's schedule that fails is reported at its line."""
+
+import pytest
+
+from scons_mlir.workbench.stub import Stub
+from support import Project, refusal
+
+# The macros make more lines than they take, so a line of the result is not that of the file.
+START = """\
+{% from "steps.mlir" import any, distribute, find %}
+{# A comment
+   of two lines #}
+{{ distribute(kernel, [4]) }}
+"""
+NO_MATMUL = """\
+%found = transform.structured.match ops{["linalg.matmul"]} COMMENT
+    in %kernel : ({{ any }}) -> {{ any }}
+"""
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    sconstruct = 'env.MlirProgram("net", "net.mlir", schedules={"cpu:*": "my script.mlir"})'
+    project = Project(tmp_path_factory.mktemp("scripts"), sconstruct)
+    project.write("net.mlir", Stub("matmul").instantiate("matvec", "f32", [8, 40]))
+
+    def build(lines, *arguments):
+        text = "\ufeff" + (START + lines + "\n// The end.\n").replace("\n", "\r\n")
+        (project.root / "my script.mlir").write_bytes(text.encode())
+        return project.try_scons("until=schedule", *arguments)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("transform.nonsense %kernel", "5: custom op 'transform.nonsense' is unknown"),
+        ("\n{{ nothing }}", "6: 'nothing' is undefined"),
+        ("{{ 1 // 0 }}", "5: integer division"),
+        ("{% if %}", "5: Expected an expression"),
+        (NO_MATMUL.replace("COMMENT", ""), "5: this matches nothing"),
+        ('%found = {{ find("lunch") }}', "5: this matches nothing"),
+        (
+            "\n\n%tiled:2 = transform.structured.tile_using_for %kernel tile_sizes [2]\n"
+            "    : ({{ any }}) -> ({{ any }}, {{ any }})",
+            "7: only ops implementing TilingInterface",
+        ),
+    ],
+)
+def test_faults(build, lines, message):
+    assert f"my script.mlir:{message}" in refusal(build(lines))
+
+
+def test_a_match_may_be_declared_empty(build):
+    assert build(NO_MATMUL.replace("COMMENT", "// may match nothing")).returncode == 0
+
+
+def test_a_pattern_with_a_target_leaves_other_targets_alone(build):
+    assert build("transform.nonsense", "target=sm_80").returncode == 0
