@@ -10,6 +10,7 @@ from scons_mlir import backends, reference
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.graph import variables
+from scons_mlir.graph.project import project
 from scons_mlir.graph.remembering import remembered
 from scons_mlir.program.entries import pack_entries
 from scons_mlir.reference.survey import Survey, survey
@@ -19,12 +20,6 @@ from scons_mlir.stage import Pipeline
 PIPELINES: dict[str, Callable[[Target], Pipeline]] = {"tuned": backends.tuned} | {
     name: functools.partial(reference.pipeline, name) for name in reference.NAMES
 }
-
-#: With all that they load, so that the executable's folder runs on any machine.
-_RUNNER_UTILITIES = [
-    *(f"libmlir_{name}_utils.so.21.1" for name in ("runner", "c_runner", "float16")),
-    *("libstdc++.so.6", "libgcc_s.so.1"),
-]
 
 
 def choose_pipeline(
@@ -59,8 +54,16 @@ def with_runtime_for(pipeline: Pipeline, target: Target, sources: Sequence[Any])
         return target
     device = target.host_device
     if _survey(sources).uses_runner_utilities:
-        device = dataclasses.replace(device, libraries=[*device.libraries, *_RUNNER_UTILITIES])
+        device = dataclasses.replace(device, libraries=[*device.libraries, *_runner_utilities()])
     return dataclasses.replace(target, device=device)
+
+
+def _runner_utilities() -> list[str]:
+    """With all that they load, so that the executable's folder runs on any machine."""
+    major, minor, *rest = project().toolchains["new"].version.split(".")
+    ending = f"so.{major}.{minor}" + "git" * "".join(rest).endswith("git")
+    utilities = [f"libmlir_{name}_utils.{ending}" for name in ("runner", "c_runner", "float16")]
+    return [*utilities, "libstdc++.so.6", "libgcc_s.so.1"]
 
 
 def _with_weights(pipeline: Pipeline, weights: Any) -> Pipeline:
