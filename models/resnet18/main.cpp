@@ -5,6 +5,7 @@
 #include "scons_mlir/command_line.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/program.h"
+#include "scons_mlir/runner.h"
 #include "settings.h"
 
 #include <algorithm>
@@ -41,9 +42,15 @@ void classify(const std::string &path, size_t top) {
 } // namespace
 
 int main(int argc, char **argv) {
+  for (const std::string_view option : {"--input", "--random", "--benchmark", "--signature"})
+    for (int i = 1; i < argc; ++i)
+      if (std::string_view(argv[i]).starts_with(option))
+        return runGeneric(argc, argv);
+
   std::string path;
   int64_t top = 5;
-  CommandLine line("Prints the likeliest classes of a photograph, with their probabilities.");
+  CommandLine line("Prints the likeliest classes of a photograph, with their probabilities. "
+                   "With --input, --random or --benchmark, it is the generic runner.");
   line.option("image,--image", path, "A JPEG or PNG file");
   line.option("--top", top, 1, "How many classes to print");
   return line.run(argc, argv, [&] { classify(path, top); });

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.checkpoint import read_location
+from scons_mlir.checkpoint import hub_environment, read_location
 from scons_mlir.errors import UserError, require_format
 from scons_mlir.job import LONGEST_DIAGNOSTIC, Job
 from scons_mlir.stage import Stage
@@ -100,7 +100,7 @@ def _ask(
         python = str(chain.tool("python"))
         environment = {name: v for name, v in environment.items() if _PASSED_ON.fullmatch(name)}
         environment |= chain.environment()
-    environment |= {"TMPDIR": scratch, "PYTHONHASHSEED": "0"}
+    environment |= hub_environment() | {"TMPDIR": scratch, "PYTHONHASHSEED": "0"}
     asked, answered = Path(scratch, f"{command}.json"), Path(scratch, f"{command}-answer.json")
     asked.write_text(json.dumps({"command": command, **request}))
     done = subprocess.run(

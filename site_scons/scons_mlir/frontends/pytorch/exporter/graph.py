@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .decompositions import decomposition_table
 from .refusal import Refusal, blaming, source_lines
@@ -42,6 +43,11 @@ def flatten(exported: Any) -> Graph:
             raise Refusal(
                 f"random numbers are not supported: {describe(node)}\n"
                 "Pass them as an input. For dropout, export the model after eval()."
+            )
+        elif torch.is_tensor(value := node.meta.get("val")) and free_unbacked_symbols(value):
+            raise Refusal(
+                f"a shape that depends on a tensor's values is not supported: {describe(node)}\n"
+                "Keep the whole tensor and mask it, with torch.where for example."
             )
     graph.eliminate_dead_code()
 

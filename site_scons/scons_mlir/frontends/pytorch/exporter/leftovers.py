@@ -52,7 +52,9 @@ def _replace(module: Any, op: Any, name: str, body: str, results: list[str]) -> 
     for function in functions:
         module.body.append(function)
     callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
-    call = ir.Operation.create("func.call", types, list(op.operands), callee, ip=ir.InsertionPoint(op))
+    call = ir.Operation.create(
+        "func.call", types, list(op.operands), callee, ip=ir.InsertionPoint(op)
+    )
     for old, new in zip(op.results, call.results, strict=False):
         old.replace_all_uses_with(new)
     op.erase()
@@ -86,7 +88,8 @@ def _scan(op: Any, combine: str) -> tuple[str, list[str]]:
         %earlier = tensor.extract %sums[{_at(type.rank, dim, "%j")}] : {type}
         %both = func.call {combine}(%earlier, %a0) : ({element}, {element}) -> {element}
         %y = arith.select %has_earlier, %both, %a0 : {element}"""
-    return f"""{_sizes("%x0", type)}
+    return (
+        f"""{_sizes("%x0", type)}
         %zero = arith.constant 0 : index
         %one = arith.constant 1 : index
         %bits = arith.constant 64 : index
@@ -100,7 +103,9 @@ def _scan(op: Any, combine: str) -> tuple[str, list[str]]:
             %distance = arith.shli %one, %step : index
             {_generic("%next", [("%sums", type, loops)], type, loops, step)}
             scf.yield %next : {type}
-        }}""", ["%scanned"]
+        }}""",
+        ["%scanned"],
+    )
 
 
 def _scatter(op: Any, combine: str) -> tuple[str, list[str]]:
@@ -129,11 +134,14 @@ def _scatter(op: Any, combine: str) -> tuple[str, list[str]]:
         f"%y = arith.select %inside{rank}, %new, %old : {element}",
     ]
     columns = [("%x1", indices, [f"d{rank}", str(column)]) for column in range(len(indexed))]
-    return f"""{_sizes("%x0", updates, "%u")}
+    return (
+        f"""{_sizes("%x0", updates, "%u")}
         %zero = arith.constant 0 : index
         %one = arith.constant 1 : index
         {_generic("%all", columns, type, _loops(rank), chr(10).join(lines), start="%x2")}
-        """, ["%all"]
+        """,
+        ["%all"],
+    )
 
 
 def _sort(op: Any, _: str) -> tuple[str, list[str]]:
@@ -209,7 +217,8 @@ def _attention(op: Any, _: str) -> tuple[str, list[str]]:
         for prefix, group in sizes.items()
         for dim, size in enumerate(group)
     )
-    return f"""{_sizes("%x0", query, "%q")}
+    return (
+        f"""{_sizes("%x0", query, "%q")}
         {_sizes("%x1", key, "%k")}
         {_sizes("%x2", value, "%v")}
         %none = arith.constant 0 : index
@@ -226,7 +235,9 @@ def _attention(op: Any, _: str) -> tuple[str, list[str]]:
             outs(%no_scores : {scores}) -> {scores}
         {_filled("%nothing", type, "%zero", "%r")}
         {_generic("%mixed", shares, type, loops, product, start="%nothing")}
-        """, ["%mixed"]
+        """,
+        ["%mixed"],
+    )
 
 
 def _generic(
