@@ -44,6 +44,42 @@ def _reciprocal(x: Any) -> Any:
     return torch.ones_like(x) / x
 
 
+@_decomposes(aten.erfc.default)
+def _erfc(x: Any) -> Any:
+    return (1 - _wide(x).erf()).to(torch.result_type(x, 1.0))
+
+
+@_decomposes(aten.fmod.Scalar)
+def _fmod(x: Any, divisor: Any) -> Any:
+    return x.fmod(torch.full_like(x, divisor, dtype=torch.result_type(x, divisor)))
+
+
+@_decomposes(aten.abs.default)
+def _abs(x: Any) -> Any:
+    return torch.view_as_real(x).square().sum(-1).sqrt() if x.is_complex() else NotImplemented
+
+
+@_decomposes(aten.pow.Tensor_Scalar)
+def _power(x: Any, exponent: Any) -> Any:
+    """Small whole powers are products, which are exact for integers and far quicker for floats."""
+    if isinstance(exponent, torch.SymInt | torch.SymFloat) or exponent not in (2, 3, 4):
+        return NotImplemented
+    dtype = torch.result_type(x, exponent)
+    base = _wide(x) if dtype.is_floating_point else x.to(dtype)
+    return math.prod([base] * (int(exponent) - 1), start=base).to(dtype)
+
+
+@_decomposes(aten.sort.stable)
+def _sort(x: Any, *, stable: Any, dim: int = -1, descending: bool = False) -> Any:
+    """Every sort is stable here."""
+    return aten.sort.default(x, dim, descending)
+
+
+@_decomposes(aten._cdist_forward.default)
+def _distances(left: Any, right: Any, p: float, compute_mode: Any) -> Any:
+    return torch.linalg.vector_norm(left.unsqueeze(-2) - right.unsqueeze(-3), p, -1)
+
+
 @_decomposes(aten.var_mean.correction)
 def _var_mean(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
     if x.is_complex():

@@ -46,7 +46,8 @@ def _replace(module: Any, op: Any, name: str, body: str, results: list[str]) -> 
         block = region.blocks[0]
         taken, given = (_join(v.type for v in vs) for vs in (block.arguments, _yielded(block)))
         text += f"func.func private @{name}.region({taken}) -> ({given})"
-    functions = list(ir.Module.parse(text).body)
+    parsed = ir.Module.parse(text)  # its ops do not keep it alive
+    functions = list(parsed.body)
     if region:
         _move_body(region.blocks[0], functions[1])
     for function in functions:
@@ -257,7 +258,8 @@ def _generic(
     values, types, _ = zip(*inputs, strict=True)
     elements = _join(f"%a{n}: {each.element_type}" for n, each in enumerate(types))
     return f"""{"" if start else _empty(f"{name}.empty", type, "%n")}
-        {name} = linalg.generic {{indexing_maps = [{_join(maps)}], iterator_types = [{_join(kinds)}]}}
+        {name} = linalg.generic
+            {{indexing_maps = [{_join(maps)}], iterator_types = [{_join(kinds)}]}}
             ins({_join(values)} : {_join(types)}) outs({start or f"{name}.empty"} : {type}) {{
         ^bb0({elements}, %old: {type.element_type}):
             {body}

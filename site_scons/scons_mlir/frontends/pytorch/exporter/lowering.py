@@ -54,8 +54,6 @@ def lower(
     try:
         for pipeline in _to_backend_contract(module):
             _run(module, pipeline)
-        for op in ops_in(module, "torch.operator"):
-            raise refuse(op.location, f"torch-mlir does not know {op.attributes['name'].value}")
         _run(module, _TO_LINALG)
         with module.context:
             lower_leftovers(module, refuse)
@@ -72,8 +70,11 @@ def clean_up(module: Any) -> None:
 
 
 def cannot_lower(operator: str, reason: str) -> Refusal:
+    said = f"says: {reason.strip()[:_LONGEST_REASON]}"
+    if reason.startswith("failed to legalize"):  # and then only quotes the op
+        said = "does not support it, or not with these arguments."
     return Refusal(
-        f"cannot lower the operator {operator}\n({reason.strip()[:_LONGEST_REASON]})\n"
+        f"cannot lower the operator {operator}\ntorch-mlir {said}\n"
         "Write that line with other operators."
     )
 
