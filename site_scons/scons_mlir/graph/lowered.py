@@ -18,6 +18,7 @@ from scons_mlir.graph.schedules import with_own_schedules
 from scons_mlir.graph.show import add_show
 from scons_mlir.pinned import require_chip
 from scons_mlir.stage import Pipeline, Stage
+from scons_mlir.stock_cuda import with_stock_runtime
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def lower(
     checkpoint: Any = None,
     folder: str | None = None,
     emulate: bool = False,
+    cuda_runtime: str | None = None,
 ) -> list[Lowered]:
     """One for each target. `target=` and `pipeline=` on the command line win over these."""
     variables.refuse_near_misses()
@@ -74,6 +76,8 @@ def lower(
                 raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
         _require_chip(chosen, stages)
         chosen = with_runtime_for(stages, chosen, sources)
+        if stock := variables.given("cuda_runtime") or cuda_runtime:
+            chosen = with_stock_runtime(chosen, stock)
         build = Layout(env, model_folder, chosen, stages, sources)
         if {"import", "constants"} <= build.outputs.keys():  # or both would report a bad file
             env.Requires(build.outputs["constants"], build.outputs["import"])

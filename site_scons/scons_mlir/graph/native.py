@@ -11,8 +11,10 @@ import SCons.Defaults
 import SCons.Scanner.C
 import SCons.Scanner.Prog
 
+from scons_mlir import stock_cuda
 from scons_mlir.backends.target import Emulator, Native
 from scons_mlir.cxx import RUNTIME, Compile, CopyLibrary, Link
+from scons_mlir.errors import UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import add_rule
 from scons_mlir.library.link import LinkShared, LinkStatic
@@ -49,11 +51,18 @@ def link_executable(
     flags = _link_flags(env) if main else []
     if not any(flag.startswith("-g") for flag in flags):
         flags.append("-Wl,--strip-debug")  # libstdc++ brings 11 MB of it
-    return _link(env, path, [*required, *objects], parts, flags)
+    stock = []
+    if isinstance(device, stock_cuda.StockDevice):
+        copy = Stage("copy", function=stock_cuda.copy_library, toolchain=device.toolchain)
+        stock = [add_rule(env, copy, path.with_name(stock_cuda.LIBRARY), [])]
+        flags += stock_cuda.LINK_FLAGS
+    return [*_link(env, path, [*required, *objects, *stock], parts, flags), *stock]
 
 
 def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -> list[Any]:
     """The same for a library, which shows only what its first object defines."""
+    if isinstance(device, stock_cuda.StockDevice):
+        raise UserError("cuda_runtime= is for executables: that library ignores most errors")
     required = [*objects, *_objects(env, _LIBRARY)]
     if path.suffix == ".a":
         return _link(env, path, required, [_CORE, device], [], kind=LinkStatic)
