@@ -13,7 +13,7 @@ from scons_mlir.graph.export import resolve
 from scons_mlir.graph.layout import Layout
 from scons_mlir.graph.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.project import project
-from scons_mlir.graph.rule import file_node
+from scons_mlir.graph.rule import add_rule, file_node
 from scons_mlir.graph.schedules import with_own_schedules
 from scons_mlir.graph.show import add_show
 from scons_mlir.pinned import require_chip
@@ -86,6 +86,10 @@ def lower(
             env.Default(build.outputs[stages[until].name])
             aliases.refuse_run(f"until={until} stops before there is an executable")
             continue
+        for file, stage in chosen.by_products(name).items():
+            if build.outputs.keys() >= set(stage.reads):  # a user's pipeline may have dropped them
+                inputs = [build.outputs[read] for read in stage.reads]
+                add_rule(env, stage, build.folder / file, inputs)
         lowered.append(Lowered(name, build, checkpoint, emulate, for_model))
     return lowered
 
