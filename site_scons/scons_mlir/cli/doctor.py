@@ -55,7 +55,7 @@ def _toolchains() -> Iterator[_Finding]:
     for name in toolchains:
         try:
             toolchain = toolchains[name]
-            place = toolchain.install() if toolchain.installed else "not installed until it is used"
+            place = toolchain.prefix if toolchain.installed else "not installed until it is used"
             yield f"{name:<12} {toolchain.description:<20} {place}"
             if name == "new" and (warning := doubt_about(toolchain)):
                 yield f"warning: {warning}"
