@@ -13,7 +13,7 @@ from typing import Any
 import SCons.Action
 from SCons.Script import COMMAND_LINE_TARGETS, GetLaunchDir
 
-from scons_mlir.backends.target import Target
+from scons_mlir.backends.target import PinnedDriver, Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
@@ -30,6 +30,8 @@ def wants_emulator(target: Target, by_default: bool, *, will_run: bool = False) 
         return False
     if choice == "yes" or by_default:
         return True
+    if isinstance(target.emulator, PinnedDriver):
+        return target.emulator.is_needed()
     will_run |= bool(_RUNNING & {*COMMAND_LINE_TARGETS})
     return will_run and not _can_load(target.emulator.library)
 
@@ -52,7 +54,8 @@ def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[st
 
 def announce_emulator(executable: Any, emulator: Sequence[Any]) -> None:
     if emulator:
-        say(f"note: {executable.path} runs on the CUDA emulator, not on a GPU", sys.stderr)
+        title = emulator[0].attributes.title
+        say(f"note: {executable.path} runs on {title}, not on a GPU", sys.stderr)
 
 
 def environment_for(emulator: Sequence[Any]) -> dict[str, str]:

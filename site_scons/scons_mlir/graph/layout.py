@@ -5,8 +5,9 @@ from typing import Any
 
 from scons_mlir import overrides
 from scons_mlir.backends.scheduling import Choose
-from scons_mlir.backends.target import Target
+from scons_mlir.backends.target import Emulator, PinnedDriver, Target
 from scons_mlir.graph import variables
+from scons_mlir.graph.driver import locate_driver
 from scons_mlir.graph.native import link_emulator
 from scons_mlir.graph.overriding import Override, warn_of_unused
 from scons_mlir.graph.project import project
@@ -52,9 +53,14 @@ class Layout:
     def emulator(self) -> list[Any]:
         emulator = self.target.emulator
         assert emulator
-        self._add_stages(Pipeline(self.pipeline.name, [*self.pipeline, *emulator.stages]))
-        kernels = self.outputs[emulator.stages[-1].name]
-        return link_emulator(self.env, self.folder / "emulator", kernels, emulator)
+        if isinstance(emulator, PinnedDriver):
+            nodes = [locate_driver(self.env, self.folder / "emulator", emulator)]
+        else:
+            self._add_stages(Pipeline(self.pipeline.name, [*self.pipeline, *emulator.stages]))
+            kernels = self.outputs[emulator.stages[-1].name]
+            nodes = link_emulator(self.env, self.folder / "emulator", kernels, emulator)
+        nodes[0].attributes.title = emulator.title
+        return nodes
 
     def _add_stages(self, pipeline: Pipeline) -> None:
         for number, stage in list(enumerate(pipeline))[len(self.outputs) :]:
@@ -83,7 +89,8 @@ class Layout:
     def _list_files(self) -> None:
         """For the next build, which may number them anew, and for `scons-mlir override`."""
         files = {name: Path(node.abspath) for name, node in self.outputs.items()}
-        later = self.target.emulator.stages if self.target.emulator else ()
+        emulator = self.target.emulator
+        later = emulator.stages if isinstance(emulator, Emulator) else ()
         for number, stage in enumerate(later, len(files)):
             files.setdefault(stage.name, self.folder / _file_name(number, stage))
         names = {stage: project().name_of(path) for stage, path in files.items()}

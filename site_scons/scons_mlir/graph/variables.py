@@ -17,7 +17,7 @@ DECLARED = {
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",
-    "emulate": "for run and check: auto (only where no NVIDIA driver is installed), yes or no",
+    "emulate": "for run and check: auto (only where there is no GPU or driver), yes or no",
     "cuda_runtime": "a toolchain whose libmlir_cuda_runtime.so is linked in place of our own",
     "args": "arguments for the executable, for bench and tune, or for pytest",
 }
