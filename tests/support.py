@@ -1,5 +1,6 @@
 """Drives scons and the executables that it builds, as a user does."""
 
+import json
 import os
 import re
 import subprocess
@@ -48,6 +49,18 @@ def refusal(done):
 def stages_run(done):
     """The names of the steps that a build performed, not those that the cache served."""
     return re.findall(r"^([\w-]+) +\S.* \([\d.]+ s\)$", done.stdout, re.MULTILINE)
+
+
+def save_weights(folder, arrays):
+    """As a safetensors file."""
+    header, end = {}, 0
+    for name, array in arrays.items():
+        dtype, span = f"{array.dtype.kind.upper()}{array.itemsize * 8}", [end, end + array.nbytes]
+        header[name], end = {"dtype": dtype, "shape": array.shape, "data_offsets": span}, span[1]
+    text = json.dumps(header).encode()
+    data = b"".join(array.tobytes() for array in arrays.values())
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 class Project:

@@ -82,31 +82,8 @@ class Pack:
     machine: Machine
 
     def __call__(self, module: Module) -> None:
-        numbers: dict[object, int] = {}
-        functions = {function: Fixed(function, numbers) for function in module.functions()}
-        products = {
-            op: (product, fixed)
-            for function, fixed in functions.items()
-            for op in function.walk()
-            if (product := _Product.of(op)) and op.result not in fixed
-        }
-
-        def weight(product: _Product, fixed: Fixed) -> int | None:
-            return fixed.number.get(tensors.behind_reshapes(product.matrix))
-
-        # Once a weight is packed every product reads that copy, so that only one is in memory.
-        wanted = {
-            weight(product, fixed)
-            for product, fixed in products.values()
-            if product.rows > 1 or not product.is_dot_product
-        } - {None}
-        chosen = {
-            op: product
-            for op, (product, fixed) in products.items()
-            if weight(product, fixed) in wanted or _pays_on_every_call(product)
-        }
-        for function in functions:
-            rewrite_ops(function, _Packer(self.machine, chosen).rewrite)
+        for function in module.functions():
+            rewrite_ops(function, _Packer(self.machine, Fixed(function)).rewrite)
 
 
 def _pays_on_every_call(product: _Product) -> bool:
@@ -119,15 +96,22 @@ def _pays_on_every_call(product: _Product) -> bool:
 
 
 class _Packer:
-    def __init__(self, machine: Machine, chosen: dict[Op, _Product]) -> None:
+    def __init__(self, machine: Machine, fixed: Fixed) -> None:
         self.machine = machine
-        self.chosen = chosen
+        self.fixed = fixed
         self.splitter = Splitter()
 
     def rewrite(self, build: Builder, op: Op) -> Value | None:
-        if op in self.chosen and (width := self._panel_width(self.chosen[op])):
-            return self._product(build, self.chosen[op], width)
+        product = _Product.of(op)
+        if product and self._pays(product) and (width := self._panel_width(product)):
+            return self._product(build, product, width)
         return self.splitter.follow(build, op)
+
+    def _pays(self, product: _Product) -> bool:
+        """Even a weight that is read once: the arena has huge pages, and a mapped file has not."""
+        if product.matrix in self.fixed:
+            return product.op.result not in self.fixed
+        return _pays_on_every_call(product)
 
     def _panel_width(self, product: _Product) -> int | None:
         lanes = self.machine.lanes(Shaped.of(product.op.result.type).element)
