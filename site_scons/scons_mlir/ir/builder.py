@@ -122,7 +122,8 @@ class Builder:
         bounds = [self.index(start), self.index(end), self.constant(step)]
         results = [Value(value.type) for value in carried]
         block = Block([index, *current], inner.ops)
-        return self.add(Op("scf.for", [*bounds, *carried], results, regions=[[block]])).results
+        self.add(Op("scf.for", [*bounds, *carried], list(results), regions=[[block]]))
+        return results
 
     def when(self, condition: Value, ops: Sequence[Op]) -> None:
         then = Block([], [*ops, Op("scf.yield")])
