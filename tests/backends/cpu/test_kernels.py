@@ -57,10 +57,10 @@ def filled(name, type, number, sizes):
 
 
 def product(m, n, k, transposed=False, weights=(1,), open_sizes="", dtype="float32", sums=None):
-    """C + A B, then doubled. `open_sizes` has the letters of the sizes that types leave open."""
+    """2 C + A B, then doubled. `open_sizes` has the letters of the sizes that types leave open."""
     sums = sums or dtype
     a, b, c = random(m, k, dtype=dtype), random(k, n, dtype=dtype), random(m, n, dtype=sums)
-    expected = ((c + a.astype("f8") @ b) * 2).astype(sums)
+    expected = ((2 * c + a.astype("f8") @ b) * 2).astype(sums)
     sizes = {x: "?" if x in open_sizes else size for x, size in zip("mnk", (m, n, k), strict=True)}
     axes = ["mk", "nk" if transposed else "kn", "mn"]
     types = [
@@ -68,9 +68,11 @@ def product(m, n, k, transposed=False, weights=(1,), open_sizes="", dtype="float
         for letters, element in zip(axes, (dtype, dtype, sums), strict=True)
     ]
     maps = ", ".join(f"affine_map<(m, n, k) -> ({', '.join(letters)})>" for letters in axes)
-    body = f"""%sum = linalg.matmul indexing_maps = [{maps}]
-          ins(%a0, %a1 : !0, !1) outs(%a2 : !2) -> !2
-        %result = arith.add{"i" if dtype.startswith("int") else "f"} %sum, %sum : !2"""
+    add = "arith.addi" if dtype.startswith("int") else "arith.addf"
+    body = f"""%start = {add} %a2, %a2 : !2
+        %sum = linalg.matmul indexing_maps = [{maps}]
+          ins(%a0, %a1 : !0, !1) outs(%start : !2) -> !2
+        %result = {add} %sum, %sum : !2"""
     return Case([a, b.T.copy() if transposed else b, c], expected, body, weights, types, types[2])
 
 
