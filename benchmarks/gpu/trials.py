@@ -1,0 +1,51 @@
+"""For each kind of program: random inputs, PyTorch's answer, and the peers to time."""
+
+import torch
+from checkpoints import write_safetensors
+from llama_trial import try_llama
+from programs import COMPILED, CUBLAS, EAGER
+from resnet import resnet18
+from trial import Trial
+
+
+def try_reduction(trial: Trial) -> None:
+    matrix = torch.randn(trial.program["sizes"], device=trial.device)
+    ours = trial.check_and_time([matrix], matrix.sum(1, dtype=torch.float64), 1e-5)
+    trial.against(EAGER, ours, lambda: torch.sum(matrix, 1))
+    with trial.compiler() as compile:
+        # It closes over its input, which a graph would otherwise copy in every run.
+        torch._dynamo.mark_static_address(matrix)
+        trial.against(COMPILED, ours, compile(lambda: torch.sum(matrix, 1)))
+    trial.against_bandwidth(ours, 4 * matrix.numel())
+
+
+def try_matmul(trial: Trial) -> None:
+    m, n, k = trial.program["sizes"]
+    a, b = (torch.randn(shape, device=trial.device).half() for shape in [(m, k), (k, n)])
+    ours = trial.check_and_time([a, b], a.double() @ b.double(), 1e-4)
+    if trial.emulated:  # many processors have no f16 arithmetic
+        a, b = a.float(), b.float()
+    trial.against(CUBLAS, ours, lambda: a @ b)
+
+
+def try_resnet(trial: Trial) -> None:
+    net, image = resnet18(trial.program["width"]), torch.randn(trial.program["image"])
+    weights = {name: each for name, each in net.state_dict().items() if each.is_floating_point()}
+    shapes = {name: each.shape for name, each in weights.items()}
+    write_safetensors(trial.scratch, shapes, "F32", lambda name: weights[name].numpy().tobytes())
+    exact = net(image)  # on the CPU, as cuDNN would use tf32
+    tolerance = trial.program["tolerance"]
+    ours = trial.check_and_time([image], exact, tolerance, "--checkpoint", trial.scratch)
+    net, image = net.to(trial.device), image.to(trial.device)
+    trial.against(EAGER, ours, lambda: net(image))
+    with trial.compiler() as compile:
+        compiled = compile(net)
+        trial.against(COMPILED, ours, lambda: compiled(image))
+
+
+TRIALS = {
+    "reduction": try_reduction,
+    "matmul": try_matmul,
+    "resnet": try_resnet,
+    "llama": try_llama,
+}
