@@ -9,7 +9,8 @@ import pytest
 
 import llama_support
 from browser_support import Page, chromium
-from support import ROOT, Project, tool
+from scons_mlir.workbench.stub import Stub
+from support import ROOT, Project, refusal, tool
 
 LLAMA_7B = ROOT.parent / "shared/data/llama2-7b.mlir.gz"
 #: One kernel, used twice.
@@ -44,7 +45,7 @@ def open_report(browser):
 
 
 def test_llama_shows_every_stage_and_kernel(project, open_report):
-    page = open_report(project, llama_support.MODEL, "target=sm_80")
+    page = open_report(project, llama_support.MODEL, "target=sm_80", "emulate=no")
     build = project.root / "build/llama"
     files = {file.stem[3:]: file for file in sorted(build.rglob("[0-9][0-9]-*"))}
     stages = page.table("#graph")
@@ -75,6 +76,44 @@ def test_llama_shows_every_stage_and_kernel(project, open_report):
     assert f".entry {name}(" in page.texts("#kernel-listing .line")[0]
     page.find("#kernel-filter").send_keys(name)
     assert list(page.table("#kernel-table")) == [name]
+
+
+def test_gpu_kernels_show_what_the_emulator_counted(project, open_report):
+    project.write("net.mlir", PLAIN_NET)
+    page = open_report(project, "model=net.mlir", "target=sm_80")
+    page.click("Kernels")
+    rows = page.table("#kernel-table").values()
+    assert sum(float(row["Traffic"].removesuffix(" kB")) for row in rows) == 131.1  # 4 tensors
+    for row in rows:
+        assert (row["Sector use"], row["Bank conflicts"], row["Spills"]) == ("100%", "0", "0 B")
+    assert "65.5 kB to the GPU and 65.5 kB back" in page.find("#counted").text
+    assert "100% of it used" in page.find("#kernel-counts").text
+
+    page = open_report(project, "model=net.mlir", "target=sm_80", "args=--random --benchmark 3")
+    page.click("Kernels")
+    assert re.search(r"with --random --benchmark 3: .* [1-9] graph", page.find("#counted").text)
+    failed = project.try_scons("model=net.mlir", "target=sm_80", "args=--input absent", "report")
+    assert "failed on the emulator: error: " in refusal(failed)
+
+
+def test_a_kernel_that_is_short_of_registers_shows_its_spills(tmp_path, open_report):
+    project = Project(
+        tmp_path,
+        """
+        def starve(module):
+            for op in module.walk():
+                if "nvvm.kernel" in op.attributes:
+                    op.attributes["nvvm.maxnreg"] = "24 : i32"
+        env.MlirProgram("net", "net.mlir", target="sm_80", edit=lambda stages: stages.insert(
+            Stage("starve", passes=[starve]), after="nvvm"))
+    """,
+    )
+    project.write("net.mlir", Stub("matmul").instantiate("matmul", "f32", [1024] * 3))
+    page = open_report(project, "emulate=no")
+    page.click("Kernels")
+    (row,) = page.table("#kernel-table").values()
+    assert (row["Registers"], "Traffic" in row) == ("24", False)
+    assert row["Spills"] not in ("0 B", "–")
 
 
 def test_a_cpu_kernel_shows_its_assembly(project, open_report):
@@ -185,7 +224,7 @@ def test_it_tells_built_from_cached(project, open_report):
 @pytest.mark.skipif(not LLAMA_7B.exists(), reason=f"needs {LLAMA_7B.name}, which is not ours")
 def test_a_7b_model_draws_only_what_is_in_sight(project, open_report):
     (project.root / "7b.mlir").write_bytes(gzip.decompress(LLAMA_7B.read_bytes()))
-    page = open_report(project, "model=7b.mlir", "target=sm_80")
+    page = open_report(project, "model=7b.mlir", "target=sm_80", "emulate=no")
     page.click("fuse")
     assert "against" in page.find("#stage-changes").text
     page.click("Output")

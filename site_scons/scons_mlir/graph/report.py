@@ -5,17 +5,23 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from SCons.Script import GetLaunchDir
+
+from scons_mlir.backends.target import Emulator
+from scons_mlir.graph import aliases
 from scons_mlir.graph.built import Built
+from scons_mlir.graph.checkpoint import link_checkpoint
+from scons_mlir.graph.native import link_executable
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rule import add_rule, last_run
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
 if TYPE_CHECKING:
-    from scons_mlir.report import Step
+    from scons_mlir.report import CountedRun, Step
 
 #: By report. A stage's function cannot hold these, as all that it holds goes into its signature.
-_subjects: dict[Path, Built] = {}
+_subjects: dict[Path, tuple[Built, CountedRun | None]] = {}
 
 
 def add_report(env: Any, built: Built) -> None:
@@ -23,20 +29,42 @@ def add_report(env: Any, built: Built) -> None:
     path = layout.folder / "report.html"
     if not built.wants("report", path):
         return
-    _subjects[path] = built
+    run, needed = _counted_run(env, built)
+    _subjects[path] = built, run
     needs = {name for stage in layout.pipeline for name in stage.needs} & {"cuda"}
     stage = Stage("report", function=_write, needs=sorted(needs))
     sources = [built.executable, *(layout.outputs[stage.name] for stage in layout.pipeline)]
     report = add_rule(env, stage, path, sources, cached=False)
+    env.Requires(report, needed)
     env.AlwaysBuild(report)  # times change even where no output does
     env.Alias("report", report)
+
+
+def _counted_run(env: Any, built: Built) -> tuple[CountedRun | None, list[Any]]:
+    """Without `args=` there is no telling what a program's own main does, so ours stands in."""
+    from scons_mlir.report import CountedRun
+
+    layout = built.layout
+    can_count = isinstance(layout.target.emulator, Emulator)
+    if not can_count or not aliases.wants_emulator(layout.target, by_default=True):
+        return None, []
+    arguments, folder = aliases.arguments(), layout.folder / "counted"
+    program = [built.executable]
+    if not arguments:
+        program = link_executable(
+            env, folder / "runner", layout.objects(), [], layout.target.device
+        )
+        program += [link_checkpoint(env, built.checkpoint, folder)] if built.checkpoint else []
+    emulator = layout.emulator()
+    paths = Path(program[0].abspath), Path(emulator[0].abspath)
+    return CountedRun(*paths, arguments, Path(GetLaunchDir())), [*program, *emulator]
 
 
 def _write(job: Job) -> None:
     from scons_mlir.report import write_report
 
-    built = _subjects[project().root / job.target]
-    write_report(job, built.name, built.layout.folder.name, _steps(built))
+    built, run = _subjects[project().root / job.target]
+    write_report(job, built.name, built.layout.folder.name, _steps(built), run)
 
 
 def _steps(built: Built) -> list[Step]:

@@ -32,6 +32,8 @@ class Kernel:
     schedule: str | None = None
     launch: str | None = None
     registers: int | None = None
+    #: The bytes that ptxas stores to local memory for want of registers.
+    spills: int | None = None
     #: More about its resources, such as shared memory.
     resources: str = ""
     #: Its code at several levels, by title.

@@ -13,6 +13,7 @@ import jinja2
 
 from scons_mlir.job import Job
 from scons_mlir.report.assembly import add_assembly, disassemble
+from scons_mlir.report.counts import CountedRun, Counts
 from scons_mlir.report.kernels import Kernel, find_kernels
 from scons_mlir.report.ptx import add_ptx
 from scons_mlir.report.steps import Step
@@ -21,12 +22,18 @@ _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ["dom.js", "diff.js", "listing.js", "graph.js", "stages.js", "ops.js", "kernels.js"]
 
 
-def write_report(job: Job, program: str, variant: str, steps: Sequence[Step]) -> None:
+def write_report(
+    job: Job, program: str, variant: str, steps: Sequence[Step], run: CountedRun | None
+) -> None:
     kernels, are_functions = _kernels(job, steps)
+    counts = run.count() if run else Counts("")
+    if run and not counts.totals:
+        job.notes.append(counts.source[0].lower() + counts.source[1:])
     name_counts = Counter(kernel.name for kernel in kernels)
     build = {
         "steps": [_step_data(step) for step in steps],
-        "kernels": [_kernel_data(kernel, name_counts[kernel.name] > 1) for kernel in kernels],
+        "kernels": [_kernel_data(each, name_counts[each.name] > 1, counts) for each in kernels],
+        "counted": {"source": counts.source, **counts.totals},
         "areFunctions": are_functions,
     }
     script = "".join(map(_asset, [*_SCRIPTS, "main.js"]))
@@ -69,13 +76,16 @@ def _step_data(step: Step) -> dict[str, Any]:
     }
 
 
-def _kernel_data(kernel: Kernel, shares_name: bool) -> dict[str, Any]:
+def _kernel_data(kernel: Kernel, shares_name: bool, counts: Counts) -> dict[str, Any]:
+    name = f"{kernel.module}::{kernel.name}" if shares_name else kernel.name
     return {
-        "name": f"{kernel.module}::{kernel.name}" if shares_name else kernel.name,
+        "name": name,
         "uses": list(kernel.uses.items()),
         "schedule": kernel.schedule,
         "launch": kernel.launch,
         "registers": kernel.registers,
+        "spills": kernel.spills,
+        "counts": counts.kernels.get(name),
         "resources": kernel.resources,
         "listings": [[title, _pack(text)] for title, text in kernel.listings.items() if text],
     }

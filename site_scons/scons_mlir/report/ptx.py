@@ -1,4 +1,4 @@
-"""PTX and register counts, read from the GPU binaries that are linked."""
+"""PTX, registers and spills, read from the GPU binaries that are linked."""
 
 import os
 import re
@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.job import Job
+from scons_mlir.job import Call, Job
 from scons_mlir.report.kernels import SYMBOL, Kernel
 from scons_mlir.report.steps import Step
 
 _BINARY = re.compile(rf' *gpu\.binary ({SYMBOL}).*#nvvm\.target.*[ =]"([^"]*)">\]')
 _BEFORE_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:entry|func)\b)", re.M)
 _ENTRY = re.compile(r"(?:\.\w+ +)?\.entry ([\w$]+)\(.*\n\}", re.S)
+_HEADER = re.compile(r"^\.version .*\s+\.target (\w+)", re.M)
 _USAGE = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)")
 
 
@@ -30,7 +31,7 @@ def add_ptx(job: Job, kernels: Sequence[Kernel], steps: Sequence[Step]) -> None:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         dumps = pool.map(lambda binary: _dump(job, binary), binaries.values())
         for module, dump in zip(binaries, dumps, strict=True):
-            _describe(by_module[module], dump)
+            _describe(job, by_module[module], dump)
 
 
 def _binaries(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -54,7 +55,7 @@ def _dump(job: Job, binary: bytes) -> str:
         return job.run("cuobjdump", "-res-usage", "-ptx", file.name, toolchain="cuda").decode()
 
 
-def _describe(kernels: Sequence[Kernel], dump: str) -> None:
+def _describe(job: Job, kernels: Sequence[Kernel], dump: str) -> None:
     matches = map(_ENTRY.match, _BEFORE_FUNCTION.split(dump))
     entries = {found[1]: found[0] for found in matches if found}
     usages = {name: tuple(map(int, numbers)) for name, *numbers in _USAGE.findall(dump)}
@@ -65,3 +66,17 @@ def _describe(kernels: Sequence[Kernel], dump: str) -> None:
         if kernel.name in usages:
             kernel.registers, stack, shared = usages[kernel.name]
             kernel.resources = f"{shared} bytes of shared memory, {stack} bytes of stack"
+            kernel.spills = _spills(job, kernel.name, dump) if stack else 0
+
+
+def _spills(job: Job, name: str, dump: str) -> int | None:
+    """A binary shows only the stack, which local arrays use too. ptxas tells them apart."""
+    header = _HEADER.search(dump)
+    if not header:
+        return None
+    cuda = job.toolchains["cuda"]
+    arguments = ["-v", f"-arch={header[1]}", f"--entry={name}", "-o", os.devnull, "-"]
+    ptx = dump[header.start() :].encode()
+    said = Call(cuda.tool("ptxas"), arguments, cuda.environment(), ptx).run().stderr.decode()
+    stores = re.findall(r"(\d+) bytes spill stores", said)
+    return sum(map(int, stores)) if stores else None

@@ -1,0 +1,91 @@
+"""What the CUDA emulator counts while it runs a program."""
+
+import json
+import math
+import os
+import shlex
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir.types import byte_width
+
+_FORMAT = 1  # of emulator/counts.cpp
+#: A run that nobody asked for must neither fill the memory nor hold the report up.
+_MOST_BYTES, _MOST_SECONDS = 2**30, 120
+
+
+@dataclass
+class Counts:
+    #: What was run, or why nothing was.
+    source: str
+    totals: Counter[str] = field(default_factory=Counter)
+    kernels: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CountedRun:
+    executable: Path
+    emulator: Path
+    #: With none, the executable is the generic runner, and each entry runs on random inputs.
+    arguments: Sequence[str]
+    folder: Path
+
+    def count(self) -> Counts:
+        if self.arguments:
+            counts = Counts(f"Counted on the emulator, with {shlex.join(self.arguments)}")
+            self._add_run(counts, self.arguments, None)
+            return counts
+        try:
+            return self._count_each_entry()
+        except subprocess.TimeoutExpired:
+            reason = f"a run on the emulator takes over {_MOST_SECONDS} s"
+        except UserError as error:
+            reason = str(error).rstrip(".")
+        return Counts(f"Nothing was counted: {reason}. Give args= to choose the run.")
+
+    def _count_each_entry(self) -> Counts:
+        counts = Counts("Counted on the emulator, in one run of each entry with --random")
+        for entry in json.loads(self._run(["--signature"], {}, None))["entries"]:
+            sizes = (
+                abs(math.prod(each["shape"])) * byte_width(each["element"])
+                for each in entry["arguments"]
+            )
+            if entry["arena"] + sum(sizes) > _MOST_BYTES:
+                raise UserError(f"'{entry['name']}' needs over {_MOST_BYTES >> 30} GiB")
+            self._add_run(counts, ["--random", f"--entry={entry['name']}"], _MOST_SECONDS)
+        return counts
+
+    def _add_run(self, counts: Counts, arguments: Sequence[str], seconds: int | None) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            self._run(arguments, {"SCONS_MLIR_EMULATOR_COUNTS": file.name}, seconds)
+            text = file.read()
+        if not text:
+            raise UserError(f"with args={shlex.join(arguments)!r} the program never uses the GPU")
+        found = json.loads(text)
+        assert found.pop("format") == _FORMAT  # this build made the emulator that wrote it
+        for name, numbers in found.pop("kernels").items():
+            del numbers["arguments"]
+            counts.kernels.setdefault(name, Counter()).update(numbers)
+        counts.totals.update(found)
+
+    def _run(self, arguments: Iterable[str], variables: dict[str, str], seconds: int | None) -> str:
+        folders = [str(self.emulator.parent), os.environ.get("LD_LIBRARY_PATH")]
+        done = subprocess.run(
+            [self.executable, *arguments],
+            env=os.environ | variables | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))},
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+        )
+        if done.returncode:
+            said = " ".join(done.stderr.splitlines()[-2:]) or f"status {done.returncode}"
+            raise UserError(f"the program failed on the emulator: {said}")
+        return done.stdout
