@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +39,17 @@ class Built:
 
 def variables(**settings) -> dict[str, str]:
     return {f"SCONS_MLIR_EMULATOR_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def every_emulation(target: str, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """Yields for a plain run and then, for a GPU, for each way in which faults are looked for."""
+    yield
+    if target.startswith("sm_"):
+        for settings in [{"order": "reverse"}, {"order": "shuffle:1"}, {"counts": os.devnull}]:
+            with monkeypatch.context() as patch:
+                for name, value in variables(**settings).items():
+                    patch.setenv(name, value)
+                yield
 
 
 def compile_kernels(source: str, folder: Path, chip: str = "sm_80") -> dict[str, Path]:

@@ -20,7 +20,7 @@ using scons_mlir::cuda::timedLaunches;
 struct Function {
   const char *name;
   CUfunction handle;
-  int32_t sharedMemoryLimit = 48 * 1024; // more must be asked for
+  int32_t sharedMemoryLimit = 0; // always asked for, as the default depends on its static share
 };
 
 /// Modules are named in global constructors, where no error could be reported, so they load later.

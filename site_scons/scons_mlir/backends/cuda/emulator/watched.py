@@ -64,7 +64,7 @@ def watch_accesses(job: Job, text: str, capability: int) -> str:
     text = job.run("opt", *target, f"-passes={_PASSES}", "-S", stdin=text.encode()).decode()
     text = without_address_spaces(text)
     sites: list[str] = []
-    functions = [_watch(*function, sites) for function in _FUNCTION.findall(text)]
+    functions = [_watch(header, body, sites) for header, body in _FUNCTION.findall(text)]
     kept = [
         _ANNOTATIONS.sub("", line) if line.startswith("declare") else line
         for line in text.splitlines()
