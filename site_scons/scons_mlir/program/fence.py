@@ -6,10 +6,10 @@ elements is the opposite case: it should never be a kernel, so each user gets a 
 """
 
 from scons_mlir.ir import Builder, Module, Op, Value, linalg
+from scons_mlir.ir.tensors import RESHAPES
 from scons_mlir.program.host import rewrite_ops
 
 _FENCE = "scons_mlir.fence"
-_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 _FREE = {"arith.extf", "arith.extsi", "arith.extui", "linalg.yield"}
 
 
@@ -50,7 +50,7 @@ def _own_copy(build: Builder, value: Value, fenced: bool) -> Value:
 
 
 def _only_moves(op: Op) -> bool:
-    return op.name in _RESHAPES or (
+    return op.name in RESHAPES or (
         linalg.is_map(op)
         and len(op.operands) == 2
         and all(inner.name in _FREE for inner in op.body.ops)

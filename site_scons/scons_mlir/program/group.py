@@ -9,6 +9,7 @@ import re
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
 from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.tensors import behind_reshapes, filled_with
 from scons_mlir.program.host import KERNEL, host_blocks, rewrite_ops
 
 _SPLAT = re.compile(r'dense<([^\["(>]+)> : tensor')
@@ -67,10 +68,10 @@ class _Grouping:
     def _place_insertion(self, build: Builder, op: Op) -> None:
         """The destination comes first, so that the source's producer can write straight into it."""
         source, destination = op.operands[:2]
-        if _behind_reshapes(destination).made_by("tensor.empty"):
+        if behind_reshapes(destination).made_by("tensor.empty"):
             op.operands[1] = _empty_like(build, destination)
-        elif _is_fill(_behind_reshapes(destination).producer):
-            op.operands[1] = self._refill(build, destination).result
+        elif scalar := filled_with(destination):
+            op.operands[1] = _refill(build, scalar, destination).result
         if producer := self._sole_producer(source):
             build.ops += self.runs.pop(producer)
         elif (collapse := source.made_by("tensor.collapse_shape")) in self.runs and collapse:
@@ -98,20 +99,13 @@ class _Grouping:
 
     def _own_start(self, build: Builder, destination: Value) -> Op | None:
         """Puts the op that gives an accumulator its first values here, for this user alone."""
-        if _is_fill(_behind_reshapes(destination).producer):
-            return self._refill(build, destination)
+        if scalar := filled_with(destination):
+            return _refill(build, scalar, destination)
         producer = self._sole_producer(destination)
         if producer and linalg.is_map(producer) and not self._finishes_reduction(producer):
             build.ops += self.runs.pop(producer)
             return producer
         return None
-
-    def _refill(self, build: Builder, filled: Value) -> Op:
-        old = _behind_reshapes(filled).producer
-        assert old
-        (yielded,) = old.body.ops[-1].operands
-        scalar = dict(zip(old.body.arguments, old.operands, strict=True)).get(yielded, yielded)
-        return build.add(generic.fill(scalar, _empty_like(build, filled)))
 
     def _finished_by(self, op: Op) -> Op | None:
         if not linalg.is_map(op):
@@ -146,19 +140,8 @@ def _writes_whole(op: Op, position: int) -> bool:
     return linalg.accesses(op)[position].is_permutation_of(everything)
 
 
-def _is_fill(op: Op | None) -> bool:
-    return bool(
-        op
-        and linalg.is_map(op)
-        and len(op.body.ops) == 1
-        and not any(map(linalg.is_shaped, linalg.inputs(op)))
-    )
-
-
-def _behind_reshapes(value: Value) -> Value:
-    while reshape := value.made_by("tensor.collapse_shape", "tensor.expand_shape"):
-        value = reshape.operands[0]
-    return value
+def _refill(build: Builder, scalar: Value, like: Value) -> Op:
+    return build.add(generic.fill(scalar, _empty_like(build, like)))
 
 
 def _empty_like(build: Builder, tensor: Value) -> Value:
