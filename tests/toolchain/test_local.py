@@ -72,6 +72,13 @@ def test_its_tools_tell_its_version(project: Project, folder: Path) -> None:
         _ = project.declare('path = "my llvm"\nversion = "==21.*"').digest
 
 
+def test_a_local_cuda_toolkit_is_found_as_ours_is(tmp_path: Path) -> None:
+    folder = support.TOOLCHAINS["cuda"].install()
+    cuda = Project(tmp_path).declare(f'path = "{folder}"', "cuda")
+    assert cuda.description.startswith(f"CUDA {support.TOOLCHAINS['cuda'].version}.")
+    assert cuda.environment()["CUDA_ROOT"] == str(folder)
+
+
 def test_a_missing_folder_troubles_only_what_uses_it(project: Project) -> None:
     project.declare('path = "unbuilt"')
     assert "not installed" in project.command("list").stdout.splitlines()[0]

@@ -13,7 +13,7 @@ from scons_mlir.files import replacing
 from scons_mlir.home import home
 from scons_mlir.toolchain.manifest import Entry
 from scons_mlir.toolchain.toolchain import Toolchain, digest_of
-from scons_mlir.toolchain.versions import fits, llvm_version
+from scons_mlir.toolchain.versions import fits, told_version
 
 #: Every file of these is a tool or a library.
 _WHOLE = ("bin", "libexec", "nvvm")
@@ -95,7 +95,7 @@ class Local(Toolchain):
         with contextlib.suppress(OSError):
             return memory.read_text()
         try:
-            version = llvm_version(self.prefix, self.environment())
+            version = told_version(self.prefix, self.environment())
         except UserError as error:
             raise UserError(f"toolchain '{self.name}' in {self.prefix}: {error}") from None
         if version:

@@ -149,14 +149,14 @@ class FromArchive(Stored):
 
     def _lay_out(self, files: Path, whole: Path) -> None:
         from scons_mlir.toolchain.unpack import Unpacker
-        from scons_mlir.toolchain.versions import fits, llvm_version
+        from scons_mlir.toolchain.versions import fits, told_version
 
         unpacker = Unpacker(self.entry.layout)
         unpacker.merge([unpacker.choose(files)], whole)
-        found = llvm_version(whole, self._environment_at(whole))
+        found = told_version(whole, self._environment_at(whole))
         if found and not fits(found, f"=={self.version}.*"):
             raise UserError(
-                f"its tools say that they are LLVM {found}. "
+                f"its tools say that their version is {found}. "
                 f'Write version = "=={found}" in the manifest.'
             )
 

@@ -1,4 +1,4 @@
-"""Version specifiers, and the version that a folder of LLVM's tools says it has."""
+"""Version specifiers, and the version that a folder's tools say they have."""
 
 import re
 import subprocess
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 #: The tools to ask, best first. `*-opt` is a project built on MLIR, such as buddy-opt.
-_TELLING = ("mlir-opt", "mlir-translate", "llc", "mlir-tblgen", "*-opt")
+_TELLING = ("mlir-opt", "mlir-translate", "llc", "mlir-tblgen", "*-opt", "ptxas")
+_TOLD = re.compile(r"(?:LLVM version |release [\d.]+, V)(\d+\.\d+\.\d+)")
 _PATIENCE = 60  # seconds
 
 
@@ -36,7 +37,7 @@ def fits(version: str, specifier: str) -> bool:
         return False
 
 
-def llvm_version(prefix: Path, environment: Mapping[str, str]) -> str | None:
+def told_version(prefix: Path, environment: Mapping[str, str]) -> str | None:
     """None if no tool tells."""
     for tool in (tool for pattern in _TELLING for tool in sorted(prefix.glob(f"bin/{pattern}"))):
         try:
@@ -51,7 +52,7 @@ def llvm_version(prefix: Path, environment: Mapping[str, str]) -> str | None:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UserError(f"its {tool.name} does not start: {error}") from None
-        if found := re.search(r"LLVM version (\d+\.\d+\.\d+)", done.stdout):
+        if found := _TOLD.search(done.stdout):
             return found[1]
         if done.returncode == 127:  # the loader's: a library is missing
             raise UserError(f"its {tool.name} does not start: {done.stderr.strip()}")
