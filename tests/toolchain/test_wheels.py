@@ -7,7 +7,7 @@ import pytest
 
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain.solve import update_lock
-from toolchain.channel import Channel, Project, contents
+from toolchain.channel import Channel, Project, archive_keys, contents, tar_of
 
 WHEELS = 'wheels.My_Lib = ">=1"'
 LIBRARY = "lib/python3.12/site-packages/my_lib.py"
@@ -77,3 +77,11 @@ def test_pip_s_folder_of_wheels_serves_and_none_can_write_outside(
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     with pytest.raises(UserError, match="is outside"):
         project.pin(WHEELS).install()
+
+
+def test_an_archive_may_be_any_file_of_the_index(project: Project, channel: Channel) -> None:
+    (file := project.root / "my-lib-1.tar").write_bytes(tar_of({"my-lib-1/bin/a": "#!"}))
+    channel.pages["/files/my-lib-1.tar"] = file.read_bytes()
+    channel.pages["/simple/my-lib/"] = b'<a href="/files/my-lib-1.tar">my-lib-1.tar</a>'
+    keys = archive_keys(file).replace(str(file), "pypi:My_Lib/my-lib-1.tar")
+    assert project.declare(keys).tool("a").read_text() == "#!"

@@ -14,7 +14,7 @@ from scons_mlir.files import sha256
 from scons_mlir.toolchain.download import Address, Report, download
 from scons_mlir.toolchain.git import export_commit
 from scons_mlir.toolchain.lock import PYPI, Package
-from scons_mlir.toolchain.manifest import Archive, Commit
+from scons_mlir.toolchain.manifest import FROM_PYPI, Archive, Commit
 from scons_mlir.toolchain.mirror import ARCHIVE_MIRROR, MIRROR, archive_url, channel_url
 from scons_mlir.toolchain.offline import is_offline, lacking, vendor_folder
 from scons_mlir.toolchain.progress import progress_bar
@@ -104,6 +104,10 @@ def _describe(part: Part) -> _File:
 def _fetch(part: Part, path: Path, report: Report) -> None:
     if isinstance(part, Commit):
         export_commit(part, path)
+    elif isinstance(part, Archive) and part.url.startswith(FROM_PYPI):
+        project, _, file = part.url.removeprefix(FROM_PYPI).partition("/")
+        address = _address(Package(PYPI, project, file, 0, part.sha256))
+        download(address, path, None, part.sha256, report)
     elif isinstance(part, Archive):
         advice = f"Check 'archive' and 'sha256' in the manifest, or set {ARCHIVE_MIRROR}."
         download(Address(archive_url(part.url), advice), path, None, part.sha256, report)

@@ -12,6 +12,8 @@ MANIFEST = "toolchains.toml"
 FORMAT = 1
 #: Names become parts of paths and addresses.
 PLAIN_NAME = re.compile(r"\w[\w.+!-]*", re.ASCII)
+#: Starts an 'archive' that is found where pip would find it.
+FROM_PYPI = "pypi:"
 #: A link to this repository's own pins. A wheel holds the files themselves.
 DEFAULT_PINS = Path(__file__).with_name("default_pins")
 
@@ -197,7 +199,11 @@ def _origin(table: Mapping[str, Any], root: Path) -> Request | Archive | Commit 
         return _path(table["path"], root)
     if "archive" in table:
         url = table["archive"]
-        if "://" not in url:
+        if url.startswith(FROM_PYPI):
+            project, _, file = url.removeprefix(FROM_PYPI).partition("/")
+            if not (PLAIN_NAME.fullmatch(project) and PLAIN_NAME.fullmatch(file)):
+                raise UserError(f"write a file of pip's index as '{FROM_PYPI}PROJECT/FILE'")
+        elif "://" not in url:
             url = _path(url, root).absolute().as_uri()
         elif not url.lower().startswith(("https://", "http://", "file://")):
             raise UserError("'archive' must be a path, or start with https:// or http://")

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -68,7 +69,7 @@ def choose_wheel(
 
 def wheel_address(wheel: Package) -> Address:
     pip = _Pip()
-    for file in pip.files(wheel.subdir):
+    for file in pip.files(canonicalize_name(wheel.subdir)):
         if file.filename == wheel.file and file.digests.get("sha256") in (None, wheel.sha256):
             return pip.address(file.url)
     raise UserError(f"no index has the pinned {wheel.file}. {_ADVICE}")
@@ -102,7 +103,8 @@ class _Pip:
         for page in pages:
             url = page if "://" in page else Path(page).expanduser().absolute().as_uri()
             for file in _listed(self.address(url), project):
-                if canonicalize_name(file.filename.partition("-")[0]) == project:
+                # A source package's file may have a - in its project's name.
+                if canonicalize_name(re.split(r"-\d", file.filename)[0]) == project:
                     file.url = _with_login(file.url, url)
                     yield file
 
@@ -111,7 +113,7 @@ def _listed(page: Address, project: str) -> list[DistributionPackage]:
     if folder := page.local_path:
         if (index := folder / "index.html").is_file():
             return ProjectPage.from_html(project, index.read_bytes(), index.as_uri()).packages
-        links = (Link(wheel.name, wheel.as_uri(), {}) for wheel in folder.glob("*.whl"))
+        links = (Link(file.name, file.as_uri(), {}) for file in folder.glob("*.*"))
         return list(map(DistributionPackage.from_link, links))
 
     def attempt() -> list[DistributionPackage]:
