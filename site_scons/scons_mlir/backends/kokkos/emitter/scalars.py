@@ -1,0 +1,264 @@
+"""Scalar types, and the ops of arith, math and complex as expressions.
+
+An integer is held in the next larger signed type, sign-extended. An i1 is a bool.
+"""
+
+import re
+
+from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, call, choice, infix, prefix
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Op
+from scons_mlir.ir.types import bit_width, byte_width
+
+TRUE = Code("true")
+
+_TYPES = {
+    "index": "Index",
+    "i1": "bool",
+    "f16": "Half",
+    "bf16": "BFloat16",
+    "f32": "float",
+    "f64": "double",
+    "complex<f32>": "Kokkos::complex<float>",
+    "complex<f64>": "Kokkos::complex<double>",
+}
+_NARROW_FLOATS = ("f16", "bf16")
+
+_FLOAT_SIGNS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/"}
+_SAME_NAME = (
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp2 expm1 floor "
+    "fma log log10 log1p log2 round sin sinh sqrt tan trunc"
+)
+_FLOAT_FUNCTIONS = {name: f"std::{name}" for name in _SAME_NAME.split()} | {
+    "absf": "std::fabs",
+    "powf": "std::pow",
+    "remf": "std::fmod",
+    "roundeven": "std::rint",
+    "maxnumf": "std::fmax",
+    "minnumf": "std::fmin",
+    "maximumf": "maximum",
+    "minimumf": "minimum",
+    "exp": "exponential",
+    "tanh": "hyperbolic_tangent",
+    "rsqrt": "inverse_root",
+}
+
+_WRAPPING = {"addi": "+", "subi": "-", "muli": "*"}
+_BITWISE = {"andi": "&", "ori": "|", "xori": "^"}
+_SIGNED_SIGNS = {"divsi": "/", "remsi": "%", "shrsi": ">>"}
+_UNSIGNED_SIGNS = {"divui": "/", "remui": "%", "shrui": ">>"}
+_SIGNED_FUNCTIONS = {
+    "maxsi": "maximum",
+    "minsi": "minimum",
+    "floordivsi": "floor_divide",
+    "ceildivsi": "ceil_divide",
+    "ipowi": "integer_power",
+    "absi": "magnitude",
+}
+_UNSIGNED_FUNCTIONS = {"maxui": "maximum", "minui": "minimum", "ceildivui": "ceil_divide"}
+_BIT_COUNTS = {"ctlz": "leading_zeros", "cttz": "trailing_zeros", "ctpop": "count_ones"}
+
+#: By the number of an arith predicate.
+_INTEGER_COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">="]
+_FIRST_UNSIGNED = 6
+_ORDERED = {1: "==", 2: ">", 3: ">=", 4: "<", 5: "<=", 13: "!="}
+_NEGATED = {9: "<=", 10: "<", 11: ">=", 12: ">"}
+_BY_FUNCTION = {6: "differ", 7: "!unordered", 8: "!differ", 14: "unordered"}
+
+
+def no_translation(what: str) -> UserError:
+    return UserError(
+        f"the Kokkos emitter has no translation for {what}. Write the model without it, or insert "
+        "a stage that lowers it before 'emit'."
+    )
+
+
+def cxx_type(type: str) -> str:
+    if type in _TYPES:
+        return _TYPES[type]
+    if re.fullmatch(r"[su]?i\d+", type) and 1 < bit_width(type) <= 64:
+        return f"{'u' * type.startswith('u')}int{8 * byte_width(type)}_t"
+    raise no_translation(f"the type {type}")
+
+
+def literal(attribute: str, type: str) -> Term:
+    text = attribute.partition(" : ")[0]
+    name = cxx_type(type)
+    if type == "i1":
+        return Code(text)
+    if "f" not in type:
+        return Code("INT64_MIN") if int(text) == -(2**63) else int(text)
+    if text.startswith("0x"):  # an infinity or a NaN
+        return call(f"bit_cast<{name}>", Code(f"uint{bit_width(type)}_t({text})"))
+    number = Code(repr(float(text)) + ("" if type == "f64" else "f"))
+    return call(name, number) if type in _NARROW_FLOATS else number
+
+
+def constant(op: Op) -> Term | None:
+    if op.name == "arith.constant":
+        return literal(op.properties["value"] or "", op.result.type)
+    if op.name == "complex.constant":
+        parts = re.findall(r"([^\s\[,]+)(?: : f\d+)?[,\]]", op.properties["value"] or "")
+        element = op.result.type[len("complex<") : -1]
+        return call(cxx_type(op.result.type), *(literal(part, element) for part in parts))
+    return call(cxx_type(op.result.type)) if op.name == "ub.poison" else None
+
+
+def expressions(op: Op, operands: list[Term]) -> list[Code]:
+    """One for each result. That of an op with one result has each operand once."""
+    dialect, _, name = op.name.partition(".")
+    found = None
+    if op.name == "builtin.unrealized_conversion_cast" and _changes_sign_only(op):
+        found = call(cxx_type(op.result.type), *operands)
+    elif dialect == "complex":
+        found = _complex(name, op, operands)
+    elif dialect in ("arith", "math") and operands:
+        if len(op.results) == 2:
+            return _extended(name, op, operands)
+        if name == "select":
+            return [choice(*operands)]
+        translate = _on_floats if "f" in op.operands[0].type else _on_integers
+        found = translate(name, op, operands)
+    if not found:
+        raise no_translation(f"'{op.name}'")
+    return [found]
+
+
+def _changes_sign_only(op: Op) -> bool:
+    types = [value.type.lstrip("su") for value in (*op.operands, *op.results)]
+    return len(types) == 2 and types[0] == types[1]
+
+
+def _complex(name: str, op: Op, operands: list[Term]) -> Code | None:
+    if name == "create":
+        return call(cxx_type(op.result.type), *operands)
+    part = {"re": "real", "im": "imag"}.get(name)
+    return call(f"Kokkos::{part}", *operands) if part else None
+
+
+def _on_floats(name: str, op: Op, operands: list[Term]) -> Code | None:
+    source, type = op.operands[0].type, op.result.type
+    if name == "bitcast":
+        return call(f"bit_cast<{cxx_type(type)}>", *operands)
+    wide = [
+        call("float", term) if value.type in _NARROW_FLOATS else term
+        for value, term in zip(op.operands, operands, strict=True)
+    ]
+    if name == "cmpf":
+        return _compare_floats(_predicate(op), *wide)
+    if name in ("isnan", "isfinite"):  # 'prepare' expands the other tests
+        return call(f"is_{name[2:]}", *wide)
+    if name in ("extf", "truncf") and "roundingmode" not in op.properties:
+        return call(cxx_type(type), *wide)
+    if name in ("fptosi", "fptoui"):
+        return _wrapped(call("int64_t" if name == "fptosi" else "uint64_t", *wide), type)
+    if name in _FLOAT_SIGNS:
+        found = infix(wide[0], _FLOAT_SIGNS[name], wide[1])
+    elif name == "negf":
+        found = prefix("-", *wide)
+    elif name == "fpowi":
+        found = call("whole_power", wide[0], _signed(wide[1], op.operands[1].type))
+    elif name in _FLOAT_FUNCTIONS:
+        found = call(_FLOAT_FUNCTIONS[name], *wide)
+    else:
+        return None
+    return call(cxx_type(type), found) if source in _NARROW_FLOATS else found
+
+
+def _compare_floats(predicate: int, left: Term, right: Term) -> Code:
+    if predicate in _ORDERED:
+        return infix(left, _ORDERED[predicate], right)
+    if predicate in _NEGATED:
+        return prefix("!", infix(left, _NEGATED[predicate], right))
+    if predicate in _BY_FUNCTION:
+        return call(_BY_FUNCTION[predicate], left, right)
+    return Code("true" if predicate else "false")
+
+
+def _on_integers(name: str, op: Op, operands: list[Term]) -> Code | None:
+    source, type = op.operands[0].type, op.result.type
+    signed = [_signed(term, source) for term in operands]
+    unsigned = [_unsigned(term, source) for term in operands]
+    if name == "cmpi":
+        predicate = _predicate(op)
+        if operands[0] == operands[1]:  # two buffers' sizes, which turn out to be one variable
+            return TRUE if _INTEGER_COMPARISONS[predicate] in ("==", "<=", ">=") else Code("false")
+        left, right = operands if predicate < 2 else signed
+        if predicate >= _FIRST_UNSIGNED:
+            left, right = unsigned
+        return infix(left, _INTEGER_COMPARISONS[predicate], right)
+    if name == "bitcast":
+        return call(f"bit_cast<{cxx_type(type)}>", call(cxx_type(source), *operands))
+    if name in ("sitofp", "uitofp"):
+        (number,) = signed if name == "sitofp" else unsigned
+        return call(cxx_type(type), call("double", number) if type in _NARROW_FLOATS else number)
+    if name in _BITWISE and type == "i1":
+        return call("bool", infix(operands[0], _BITWISE[name], operands[1]))
+    if type == "index" and (sign := (_WRAPPING | _SIGNED_SIGNS).get(name)):
+        return infix(operands[0], sign, operands[1])  # sizes and positions do not overflow
+    if type == "index" and name in _SIGNED_FUNCTIONS:
+        return call(f"{_SIGNED_FUNCTIONS[name]}<Index>", *operands)
+    found = _integer_value(name, source, signed, unsigned)
+    return None if found is None else _wrapped(found, type)
+
+
+def _integer_value(name: str, type: str, signed: list[Term], unsigned: list[Term]) -> Term | None:
+    """The right low bits, in any type."""
+    if name in ("extsi", "trunci", "index_cast"):
+        return signed[0]
+    if name in ("extui", "index_castui"):
+        return unsigned[0]
+    if name == "shli":
+        return infix(call("uint64_t", signed[0]), "<<", unsigned[1])
+    if name in _WRAPPING:  # C++ leaves signed overflow undefined, but computes short types as int
+        left, right = unsigned if bit_width(type) > 16 else signed
+        return infix(left, _WRAPPING[name], right)
+    if sign := (_BITWISE | _SIGNED_SIGNS).get(name):
+        return infix(signed[0], sign, signed[1])
+    if name in _UNSIGNED_SIGNS:
+        return infix(unsigned[0], _UNSIGNED_SIGNS[name], unsigned[1])
+    if name in _SIGNED_FUNCTIONS:
+        return call(f"{_SIGNED_FUNCTIONS[name]}<int{max(32, 8 * byte_width(type))}_t>", *signed)
+    if name in _UNSIGNED_FUNCTIONS:
+        return call(_UNSIGNED_FUNCTIONS[name], *unsigned)
+    if name in _BIT_COUNTS:
+        return call(_BIT_COUNTS[name], unsigned[0], bit_width(type))
+    return None
+
+
+def _extended(name: str, op: Op, operands: list[Term]) -> list[Code]:
+    type = op.operands[0].type
+    bits = bit_width(type)
+    if name == "addui_extended":
+        left, right = (_unsigned(term, type) for term in operands)
+        low = _wrapped(infix(left, "+", right), type)
+        return [low, infix(_unsigned(low, type), "<", left)]
+    if name not in ("mulsi_extended", "mului_extended") or bits > 32:
+        raise no_translation(f"'{op.name}' on {type}")
+    read = _signed if name == "mulsi_extended" else _unsigned
+    left, right = (call("uint64_t", read(term, type)) for term in operands)
+    whole = infix(left, "*", right)
+    return [_wrapped(whole, type), _wrapped(infix(whole, ">>", bits), type)]
+
+
+def _predicate(op: Op) -> int:
+    return int(str(op.properties["predicate"]).split()[0])
+
+
+def _signed(term: Term, type: str) -> Term:
+    return prefix("-", call("int", term)) if type == "i1" else term
+
+
+def _unsigned(term: Term, type: str) -> Code:
+    found = call(f"uint{8 * byte_width(type)}_t", term)
+    if type == "i1" or bit_width(type) == 8 * byte_width(type):
+        return found
+    return call(f"uint{8 * byte_width(type)}_t", infix(found, "&", 2 ** bit_width(type) - 1))
+
+
+def _wrapped(term: Term, type: str) -> Code:
+    if type == "i1":
+        return call("bool", infix(term, "&", 1))
+    if bit_width(type) < 8 * byte_width(type):
+        term = call("sign_extend", term, bit_width(type))
+    return call(cxx_type(type), term)

@@ -1,0 +1,140 @@
+// Where kernels run, and the memory that one call needs.
+
+#include <Kokkos_Core.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace {
+
+using Index = int64_t;
+using Space = Kokkos::DefaultExecutionSpace;
+using Memory = Space::memory_space;
+using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+
+/// A tensor, from its first element to its last. Kernels spell out its strides, so that they are
+/// constants to the compiler.
+template <class T> using View = Kokkos::View<T *, Memory, Unmanaged>;
+template <class T> using HostView = Kokkos::View<T *, Kokkos::HostSpace, Unmanaged>;
+template <class T> using Cell = Kokkos::View<T, Memory, Unmanaged>;
+using Block = Kokkos::View<char *, Memory>;
+
+using Range = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
+using Teams = Kokkos::TeamPolicy<Space>;
+template <unsigned rank>
+using Grid =
+    Kokkos::MDRangePolicy<Space, Kokkos::Rank<rank, Kokkos::Iterate::Right, Kokkos::Iterate::Right>,
+                          Kokkos::IndexType<Index>>;
+
+inline void require(bool condition, const char *message) {
+  if (!condition)
+    throw std::invalid_argument(message);
+}
+
+template <class T> T *place(char *arena, Index offset) {
+  return reinterpret_cast<T *>(arena + offset);
+}
+
+inline Index span(std::initializer_list<Index> sizes, std::initializer_list<Index> strides) {
+  Index last = 0;
+  const Index *stride = strides.begin();
+  for (const Index size : sizes) {
+    if (size == 0)
+      return 0;
+    last += (size - 1) * *stride++;
+  }
+  return last + 1;
+}
+
+KOKKOS_INLINE_FUNCTION Index iterations(Index start, Index end, Index step) {
+  return end > start ? (end - start + step - 1) / step : 0;
+}
+
+inline Block uninitialized(const std::string &label, size_t bytes) {
+  return Block(Kokkos::view_alloc(Kokkos::WithoutInitializing, label), std::max<size_t>(bytes, 1));
+}
+
+/// The buffers whose sizes only a call knows. Each takes the first slot that is free, whatever its
+/// size, so a call with smaller tensors finds every slot large enough.
+class Pool {
+public:
+  char *take(size_t bytes) {
+    auto slot = std::find_if(slots.begin(), slots.end(), [](const Slot &s) { return !s.taken; });
+    if (slot == slots.end())
+      slot = slots.emplace(slot);
+    if (!slot->block.data() || slot->block.size() < bytes) {
+      slot->block = Block(); // first, as the device may not hold both
+      slot->block = uninitialized("scons_mlir::buffer", bytes);
+    }
+    slot->taken = true;
+    return slot->block.data();
+  }
+
+  void give(const void *start) {
+    for (Slot &slot : slots)
+      slot.taken &= slot.block.data() != start;
+  }
+
+  void give_all() {
+    for (Slot &slot : slots)
+      slot.taken = false;
+  }
+
+private:
+  struct Slot {
+    Block block;
+    bool taken = false;
+  };
+  std::vector<Slot> slots;
+};
+
+/// One call. All its work is queued on `space`, in order, so a released buffer can be taken at
+/// once.
+class Context {
+public:
+  Context(const Space &space, Pool &pool) : space(space), pool(pool) { pool.give_all(); }
+
+  template <class T> T *allocate(std::initializer_list<Index> sizes) {
+    Index bytes = sizeof(T);
+    for (const Index size : sizes) {
+      require(
+          size >= 0 && (size == 0 || bytes <= (Index(1) << 48) / size),
+          "a tensor's size came out negative or too large; check the inputs' shapes and values");
+      bytes *= size;
+    }
+    return reinterpret_cast<T *>(pool.take(bytes));
+  }
+
+  void release(const void *start) { pool.give(start); }
+
+  /// For an element that decides what the host does next.
+  template <class T> T wait_and_read(const T *element) {
+    T value;
+    Kokkos::deep_copy(space, HostView<char>(reinterpret_cast<char *>(&value), sizeof value),
+                      View<const char>(reinterpret_cast<const char *>(element), sizeof value));
+    space.fence();
+    return value;
+  }
+
+  const Space space;
+
+private:
+  Pool &pool;
+};
+
+/// Copies constants to the device. If `data` is shorter than `bytes`, it is repeated.
+inline Block upload(const std::string &label, size_t bytes, const char *data, size_t given) {
+  const Block block = uninitialized(label, bytes);
+  std::string repeated;
+  while (given < bytes && repeated.size() < bytes)
+    repeated.append(data, given);
+  Kokkos::deep_copy(View<char>(block.data(), bytes),
+                    HostView<const char>(given < bytes ? repeated.data() : data, bytes));
+  return block;
+}
+
+} // namespace
