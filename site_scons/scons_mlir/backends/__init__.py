@@ -3,12 +3,12 @@
 import re
 
 from scons_mlir import frontends, program
-from scons_mlir.backends import cpu, cuda, spirv, vulkan
+from scons_mlir.backends import cpu, cuda, kokkos, spirv, vulkan
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.stage import Pipeline
 
-_BACKENDS = [cpu, cuda, spirv, vulkan]
+_BACKENDS = [cpu, cuda, kokkos, spirv, vulkan]
 
 
 def find_target(name: str) -> Target:
