@@ -110,7 +110,7 @@ def _ask(
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
-    if done.returncode or not answered.exists():
+    if not answered.exists():
         how = f"exited with status {done.returncode}"
         if done.returncode < 0:
             how = f"died: {signal.strsignal(-done.returncode)}"

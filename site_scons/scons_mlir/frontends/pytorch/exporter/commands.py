@@ -1,6 +1,7 @@
 """What the build can ask for. Each command imports only what it needs."""
 
 import importlib.util
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -10,16 +11,18 @@ from .reads import Reads
 from .refusal import Refusal
 
 
-def answer(request: dict[str, Any]) -> dict[str, Any]:
-    """The files that the model read, or an error for the user."""
+def perform(request: dict[str, Any], answer: Path) -> None:
+    """Answers with the files that the model read, or with an error for the user."""
+    Refusal.answer = answer
     command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
     warnings.simplefilter("ignore")
     reads = Reads()
     try:
         command[request["command"]](request, reads)
     except Refusal as refusal:
-        return {"error": str(refusal)}
-    return {"found": reads.files()}
+        refusal.leave()
+    else:
+        answer.write_text(json.dumps({"found": reads.files()}))
 
 
 def _export(request: dict[str, Any], reads: Reads) -> None:

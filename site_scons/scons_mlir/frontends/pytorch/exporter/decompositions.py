@@ -4,6 +4,7 @@ torch-mlir takes variances in f64, and PyTorch's own rules multiply by one and m
 own. Narrow floats are widened to f32 inside each operator, as PyTorch's kernels do.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +13,27 @@ import torch
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 aten = torch.ops.aten
+_ARITHMETIC = ("add", "sub", "mul", "div", "remainder")
 _OURS: dict[Any, Callable[..., Any]] = {}
 
 
 def decomposition_table() -> dict[Any, Callable[..., Any]]:
-    return {**get_decomposition_table(), **_OURS}
+    table = {**get_decomposition_table(), **_OURS}
+    for name in _ARITHMETIC:
+        packet = getattr(aten, name)
+        for overload in {"Tensor", "Scalar", "Tensor_mode", "Scalar_mode"} & {*packet.overloads()}:
+            operator = getattr(packet, overload)
+            table[operator] = functools.partial(_on_wide_integers, operator, table.get(operator))
+    return table
+
+
+def _on_wide_integers(operator: Any, usual: Any, *operands: Any, **options: Any) -> Any:
+    """torch-mlir loses the sign of 8-bit integers, or crashes on them."""
+    dtype = torch.result_type(*operands[:2])
+    if dtype not in (torch.uint8, torch.int8):
+        return usual(*operands, **options) if usual else NotImplemented
+    result = operator(*(x.int() if torch.is_tensor(x) else x for x in operands), **options)
+    return result if result.is_floating_point() else result.to(dtype)
 
 
 def _decomposes(*operators: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
@@ -97,5 +98,6 @@ def _boxed(graph: Any, number: Any) -> Any:
     dtype = {torch.SymInt: torch.int64, torch.SymBool: torch.bool}.get(type(number.meta["val"]))
     with graph.inserting_before(graph.output_node()):
         node = graph.call_function(aten.scalar_tensor.default, (number,), {"dtype": dtype})
-    node.meta["val"] = torch.empty((), dtype=dtype)
+    with FakeTensorMode():
+        node.meta["val"] = torch.empty((), dtype=dtype)
     return node

@@ -13,7 +13,7 @@ from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 from .building import cast, index_constant, make
 from .graph import describe
 from .lowering import cannot_lower, new_context
-from .refusal import Refusal
+from .refusal import Refusal, blaming
 
 aten = torch.ops.aten
 ENTRY = "forward"
@@ -24,7 +24,8 @@ _SIGNLESS = {"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "ui8": "i
 
 def import_graph(graph_module: Any) -> Any:
     importer = FxImporter(context=new_context(), graph_node_importer_cls=_Importer)
-    importer.import_graph_module(graph_module, func_name=ENTRY)
+    with blaming("torch-mlir cannot take one of the model's inputs, weights or results"):
+        importer.import_graph_module(graph_module, func_name=ENTRY)
     with importer.module.context:
         for function in importer.module.body:
             # PyTorch has settled what broadcasts, so a dynamic size of one needs no test.

@@ -1,5 +1,6 @@
 """`python launch.py REQUEST ANSWER`: both are JSON files, and the request names a command."""
 
+import faulthandler
 import importlib
 import importlib.util
 import json
@@ -12,6 +13,7 @@ _PACKAGE = "scons_mlir_exporter"
 
 
 def _main() -> None:
+    faulthandler.enable(all_threads=False)
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
     spec = importlib.util.spec_from_file_location(_PACKAGE, here / "__init__.py")
@@ -20,7 +22,7 @@ def _main() -> None:
     request, answer = map(Path, sys.argv[1:])
     del sys.argv[1:]  # the model's file may parse them
     commands = importlib.import_module(f"{_PACKAGE}.commands")
-    answer.write_text(json.dumps(commands.answer(json.loads(request.read_bytes()))))
+    commands.perform(json.loads(request.read_bytes()), answer)
     os._exit(0)  # unloading PyTorch takes a second, and the model may have left threads
 
 

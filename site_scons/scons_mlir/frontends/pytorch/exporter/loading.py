@@ -124,8 +124,8 @@ def _interpret(returned: Any, function: str) -> Example:
 
 
 def _is_dynamic_shapes(part: object) -> bool:
-    leaves = pytree.tree_leaves(part)
-    return any(type(leaf).__module__ == "torch.export.dynamic_shapes" for leaf in leaves)
+    kinds = {type(leaf).__module__ for leaf in pytree.tree_leaves(part) if leaf is not None}
+    return not kinds or "torch.export.dynamic_shapes" in kinds
 
 
 def _import_saved_classes(file: Path) -> None:

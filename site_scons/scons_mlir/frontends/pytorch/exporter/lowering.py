@@ -51,6 +51,14 @@ def lower(
         place = _place_in(file, str(location))
         return cannot_lower((named[0] if named else "an op") + f"\n  {place}" * bool(place), reason)
 
+    def on_diagnostic(said: Any) -> bool:
+        """Some of torch-mlir's lowerings report an error and then crash."""
+        if said.severity == ir.DiagnosticSeverity.ERROR:
+            refuse(said.location, said.message).leave()
+        return True
+
+    module.context.emit_error_diagnostics = True
+    module.context.attach_diagnostic_handler(on_diagnostic)
     try:
         for pipeline in _to_backend_contract(module):
             _run(module, pipeline)

@@ -1,6 +1,7 @@
 """Errors for the user, with the lines of the model's own code that led to them."""
 
 import contextlib
+import json
 import re
 import traceback
 from collections.abc import Iterator
@@ -14,6 +15,14 @@ _NOT_THE_MODEL = re.compile(r"^<|/(torch|torch_mlir|importlib)/|/contextlib\.py$
 
 class Refusal(Exception):
     """Names the cause and the next step."""
+
+    #: Where the build looks for the outcome.
+    answer: Path | None = None
+
+    def leave(self) -> None:
+        """Stands as the answer, unless the process lives to give another."""
+        if self.answer:
+            self.answer.write_text(json.dumps({"error": str(self)}))
 
 
 @contextlib.contextmanager

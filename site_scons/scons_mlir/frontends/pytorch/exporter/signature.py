@@ -25,6 +25,31 @@ def finish_signature(module: Any, graph: Graph, call: str) -> None:
         function.attributes["scons_mlir.call"] = ir.StringAttr.get(call)
         with ir.InsertionPoint.at_block_begin(body):
             _check_sizes(graph, list(body.arguments))
+        _restore_unsigned(function, graph)
+
+
+def _restore_unsigned(function: Any, graph: Graph) -> None:
+    """torch-mlir drops the sign, and files of uint8 would not fit the entry."""
+    body = function.regions[0].blocks[0]
+    end = list(body)[-1]
+
+    def unsigned(value: Any) -> Any:
+        return ir.RankedTensorType.get(value.type.shape, ir.IntegerType.get_unsigned(8))
+
+    given = [*graph.inputs.values(), *graph.weights.values()]
+    for argument, like in zip(body.arguments, given, strict=True):
+        if like.dtype == torch.uint8:
+            with ir.InsertionPoint.at_block_begin(body):
+                signless = make("tensor.bitcast", [argument])
+            argument.replace_all_uses_except(signless, signless.owner.operation)
+            argument.set_type(unsigned(argument))
+    for position, node in enumerate(graph.module.graph.output_node().args[0]):
+        if node.meta["val"].dtype == torch.uint8:
+            with ir.InsertionPoint(end):
+                result = end.operands[position]
+                end.operands[position] = make("tensor.bitcast", [result], unsigned(result))
+    types = ([value.type for value in values] for values in (body.arguments, end.operands))
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*types))
 
 
 def _check_sizes(graph: Graph, arguments: list[Any]) -> None:

@@ -1,0 +1,209 @@
+import json
+import struct
+import subprocess
+import sys
+import tarfile
+
+import numpy as np
+import pytest
+
+from pytorch_support import assert_close, run_in_torch
+from support import Executable, refusal, stages_run, succeeded
+
+SCALED = """
+    from pathlib import Path
+    import numpy, safetensors.torch, torch
+    from layers.scale import Scale
+
+    def model():
+        weight = safetensors.torch.load_file("weights.safetensors")["weight"]
+        if Path("correction.npy").exists():
+            weight = weight + torch.from_numpy(numpy.load("correction.npy"))
+        return Scale(weight), torch.randn(4)
+"""
+LAYER = """
+    import torch
+
+    class Scale(torch.nn.Module):
+        def __init__(self, weight):
+            super().__init__()
+            self.weight = torch.nn.Parameter(weight)
+
+        def forward(self, x):
+            return x * self.weight
+"""
+ONES = np.ones(4, "f4")
+
+
+def save_weights(path, value):
+    header = json.dumps({"weight": {"dtype": "F32", "shape": [4], "data_offsets": [0, 16]}})
+    path.write_bytes(struct.pack("<Q", len(header)) + header.encode() + (ONES * value).tobytes())
+
+
+def test_the_export_follows_what_the_model_reads(project):
+    project.write_sconstruct('env.MlirProgram("net", "my net/net.py")')
+    project.write("my net/net.py", SCALED)
+    layer = project.write("my net/layers/scale.py", LAYER)
+    weights = project.root / "my net/weights.safetensors"
+    program = Executable(project.root / "build/net/cpu/net")
+
+    def rebuild(expected, *commands):
+        done = project.scons(*commands)
+        np.testing.assert_array_equal(program(ONES)[0], ONES * expected)
+        return done
+
+    save_weights(weights, 2)
+    assert "agrees with pytorch.npz" in rebuild(2, "check").stdout
+    project.write("my net/unused.py", "")
+    assert stages_run(rebuild(2)) == []
+
+    save_weights(weights, 3)
+    assert set(stages_run(rebuild(3))) <= {"export", "record"}
+
+    project.scons("--clean")  # the cache must tell the two sets of weights apart by itself
+    save_weights(weights, 2)
+    assert "model.safetensors (cached)" in rebuild(2).stdout
+
+    np.save(project.root / "my net/correction.npy", ONES * 5)
+    rebuild(7)
+
+    layer.write_text(layer.read_text().replace("x * self", "x - self"))
+    assert "my net/layers/scale.py changed" in rebuild(-6, "package").stdout
+    with tarfile.open(project.root / "build/net/cpu/net-cpu.tar") as archive:
+        assert "net-cpu/checkpoint/model.safetensors" in archive.getnames()
+
+
+def test_keywords_and_nesting_in_the_users_own_interpreter(project):
+    run_in_torch(project.root, "import venv; venv.create('own', True, symlinks=True)")
+    project.write(
+        "own/lib/python3.11/site-packages/only_here.py",
+        """
+        import dataclasses, torch
+
+        @dataclasses.dataclass
+        class Result:
+            total: torch.Tensor
+            parts: list
+
+        torch.export.register_dataclass(Result)
+        """,
+    )
+    project.write(
+        "net.py",
+        """
+        import torch
+        from only_here import Result
+
+        class Net(torch.nn.Module):
+            def forward(self, pair, extras, unused=None, *, factor, mask):
+                pair[0].add_(1)
+                total = (pair[0] - pair[1] + extras["b"] * extras["a"]) * factor
+                return Result(total, [total[None] * mask, None])
+
+        def build(size):
+            x = torch.ones(size)
+            return Net(), ((x, x),), {"mask": x, "factor": 3, "extras": {"b": x, "a": x}}
+        """,
+    )
+    project.write_sconstruct(
+        """
+        options = {"function": "build", "arguments": {"size": 2}, "python": "own/bin/python"}
+        env.MlirModule("net", env.MlirExport("net", "net.py", **options))
+        """
+    )
+    project.scons()
+    script = """if True:
+        import net
+        result = net.forward(([9, 8], [1, 2]), {"a": [2, 2], "b": [3, 4]}, mask=[0, 1])
+        print(result.total.tolist(), result.parts[0].tolist(), result.parts[1])"""
+    command, folder = [sys.executable, "-c", script], project.root / "build/net/cpu"
+    done = succeeded(subprocess.run(command, cwd=folder, capture_output=True, text=True))
+    assert done.stdout == "[45.0, 45.0] [[0.0, 45.0]] None\n"
+
+
+def test_a_saved_program_builds_and_matches(project, target):
+    run_in_torch(
+        project.root,
+        """
+        import numpy, torch
+        torch.manual_seed(0)
+        layers = torch.nn.Conv1d(2, 4, 3), torch.nn.BatchNorm1d(4), torch.nn.GELU()
+        net = torch.nn.Sequential(*layers).eval().requires_grad_(False)
+        shapes = [{0: torch.export.Dim("batch")}]
+        program = torch.export.export(net, (torch.randn(2, 2, 9),), dynamic_shapes=shapes)
+        torch.export.save(program, "net.pt2")
+        x = torch.randn(5, 2, 9)
+        numpy.save("x", x), numpy.save("y", net(x))
+        """,
+    )
+    program = project.build_file("net.pt2", target)
+    assert_close(program(np.load(project.root / "x.npy"))[0], np.load(project.root / "y.npy"))
+
+
+def test_a_file_in_the_torch_dialect(project):
+    tensor = "!torch.vtensor<[1,2,?,4],f32>"
+    text = f"""\ufeff
+        func.func @f(%x: {tensor}) -> {tensor} {{
+          %axis = torch.constant.int 2
+          %none = torch.constant.none
+          %no = torch.constant.bool false
+          %zero = torch.constant.float 0.0
+          %sums = torch.aten.cumsum %x, %axis, %none : {tensor}, !torch.int, !torch.none -> {tensor}
+          %y = torch.aten.scaled_dot_product_attention %x, %x, %sums, %none, %zero, %no, %none, %no
+            : {tensor}, {tensor}, {tensor}, !torch.none, !torch.float, !torch.bool, !torch.none,
+              !torch.bool -> {tensor}
+          return %y : {tensor}
+        }}"""
+    x = np.random.default_rng(0).standard_normal((1, 2, 7, 4), "f4")
+    powers = np.exp(x @ x.swapaxes(2, 3) / 2)
+    expected = powers / powers.sum(3, keepdims=True) @ x.cumsum(2)
+    assert_close(project.build_text(text, "cpu")(x)[0], expected)
+
+    project.write("net.mlir", text.replace("aten.cumsum", "aten.cumsun"))
+    assert "net.mlir:7: " in refusal(project.try_scons("model=net.mlir"))
+
+
+def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
+    text = """
+        // It took a !torch.vtensor<[2],f32>.
+        module attributes {torch.debug_module_name = "a tm_tensor.scan"} {
+          func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }
+        }"""
+    record = project.build_text(text, "cpu").path.with_suffix(".build.json")
+    assert "torch" not in json.loads(record.read_bytes())["toolchains"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("x.cummax(0).values", ["cannot lower the operator aten.cummax", "net.py:6: in forward"]),
+        ("x[x > 0]", ["depends on a tensor's values", "net.py:6: in forward"]),
+        ("x if x.sum() > 0 else -x", ["could not trace the model", "net.py:6: in forward"]),
+    ],
+)
+def test_what_cannot_be_compiled_is_named_with_its_line(project, line, words):
+    project.write(
+        "net.py",
+        f"""
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return {line}
+
+        def model():
+            return Net(), torch.randn(4)
+        """,
+    )
+    message = refusal(project.try_scons("model=net.py", "until=export"))
+    assert [word for word in words if word not in message] == [], message
+
+
+def test_an_interpreter_that_cannot_export_is_refused(project):
+    project.write("net.py", "")
+    missing = project.try_scons("model=net.py", "python=nowhere/python")
+    assert "is not a program" in refusal(missing)
+    bare = project.root / "bare"
+    succeeded(subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], text=True))
+    done = project.try_scons("model=net.py", "python=bare/bin/python", "until=export")
+    assert "has no PyTorch" in refusal(done)
