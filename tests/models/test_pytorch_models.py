@@ -1,4 +1,4 @@
-"""The models that come from PyTorch: tiny ones of the real architectures, and the real ResNet-18."""
+"""The models that come from PyTorch: tiny ones of real architectures, and the real ResNet-18."""
 
 import json
 import subprocess

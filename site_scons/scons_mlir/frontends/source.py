@@ -20,7 +20,8 @@ _PIECE = 2**22
 BYTECODE = b"ML\xefR"
 _OTHER_FORMATS = {
     b"\x1f\x8b": "is compressed. Unpack it with gunzip",
-    b"PK\x03\x04": "is a zip archive, as PyTorch saves models. Export the model as MLIR",
+    b"PK\x03\x04": "is a zip archive, as PyTorch saves models. If torch.export.save wrote it, name "
+    "it .pt2. Otherwise give a .py file whose model() loads it",
     codecs.BOM_UTF16_LE: "is UTF-16 text. Save it as UTF-8",
     codecs.BOM_UTF16_BE: "is UTF-16 text. Save it as UTF-8",
     b"version https://git-lfs": "is only a Git LFS pointer. Run `git lfs pull`",
