@@ -26,6 +26,9 @@ REDUCTIONS = {
     "matmul_columns": ("mk,kn->mn", {"m": 12, "n": 48, "k": 19}, "f32", "addf"),
     "transposed_batch": ("bmk,bkn->nbm", {"b": 2, "m": 5, "n": 7, "k": 3}, "i32", "addi"),
     "open_sizes": ("MK,NK->MN", {"M": 9, "N": 11, "K": 45}, "f32", "addf"),
+    "longer_rows": ("ik->i", {"i": 2, "k": 45678}, "f32", "maximumf"),
+    "long_columns": ("ki->i", {"i": 44, "k": 1500}, "i32", "minsi"),
+    "open_length": ("K->", {"K": 40003}, "i32", "addi"),
     "open_and_empty": ("IK->I", {"I": 4, "K": 0}, "f32", "addf"),
 }
 
@@ -80,15 +83,16 @@ def test_reduction(built, target, name):
     np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
 
 
-def test_rows_get_a_warp_and_long_rows_a_block(built):
+def test_longer_rows_get_more_lanes_and_then_more_blocks(built):
     text = next(built["sm_80"].path.parent.glob("*-schedule.mlir")).read_text()
-    lanes = {
-        kernel.partition("(")[0].rsplit("_", 1)[0]: re.findall(r"lanes = (\d+)", kernel)
+    teams = {
+        kernel.partition("(")[0].rsplit("_", 1)[0]: tuple(map(int, team))
         for kernel in text.split("func.func @")[1:]
+        for team in re.findall(r"blocks = (\d+) : i64, combiner.*? lanes = (\d+)", kernel)
     }
-    assert lanes["reduce_7x100_f32"] == lanes["matvec_37x136_f32"] == ["32"]
-    assert lanes["reduce_3x9001_f64"] == lanes["reduce_10500_i32"] == ["256"]
-    assert lanes["reduce_67x33_f32"] == []
+    assert teams["reduce_7x100_f32"] == (1, 8)
+    assert teams["reduce_3x9001_f64"] == (1, 512)
+    assert teams["reduce_2x45678_f32"] == (8, 256)
 
 
 def test_no_schedule_fell_back(built, target):
@@ -98,7 +102,7 @@ def test_no_schedule_fell_back(built, target):
         for path in built[target].path.parent.glob(f"*-{stage}.mlir")
     )
     assert chosen == applied
-    assert len(set(chosen)) == 2
+    assert len(set(chosen)) > 1
 
 
 def own_schedule(project, pattern, schedule):

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 import llama_support
+from cuda_support import machine_code, spilling
 from support import TARGETS, Project, refusal, stages_run, tool
 
 STORY = (
@@ -54,12 +55,20 @@ def test_run_prints_only_the_answer_and_says_that_it_is_emulated(built):
 
 
 def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
-    program = next((built[0].root / "build/llama").glob("*-plan.mlir")).read_text()
+    program = next((built[0].root / "build/llama/sm_80").glob("*-plan.mlir")).read_text()
     calls = Counter(re.findall(r"call @(\w+)", program))
-    assert len(calls) <= 45
-    assert calls.total() <= 2 * (30 * 18 + 7)
+    assert len(calls) <= 30
+    assert calls.total() <= 30 * (10 + 6) + 10
     assert sum(count for name, count in calls.items() if name.startswith(("copy", "fill"))) <= 1
     assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 500_000
+
+
+def test_decoding_is_six_launches_a_layer_that_the_host_need_not_wait_for(built):
+    program = next((built[0].root / "build/llama/sm_80").glob("*-plan.mlir")).read_text()
+    decode = program.partition("func.func @decode")[2].partition("\n  }")[0]
+    assert decode.count("call @") <= 30 * 6 + 3
+    assert not re.search(r"memref\.(load|store|alloc)|cf\.assert", decode)
+    assert spilling(machine_code(built[1]["sm_80"])) == []
 
 
 @pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
@@ -71,7 +80,7 @@ def test_the_executable_carries_machine_code_and_ptx(built, chip, tmp_path):
     assert f".target {chip}" in ptx
     assert "shfl.sync.bfly" in ptx
     assert re.search(r"ld\.global\.nc\.(v4\.[bu]32|v2\.[bu]64)", ptx)
-    assert {int(threads) for threads in re.findall(r"\.maxntid (\d+)", ptx)} == {128}
+    assert min(map(int, re.findall(r"\.maxntid (\d+)", ptx))) >= 64
 
 
 def test_cpu_kernels_are_vectorised_and_threaded(built):

@@ -86,7 +86,7 @@ def test_op(built, target, name):
 
 
 def test_only_explicit_element_ops_cross_to_the_host(built):
-    program = next(built["sm_80"].path.parents[1].glob("*-plan.mlir")).read_text()
+    program = next(built["sm_80"].path.parent.glob("*-plan.mlir")).read_text()
     functions = re.findall(r"func\.func @(\w+)(.*?)\n  }", program, re.DOTALL)
     crossing = {name for name, body in functions if re.search(r"memref\.(load|store)", body)}
     assert crossing == {"from_elements", "reshape", "yields_twice"}

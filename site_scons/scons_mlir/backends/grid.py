@@ -1,13 +1,13 @@
 """Takes a scheduled kernel apart around its scf.forall, for a back end to share out the work."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import integers
 
-_HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.store")
+_HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.store", "llvm.store")
 
 
 def kernels_and_helpers(module: Module) -> tuple[list[Op], list[Op]]:
@@ -54,6 +54,21 @@ class Grid:
         renamed: dict[Value, Value] = {}
         build.ops += [op.clone(renamed) for op in self.setup]
         return build.product([renamed.get(n, n) if isinstance(n, Value) else n for n in self.sizes])
+
+    def compute(
+        self, build: Builder, wanted: Sequence[Value | int], arguments: Mapping[Value, Value]
+    ) -> list[Value | int]:
+        """Values of the setup, in another function. Raises KeyError for a missing argument."""
+        renamed = dict(arguments)
+
+        def copy(value: Value) -> Value:
+            if value not in renamed and value.producer:
+                for used in value.producer.captures():
+                    copy(used)
+                build.add(value.producer.clone(renamed))
+            return renamed[value]
+
+        return [copy(value) if isinstance(value, Value) else value for value in wanted]
 
     def at(self, point: Value, work: Sequence[Op]) -> list[Op]:
         """The work for one point. Neighbouring points differ in the last loop."""

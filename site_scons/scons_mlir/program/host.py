@@ -54,7 +54,7 @@ def argument_attributes(function: Op) -> list[Attributes]:
 
 def underlying(buffer: Value) -> Value:
     """The buffer that this is a view of."""
-    while view := buffer.made_by(*VIEWS):
+    while view := buffer.made_by(*VIEWS, "memref.extract_strided_metadata"):
         buffer = view.operands[0]
     return buffer
 

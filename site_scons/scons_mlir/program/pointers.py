@@ -33,13 +33,34 @@ def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) 
 
 def buffer_at(build: Builder, address: Value, type: str, open_sizes: Sequence[Value]) -> Value:
     """A contiguous memref. Not a memref.view: expand-strided-metadata drops its byte shift."""
-    shaped = Shaped.of(type)
     pointer = build.cast("llvm.inttoptr", build.cast("arith.index_cast", address, "i64"), POINTER)
+    return contiguous_view(build, _base(build, pointer, Shaped.of(type).element), type, open_sizes)
+
+
+def first_pointer(build: Builder, buffer: Value) -> Value:
+    """Not by way of an integer, so that LLVM still knows which buffer it points into."""
+    base, offset, *_ = build.strided_metadata(buffer)
+    descriptor = build.cast("builtin.unrealized_conversion_cast", base, _DESCRIPTOR)
+    pointer = build.value(POINTER, f"llvm.extractvalue $0[1] : {_DESCRIPTOR}", descriptor)
+    element = f"!llvm.array<{Shaped.of(buffer.type).width} x i8>"
+    step = f"llvm.getelementptr inbounds $0[$1] : ({POINTER}, i64) -> {POINTER}, {element}"
+    return build.value(POINTER, step, pointer, build.cast("arith.index_cast", offset, "i64"))
+
+
+def buffer_from(build: Builder, pointer: Value, type: str) -> Value:
+    """A memref whose sizes and strides are all in its type."""
+    return build.reinterpret(_base(build, pointer, Shaped.of(type).element), Shaped.of(type), [])
+
+
+def _base(build: Builder, pointer: Value, element: str) -> Value:
     descriptor = build.value(_DESCRIPTOR, f"llvm.mlir.zero : {_DESCRIPTOR}")
     insert = f"llvm.insertvalue $0, $1[1] : {_DESCRIPTOR}"
     descriptor = build.value(_DESCRIPTOR, insert, pointer, descriptor)
-    base = build.cast("builtin.unrealized_conversion_cast", descriptor, f"memref<{shaped.element}>")
+    return build.cast("builtin.unrealized_conversion_cast", descriptor, f"memref<{element}>")
 
+
+def contiguous_view(build: Builder, base: Value, type: str, open_sizes: Sequence[Value]) -> Value:
+    shaped = Shaped.of(type)
     given = iter(open_sizes)
     sizes = [next(given) if size is None else size for size in shaped.sizes]
     open_strides = [

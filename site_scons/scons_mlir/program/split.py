@@ -35,16 +35,16 @@ def split_kernels(module: Module) -> None:
 
 
 def keep_program(module: Module) -> None:
-    module.ops.remove(_library(module))
+    module.ops.remove(kernel_library(module))
 
 
 def keep_kernels(module: Module) -> None:
-    blocks = list(_library(module).blocks())
+    blocks = list(kernel_library(module).blocks())
     kernels = sorted((op for block in blocks for op in block.ops), key=lambda op: op.symbol)
     module.root, module.resources = Op("builtin.module", regions=[[Block([], kernels)]]), ""
 
 
-def _library(module: Module) -> Op:
+def kernel_library(module: Module) -> Op:
     for op in module.ops:
         if op.name == "builtin.module" and op.symbol == _KERNELS:
             return op
@@ -146,19 +146,18 @@ class _Splitter:
             function, passed = lift(ops, self._may_alias)
             self.lifted[likeness] = self._name(function), [captured.index(v) for v in passed]
         name, positions = self.lifted[likeness]
-        passed = [captured[position] for position in positions]
+        return call_kernel(name, [captured[position] for position in positions], self.declarations)
 
-        build = Builder()
-        operands = [_forget_offset(build, value) for value in passed]
-        types = [value.type for value in operands]
-        if name not in self.declarations:
-            self.declarations[name] = declaration(name, types)
-        declared = self.declarations[name]
-        types = list(read_signature(declared.properties["function_type"] or "")[0])
-        build.call(
-            name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True))
-        )
-        return build.ops
+
+def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> list[Op]:
+    """The first call of a kernel declares it."""
+    build = Builder()
+    operands = [_forget_offset(build, value) for value in passed]
+    if name not in declarations:
+        declarations[name] = declaration(name, [value.type for value in operands])
+    types = read_signature(declarations[name].properties["function_type"] or "")[0]
+    build.call(name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True)))
+    return build.ops
 
 
 def _touches_data(op: Op) -> bool:

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cuda import emulator
-from scons_mlir.backends.cuda.choice import pick_schedule
+from scons_mlir.backends.cuda import emulator, launches
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.choice import SCHEDULES, PickSchedule
 from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.backends.cuda.outline import outline_kernels
+from scons_mlir.backends.cuda.products.lowering import LowerProducts
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module
@@ -19,6 +21,7 @@ _HERE = Path(__file__).parent
 _PTX_VERSIONS = {
     **{"sm_75": 71, "sm_80": 71, "sm_86": 71, "sm_87": 74, "sm_89": 78, "sm_90": 78, "sm_90a": 80},
     **{"sm_100": 86, "sm_101": 86, "sm_103": 88, "sm_120": 87, "sm_121": 88},
+    **{"sm_88": 90, "sm_110": 90},  # pinned.py refuses these until the pins know them
 }
 NAMES = list(_PTX_VERSIONS)
 
@@ -36,7 +39,15 @@ def _remove_timings(module: Module) -> None:
 
 
 OUTLINE = Stage(
-    "outline", passes=[outline_kernels, note_extents, "canonicalize"], removes=["scf.forall"]
+    "outline",
+    passes=[
+        "scf-for-loop-specialization",  # a whole tile's loop gets a known length, and so wide loads
+        outline_kernels,
+        note_extents,
+        "canonicalize",
+        "cse",
+    ],
+    removes=["scf.forall"],
 )
 
 
@@ -81,8 +92,9 @@ def target(name: str) -> Target | None:
             raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
         return None
     stages = [
-        scheduling.choose_stage(pick_schedule, _HERE / "schedules"),
+        scheduling.choose_stage(PickSchedule(Chip(name)), SCHEDULES),
         scheduling.APPLY,
+        Stage("tiles", passes=[LowerProducts(Chip(name)), "cse"]),
         scheduling.BUFFERIZE,
         OUTLINE,
         _nvvm(name),
@@ -92,7 +104,9 @@ def target(name: str) -> Target | None:
     ]
     driver = Native("emulator", sorted(_HERE.glob("emulator/*.cpp")), ["cuda"], emulator.LIBRARIES)
     stand_in = Emulator("libcuda.so.1", emulator.STAGES, driver)
-    return Target(name, stages, _device("device.cpp"), stand_in, _device("host_device.cpp"))
+    inserted = {"split": [launches.STAGE]}
+    device, host_device = _device("device.cpp"), _device("host_device.cpp")
+    return Target(name, stages, device, stand_in, host_device, inserted)
 
 
 def _device(source: str) -> Native:

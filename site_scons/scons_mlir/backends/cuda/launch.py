@@ -1,0 +1,53 @@
+"""One gpu.func, and the host's code that starts it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from scons_mlir.backends.cuda.code import Code, Index
+from scons_mlir.ir import Block, Op, Value
+from scons_mlir.ir.builder import function
+from scons_mlir.ir.syntax import quote
+from scons_mlir.program.host import argument_attributes
+from scons_mlir.program.kernel import ALIGNMENT
+
+
+@dataclass
+class Launch:
+    #: The function that gives it its parameters and attributes.
+    source: Op
+    code: Code
+    #: As the host computes it.
+    blocks: Index
+    #: The functions that it calls.
+    callees: list[Op] = field(default_factory=list)
+
+    def start(self, host: Code, arguments: Sequence[Value]) -> None:
+        passed = ", ".join(f"${n} : {value.type}" for n, value in enumerate(arguments, 3))
+        with host.only_if(host.number(0).below(self.blocks)):  # the driver refuses an empty grid
+            host.op(
+                f"gpu.launch_func @kernels::@{self.code.name} blocks in ($0, $2, $2)"
+                f" threads in ($1, $2, $2) args({passed})",
+                *(self.blocks.value, host.constant(self.code.threads), host.constant(1)),
+                *arguments,
+            )
+
+    def definitions(self) -> list[Op]:
+        made = device_function(self.source, self.code, Op("gpu.return"))
+        made.name = "gpu.func"
+        made.properties["known_block_size"] = f"array<i32: {self.code.threads}, 1, 1>"
+        if self.blocks.known:
+            made.properties["known_grid_size"] = f"array<i32: {self.blocks.known}, 1, 1>"
+        del made.properties["sym_name"]
+        made.attributes |= {"gpu.kernel": None, "sym_name": quote(self.code.name)}
+        return [*self.code.variables, *self.callees, made]
+
+
+def device_function(source: Op, code: Code, end: Op, more: Sequence[Value] = ()) -> Op:
+    attributes = argument_attributes(source)
+    for given in attributes:
+        if ALIGNMENT in given:  # lets LLVM merge neighbouring loads into one
+            given["llvm.align"] = given.pop(ALIGNMENT)
+    body = Block([*source.body.arguments, *more], [*code.ops, end])
+    made = function(code.name, body, [*attributes, *({} for _ in more)])
+    made.attributes = dict(source.attributes)
+    return made

@@ -1,0 +1,67 @@
+"""The least and the greatest value that the program's integer arithmetic can give.
+
+Upstream's range analysis folds comparisons, but does not tell a rewrite how large a size can be.
+"""
+
+import functools
+import itertools
+import operator
+
+from scons_mlir.ir import Op, Value
+from scons_mlir.ir.types import bit_width
+
+Bounds = tuple[int, int]
+
+_MONOTONIC = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
+_MONOTONIC |= {"minsi": min, "maxsi": max}
+_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_DEEPEST = 32  # ops
+
+
+class Bounder:
+    """Integers are signed, but an i1 is 0 or 1."""
+
+    def __init__(self) -> None:
+        self.of = functools.cache(self._of)
+
+    def _of(self, value: Value, depth: int = 0) -> Bounds:
+        half = 2 ** (bit_width(value.type) - 1)
+        least, greatest = (0, 1) if value.type == "i1" else (-half, half - 1)
+        op = value.producer
+        integers = op and all(v.type[0] == "i" for v in op.operands) and depth < _DEEPEST
+        found = op and integers and _result(op, [self.of(v, depth + 1) for v in op.operands])
+        return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
+
+
+def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
+    name = op.name.removeprefix("arith.")
+    natural = [bounds for bounds in operands if bounds[0] >= 0]
+    is_flag = bool(op.operands) and op.operands[0].type == "i1"
+    if name == "constant":
+        literal = str(op.properties["value"]).split()[0]
+        number = int({"true": "1", "false": "0"}.get(literal, literal))
+        return number, number
+    if name == "cmpi":
+        predicate = _PREDICATES[int(str(op.properties["predicate"]).split()[0])]
+        return None if is_flag else _compare(predicate, *operands)
+    if is_flag:
+        pick = {"andi": min, "ori": max}.get(name)
+        return pick and (pick(low for low, _ in operands), pick(high for _, high in operands))
+    if name in _MONOTONIC:
+        corners = list(itertools.starmap(_MONOTONIC[name], itertools.product(*operands)))
+        return min(corners), max(corners)
+    if name == "minui" and natural:
+        return 0, min(high for _, high in natural)
+    if name == "remui" and operands[1][0] > 0:
+        return 0, operands[1][1] - 1
+    if name in ("index_cast", "extsi") or (name in ("index_castui", "extui") and natural):
+        return operands[0]
+    return None
+
+
+def _compare(predicate: str, left: Bounds, right: Bounds) -> Bounds | None:
+    if predicate in ("eq", "ne") or (predicate[0] == "u" and min(left[0], right[0]) < 0):
+        return None
+    holds = getattr(operator, predicate[1:])
+    outcomes = [int(holds(*pair)) for pair in itertools.product(left, right)]
+    return min(outcomes), max(outcomes)

@@ -1,0 +1,1 @@
+"""Matrix products and convolutions, tiled through shared memory."""

@@ -1,0 +1,215 @@
+"""What one block does for a tile of a product: a pipelined loop along K, and then the finish."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.code import Cell, Code, Index, vector
+from scons_mlir.backends.cuda.handover import comes_last
+from scons_mlir.backends.cuda.products.cores import Cores, PlainCores, TensorCores
+from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
+from scons_mlir.backends.cuda.products.product import HALVES, Product
+from scons_mlir.backends.cuda.products.tiling import Tiling, tensor_type
+from scons_mlir.ir import Op, Value, linalg
+from scons_mlir.ir.types import byte_width
+
+#: After each row of sums in shared memory, so that neighbouring rows start in other banks.
+_PADDING = 8  # elements
+
+
+class ProductBlock:
+    def __init__(self, code: Code, product: Product, tiling: Tiling, chip: Chip) -> None:
+        self.code, self.product, self.tiling, self.chip = code, product, tiling, chip
+        self.type = tensor_type(product, chip)
+        element = self.type if self.type and self.type in HALVES else product.summed
+        self.panels = [
+            Panel(code, product, factor, lines, element, self.type, not chip.is_turing)
+            for factor, lines in zip((product.left, product.right), tiling.tile, strict=True)
+        ]
+        self.stage_bytes = sum(panel.bytes for panel in self.panels)
+        self.sizes = [self._loop_size(loop) for loop in range(len(product.kernel.sizes))]
+        self.batch, self.m, self.n, self.k = (
+            code.total([self.sizes[loop] for loop in loops]) for loops in product.loops
+        )
+        rows, columns = tiling.tile
+        self.tiles = [self.batch, self.m.pieces_of(rows), self.n.pieces_of(columns)]
+
+    def count(self) -> Index:
+        return self.code.total([*self.tiles, self.tiling.blocks])
+
+    def write(self, block: Index) -> None:
+        code, tiling = self.code, self.tiling
+        tile, part = block // tiling.blocks, block % tiling.blocks
+        batch, row, column = tile.digits(self.tiles)
+        corner = row * tiling.tile[0], column * tiling.tile[1]
+        for panel, first_line in zip(self.panels, corner, strict=True):
+            panel.begin(self.sizes, batch, first_line)
+        given = code, self.product, tiling, self.panels
+        cores = TensorCores(*given, self.chip) if self.type else PlainCores(*given)
+        slab_bytes = self._slab_rows * (tiling.tile[1] + _PADDING) * byte_width(self.product.summed)
+        memory = code.shared_memory(max(tiling.stages * self.stage_bytes, slab_bytes))
+
+        steps = self.k.pieces_of(self.panels[0].depth)
+        each = steps.pieces_of(tiling.blocks)
+        self._sum(cores, memory, part * each, (part * each + each).at_most(steps))
+        with code.only_if(
+            self._hand_over(cores, memory, tile, part) if tiling.blocks > 1 else None
+        ):
+            self._finish(cores, memory, batch, corner)
+
+    def _sum(self, cores: Cores, memory: Value, first: Index, end: Index) -> None:
+        """While one stage is multiplied, the others are on their way. A step has one barrier."""
+        code, stages = self.code, self.tiling.stages
+        is_async = any(panel.is_async for panel in self.panels)
+
+        def fetch(step: Index, stage: Index) -> None:
+            with code.only_if(step.below(end)):
+                for panel, place in zip(self.panels, self._places(memory, stage), strict=True):
+                    panel.fetch(step, place)
+            if is_async:
+                code.op("nvvm.cp.async.commit.group")
+
+        def put(step: Index, stage: Index) -> None:
+            with code.only_if(step.below(end)):
+                for panel, place in zip(self.panels, self._places(memory, stage), strict=True):
+                    panel.put(place)
+
+        with code.each(0, stages - 1, unroll=1) as stage:
+            fetch(first + stage, stage)
+            put(first + stage, stage)
+        reading, filling = Cell(code, "index"), Cell(code, "index")
+        reading.set(code.constant(0))
+        filling.set(code.constant(stages - 1))
+        with code.each(first, end, unroll=1) as step:
+            if is_async:
+                code.op(f"nvvm.cp.async.wait.group {stages - 2}")
+            code.barrier()
+            full, free = code.number(reading.get()), code.number(filling.get())
+            fetch(step + (stages - 1), free)
+            cores.multiply(self._places(memory, full))
+            put(step + (stages - 1), free)
+            filling.set(full.value)
+            reading.set(code.select(full.equals(stages - 1), code.constant(0), (full + 1).value))
+
+    def _places(self, memory: Value, stage: Index) -> list[Value]:
+        left = self.code.at(memory, stage * self.stage_bytes)
+        return [left, self.code.at(left, self.panels[0].bytes)]
+
+    def _hand_over(self, cores: Cores, flag: Value, tile: Index, part: Index) -> Value:
+        """Whether this block is the tile's last. It then has the sums of all its blocks."""
+        code, blocks, summed = self.code, self.tiling.blocks, self.product.summed
+        cells, run = list(cores.sums.values()), CHUNK // byte_width(summed)
+        groups = [cells[start : start + run] for start in range(0, len(cells), run)]
+        tiles, part_bytes = code.total(self.tiles).known or 0, len(groups) * code.threads * CHUNK
+        parts = code.global_memory(tiles * blocks * part_bytes)
+
+        def places(part: Index) -> list[Value]:
+            own = code.at(parts, (tile * blocks + part) * part_bytes + code.thread() * CHUNK)
+            return [code.at(own, number * code.threads * CHUNK) for number in range(len(groups))]
+
+        for group, place in zip(groups, places(part), strict=True):
+            code.store(place, code.pack([cell.get() for cell in group]))
+        is_last = comes_last(code, code.at(code.counters(tiles), tile, "i32"), blocks, flag)
+        with code.only_if(is_last):
+            cores.clear()
+            with code.each(0, blocks, unroll=1) as other:
+                for group, place in zip(groups, places(other), strict=True):
+                    theirs = code.unpack(code.load(place, vector(run, summed), volatile=True))
+                    for cell, value in zip(group, theirs, strict=True):
+                        cell.set(self._add(cell.get(), value))
+        return is_last
+
+    @property
+    def _slab_rows(self) -> int:
+        """The rows of sums that go through shared memory at a time: those of whole warps."""
+        rows, row_bytes = self.tiling.tile[0], self.tiling.tile[1] + _PADDING
+        room = self.tiling.stages * self.stage_bytes // byte_width(self.product.summed)
+        while rows > self.tiling.warp_tile[0] and rows * row_bytes > room:
+            rows //= 2
+        return rows
+
+    def _finish(self, cores: Cores, memory: Value, batch: Index, corner: Sequence[Index]) -> None:
+        """By way of shared memory, so that one short loop reads and writes whole rows."""
+        code, summed, rows = self.code, self.product.summed, self._slab_rows
+        columns = self.tiling.tile[1]
+        inner = self.product.kernel.sizes[self.product.right.loops[-1]] or 1
+        run = math.gcd(CHUNK // byte_width(summed), inner)
+
+        def place(row: Index, column: Index) -> Value:
+            return code.at(memory, row * (columns + _PADDING) + column, summed)
+
+        with code.each(0, self.tiling.tile[0], rows, unroll=1) as slab:
+            code.barrier()
+            with code.only_if((cores.corner[0] - slab).below(rows)):
+                own = place(cores.own[0] - slab, cores.own[1])
+                for row, column, values in cores.runs():
+                    code.store(
+                        code.at(own, row * (columns + _PADDING) + column, summed), code.pack(values)
+                    )
+            code.barrier()
+            with code.each(0, rows * columns // run, code.threads, unroll=1) as done:
+                at_row, at_run = (done + code.thread()).digits([rows, columns // run])
+                m, n = corner[0] + slab + at_row, corner[1] + at_run * run
+                with code.only_if(code.binary("andi", m.below(self.m), n.below(self.n))):
+                    sums = code.load(place(at_row, at_run * run), vector(run, summed))
+                    self._finish_run(code.unpack(sums), [batch, m, n])
+
+    def _finish_run(self, sums: list[Value], position: Sequence[Index]) -> None:
+        code, ops = self.code, self.product.kernel.ops
+        point: dict[int, Index] = {}
+        for loops, index in zip(self.product.loops, position, strict=False):
+            point.update(zip(loops, index.digits([self.sizes[n] for n in loops]), strict=True))
+        last, results = self.product.right.loops[-1], []
+        for n, total in enumerate(sums):
+            indices = [(point[loop] + (n if loop == last else 0)).value for loop in sorted(point)]
+            total = self._add(_evaluate(code, ops["start"], indices, total), total)
+            results.append((_evaluate(code, ops["finish"], indices, total), indices))
+        for result, indices in results:  # after all loads, so that those merge even if it aliases
+            code.add(Op("memref.store", [result, *_element(code, ops["finish"], -1, indices)]))
+
+    def _add(self, left: Value, right: Value) -> Value:
+        return self.code.binary(self.product.add.name.removeprefix("arith."), left, right)
+
+    def _loop_size(self, loop: int) -> Index:
+        kernel = self.product.kernel
+        if known := kernel.sizes[loop]:
+            return self.code.number(known)
+        op = kernel.ops["finish" if loop in kernel.parallel else "reduce"]
+        for value, access in zip(op.operands, linalg.accesses(op), strict=True):
+            if (opened := value.made_by("bufferization.to_tensor")) and loop in access.plain_loops:
+                size = self.code.sizes(opened.operands[0])[access.plain_loops.index(loop)]
+                return self.code.number(size)
+        raise AssertionError("linalg takes each loop's size from an operand")
+
+
+def _evaluate(code: Code, op: Op, indices: Sequence[Value], accumulator: Value) -> Value:
+    """What an op without a reduction yields at one point."""
+    renamed = {}
+    for position, (value, element) in enumerate(zip(op.operands, op.body.arguments, strict=True)):
+        if not linalg.is_shaped(value):
+            renamed[element] = value
+        elif not value.made_by("bufferization.to_tensor"):
+            renamed[element] = accumulator
+        elif linalg.reads(op, position):
+            load = Op("memref.load", _element(code, op, position, indices), [Value(element.type)])
+            renamed[element] = code.add(load).result
+    for inner in op.body.ops[:-1]:
+        if inner.name == "linalg.index":
+            renamed[inner.result] = indices[linalg.index_loop(inner)]
+        else:
+            code.add(inner.clone(renamed))
+    (yielded,) = op.body.ops[-1].operands
+    return renamed.get(yielded, yielded)
+
+
+def _element(code: Code, op: Op, position: int, indices: Sequence[Value]) -> list[Value]:
+    """An operand's buffer, and where in it the op is at this point."""
+    opened = op.operands[position].producer
+    assert opened
+    loops, operands = (", ".join(f"{c}{n}" for n in range(len(indices))) for c in "d$")
+    return [opened.operands[0]] + [
+        code.value("index", f"affine.apply affine_map<({loops}) -> ({axis})>({operands})", *indices)
+        for axis in linalg.accesses(op)[position].axes
+    ]

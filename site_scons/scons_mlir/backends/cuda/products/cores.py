@@ -1,0 +1,201 @@
+"""How a warp multiplies two panels: on tensor cores, or with plain multiply-adds."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.code import WARP, Cell, Code, Index, vector
+from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
+from scons_mlir.backends.cuda.products.product import Product
+from scons_mlir.backends.cuda.products.tiling import Tiling
+from scons_mlir.ir import Value
+
+_FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
+
+
+class Cores(ABC):
+    """A thread's sums are those of `rows` by `columns`, counted from `own`."""
+
+    own: tuple[Index, Index]
+    rows: list[int]
+    columns: list[int]
+    #: This many of the columns are neighbours each time.
+    neighbours: int
+
+    def __init__(
+        self, code: Code, product: Product, tiling: Tiling, panels: Sequence[Panel]
+    ) -> None:
+        self.code, self.product, self.panels = code, product, panels
+        self.shape = tiling.warp_tile
+        self.lane = code.thread() % WARP
+        warp = (code.thread() // WARP).digits(tiling.warps)
+        #: The first row and column of this thread's warp.
+        self.corner = warp[0] * self.shape[0], warp[1] * self.shape[1]
+        self._lay_out()
+        self.sums = {
+            place: Cell(code, product.summed)
+            for place in itertools.product(self.rows, self.columns)
+        }
+        self.clear()
+
+    def clear(self) -> None:
+        zero = self.code.zero(self.product.summed)
+        for cell in self.sums.values():
+            cell.set(zero)
+
+    def runs(self) -> Iterator[tuple[int, int, list[Value]]]:
+        """A row, a column, and the sums from there on that are neighbours."""
+        for row, column in itertools.product(self.rows, self.columns[:: self.neighbours]):
+            yield row, column, [self.sums[row, column + n].get() for n in range(self.neighbours)]
+
+    @abstractmethod
+    def _lay_out(self) -> None: ...
+
+    @abstractmethod
+    def multiply(self, memories: Sequence[Value]) -> None:
+        """Adds the product of the panels that lie there."""
+
+
+class PlainCores(Cores):
+    """The lanes are 4 by 8. Each reads 16 bytes at a time, along K or across the lines."""
+
+    _LANES = (4, 8)
+
+    def _lay_out(self) -> None:
+        run = CHUNK // self.panels[0].width
+        own, lines = [], []
+        for side, (lane, panel) in enumerate(
+            zip(self.lane.digits(self._LANES), self.panels, strict=True)
+        ):
+            self.neighbours = 1 if panel.along_k else run
+            own.append(self.corner[side] + lane * self.neighbours)
+            starts = range(0, self.shape[side], self._LANES[side] * self.neighbours)
+            lines.append([start + n for start in starts for n in range(self.neighbours)])
+        self.own, (self.rows, self.columns) = (own[0], own[1]), lines
+
+    def multiply(self, memories: Sequence[Value]) -> None:
+        code, run = self.code, CHUNK // self.panels[0].width
+        with code.each(0, self.panels[0].depth, run, unroll=2) as first_k:
+            left, right = (self._read(side, memories[side], first_k, run) for side in (0, 1))
+            sums = {place: cell.get() for place, cell in self.sums.items()}
+            for k, (row, column) in itertools.product(range(run), self.sums):
+                term = self.product.multiply.clone()
+                term.operands = [left[row, k], right[column, k]]
+                total = self.product.add.clone()
+                total.operands = [sums[row, column], code.add(term).result]
+                sums[row, column] = code.add(total).result
+            for place, cell in self.sums.items():
+                cell.set(sums[place])
+
+    def _read(
+        self, side: int, memory: Value, first_k: Index, run: int
+    ) -> dict[tuple[int, int], Value]:
+        """By line, and by place along K."""
+        panel, lines = self.panels[side], (self.rows, self.columns)[side]
+        read = {}
+        for line, k in itertools.product(
+            *((lines, [0]) if panel.along_k else (lines[::run], range(run)))
+        ):
+            place = panel.place(memory, self.own[side], first_k, line, k)
+            for n, value in enumerate(
+                self.code.unpack(self.code.load(place, vector(run, panel.element)))
+            ):
+                read[(line, n) if panel.along_k else (line + n, k)] = value
+        return read
+
+
+class TensorCores(Cores):
+    """Uses mma.sync.m16n8, whose operands the PTX manual gives as matrices of 8 lines by 16 bytes.
+
+    A register holds four bytes of each: lane l has those of line l / 4, from byte 4 * (l % 4).
+    """
+
+    def __init__(
+        self, code: Code, product: Product, tiling: Tiling, panels: Sequence[Panel], chip: Chip
+    ) -> None:
+        super().__init__(code, product, tiling, panels)
+        self.type = panels[0].cores
+        #: The matrices along K that one instruction takes.
+        self.deep = 1 if chip.is_turing else 2
+
+    def _lay_out(self) -> None:
+        self.own = self.corner[0] + self.lane // 4, self.corner[1] + self.lane % 4 * 2
+        self.rows = list(range(0, self.shape[0], 8))
+        self.columns = [start + n for start in range(0, self.shape[1], 8) for n in (0, 1)]
+        self.neighbours = 2
+
+    def multiply(self, memories: Sequence[Value]) -> None:
+        sums = {place: cell.get() for place, cell in self.sums.items()}
+        rows, columns = range(0, self.shape[0], 16), range(0, self.shape[1], 8)
+        for k in range(0, self.panels[0].depth, 2 * CHUNK // self.panels[0].width):
+            left, right = (self._read(side, memories[side], k) for side in (0, 1))
+            for first, row, column in itertools.product(range(0, 2, self.deep), rows, columns):
+                halves = range(first, first + self.deep)
+                places = list(itertools.product((row, row + 8), (column, column + 1)))
+                results = self._mma(
+                    [left[line, half] for half in halves for line in (row, row + 8)],
+                    [right[column, half] for half in halves],
+                    [sums[place] for place in places],
+                )
+                sums.update(zip(places, results, strict=True))
+        for place, cell in self.sums.items():
+            cell.set(sums[place])
+
+    def _read(self, side: int, memory: Value, k: int) -> dict[tuple[int, int], Value]:
+        """The registers for two chunks along K, by their matrix's first line and its chunk."""
+        code, panel, read = self.code, self.panels[side], {}
+        chunk = CHUNK // panel.width
+        # Four matrices at a time, in the order in which mma.sync wants neighbouring registers.
+        order = [(n // 2, n % 2) if side else (n % 2, n // 2) for n in range(4)]
+        high, low, within = self.lane.digits([2, 2, 8])
+        eights, chunks = (high, low) if side else (low, high)
+        for line in range(0, self.shape[side], 16):
+            if self.type == "tf32" and not panel.along_k:  # ldmatrix transposes only 16-bit types
+                own = self.corner[side] + self.lane // 4, self.lane % 4
+                places = (panel.place(memory, *own, line + 8 * a, k + chunk * b) for a, b in order)
+                registers = [code.load(place, "i32") for place in places]
+            else:
+                own = self.corner[side] + eights * 8, chunks * chunk
+                own = (own[0] + within, own[1]) if panel.along_k else (own[0], own[1] + within)
+                registers = self._load_matrices(panel.place(memory, *own, line, k), panel.along_k)
+            for (a, b), register in zip(order, registers, strict=True):
+                read[line + 8 * a, b] = self._as_operand(register)
+        return read
+
+    def _load_matrices(self, place: Value, along_k: bool) -> list[Value]:
+        given = f"{{layout = #nvvm.mma_layout<{'row' if along_k else 'col'}>, num = 4 : i32}}"
+        type = _FOUR.format("i32")
+        syntax = f"nvvm.ldmatrix $0 {given} : ({place.type}) -> {type}"
+        return self._members(self.code.value(type, syntax, place), "i32")
+
+    def _as_operand(self, register: Value) -> Value:
+        if self.type == "tf32":  # the instruction itself would cut the low bits off
+            rounding = "nvvm.convert.float.to.tf32 $0 {rnd = #nvvm.fp_rnd_mode<rna>}"
+            return self.code.value(
+                "i32", rounding, self.code.cast("arith.bitcast", register, "f32")
+            )
+        return self.code.cast(
+            "llvm.bitcast", register, "vector<2xf16>" if self.type == "f16" else "i32"
+        )
+
+    def _mma(self, left: list[Value], right: list[Value], sums: list[Value]) -> list[Value]:
+        numbers = itertools.count()
+        a, b, c = (", ".join(f"${next(numbers)}" for _ in part) for part in (left, right, sums))
+        depth, type = self.deep * CHUNK // self.panels[0].width, _FOUR.format("f32")
+        syntax = (
+            f"nvvm.mma.sync A[{a}] B[{b}] C[{c}] {{shape = #nvvm.shape<m = 16, n = 8, k = {depth}>,"
+            " layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>,"
+            f" multiplicandAPtxType = #nvvm.mma_type<{self.type}>,"
+            f" multiplicandBPtxType = #nvvm.mma_type<{self.type}>}}"
+            f" : ({left[0].type}, {right[0].type}, f32) -> {type}"
+        )
+        return self._members(self.code.value(type, syntax, *left, *right, *sums), "f32")
+
+    def _members(self, four: Value, type: str) -> list[Value]:
+        return [
+            self.code.value(type, f"llvm.extractvalue $0[{n}] : {four.type}", four)
+            for n in range(4)
+        ]

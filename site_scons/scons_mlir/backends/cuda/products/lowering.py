@@ -1,0 +1,52 @@
+"""Replaces each kernel whose schedule asks for tiles by the code of its blocks.
+
+Upstream's transform ops reach mma.sync only for a plain matmul that its tiles divide, with neither
+bf16 nor f32 sums of f16, and do not mask. So this is written out, from the kernel's indexing maps.
+"""
+
+from dataclasses import dataclass
+
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.code import Code
+from scons_mlir.backends.cuda.products.block import ProductBlock
+from scons_mlir.backends.cuda.products.product import Product
+from scons_mlir.backends.cuda.products.tiling import TILES, Tiling
+from scons_mlir.backends.cuda.work import WHOLE_BLOCK
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module, Op
+from scons_mlir.program.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class LowerProducts:
+    chip: Chip
+
+    def __call__(self, module: Module) -> None:
+        for function in module.functions():
+            if TILES in function.attributes:
+                module.ops += self._lower(function)
+
+    def _lower(self, function: Op) -> list[Op]:
+        is_whole = any(op.attributes.get("role") == '"finish"' for op in function.body.ops)
+        product = Product.of(Kernel(function)) if is_whole else None
+        if not product:
+            raise UserError(
+                f"{function.symbol}: {TILES} is for a matrix product or a convolution that its "
+                "schedule leaves whole. Use another schedule."
+            )
+        tiling = Tiling.of(function)
+        if fault := tiling.fault(product):
+            raise UserError(f"{function.symbol}: {fault}")
+        code = Code(function.symbol, tiling.threads)
+        replaced = {*product.kernel.ops.values(), function.body.ops[-1]}
+        code.ops += [
+            op
+            for op in function.body.ops
+            if op not in replaced and op.name != "bufferization.materialize_in_destination"
+        ]
+        block = ProductBlock(code, product, tiling, self.chip)
+        with code.every(block.count()) as number:
+            block.write(number)
+        function.body.ops = [*code.ops, function.body.ops[-1]]
+        function.attributes[WHOLE_BLOCK] = str(tiling.threads)
+        return code.variables

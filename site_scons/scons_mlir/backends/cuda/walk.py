@@ -1,0 +1,76 @@
+"""How an op of a kernel walks through the memory of one of its operands."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scons_mlir.ir import Op, Shaped, Value, linalg
+from scons_mlir.ir.types import Extent
+from scons_mlir.program.host import argument_attributes
+from scons_mlir.program.kernel import ALIGNMENT, WIDEST_LOAD
+
+_TERM = re.compile(r"d(\d+)(?: \* (\d+))?|(\d+)")
+
+
+@dataclass(frozen=True)
+class Walk:
+    buffer: Value
+    access: linalg.Access
+    #: What its first element's address is a multiple of.
+    alignment: int
+    #: Each is an axis, a loop that moves along it (None for a constant), and by how much.
+    terms: Sequence[tuple[int, int | None, int]]
+    #: Whether the terms are all there is to its indices.
+    is_linear: bool
+
+    @staticmethod
+    def of(function: Op, op: Op, position: int) -> Walk | None:
+        """None for a scalar and for the accumulator."""
+        opened = op.operands[position].made_by("bufferization.to_tensor")
+        if not opened:
+            return None
+        buffer, access = opened.operands[0], linalg.accesses(op)[position]
+        given = argument_attributes(function)[function.body.arguments.index(parameter_of(buffer))]
+        found = [
+            (axis, _TERM.fullmatch(term))
+            for axis, expression in enumerate(access.axes)
+            for term in expression.split(" + ")
+        ]
+        terms = [
+            (axis, int(term[1]) if term[1] else None, int(term[2] or term[3] or 1))
+            for axis, term in found
+            if term
+        ]
+        alignment = int(str(given.get(ALIGNMENT, 1)).split()[0])
+        return Walk(buffer, access, alignment, terms, len(terms) == len(found))
+
+    @staticmethod
+    def all_of(function: Op, op: Op) -> list[Walk]:
+        walks = (Walk.of(function, op, position) for position in range(len(op.operands)))
+        return [walk for walk in walks if walk]
+
+    @property
+    def shaped(self) -> Shaped:
+        return Shaped.of(self.buffer.type)
+
+    def stride(self, loop: int | None) -> Extent:
+        """The elements that one step of this loop moves, if that is known."""
+        moves = [(self.shaped.strides[axis], by) for axis, of, by in self.terms if of == loop]
+        if not self.is_linear or any(stride is None and by for stride, by in moves):
+            return None
+        return sum((stride or 0) * by for stride, by in moves)
+
+    def widest_load(self, along: Sequence[int]) -> int:
+        """The elements that one aligned load can take along loops that together are contiguous."""
+        others = [self.stride(loop) for loop in {*self.access.loops, None} - {*along}]
+        bytes = math.gcd(WIDEST_LOAD, self.alignment)
+        count = math.gcd(bytes // self.shaped.width, *(1 if n is None else n for n in others))
+        return count if bytes >= self.shaped.width else 1
+
+
+def parameter_of(buffer: Value) -> Value:
+    view = buffer.made_by("memref.reinterpret_cast")
+    return view.operands[0] if view else buffer

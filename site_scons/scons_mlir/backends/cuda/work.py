@@ -1,0 +1,95 @@
+"""A scheduled kernel as rounds of work, each of which one block does."""
+
+from collections.abc import Mapping
+
+from scons_mlir.backends.cuda.code import Code, Index
+from scons_mlir.backends.cuda.lanes import SharedLoop
+from scons_mlir.backends.grid import Grid
+from scons_mlir.ir import Op, Value
+
+#: On a kernel whose every point takes a whole block: the block's threads.
+WHOLE_BLOCK = "scons_mlir.whole_block"
+#: The threads of a block, unless a kernel needs more.
+BLOCK = 128
+
+
+class Work:
+    """It takes a copy of the kernel apart, and can be written once."""
+
+    def __init__(self, kernel: Op) -> None:
+        self.kernel = kernel.clone()
+        self.grid = Grid(self.kernel)
+        self.shared = SharedLoop.find(self.grid, kernel.symbol)
+        self.takes_whole_block = WHOLE_BLOCK in kernel.attributes
+        _unroll_tile_loops(self.grid)
+        #: The threads for each point, and the fewest that a block should have.
+        self.lanes, self.threads = 1, BLOCK
+        if self.takes_whole_block:
+            self.lanes = self.threads = int(str(kernel.attributes[WHOLE_BLOCK]).split()[0])
+        elif self.shared:
+            self.lanes, self.threads = self.shared.lanes, max(BLOCK, self.shared.team)
+
+    @property
+    def arguments(self) -> list[Value]:
+        return self.kernel.body.arguments
+
+    @property
+    def extents(self) -> list[Value | int]:
+        """What the number of rounds depends on: the grid's sizes, then a shared row's length."""
+        splits = self.shared and self.shared.blocks > 1
+        length = self.shared.loop.operands[1] if self.shared and splits else 0
+        inside = isinstance(length, Value) and length.producer in self.grid.work
+        return [*self.grid.sizes, 0 if inside else length]
+
+    def extents_for(self, code: Code, arguments: Mapping[Value, Value]) -> list[Value | int]:
+        """The extents, computed in another function from what it would pass."""
+        return self.grid.compute(code, self.extents, arguments)
+
+    def rounds(self, code: Code, extents: list[Value | int]) -> Index:
+        *sizes, length = extents
+        return code.total(sizes).pieces_of(code.threads // self.lanes) * self._parts(code, length)
+
+    def begin(self, code: Code) -> None:
+        code.ops += [*self.grid.private, *self.grid.setup]
+
+    def write_round(self, code: Code, round: Index) -> None:
+        *sizes, length = self.extents
+        points, parts, each = (
+            code.total(sizes),
+            self._parts(code, length),
+            code.threads // self.lanes,
+        )
+        first, part = round // parts * each, round % parts
+        self._write(code, first, points, part, parts, points.is_multiple_of(each))
+
+    def write_piece(self, code: Code, piece: Index, pieces: Index) -> None:
+        """One of this many equal runs of its points."""
+        count, each = code.total(self.grid.sizes) // pieces, code.threads // self.lanes
+        with code.each(0, count, each) as done:
+            first, end = piece * count + done, (piece + 1) * count
+            self._write(
+                code, first, end, *map(code.number, (0, 1)), full=count.is_multiple_of(each)
+            )
+
+    def _parts(self, code: Code, length: Value | int) -> Index:
+        return self.shared.parts(code, length) if self.shared else code.number(1)
+
+    def _write(
+        self, code: Code, first: Index, end: Index, part: Index, parts: Index, full: bool
+    ) -> None:
+        if self.shared:
+            self.shared.write(code, first, end, part, parts, full)
+            return
+        point = first if self.takes_whole_block else first + code.thread()
+        with code.only_if(None if full else point.below(end)):
+            code.ops += self.grid.at(point.value, self.grid.work)
+
+
+def _unroll_tile_loops(grid: Grid) -> None:
+    """An accumulator stays in registers only if no loop's index picks its elements."""
+    private = {op.result for op in grid.private}
+    ops = [inner for op in grid.work for inner in op.walk()]
+    indices = {value for op in ops if private.intersection(op.operands) for value in op.operands}
+    for op in ops:
+        if op.name == "scf.for" and op.body.arguments[0] in indices:
+            op.attributes["loop_annotation"] = "#llvm.loop_annotation<unroll = <full = true>>"
