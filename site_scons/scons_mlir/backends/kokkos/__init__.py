@@ -8,6 +8,7 @@ from scons_mlir.backends.cpu.packing import Pack
 from scons_mlir.backends.kokkos import sources
 from scons_mlir.backends.kokkos.choice import MACHINE, SCHEDULES, pick_schedule
 from scons_mlir.backends.kokkos.loops import (
+    mark_simd_loops,
     separate_whole_tiles,
     share_reductions,
     spell_tile_counts,
@@ -41,6 +42,7 @@ PARALLEL = Stage(
         "mem2reg",
         "cse",
         "canonicalize",
+        mark_simd_loops,
     ],
     removes=[*scheduling.BUFFERIZE.removes, "affine", "scf.forall"],
 )

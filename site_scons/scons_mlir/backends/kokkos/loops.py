@@ -2,6 +2,7 @@
 
 import re
 
+from scons_mlir.backends.kokkos.emitter.statements import SIMD
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
@@ -59,6 +60,25 @@ def _at_whole_size(build: Builder, op: Op) -> Value | None:
     sizes = [next(given) if size is None else size for size in shaped.sizes]
     strides = [build.product(sizes[n + 1 :]) for n, s in enumerate(shaped.strides) if s is None]
     return build.reinterpret(room, shaped, [*op.operands, *strides])
+
+
+def mark_simd_loops(module: Module) -> None:
+    """In a kernel whose points write different elements: the innermost loops over such points."""
+    for function in module.functions():
+        if SIMD in function.attributes:
+            for loop in (op for op in function.walk() if op.name == "scf.for"):
+                if _stores_by_position(loop):
+                    loop.attributes[SIMD] = None
+
+
+def _stores_by_position(loop: Op) -> bool:
+    varying = set(loop.body.arguments)
+    for op in loop.body.ops:
+        if op.regions or (op.name == "memref.store" and varying.isdisjoint(op.operands[2:])):
+            return False
+        if not varying.isdisjoint(op.operands):
+            varying.update(op.results)
+    return not loop.results
 
 
 def spell_tile_counts(module: Module) -> None:

@@ -13,6 +13,9 @@ from scons_mlir.ir import Block, Op, Value, users_in
 from scons_mlir.ir.syntax import integers
 from scons_mlir.ir.types import is_memref
 
+#: On an scf.for whose iterations are independent.
+SIMD = "scons_mlir.simd"
+
 _LONGEST_INLINED = 64  # characters
 _SCALAR_DIALECTS = ("arith.", "math.", "complex.", "builtin.")
 #: These evaluate each operand once, where they stand.
@@ -190,6 +193,8 @@ class Statements:
         index, *carried = op.body.arguments
         variables = self.declare(op.results, op.operands[3:])
         self.alias(carried, op.results)
+        if SIMD in op.attributes:
+            self.line("SCONS_MLIR_SIMD")
         with self.loop(index, *op.operands[:3]):
             self._yielding(op.body, variables)
 

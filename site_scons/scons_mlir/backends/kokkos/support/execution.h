@@ -9,6 +9,14 @@
 #include <string>
 #include <vector>
 
+// Before a loop whose iterations are independent. GCC would unroll a short one, and then vectorise
+// the loop around it at half the speed. Other compilers need no help.
+#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define SCONS_MLIR_SIMD _Pragma("omp simd")
+#else
+#define SCONS_MLIR_SIMD
+#endif
+
 namespace {
 
 using Index = int64_t;
