@@ -33,6 +33,8 @@ class Check:
     tracing: Tracing | None
     #: The model as linalg, which shows the float types that it computes in.
     linalg: Path
+    #: Whether its products may round to tf32, which is as exact as f16.
+    tf32: bool = False
 
     def run(self, arguments: Sequence[str]) -> Iterator[str]:
         """Yields a line for each entry that agrees, and raises UserError at one that does not."""
@@ -77,6 +79,7 @@ class Check:
         text = self.linalg.read_text(encoding="utf-8")
         rounded = r"(?:arith\.(?:add|sub|mul|div|trunc)f|math\.\w+|linalg\.\w+) .*?(b?f\d\d)>*$"
         used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
+        used |= {"f16"} if self.tf32 else set()
         return max(used, key=TOLERANCES.__getitem__, default="f32")
 
     def _blame(self, arguments: list[str], narrowest: str) -> str:

@@ -10,6 +10,7 @@ from SCons.Script import GetLaunchDir
 
 from scons_mlir import backends
 from scons_mlir.backends import scheduling
+from scons_mlir.backends.cuda.tf32 import allows_tf32
 from scons_mlir.backends.target import Target
 from scons_mlir.check.runs import Runner
 from scons_mlir.check.tracing import HEADER, add_tracing
@@ -40,7 +41,8 @@ def add_check(
     recorded = None if has_own_inputs else _recorded_results(runners, layout.sources)
     reference = recorded or _other_build(runners, layout, cpu, for_model)
     linalg = layout.outputs.get("upgrade") or layout.sources[0]
-    check = Check(subject, reference, _tracing(runners, layout, cpu), Path(linalg.path))
+    tracing = _tracing(runners, layout, cpu)
+    check = Check(subject, reference, tracing, Path(linalg.path), allows_tf32(layout.pipeline))
 
     def compare() -> int:
         aliases.announce_emulator(built.executable, emulator)
