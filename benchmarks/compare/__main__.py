@@ -33,7 +33,7 @@ def main() -> int:
     print(f"{options.threads} threads, medians of {options.rounds} rounds\n")
     print("| What | Ours | Against | Its figure | Ratio (least to most) | Goal | |")
     print("|---|---|---|---|---|---|---|", flush=True)
-    met = []
+    met: list[bool] = []
     for name in options.rows or ROWS:
         rounds: dict[tuple[str, str], list[Figure]] = defaultdict(list)
         with ExitStack() as peers:

@@ -5,6 +5,7 @@ it runs for that many seconds and prints the median.
 """
 
 import argparse
+import functools
 import json
 import os
 import runpy
@@ -65,7 +66,7 @@ def matmul(m: str, n: str, k: str) -> Case:
 
 def in_onnx_runtime(module: Any, inputs: dict[str, Any]) -> tuple[str, Callable[[], Any]]:
     """Its file has fixed shapes, which lets it fold the most."""
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-not-found]
 
     if not (file := Path("model.onnx")).exists():
         partial = file.with_suffix(".partial")
@@ -116,7 +117,8 @@ def main() -> None:
     torch.set_grad_enabled(False)
 
     module, inputs = cases[options.case](*options.arguments)
-    name, work = f"PyTorch {torch.__version__}", lambda: module(**inputs)
+    name = f"PyTorch {torch.__version__}"
+    work: Callable[[], Any] = functools.partial(module, **inputs)
     if options.runtime == "onnx":
         name, work = in_onnx_runtime(module, inputs)
     arrays = [value.numpy() for value in inputs.values() if torch.is_tensor(value)]

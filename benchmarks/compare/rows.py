@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from contestants import Ours, Peer, Setup, output_of
 
+from scons_mlir.checkpoint import read_location
+
 RESNET50 = "microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19"
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 TOKENS = 128
@@ -46,7 +48,8 @@ def _duel(setup: Setup, what: str, executable: Path, peer: Peer) -> Round:
 
 
 def _weights(executable: Path) -> Path:
-    return executable.with_name("checkpoint").resolve()
+    """The checkpoint as it was published."""
+    return read_location(executable.parents[1] / ".checkpoint-location").folder
 
 
 def resnet18(setup: Setup) -> Round:

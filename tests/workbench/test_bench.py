@@ -38,7 +38,7 @@ def measured(net):
 
 def test_rates_follow_from_the_work_and_the_time(measured):
     add = measured["entries"][1]
-    assert (add["name"], add["runs"], add["size"]) == ("add", 7, None)
+    assert (add["name"], add["runs"], add["inputs"]) == ("add", 7, ["1000xf32"] * 2)
     assert (add["elements"], add["bytes"], add["flop"]) == (2000, 12000, 1000)
     assert add["p10_ms"] <= add["p50_ms"] <= add["p90_ms"]
     assert add["gb_per_s"] == pytest.approx(12000 / add["p50_ms"] / 1e6)
@@ -63,7 +63,9 @@ def test_each_kernel_has_its_share_and_its_work_at_the_real_size(measured):
 def test_the_run_is_saved_with_how_to_repeat_it(net, measured):
     assert json.loads((net.root / "build/net/cpu/bench.json").read_text()) == measured
     assert measured["device"] == "the CPU, 1 threads"
-    assert measured["reproduce"] == "scons -s 'args=--json --size 24 --runs 7 --threads 1' bench"
+    assert measured["reproduce"].endswith(
+        "scons -s 'args=--json --size 24 --runs 7 --threads 1' bench"
+    )
 
 
 def test_every_executable_takes_threads(net, measured):

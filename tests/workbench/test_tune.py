@@ -89,7 +89,7 @@ def test_a_tuning_file_that_no_longer_fits(tuned, tmp_path):
     schedule, said = schedule_in(other)
     assert schedule == "poor"
     assert "Run `tune` again" in said
-    assert "lacks: map_3_f32_00000000" in said
+    assert "lacks, such as map_3_f32_00000000" in said
 
     for text, message in (
         (json.dumps(stored | {"format": 2}), "has format 2"),

@@ -82,7 +82,7 @@ class Choose:
             schedules.append(schedule)
         if winners:
             notes.append(
-                f"{self._tuning_name} has kernels that this build lacks: {', '.join(winners)}"
+                f"{self._tuning_name} has kernels that this build lacks, such as {min(winners)}"
             )
         return schedules
 

@@ -24,7 +24,9 @@ class Winner(NamedTuple):
 
 def script_digest(script: Path | None) -> str | None:
     """The same after a checkout that changes the ends of lines."""
-    return script and hashlib.sha256(script.read_text("utf-8-sig").encode()).hexdigest()[:16]
+    if not script:
+        return None
+    return hashlib.sha256(script.read_text("utf-8-sig").encode()).hexdigest()[:16]
 
 
 def read_winners(file: Path) -> dict[str, dict[str, Winner]]:

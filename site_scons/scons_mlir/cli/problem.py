@@ -136,13 +136,14 @@ def _find_build(root: Path, model: str, target: str | None) -> Build:
     if not found:
         known = suggestion(model, sorted({build.model for build in builds})) if builds else ""
         raise UserError(f"'{model}' has not been built here with schedules. Build it. {known}")
-    targets = [build.target for build in found]
-    if target:
-        target = backends.find_target(target).name
-        found = [build for build in found if build.target == target]
-    if len(found) != 1:
-        raise UserError(f"'{model}' is built for {', '.join(targets)}. Name one with --target.")
-    return found[0]
+    by_folder = {build.file.parent.name: build for build in found}  # a target, and any pipeline
+    if not target and len(found) == 1:
+        return found[0]
+    if target and (
+        build := by_folder.get(target) or by_folder.get(backends.find_target(target).name)
+    ):
+        return build
+    raise UserError(f"'{model}' is built for {', '.join(by_folder)}. Name one with --target.")
 
 
 def _find_kernel(word: str, kernels: Sequence[str]) -> str:

@@ -32,6 +32,9 @@ class Layout:
         self._has_overrides = self._overrides.is_dir()
         self._add_stages(pipeline)
         self._list_files()
+        if env.GetOption("clean"):  # what an earlier `bench` or `tune` left
+            left = [env.fs.Entry(str(self.folder / name)) for name in ("bench", "bench.json")]
+            env.Clean(self.objects(), left)
         if env.GetOption("clean") and target.emulator and not variables.given("until"):
             self.emulator()  # an earlier `run` may have built it unasked
 

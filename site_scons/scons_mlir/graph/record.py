@@ -39,6 +39,6 @@ def add_record(env: Any, built: Built) -> Any:
         [*(node for _, _, node in files), *built.checkpoint_location],
         cached=False,
     )
-    for command in {"run", "check", "report"}.intersection(COMMAND_LINE_TARGETS):
+    for command in {"run", "check", "report", "bench", "tune"}.intersection(COMMAND_LINE_TARGETS):
         env.Alias(command, record)  # or it would describe an earlier executable
     return record

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.recipe import path_of
 from scons_mlir.graph.rule import add_rule, say
 from scons_mlir.graph.schedules import tuning_file_of
-from scons_mlir.job import Job, perform
+from scons_mlir.job import Job, our_command, perform
 from scons_mlir.stage import Stage
 from scons_mlir.workbench import bench, probes
 from scons_mlir.workbench.profiler import Profiler
@@ -119,9 +120,9 @@ class _Subject:
         layout = built.layout
         if aliases.wants_emulator(layout.target, False, will_run=True):
             raise UserError(
-                f"{command} does not time the emulator, whose speed says nothing about a GPU. "
-                f"Run it for {layout.target.name} with an NVIDIA driver and without emulate=yes, "
-                "or use `check` to see that the numbers are right."
+                f"{command} does not time the emulator, or any stand-in: its speed says nothing "
+                "about a GPU. Run it on a machine that has one, and without emulate=yes. "
+                "`check` tells whether the numbers are right."
             )
         self.options, others = parser.parse_known_args(aliases.arguments())
         #: From 'choose' to the kernels' object file. None in a pipeline without schedules.
@@ -188,4 +189,7 @@ def _command_line() -> str:
     folder = [] if Path(GetLaunchDir()) == project().root else ["-C", str(project().root)]
     files = [word for file in GetOption("file") or () for word in ("-f", file)]
     settings = [f"{name}={value}" for name, value in ARGLIST]
-    return shlex.join(["scons", "-s", *folder, *files, *settings, "bench"])
+    scons = our_command().removesuffix("-mlir")
+    scons = str(project().root / scons) if folder and "/" in scons else scons
+    threads = [f"{name}={os.environ[name]}" for name in os.environ.keys() & {"OMP_NUM_THREADS"}]
+    return shlex.join([*threads, scons, "-s", *folder, *files, *settings, "bench"])

@@ -1,13 +1,11 @@
 """What `bench` measures, as the data that it saves and prints."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from scons_mlir.ir import Op
-from scons_mlir.ir.types import byte_width
+from scons_mlir.ir import Op, Shaped
 from scons_mlir.workbench.profiler import Profile, Profiler
 from scons_mlir.workbench.work import Work, work_of
 
@@ -27,34 +25,29 @@ def measure(
             "gb_per_s": peaks["bytes"] and peaks["bytes"] / _GIGA,
             "gflop_per_s": {type: rate / _GIGA for type, rate in peaks["operations"].items()},
         },
-        "entries": [_entry(each, profile, kernels, size, peaks) for each, profile in profiles],
+        "entries": [_entry(each, profile, kernels, peaks) for each, profile in profiles],
     }
 
 
 def _entry(
-    entry: Mapping[str, Any], profile: Profile, kernels: Mapping[str, Op], size: int, peaks: Any
+    entry: Mapping[str, Any], profile: Profile, kernels: Mapping[str, Op], peaks: Any
 ) -> dict[str, Any]:
-    def count(value: Mapping[str, Any]) -> int:
-        return math.prod(size if extent < 0 else extent for extent in value["shape"])
-
-    def work_in(name: str) -> Work:
-        calls = profile.calls[name].items()
-        return sum(
-            (w for indices, n in calls for w in n * [work_of(name, indices, kernels)]), Work()
-        )
-
-    works = {name: work_in(name) for name in profile.calls}
+    works = dict.fromkeys(profile.calls, Work())
+    for name, calls in profile.calls.items():
+        for indices, count in calls.items():
+            works[name] = sum(count * [work_of(name, indices, kernels)], works[name])
     whole = sum(works.values(), Work())
     if not kernels:  # a pipeline without any: all that is known is what goes in and comes out
-        values = [*entry["arguments"], *entry["results"]]
-        whole = Work(sum(count(value) * byte_width(value["element"]) for value in values))
-    inputs = [value for value in entry["arguments"] if not value.keys() & {"weight", "state"}]
-    elements = sum(map(count, inputs))
+        weights = [
+            Shaped(tuple(a["shape"]), a["element"]) for a in entry["arguments"] if "weight" in a
+        ]
+        whole = Work(sum(each.static_bytes for each in profile.inputs + weights + profile.results))
+    elements = sum(input.static_bytes // input.width for input in profile.inputs)
     medians = {name: _median(seconds) for name, seconds in profile.kernel_seconds.items()}
     p50, low, high = np.percentile(profile.seconds, [50, 10, 90])
     return {
         "name": entry["name"],
-        "size": size if any(-1 in value["shape"] for value in inputs) else None,
+        "inputs": [input.shape for input in profile.inputs],
         "runs": len(profile.seconds),
         "p50_ms": p50 * 1e3,
         "p10_ms": low * 1e3,
@@ -113,9 +106,9 @@ def describe(measured: Mapping[str, Any]) -> str:
 
 
 def _describe_entry(entry: Mapping[str, Any]) -> list[str]:
-    sized = "" if entry["size"] is None else f" at --size {entry['size']}"
+    inputs = ", ".join(entry["inputs"][:4]) + ", ..." * (len(entry["inputs"]) > 4)
     times = (
-        f"{entry['name']}{sized}: P50 {entry['p50_ms']:.4f} ms, spread {entry['p10_ms']:.4f} to "
+        f"{entry['name']}({inputs}): P50 {entry['p50_ms']:.4f} ms, spread {entry['p10_ms']:.4f} to "
         f"{entry['p90_ms']:.4f} (P10 to P90 of {entry['runs']} runs)"
     )
     rates = (

@@ -39,10 +39,10 @@ def builds_in(root: Path) -> list[Build]:
     builds = []
     for listing in History(root).listings():
         if name := listing.files.get("choose"):
-            file, (_, *model, target, _) = root / name, Path(name).parts
+            file, (_, *model, folder, _) = root / name, Path(name).parts
             if file.is_file() and "check" not in model[2:]:
                 home = (root / listing.overrides).parent
-                builds.append(Build("/".join(model), target, file, home))
+                builds.append(Build("/".join(model), folder, file, home))
     return sorted(builds, key=lambda build: build.file)
 
 

@@ -89,9 +89,18 @@ std::map<std::string, double> timeKernels(Run &run) {
   return seconds;
 }
 
+std::vector<std::string> typesOf(const std::vector<Array> &arrays) {
+  std::vector<std::string> types;
+  for (const Array &array : arrays)
+    types.push_back(array.type.spelling());
+  return types;
+}
+
 json profile(const Options &options, Run &run) {
   json report = {{"kernels", json::array()}, {"calls", json::array()}};
   warmUp(run);
+  report["inputs"] = typesOf(run.inputs());
+  report["results"] = typesOf(run.results());
   repeat(options, [&] { report["seconds"].push_back(device::secondsOf(std::ref(run))); });
   device::mayRecord = false; // a replay would skip the probes
   timeKernels(run);

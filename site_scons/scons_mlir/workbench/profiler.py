@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.errors import UserError
+from scons_mlir.ir import Shaped
 
 
 @dataclass(frozen=True)
 class Profile:
     """One entry's runs, without those that warm up."""
 
-    device: str
+    inputs: list[Shaped]
+    results: list[Shaped]
     seconds: list[float]
     #: By kernel: the seconds of all its calls together, for each of some further runs.
     kernel_seconds: dict[str, list[float]]
@@ -45,7 +47,11 @@ class Profiler:
         for name, indices in report["calls"]:
             calls[name][tuple(indices)] += 1
         seconds = {name: seconds_of(name, report["kernels"]) for name in calls}
-        return Profile(report["device"], report["seconds"], seconds, dict(calls))
+        inputs, results = (
+            [Shaped.of(f"tensor<{type}>") for type in report[part]]
+            for part in ("inputs", "results")
+        )
+        return Profile(inputs, results, report["seconds"], seconds, dict(calls))
 
     def report(self, *options: str, timeout: float | None = None) -> Any:
         with tempfile.NamedTemporaryFile() as file:

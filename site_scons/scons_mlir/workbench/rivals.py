@@ -5,7 +5,6 @@ There a kernel meets its real sizes, and caches as the rest of the model leaves 
 
 import itertools
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -115,25 +114,26 @@ class Rivals:
         if not any((np.isfinite(array) & (array != 0)).any() for array, _ in written):
             raise UserError("on these inputs it gives no number to check others against")
 
-    def is_right(self, number: int) -> bool:
+    def fault_of(self, number: int, *, may_be_slow: bool = False) -> str | None:
         for options, expected in zip(self._runs, self._expected, strict=True):
+            timeout = None if may_be_slow else 5 + 5 * expected.seconds
             try:
-                got = self._outcome(number, options, 10 + 20 * expected.seconds).arrays
+                got = self._outcome(number, options, timeout).arrays
             except UserError:
-                return False
+                return "crashed or took too long"
             if len(got) != len(expected.arrays) or any(
                 difference(array, wanted, type, type if type in TOLERANCES else "f32")
                 for (array, type), (wanted, _) in zip(got, expected.arrays, strict=True)
             ):
-                return False
-        return True
+                return "gave wrong numbers"
+        return None
 
     def race(self, numbers: Sequence[int]) -> Mapping[int, float]:
         """Each rival's time as a share of the first one's, in the same turn."""
         options = [f"--rival={number}" for number in numbers]
         runs = self._profiler.report(*self._runs[0], *options, f"--seconds={_RACE_SECONDS}")
         seconds = {n: np.array(seconds_of(self._kernel, runs["rivals"][str(n)])) for n in numbers}
-        return {n: statistics.median(seconds[n] / seconds[numbers[0]]) for n in numbers}
+        return {n: float(np.median(seconds[n] / seconds[numbers[0]])) for n in numbers}
 
     def _outcome(self, number: int, options: Sequence[str], timeout: float | None) -> _Outcome:
         started = time.monotonic()

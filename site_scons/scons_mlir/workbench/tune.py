@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from scons_mlir.backends.schedule import Renderer, Schedule, shortened
 from scons_mlir.backends.scheduling import Choose
-from scons_mlir.backends.tuning_file import Winner, read_winners, write_winners
+from scons_mlir.backends.tuning_file import read_winners, write_winners
 from scons_mlir.errors import UserError
 from scons_mlir.program.kernel import Kernel
 from scons_mlir.workbench.rivals import MOST_RIVALS, Rivals, Workshop
@@ -100,11 +100,10 @@ class Tuner:
         return contest.summary()
 
     def _save(self, kernel: Kernel, best: Schedule, untuned: Schedule) -> None:
-        """It also drops what no longer applies."""
+        """Lines of other kernels stay: they may be those of another checkpoint's shapes."""
         winners = read_winners(self.file)
         before = winners.get(self.target, {})
-        after: dict[str, Winner] = {k: w for k, w in before.items() if k in self.workshop.kernels}
-        after.pop(kernel.name, None)
+        after = {name: winner for name, winner in before.items() if name != kernel.name}
         if (best.template, best.parameters) != (untuned.template, untuned.parameters):
             after[kernel.name] = self.choose.as_winner(kernel, best)
         if after != before:
@@ -123,6 +122,7 @@ class _Contest:
         self._object = rivals.compile(current)
         #: The best one's time, as a share of the first's.
         self._time = 1.0
+        self._first_fault = None
         if current == default:
             rivals.link([self._object])
             rivals.expect_numbers_of(0)
@@ -130,9 +130,9 @@ class _Contest:
         trusted = rivals.compile(default)
         rivals.link([self._object, trusted])
         rivals.expect_numbers_of(1)
-        if not rivals.is_right(0):
+        self._first_fault = rivals.fault_of(0, may_be_slow=True)
+        if self._first_fault:
             self.best, self._object = default, trusted
-            self._counts["wrong at the start"] = 1
 
     def hold_round(self, schedules: list[Schedule]) -> None:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -140,10 +140,11 @@ class _Contest:
         entrants = [(self.best, self._object)]
         entrants += [(s, object) for s, object in zip(schedules, compiled, strict=True) if object]
         self._rivals.link([object for _, object in entrants])
-        right = list(filter(self._rivals.is_right, range(1, len(entrants))))
+        faults = {number: self._rivals.fault_of(number) for number in range(1, len(entrants))}
+        right = [number for number, fault in faults.items() if not fault]
         self._counts["tried"] += len(schedules)
         self._counts["did not compile"] += compiled.count(None)
-        self._counts["gave wrong numbers"] += len(entrants) - 1 - len(right)
+        self._counts.update(filter(None, faults.values()))
         if not right:
             return
         times = dict(self._rivals.race([0, *right]))
@@ -159,21 +160,17 @@ class _Contest:
             self._time *= times[fastest]
 
     def summary(self) -> str:
-        counts = +self._counts
-        was_wrong = counts.pop("wrong at the start", 0)
-        tried = ", ".join(f"{count} {what}" for what, count in counts.items())
+        tried = ", ".join(f"{count} {what}" for what, count in self._counts.items() if count)
         if self.best is self._first:
             return f"it stays as it is ({tried})"
-        gain = (
-            "its schedule gave wrong numbers"
-            if was_wrong
-            else f"{1 / self._time:.2f} times as fast"
-        )
+        gain = f"{1 / self._time:.2f} times as fast"
+        if self._first_fault:
+            gain = f"its schedule {self._first_fault}"
         best = f"'{self.best.template.stem}' {json.dumps(self.best.parameters)}"
         return f"{gain}; now {best} ({tried})"
 
     def _try_to_compile(self, schedule: Schedule) -> Path | None:
         try:
             return self._rivals.compile(schedule)
-        except UserError:
+        except Exception:  # a back end's rewrite may trip over parameters that do not go together
             return None

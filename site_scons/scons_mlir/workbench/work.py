@@ -37,9 +37,10 @@ def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Wor
     kernel = kernels[name]
     parameters = (value for value in kernel.body.arguments if value.type == "index")
     given = dict(zip(parameters, indices, strict=True))
-    if calls := [op for op in kernel.body.ops if op.name == "func.call"]:  # it joins several
+    if calls := [op for op in kernel.body.ops if op.name == "func.call"]:
+        # It joins several. What they do up to an index that only the device knows is not counted.
         members = (
-            (unquote(op.properties["callee"]), [given[v] for v in op.operands if v.type == "index"])
+            (unquote(op.properties["callee"]), [given.get(v, 0) for v in op.operands if v.type == "index"])
             for op in calls
         )
         return sum((work_of(*member, kernels) for member in members), Work())

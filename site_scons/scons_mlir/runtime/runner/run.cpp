@@ -101,10 +101,10 @@ void RunOptions::addTo(CommandLine &line) {
 
 Run::Run(const RunOptions &options) : entry(chooseEntry(program, options.entry)) {
   std::mt19937_64 random(options.seed);
-  inputs = readInputs(entry, options, random);
+  given = readInputs(entry, options, random);
   if (program.hasWeights())
     loadWeights(program, options, random);
-  call = program.prepare(entry, inputs);
+  call = program.prepare(entry, given);
 }
 
 std::vector<Array> Run::results() const {

@@ -22,12 +22,13 @@ public:
 
   /// Queues the work. It does not wait.
   void operator()() { call.run(); }
+  const std::vector<Array> &inputs() const { return given; }
   std::vector<Array> results() const;
 
 private:
   Program program;
   const Entry &entry;
-  std::vector<Array> inputs;
+  std::vector<Array> given;
   Call call;
 };
 
