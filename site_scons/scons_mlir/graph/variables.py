@@ -14,6 +14,7 @@ DECLARED = {
     "model": "a folder under models/, or the path of a .mlir, .py or .pt2 file",
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
+    "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",

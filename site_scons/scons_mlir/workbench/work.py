@@ -40,7 +40,10 @@ def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Wor
     if calls := [op for op in kernel.body.ops if op.name == "func.call"]:
         # It joins several. What they do up to an index that only the device knows is not counted.
         members = (
-            (unquote(op.properties["callee"]), [given.get(v, 0) for v in op.operands if v.type == "index"])
+            (
+                unquote(op.properties["callee"]),
+                [given.get(v, 0) for v in op.operands if v.type == "index"],
+            )
             for op in calls
         )
         return sum((work_of(*member, kernels) for member in members), Work())
