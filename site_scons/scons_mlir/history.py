@@ -37,6 +37,7 @@ class Listing(NamedTuple):
     files: dict[str, str]
     #: The folder whose files take the place of those under build/.
     overrides: str
+    target: str = ""
 
 
 class History:

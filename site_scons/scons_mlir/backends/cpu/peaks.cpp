@@ -27,15 +27,15 @@ template <typename T> [[gnu::always_inline]] inline void keep(T &value) {
 template <int Bytes, int Streams>
 [[gnu::always_inline]] inline void read(const char *start, size_t bytes) {
   const auto *data = reinterpret_cast<const Vector<Bytes> *>(start);
-  const size_t length = bytes / Bytes / Streams;
-  Vector<Bytes> even[Streams] = {}, odd[Streams] = {}, total = {};
+  // A little less, or streams that are a power of two apart would meet in the caches.
+  const size_t length = bytes / Bytes / Streams - 34;
+  Vector<Bytes> sums[Streams] = {}, total = {};
   for (size_t at = 0; at + 1 < length; at += 2)
-    for (int stream = 0; stream < Streams; ++stream) {
-      even[stream] += data[stream * length + at];
-      odd[stream] += data[stream * length + at + 1];
-    }
+#pragma unroll
+    for (int stream = 0; stream < Streams; ++stream)
+      sums[stream] += data[stream * length + at] + data[stream * length + at + 1];
   for (int stream = 0; stream < Streams; ++stream)
-    total += even[stream] + odd[stream];
+    total += sums[stream];
   keep(total);
 }
 
@@ -66,7 +66,7 @@ struct Loops {
 #define LOOPS(BYTES, FEATURES)                                                                     \
   Loops {                                                                                          \
     BYTES, []() __attribute__((target(FEATURES))) { multiplyAndAdd<BYTES>(); }, {                  \
-      READ(BYTES, FEATURES, 1), READ(BYTES, FEATURES, 3), READ(BYTES, FEATURES, 6)                 \
+      READ(BYTES, FEATURES, 2), READ(BYTES, FEATURES, 4), READ(BYTES, FEATURES, 8)                 \
     }                                                                                              \
   }
 
@@ -83,25 +83,26 @@ int threadCount() {
   return given && std::atoi(given) > 0 ? std::atoi(given) : CPU_COUNT(&cores);
 }
 
-/// The median seconds in which all threads do their part.
+/// The median seconds from the first thread's start to the last one's end.
 double secondsOnAll(int count, const std::function<void(int)> &part) {
-  std::barrier together(count);
+  std::vector<std::chrono::steady_clock::time_point> starts(count);
   std::vector<double> seconds;
+  std::barrier before(count);
+  std::barrier after(count,
+                     [&]() noexcept { seconds.push_back(secondsSince(std::ranges::min(starts))); });
   const auto work = [&](int thread) {
     for (int run = -1; run < runs; ++run) {
-      together.arrive_and_wait();
-      const auto start = std::chrono::steady_clock::now();
+      before.arrive_and_wait();
+      starts[thread] = std::chrono::steady_clock::now();
       part(thread);
-      together.arrive_and_wait();
-      if (thread == 0 && run >= 0)
-        seconds.push_back(secondsSince(start));
+      after.arrive_and_wait();
     }
   };
   std::vector<std::jthread> others;
   for (int thread = 1; thread < count; ++thread)
     others.emplace_back(work, thread);
   work(0);
-  return median(seconds);
+  return median({seconds.begin() + 1, seconds.end()}); // the first warms up
 }
 
 double bandwidth(const Loops &loops, int threads) {
