@@ -3,12 +3,15 @@
 import re
 from pathlib import Path
 
+from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
+from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cuda import emulator, launches
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.choice import SCHEDULES, PickSchedule
 from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.backends.cuda.outline import outline_kernels
+from scons_mlir.backends.cuda.products.filters import order_filters
 from scons_mlir.backends.cuda.products.lowering import LowerProducts
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
@@ -37,6 +40,17 @@ def _remove_timings(module: Module) -> None:
             timings = r"\w+TimeInMs = \d+ : i64(, )?"
             op.properties["objects"] = re.sub(timings, "", op.properties["objects"] or "")
 
+
+LAYOUT = Stage(
+    "layout",
+    passes=[
+        move_channels_last,
+        order_filters,
+        "resolve-shaped-type-result-dims",
+        "canonicalize",
+        "cse",
+    ],
+)
 
 OUTLINE = Stage(
     "outline",
@@ -104,7 +118,7 @@ def target(name: str) -> Target | None:
     ]
     driver = Native("emulator", sorted(_HERE.glob("emulator/*.cpp")), ["cuda"], emulator.LIBRARIES)
     stand_in = Emulator("libcuda.so.1", emulator.STAGES, driver)
-    inserted = {"split": [launches.STAGE]}
+    inserted = {"fuse": [LAYOUT, program.HOIST], "split": [launches.STAGE]}
     device, host_device = _device("device.cpp"), _device("host_device.cpp")
     return Target(name, stages, device, stand_in, host_device, inserted)
 

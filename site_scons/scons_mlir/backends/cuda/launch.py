@@ -39,6 +39,8 @@ class Launch:
             made.properties["known_grid_size"] = f"array<i32: {self.blocks.known}, 1, 1>"
         del made.properties["sym_name"]
         made.attributes |= {"gpu.kernel": None, "sym_name": quote(self.code.name)}
+        # Or ptxas saves registers for a full processor, and keeps few loads in flight.
+        made.attributes["nvvm.minctasm"] = "1 : i32"
         return [*self.code.variables, *self.callees, made]
 
 

@@ -67,9 +67,8 @@ class Work:
         count, each = code.total(self.grid.sizes) // pieces, code.threads // self.lanes
         with code.each(0, count, each) as done:
             first, end = piece * count + done, (piece + 1) * count
-            self._write(
-                code, first, end, *map(code.number, (0, 1)), full=count.is_multiple_of(each)
-            )
+            part, parts = code.number(0), code.number(1)
+            self._write(code, first, end, part, parts, count.is_multiple_of(each))
 
     def _parts(self, code: Code, length: Value | int) -> Index:
         return self.shared.parts(code, length) if self.shared else code.number(1)
