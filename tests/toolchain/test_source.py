@@ -144,11 +144,15 @@ def test_a_git_commit_that_is_not_the_last(pins: Project) -> None:
     [
         ('build.patches = ["a.patch", "a.patch"]', r"applying a\.patch failed"),
         ('build.patches = ["b.patch"]', r"cannot read the patch .*b\.patch"),
+        ('build.preset = "llvm"\nbuild.folder = "."\nbuild.cuda_runner = true', "in CUDA_HOME"),
         ('build.folder = "src"', r"has no src/CMakeLists\.txt"),
         ("", r"(?s)compiling failed.*undeclared identifier 'seven'.*The whole log is"),
     ],
 )
-def test_a_failure_is_named(pins: Project, more: str, message: str) -> None:
+def test_a_failure_is_named(
+    pins: Project, monkeypatch: pytest.MonkeyPatch, more: str, message: str
+) -> None:
+    monkeypatch.setenv("CUDA_HOME", str(pins.root))
     (pins.root / "a.patch").write_text(PATCH)
     with pytest.raises(UserError, match=message):
         pins.declare(from_archive(pins) + options(pins, '"seven"') + more).install()

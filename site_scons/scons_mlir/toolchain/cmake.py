@@ -39,12 +39,22 @@ def building(
     build: Build, places: Places, label: str, tools: Mapping[str, Path]
 ) -> Iterator["CMake"]:
     """`tools` has the folders of the toolchains `build`, `cxx` and, if needed, `build-python`."""
-    places.build.mkdir(parents=True, exist_ok=True)
     places.log.parent.mkdir(parents=True, exist_ok=True)
     # The compilers inherit the lock, as they may outlive an installer that is killed.
     with places.log.open("a", buffering=1, encoding="utf-8") as log:
         fcntl.flock(log, fcntl.LOCK_EX)
+        places.build.mkdir(parents=True, exist_ok=True)
         yield CMake(build, places, label, tools, log)
+
+
+def discard_tree(places: Places) -> None:
+    """Leaves it if it is in use, or if the store is read-only."""
+    with contextlib.suppress(OSError), places.log.open("a") as log:
+        fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Removing LLVM's source takes a while, and half of it must not pass for the whole.
+        (places.build / "configured").unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            (places.build / "source").rename(places.build / "fresh")
         shutil.rmtree(places.build)
 
 
@@ -135,7 +145,8 @@ class CMake:
             options[f"CMAKE_{language}_COMPILER_TARGET"] = TRIPLE
             options[f"CMAKE_{language}_COMPILER_LAUNCHER"] = "ccache"
         if self._build.cuda_runner:
-            toolkit = _cuda_toolkit()
+            toolkit, stub = _cuda_toolkit()
+            options["CUDA_RUNTIME_LIBRARY"] = options["CUDA_DRIVER_LIBRARY"] = str(stub)
             options["CMAKE_CUDA_COMPILER"] = str(toolkit / "bin/nvcc")
             options["CMAKE_FIND_ROOT_PATH"] += f";{toolkit}"
         return options
@@ -223,9 +234,13 @@ def memory() -> int:
     return min(limits)
 
 
-def _cuda_toolkit() -> Path:
-    chosen = os.environ.get("CUDA_HOME")
-    nvcc = shutil.which("nvcc", path=f"{chosen}/bin" if chosen else None)
-    if not nvcc:
-        raise UserError("'cuda_runner' needs a CUDA toolkit. Set CUDA_HOME, or put nvcc on PATH.")
-    return Path(nvcc).resolve().parents[1]
+def _cuda_toolkit() -> tuple[Path, Path]:
+    """Its folder, and its stand-in for the driver's library, which lets a link do without one."""
+    toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda").resolve()
+    stub = next(toolkit.glob("lib*/stubs/libcuda.so"), None)
+    if not stub or not (toolkit / "bin/nvcc").is_file():
+        raise UserError(
+            "'cuda_runner' needs a CUDA toolkit with bin/nvcc and lib64/stubs/libcuda.so, "
+            f"and {toolkit} is none. Name one in CUDA_HOME."
+        )
+    return toolkit, stub

@@ -11,6 +11,8 @@ _LLVM = {
     "LLVM_INSTALL_UTILS": "ON",  # FileCheck
     # None of these is installed, and they need more than the pinned tools.
     **{f"LLVM_INCLUDE_{what}": "OFF" for what in ("TESTS", "BENCHMARKS", "EXAMPLES")},
+    # Or LLVM would link to those that come with the Python of the bindings.
+    **{f"LLVM_ENABLE_{name}": "OFF" for name in ("LIBEDIT", "LIBXML2", "TERMINFO", "ZLIB", "ZSTD")},
     # Releases before 20 count on other headers for it, which libstdc++ 15's no longer bring.
     "CMAKE_CXX_FLAGS": "-include cstdint",
 }

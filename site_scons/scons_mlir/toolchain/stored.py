@@ -213,6 +213,14 @@ class FromSource(FromArchive):
     def build_places(self) -> Places:
         return Places.of(self.name, self._recipe)
 
+    def install(self) -> Path:
+        prefix = super().install()
+        if self.build_places.build.exists():  # only now, so that no interruption loses the work
+            from scons_mlir.toolchain.cmake import discard_tree
+
+            discard_tree(self.build_places)
+        return prefix
+
     def assemble(self, whole: Path) -> None:
         from scons_mlir.toolchain.cmake import building
 
