@@ -53,6 +53,7 @@ def discard_tree(places: Places) -> None:
         fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
         # Removing LLVM's source takes a while, and half of it must not pass for the whole.
         (places.build / "configured").unlink(missing_ok=True)
+        shutil.rmtree(places.build / "fresh", ignore_errors=True)
         with contextlib.suppress(FileNotFoundError):
             (places.build / "source").rename(places.build / "fresh")
         shutil.rmtree(places.build)
