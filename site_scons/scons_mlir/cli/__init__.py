@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         require_supported_machine()  # before any import that only Linux has
         options = _parser().parse_args(argv)
         options.subcommand.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python would flush again as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
