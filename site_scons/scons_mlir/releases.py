@@ -22,6 +22,7 @@ _RENAMED = {
     b"bufferization.to_buffer": b"bufferization.to_memref",
     b"linalg.pack": b"tensor.pack",
     b"linalg.unpack": b"tensor.unpack",
+    b"nvvm.convert.float.to.tf32": b"nvvm.cvt.float.to.tf32",
 }
 #: 20 lacks these, and is right without them.
 _LATER_OPTIONS = re.compile(r"\buse-vector-alignment(=\w+)?")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir import backends, frontends
+from scons_mlir.backends.cuda.tf32 import allow_tf32
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
@@ -48,8 +49,9 @@ def lower(
     folder: str | None = None,
     emulate: bool = False,
     cuda_runtime: str | None = None,
+    tf32: bool = False,
 ) -> list[Lowered]:
-    """One for each target. `target=` and `pipeline=` on the command line win over these."""
+    """One for each target. Variables of the same names on the command line win over these."""
     variables.refuse_near_misses()
     sources = [file_node(env, item) for item in env.Flatten([source])]
     own_schedules = {
@@ -61,6 +63,7 @@ def lower(
         raise UserError("a model cannot be named 'runtime', as build/runtime is taken; rename it")
     sources, export, checkpoint = resolve(env, folder or name, sources, export, checkpoint)
     reader = variables.given("era") or era
+    tf32 = variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]) == "yes"
 
     def for_model(stages: Pipeline) -> Pipeline:
         stages = frontends.for_era(stages, reader) if reader else stages
@@ -70,6 +73,7 @@ def lower(
     for chosen in _targets(target):
         stages = for_model(choose_pipeline(pipeline, chosen, sources, (), weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
+        stages = allow_tf32(stages) if tf32 else stages
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
