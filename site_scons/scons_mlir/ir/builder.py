@@ -125,9 +125,9 @@ class Builder:
         self.add(Op("scf.for", [*bounds, *carried], list(results), regions=[[block]]))
         return results
 
-    def when(self, condition: Value, ops: Sequence[Op]) -> None:
-        then = Block([], [*ops, Op("scf.yield")])
-        self.add(Op("scf.if", [condition], regions=[[then], []]))
+    def when(self, condition: Value, ops: Sequence[Op], otherwise: Sequence[Op] = ()) -> None:
+        then, other = (Block([], [*branch, Op("scf.yield")]) for branch in (ops, otherwise))
+        self.add(Op("scf.if", [condition], regions=[[then], [other] if otherwise else []]))
 
 
 def function(name: str, body: Block, argument_attributes: Sequence[Attributes] = ()) -> Op:

@@ -124,7 +124,7 @@ def reduction(shape, axes, op, dtype="float32"):
     body = f"""%result = linalg.reduce {{ arith.{op} }} ins(%a0 : !0) outs(%a1 : !1)
         dimensions = {list(axes)}"""
     types = [tensor(["?", *shape[1:]], element), tensor(start.shape, element)]
-    types[0] = types[0] if 0 in axes else tensor(shape, element)
+    types[0] = types[0] if 0 in axes and array.size < 1000 else tensor(shape, element)
     return Case([array, start], expected, body, types=types)
 
 
@@ -146,6 +146,8 @@ CASES = {
     "column_maxima": reduction((9, 77), (0,), "maximumf"),
     "outer_minima": reduction((3, 4, 45), (0, 2), "minsi", "int32"),
     "whole_sum": reduction((333,), (0,), "addi", "int32"),
+    "long_sums": reduction((3, 140_003), (1,), "addi", "int32"),
+    "long_maximum": reduction((7, 20_001), (0, 1), "maximumf"),
 }
 
 
@@ -178,6 +180,10 @@ def calls(built, entry):
 def test_weights_are_packed_once_and_what_follows_a_product_is_fused(built):
     assert calls(built, "packed") == ["matmul_13x12x16x20"]
     assert calls(built, "packed_one_row") == ["matvec_10x16x33"]
+
+
+def test_a_long_reduction_is_cut_into_parts(built):
+    assert "reduce_64x7x312" in calls(built, "long_maximum")
 
 
 def test_a_convolution_takes_six_products_for_four_results(built):

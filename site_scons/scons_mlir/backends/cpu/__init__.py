@@ -11,6 +11,7 @@ from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cpu.choice import PickSchedule
 from scons_mlir.backends.cpu.machine import Machine, this_cpu
 from scons_mlir.backends.cpu.packing import Pack
+from scons_mlir.backends.cpu.partial_sums import split_long_reductions
 from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
 from scons_mlir.backends.cpu.winograd import use_winograd
@@ -39,7 +40,7 @@ VECTORIZE = Stage(
     removes=scheduling.BUFFERIZE.removes,
 )
 
-THREADS = Stage("threads", passes=[share_between_threads], removes=["scf.forall"])
+THREADS = Stage("threads", passes=[share_between_threads, "canonicalize"], removes=["scf.forall"])
 
 LLVM = Stage(
     "kernel-llvm",
@@ -89,6 +90,7 @@ def target(name: str) -> Target | None:
             move_channels_last,
             *_CLEAN_UP,
             use_winograd,
+            split_long_reductions,
             *_CLEAN_UP,
             Pack(machine),
             *_CLEAN_UP,

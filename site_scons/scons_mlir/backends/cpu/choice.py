@@ -17,13 +17,13 @@ _REGISTERS = Path(__file__).with_name("schedules") / "registers.mlir"
 _RUN = 4096
 #: Bytes of the rows that meet each panel in turn: a good part of a second-level cache.
 _ROW_BLOCK = 256 * 1024
-#: Independent sums that keep two multipliers busy, and that keep up with main memory.
-_TO_COMPUTE, _TO_STREAM = 10, 4
+#: Independent sums that keep two multipliers busy.
+_IN_FLIGHT = 10
 _MOST_ROWS = 8  # each takes a register for its address
 #: An input of more bytes than this is taken to come from further away than the second-level cache.
 _STREAMED = 128 * 1024
-_AHEAD = 2048  # bytes
-_DISTANCES = [0, _AHEAD // 4, _AHEAD, _AHEAD * 4]
+_AHEAD, _PAGE = 512, 4096  # bytes
+_DISTANCES = [0, _AHEAD, 4 * _AHEAD, 16 * _AHEAD]
 
 
 @dataclass(frozen=True)
@@ -74,20 +74,30 @@ class PickSchedule:
                 fetch_next=[False],
             )
         panels = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
-        if panels and (count := min(_TO_STREAM // (height * vectors), kernel.size(panels[0]))) > 1:
-            tile[panels[0]] = count
-            groups, copies = [panels, *registers.groups], [count, *registers.copies]
+        most = self.machine.accumulators // (height * vectors)
+        if panels and (streams := _streams(kernel.size(panels[0]), most)) > 1:
+            tile[panels[0]] = streams
+            groups, copies = [panels, *registers.groups], [streams, *registers.copies]
             registers = replace(registers, groups=groups, copies=copies)
         if columns and columns[0].bytes > _STREAMED:
-            registers = replace(registers, ahead=_AHEAD)
+            row = (
+                kernel.size(loop) * columns[0].width
+            )  # a tile reads only a part, unless it is packed
+            registers = replace(registers, ahead=_MOST_ROWS * row if tile[loop] else _AHEAD)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[2, 4, 8])
 
     def _along(self, kernel: Kernel, loop: int, lanes: int) -> Schedule:
         """Vectors run along the reduction, and each that is loaded serves several results."""
         shared = (kernel.reusing(input)[-1:] for input in reversed(kernel.inputs[:2]))
         grouped = list(dict.fromkeys(loop for loops in shared for loop in loops))
-        wanted = [self.machine.accumulators // 3, 3] if grouped[1:] else [4]
-        copies = [min(kernel.size(n), most) for n, most in zip(grouped, wanted, strict=False)]
+        is_streamed = kernel.inputs[0].bytes > _STREAMED
+        if is_streamed and not grouped and kernel.size(loop) * kernel.inputs[0].width >= _PAGE:
+            grouped = kernel.parallel[-1:]
+        if grouped[1:]:
+            wanted = self.machine.accumulators // 3, 3
+            copies = [min(kernel.size(n), most) for n, most in zip(grouped, wanted, strict=True)]
+        else:
+            copies = [_streams(kernel.size(n), _MOST_ROWS) for n in grouped]
         vectors = max(min(8 // math.prod(copies), kernel.size(loop) // (4 * lanes)), 1)
         registers = RegisterTile(loop, lanes, vectors, [[n] for n in grouped], copies)
 
@@ -97,11 +107,24 @@ class PickSchedule:
             return _schedule(registers, [_grown(kernel, tile)], on_demand=True, vectors=[1, 2])
         if grouped[1:]:
             tile[grouped[1]] = 0
-        if kernel.inputs[0].bytes > _STREAMED:
+        if is_streamed:
             # Short rows lie side by side, so what comes next is as many rows further on.
-            rows = kernel.count(kernel.reductions) * kernel.inputs[0].width * math.prod(copies[:1])
-            registers = replace(registers, ahead=rows if _AHEAD < rows <= 8 * _AHEAD else _AHEAD)
+            row = kernel.count(kernel.reductions) * kernel.inputs[0].width
+            ahead = _AHEAD if row >= _PAGE else max(row * math.prod(copies[:1]), _PAGE)
+            registers = replace(registers, ahead=ahead)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[1, 2, 4, 8])
+
+
+def _streams(size: int, most: int) -> int:
+    """How many rows to read side by side: memory reaches its speed only with many streams.
+
+    An even number of tiles keeps two threads equally busy.
+    """
+
+    def rows_of_a_thread(streams: int) -> float:
+        return -(-size // (2 * streams)) * (streams + 1)
+
+    return min(range(max(min(most, _MOST_ROWS), 1), 0, -1), key=rows_of_a_thread)
 
 
 def _schedule(
@@ -146,7 +169,7 @@ def _is_contiguous(kernel: Kernel, loop: int, lanes: int) -> bool:
 
 def _cost(rows: int, height: int, vectors: int) -> float:
     """Of a column of register tiles. Lower ones load more for each multiplication."""
-    return -(-rows // height) * (max(height * vectors, _TO_COMPUTE) + 0.5)
+    return -(-rows // height) * (max(height * vectors, _IN_FLIGHT) + 0.5)
 
 
 def _row_block(kernel: Kernel, rows: list[int], height: int, most_bytes: int) -> int:

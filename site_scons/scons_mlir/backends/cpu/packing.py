@@ -123,7 +123,9 @@ class _Packer:
             return None
         if columns <= widths[0] and columns % lanes == 0:
             return columns
-        return next((width for width in widths if columns % width == 0), widths[0])
+        fitting = [width for width in widths if columns % width == 0]
+        # Two threads share an odd number of panels badly.
+        return min(fitting, key=lambda width: columns // width % 2, default=widths[0])
 
     def _product(self, build: Builder, product: _Product, width: int) -> Value:
         op, column = product.op, product.column

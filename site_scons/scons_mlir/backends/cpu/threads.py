@@ -43,14 +43,16 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
     body = Block(list(arguments))
     build = Builder(body.ops)
     count = grid.count(build)
-    if _is_small(kernel, grid):
-        build.call(f"{kernel.symbol}.range", *arguments, build.constant(0), count)
-    else:
-        team = Builder()
-        (_on_demand if _ON_DEMAND in kernel.attributes else _in_equal_parts)(team, kernel, count)
-        team.add(Op("omp.terminator"))
-        no_clauses: Attributes = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
-        build.add(Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]]))
+    alone, team = Builder(), Builder()
+    alone.call(f"{kernel.symbol}.range", *arguments, alone.constant(0), count)
+    (_on_demand if _ON_DEMAND in kernel.attributes else _in_equal_parts)(team, kernel, count)
+    team.add(Op("omp.terminator"))
+    no_clauses: Attributes = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
+    together = Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]])
+    is_large = build.compare("uge", _operand_bytes(build, kernel, grid), _WORTH_THREADS)
+    build.when(
+        build.binary("andi", is_large, build.compare("ugt", count, 1)), [together], alone.ops
+    )
     build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()
 
@@ -90,10 +92,13 @@ def _on_demand(team: Builder, kernel: Op, count: Value) -> None:
     )
 
 
-def _is_small(kernel: Op, grid: Grid) -> bool:
-    if grid.static_count == 1:
-        return True
-    if any(op.name == "memref.reinterpret_cast" for op in grid.setup):  # sized at run time
-        return False
-    buffers = (value.type for value in kernel.body.arguments if is_memref(value.type))
-    return sum(Shaped.of(type).static_bytes for type in buffers) < _WORTH_THREADS
+def _operand_bytes(build: Builder, kernel: Op, grid: Grid) -> Value:
+    arguments = kernel.body.arguments
+    sized_now = [op.result for op in grid.setup if op.name == "memref.reinterpret_cast"]
+    views = grid.compute(build, sized_now, dict(zip(arguments, arguments, strict=True)))
+    total = build.constant(0)
+    for buffer in (*arguments, *views):
+        if isinstance(buffer, Value) and is_memref(buffer.type):
+            bytes = build.product([*build.sizes(buffer), Shaped.of(buffer.type).width])
+            total = build.binary("addi", total, bytes)
+    return total
