@@ -22,10 +22,11 @@ bool isEnding = false;
 State &state() {
   static State &made = []() -> State & {
     State &made = *new State;
-    // This runs before the driver's own destructors, which must not meet work in flight.
+    // The driver's destructors must not meet work in flight. Those of a layer may have run already.
     std::atexit([] {
       isEnding = true;
-      state().queue.drain();
+      if (state().queue.isBusy())
+        state().queue.drain();
     });
     return made;
   }();

@@ -74,6 +74,8 @@ public:
     submitted = staged = 0;
   }
 
+  bool isBusy() const { return submitted > 0; }
+
   /// Where no error can be reported. A device that has failed fails again on the next call.
   void drain() noexcept {
     try {

@@ -48,6 +48,7 @@ _FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
     "math.log2": exponential.log2,
     "math.powf": exponential.power,
     "math.round": exact.round_away,
+    "math.roundeven": exact.round_to_even,
     "math.rsqrt": exponential.rsqrt,
     "math.sin": circular.sin,
     "math.sinh": exponential.sinh,

@@ -15,6 +15,13 @@ def round_away(x: Number) -> Number:
     return (abs(x) - whole >= 0.5).choose(whole + 1, whole).with_sign_of(x)
 
 
+def round_to_even(x: Number) -> Number:
+    """Lavapipe's own leaves an f64 above 2²⁴ as it is."""
+    whole = abs(x).apply("math.floor")
+    rest, is_odd = abs(x) - whole, (whole * 0.5).apply("math.floor") < whole * 0.5
+    return ((rest > 0.5) | (rest.equals(0.5) & is_odd)).choose(whole + 1, whole).with_sign_of(x)
+
+
 def float_remainder(x: Number, y: Number) -> Number:
     """By long division of the mantissas. OpFRem may be as far off as a rounded quotient is."""
     format = x.format

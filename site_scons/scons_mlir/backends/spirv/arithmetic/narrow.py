@@ -36,6 +36,8 @@ def _on_one_bit(build: Builder, op: Op) -> Sequence[Value] | None:
     gives = name.startswith(("fpto", "index_cast")) and op.result.type == "i1"
     if dialect not in ("arith", "math") or name in _LOGICAL or not (takes or gives):
         return None
+    if name in ("ctlz", "cttz"):
+        return [(~Number(build, op.operands[0])).value]
     signed = not _is_unsigned(op)
     op.operands = [
         Number(build, value).resized("i2", signed=signed).value if value.type == "i1" else value
