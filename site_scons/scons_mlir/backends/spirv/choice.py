@@ -26,10 +26,14 @@ def _tiles(kernel: Kernel) -> Schedule | None:
     reusing = [kernel.reusing(input)[-1:] for input in kernel.inputs[:2]]
     if len(reusing) < 2 or not all(reusing) or kernel.count(kernel.parallel) < _FEW * _TILE:
         return None
-    tile = [1] * len(kernel.parallel)
-    for (loop,) in reusing:
-        tile[loop] = kernel.divisor(loop, _TILE)
-    return Schedule(TEMPLATES / "tiles.mlir", {"tile": tile}) if max(tile) > 1 else None
+
+    def tile(most: int) -> list[int]:
+        return [kernel.divisor(loop, most) if [loop] in reusing else 1 for loop in kernel.parallel]
+
+    if max(tile(_TILE)) == 1:
+        return None
+    choices = {"tile": [tile(most) for most in (1, 2, 8)]}
+    return Schedule(TEMPLATES / "tiles.mlir", {"tile": tile(_TILE)}, choices)
 
 
 def _lanes(kernel: Kernel) -> Schedule | None:
@@ -48,4 +52,6 @@ def _lanes(kernel: Kernel) -> Schedule | None:
         return None
     steps = [step if reduction == loop else 0 for reduction in kernel.reductions]
     lanes = 1 << (most.bit_length() - 1)
-    return Schedule(TEMPLATES / "lanes.mlir", {"steps": steps, "lanes": lanes})
+    choices = {"lanes": [4, 8, 16, 32, WORKGROUP]}
+    parameters = {"steps": steps, "lanes": lanes}
+    return Schedule(TEMPLATES / "lanes.mlir", parameters, choices, [plain(kernel)])

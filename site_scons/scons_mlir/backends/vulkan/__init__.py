@@ -34,5 +34,13 @@ def target(name: str) -> Target | None:
 
 
 def _lacks_gpu() -> bool:
-    """Judged by the kernel's device files, as asking the drivers would slow down every build."""
-    return not any(any(Path("/dev").glob(name)) for name in ("dri/renderD*", "nvidia[0-9]*", "dxg"))
+    """Judged by the device files and the loader, as asking the drivers would slow every build."""
+    if not any(any(Path("/dev").glob(name)) for name in ("dri/renderD*", "nvidia[0-9]*", "dxg")):
+        return True
+    import ctypes
+
+    try:
+        ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        return True
+    return False

@@ -60,6 +60,8 @@ void start() { state(); }
 
 std::string name() { return driver().name; }
 
+bool isEmulated() { return driver().type == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+
 Address allocate(size_t bytes) {
   const Address address = state().heap.take(bytes);
   const Block &block = state().heap.blockOf(address, bytes);

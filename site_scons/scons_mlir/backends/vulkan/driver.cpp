@@ -257,9 +257,9 @@ const Driver &driver() {
 void check(VkResult result, const std::string &doing) {
   switch (result) {
   case VK_ERROR_OUT_OF_HOST_MEMORY:
-    fail(doing, ": out of memory on the host");
+    throw device::OutOfMemory(doing + ": out of memory on the host");
   case VK_ERROR_OUT_OF_DEVICE_MEMORY:
-    fail(doing, ": out of memory on the device");
+    throw device::OutOfMemory(doing + ": out of memory on the device");
   case VK_ERROR_DEVICE_LOST:
     fail(doing, ": the device was lost. The system may have ended a kernel that ran too long.");
   default:
