@@ -37,6 +37,7 @@ INLINED void nvvm_barrier_cta_sync_aligned_all(u32 id) {
     faultBadBarrier(id, currentBlock.size.count());
   waitFor(Request::barrier(id, 0), 0);
 }
+INLINED void nvvm_barrier0() { nvvm_barrier_cta_sync_aligned_all(0); } // its name in LLVM 20
 
 INLINED void nvvm_barrier_cta_sync_aligned_count(u32 id, u32 threads) {
   if (id > 15 || threads == 0 || threads > 1024 || threads % warpSize)
