@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 
+from backends.cuda.emulator_support import every_emulation
 from program.graph_control import random_graph
 from support import Project
 
@@ -33,5 +34,7 @@ def build(tmp_path_factory):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_graph(build, target, seed):
-    check(build(seed - seed % PER_FILE, target), seed, *random_graph(seed))
+def test_graph(build, target, seed, monkeypatch):
+    graph = random_graph(seed)
+    for _ in every_emulation(target, monkeypatch):
+        check(build(seed - seed % PER_FILE, target), seed, *graph)
