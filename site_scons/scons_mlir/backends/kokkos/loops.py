@@ -6,7 +6,7 @@ from scons_mlir.backends.kokkos.emitter.statements import SIMD
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
-from scons_mlir.ir.syntax import items
+from scons_mlir.ir.syntax import Attributes, items
 from scons_mlir.ir.types import bit_width
 from scons_mlir.program.host import rewrite_ops
 from scons_mlir.program.kernel import NEUTRAL, ROLE
@@ -33,8 +33,8 @@ def separate_whole_tiles(module: Module) -> None:
         build = Builder(list(limits))
         sizes = {op.result: build.constant(size) for op, size in limits.items()}
         is_whole = build.constant("true", "i1")
-        for size, whole in sizes.items():
-            is_whole = build.binary("andi", is_whole, build.compare("eq", size, whole))
+        for actual, whole in sizes.items():
+            is_whole = build.binary("andi", is_whole, build.compare("eq", actual, whole))
         build.add(Op("scf.if", [is_whole], regions=[*work.clone(sizes).regions, *work.regions]))
         grid.body.ops = [*build.ops, end]
 
@@ -144,7 +144,7 @@ def _share(function: Op, block: Block, reduction: Op) -> None:
         *[one] * len(loops),
         build.constant(_neutral(name, type), type),
     ]
-    counts = {"operandSegmentSizes": f"array<i32: {f'{len(loops)}, ' * 3}1>"}
+    counts: Attributes = {"operandSegmentSizes": f"array<i32: {f'{len(loops)}, ' * 3}1>"}
     total = build.add(Op("scf.parallel", bounds, [Value(type)], counts, regions=[[body]])).result
 
     starting = [op for op in block.ops[: block.ops.index(reduction)] if ROLE in op.attributes]

@@ -98,8 +98,8 @@ class Host(Statements):
             case "func.call":
                 self._call(op)
             case "memref.alloc" | "memref.alloca":
-                sizes = Buffer.contiguous(Code(""), op.result.type, self.terms(op.operands)).sizes
-                self._point(op, f"context.allocate<{_element(op.result)}>({braced(sizes)})")
+                shape = Buffer.contiguous(Code(""), op.result.type, self.terms(op.operands)).sizes
+                self._point(op, f"context.allocate<{_element(op.result)}>({braced(shape)})")
             case "memref.dealloc":
                 self.line(f"context.release({self.buffers[op.operands[0]].base});")
             case "memref.view":

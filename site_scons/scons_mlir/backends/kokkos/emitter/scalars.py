@@ -58,6 +58,14 @@ _SIGNED_FUNCTIONS = {
 _UNSIGNED_FUNCTIONS = {"maxui": "maximum", "minui": "minimum", "ceildivui": "ceil_divide"}
 _BIT_COUNTS = {"ctlz": "leading_zeros", "cttz": "trailing_zeros", "ctpop": "count_ones"}
 
+_AS_ARITH = {"index.casts": "arith.index_cast", "index.castu": "arith.index_castui"} | {
+    f"index.{name[:-1]}": f"arith.{name}"
+    for name in (
+        *(*_WRAPPING, *_BITWISE, *_SIGNED_SIGNS, *_UNSIGNED_SIGNS),
+        *(*_SIGNED_FUNCTIONS, *_UNSIGNED_FUNCTIONS, "shli", "cmpi"),
+    )
+}
+
 #: By the number of an arith predicate.
 _INTEGER_COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">="]
 _FIRST_UNSIGNED = 6
@@ -95,7 +103,7 @@ def literal(attribute: str, type: str) -> Term:
 
 
 def constant(op: Op) -> Term | None:
-    if op.name == "arith.constant":
+    if op.name in ("arith.constant", "index.constant", "index.bool.constant"):
         return literal(op.properties["value"] or "", op.result.type)
     if op.name == "complex.constant":
         parts = re.findall(r"([^\s\[,]+)(?: : f\d+)?[,\]]", op.properties["value"] or "")
@@ -106,7 +114,7 @@ def constant(op: Op) -> Term | None:
 
 def expressions(op: Op, operands: list[Term]) -> list[Code]:
     """One for each result. That of an op with one result has each operand once."""
-    dialect, _, name = op.name.partition(".")
+    dialect, _, name = _AS_ARITH.get(op.name, op.name).partition(".")
     found = None
     if op.name == "builtin.unrealized_conversion_cast" and _changes_sign_only(op):
         found = call(cxx_type(op.result.type), *operands)
@@ -116,7 +124,10 @@ def expressions(op: Op, operands: list[Term]) -> list[Code]:
         if len(op.results) == 2:
             return _extended(name, op, operands)
         if name == "select":
-            return [choice(*operands)]
+            condition, chosen, otherwise = operands
+            if isinstance(chosen, int):  # or a product with it might be computed as an int
+                chosen = call(cxx_type(op.result.type), chosen)
+            return [choice(condition, chosen, otherwise)]
         translate = _on_floats if "f" in op.operands[0].type else _on_integers
         found = translate(name, op, operands)
     if not found:
@@ -178,7 +189,7 @@ def _compare_floats(predicate: int, left: Term, right: Term) -> Code:
 def _on_integers(name: str, op: Op, operands: list[Term]) -> Code | None:
     source, type = op.operands[0].type, op.result.type
     signed = [_signed(term, source) for term in operands]
-    unsigned = [_unsigned(term, source) for term in operands]
+    unsigned: list[Term] = [_unsigned(term, source) for term in operands]
     if name == "cmpi":
         predicate = _predicate(op)
         if operands[0] == operands[1]:  # two buffers' sizes, which turn out to be one variable
@@ -233,15 +244,21 @@ def _extended(name: str, op: Op, operands: list[Term]) -> list[Code]:
         left, right = (_unsigned(term, type) for term in operands)
         low = _wrapped(infix(left, "+", right), type)
         return [low, infix(_unsigned(low, type), "<", left)]
-    if name not in ("mulsi_extended", "mului_extended") or bits > 32:
+    if name not in ("mulsi_extended", "mului_extended") or 32 < bits < 64:
         raise no_translation(f"'{op.name}' on {type}")
     read = _signed if name == "mulsi_extended" else _unsigned
     left, right = (call("uint64_t", read(term, type)) for term in operands)
     whole = infix(left, "*", right)
-    return [_wrapped(whole, type), _wrapped(infix(whole, ">>", bits), type)]
+    high = infix(whole, ">>", bits)
+    if bits == 64:
+        high = call("high_product", left, right, TRUE if read is _signed else Code("false"))
+    return [_wrapped(whole, type), _wrapped(high, type)]
 
 
 def _predicate(op: Op) -> int:
+    if op.name == "index.cmp":
+        spelled = re.findall(r"\w+", op.properties["pred"] or "")[-1]
+        return ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"].index(spelled)
     return int(str(op.properties["predicate"]).split()[0])
 
 

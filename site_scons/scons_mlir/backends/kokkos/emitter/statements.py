@@ -17,7 +17,7 @@ from scons_mlir.ir.types import is_memref
 SIMD = "scons_mlir.simd"
 
 _LONGEST_INLINED = 64  # characters
-_SCALAR_DIALECTS = ("arith.", "math.", "complex.", "builtin.")
+_SCALAR_DIALECTS = ("arith.", "math.", "complex.", "index.", "builtin.")
 #: These evaluate each operand once, where they stand.
 _TAKE_EXPRESSIONS = ("memref.load", "memref.store", "scf.if", "scf.yield", "cf.assert")
 
@@ -209,7 +209,7 @@ class Statements:
             self.line(f"if ({prefix('!', self.term(condition))}) break;")
             self._yielding(after, carried)
 
-    def _branches(self, op: Op, tests: list[Term], regions: list[list[Block]]) -> None:
+    def _branches(self, op: Op, tests: Sequence[Term], regions: list[list[Block]]) -> None:
         variables = self.declare(op.results)
         for position, (block,) in enumerate(filter(None, regions)):
             test = f"if ({tests[position]})" if position < len(tests) else ""

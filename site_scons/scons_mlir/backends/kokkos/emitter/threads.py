@@ -57,7 +57,7 @@ def can_share(op: Op) -> bool:
 
 def counts(code: Statements, parallel: Op) -> list[Term]:
     """The number of iterations of each loop."""
-    found = []
+    found: list[Term] = []
     for start, end, step in map(code.terms, bounds_of(parallel)):
         if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
             found.append(len(range(start, end, step)))
@@ -129,6 +129,9 @@ class Team(Thread):
 
     One of them stores. The loops that they share are the second level of parallelism.
     """
+
+    #: The op after which a team has nothing more to do.
+    last: Op | None = None
 
     def write(self, op: Op) -> None:
         is_store = op.name == "memref.store" and not self.buffers[op.operands[1]].is_private

@@ -113,6 +113,14 @@ template <class T> KOKKOS_INLINE_FUNCTION T integer_power(T base, T exponent) {
   return T(repeated_product(uint64_t(base), uint64_t(exponent)));
 }
 
+/// The upper half of a product of 128 bits.
+KOKKOS_INLINE_FUNCTION uint64_t high_product(uint64_t a, uint64_t b, bool is_signed) {
+  const uint64_t a0 = uint32_t(a), a1 = a >> 32, b0 = uint32_t(b), b1 = b >> 32;
+  const uint64_t middle = a1 * b0 + (a0 * b0 >> 32);
+  const uint64_t high = a1 * b1 + (middle >> 32) + ((a0 * b1 + uint32_t(middle)) >> 32);
+  return is_signed ? high - (a >> 63) * b - (b >> 63) * a : high;
+}
+
 KOKKOS_INLINE_FUNCTION int64_t sign_extend(uint64_t x, int bits) {
   return int64_t(x << (64 - bits)) >> (64 - bits);
 }
