@@ -54,3 +54,14 @@ func.func @halves(%x: tensor<?xf64>, %y: tensor<?xf16>) -> (tensor<?xf16>, tenso
   %1 = arith.extf %y : tensor<?xf16> to tensor<?xf32>
   return %0, %1 : tensor<?xf16>, tensor<?xf32>
 }
+
+func.func @integers(%a: i64, %b: i64, %n: index) -> (i64, i64, i64, i64, i64, index, i1) {
+  %sum = arith.addi %a, %b : i64
+  %low, %high = arith.mulsi_extended %a, %b : i64
+  %same, %unsigned = arith.mului_extended %a, %b : i64
+  %quotient = arith.divui %a, %b : i64
+  %three = index.constant 3
+  %third = index.floordivs %n, %three
+  %below = index.cmp ult(%n, %three)
+  return %sum, %low, %high, %unsigned, %quotient, %third, %below : i64, i64, i64, i64, i64, index, i1
+}

@@ -193,6 +193,14 @@ def test_every_half_converts_as_in_numpy(built):
         np.testing.assert_array_equal(wide, halves.astype("f4"))
 
 
+@pytest.mark.parametrize(("a", "b", "n"), [(2**63 - 5, 2**62 + 77, -7), (-(3**39), -(5**20), 2)])
+def test_integers_wrap_and_have_no_sign_of_their_own(built, a, b, n):
+    ua, ub = a % 2**64, b % 2**64
+    expected = [a + b, a * b, a * b >> 64, ua * ub >> 64, ua // ub, n // 3, 0 <= n < 3]
+    found = built(a, b, n, options=["--entry", "integers"])
+    assert [int(each) % 2**64 for each in found] == [each % 2**64 for each in expected]
+
+
 def test_the_module_serves_any_thread(built):
     script = """
 import concurrent.futures, json, net, numpy as np
