@@ -89,6 +89,10 @@ class _Choice:
                 if along != last and walk.stride(last) != 0:  # a transposition: use whole sectors
                     self._widen(along, _SECTOR // walk.shaped.width)
                     break
+        elif "reduce" in kernel.ops and kernel.count(kernel.parallel) >= _ENOUGH_THREADS:
+            for input in kernel.inputs[:2]:  # a product whose sums must keep their order
+                for reusing in kernel.reusing(input)[-1:]:
+                    self._widen(reusing, kernel.divisor(reusing, 4))
         tiles = [[*self.tile[:-1], n] for n in (1, 2, 4, 8)] if self.tile else []
         return Schedule(SCHEDULES / "elements.mlir", {"tile": self.tile}, {"tile": tiles})
 
