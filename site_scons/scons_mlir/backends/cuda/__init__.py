@@ -65,6 +65,13 @@ OUTLINE = Stage(
 )
 
 
+def _schedule(chip: Chip) -> Stage:
+    """Products are written out while their kernels still have the form that 'choose' saw."""
+    passes = list(scheduling.APPLY.passes)
+    passes.insert(passes.index("canonicalize"), LowerProducts(chip))
+    return scheduling.APPLY.change(passes=passes)
+
+
 def _nvvm(chip: str) -> Stage:
     return Stage(
         "nvvm",
@@ -107,8 +114,7 @@ def target(name: str) -> Target | None:
         return None
     stages = [
         scheduling.choose_stage(PickSchedule(Chip(name)), SCHEDULES),
-        scheduling.APPLY,
-        Stage("tiles", passes=[LowerProducts(Chip(name)), "cse"]),
+        _schedule(Chip(name)),
         scheduling.BUFFERIZE,
         OUTLINE,
         _nvvm(name),

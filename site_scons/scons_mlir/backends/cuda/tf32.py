@@ -8,8 +8,8 @@ TF32 = "scons_mlir.tf32"
 
 
 def allow_tf32(pipeline: Pipeline) -> Pipeline:
-    """A pipeline without tiled GPU kernels stays as it is."""
-    if not {"kernels", "tiles"} <= {stage.name for stage in pipeline}:
+    """A pipeline without scheduled CUDA kernels stays as it is."""
+    if not {"kernels", "schedule", "nvvm"} <= {stage.name for stage in pipeline}:
         return pipeline
     return pipeline.change("kernels", passes=[*pipeline["kernels"].passes, _mark_kernels])
 
