@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import llama_support
+from backends.cuda.emulator_support import every_emulation
 from support import Project, refusal, stages_run
 
 LLAMA3_ROPE = {
@@ -84,10 +85,11 @@ def assert_same_answers(llama, answers, *options):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_variant_agrees_with_transformers(checkpoints, project, target, name):
+def test_variant_agrees_with_transformers(checkpoints, project, target, name, monkeypatch):
     folder, answers = checkpoints[name]
     llama = llama_support.build(project, target, f"checkpoint={folder}", CONTEXT)
-    assert_same_answers(llama, answers)
+    for _ in every_emulation(target, monkeypatch):
+        assert_same_answers(llama, answers)
 
 
 def test_the_executable_takes_other_weights_of_the_same_shape(checkpoints, base):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from backends.cuda.emulator_support import every_emulation
 from support import TARGETS, Project, refusal
 
 OPS = Path(__file__).with_name("ops.mlir")
@@ -78,11 +79,12 @@ def built(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_op(built, target, name):
+def test_op(built, target, name, monkeypatch):
     inputs, expected = CASES[name]
-    results = built[target](*inputs, options=["--entry", name])
-    for result, wanted in zip(results, expected, strict=True):
-        np.testing.assert_allclose(result, wanted, rtol=1e-6, strict=True)
+    for _ in every_emulation(target, monkeypatch):
+        results = built[target](*inputs, options=["--entry", name])
+        for result, wanted in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result, wanted, rtol=1e-6, strict=True)
 
 
 def test_only_explicit_element_ops_cross_to_the_host(built):
