@@ -69,6 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     try:
         {"create": _create, "extract": _extract, "list": _list}[options.action](options)
+    except BrokenPipeError:  # the reader, such as head, has enough
+        pass
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from None
 
