@@ -1,9 +1,10 @@
-"""A user's schedule that fails is reported at its line."""
+"""A user's own schedule: its faults are reported at their lines, and any tile size will do."""
 
+import numpy as np
 import pytest
 
 from scons_mlir.workbench.stub import Stub
-from support import Project, refusal
+from support import Executable, Project, refusal
 
 # The macros make more lines than they take, so a line of the result is not that of the file.
 START = """\
@@ -58,3 +59,34 @@ def test_a_match_may_be_declared_empty(build):
 
 def test_a_pattern_with_a_target_leaves_other_targets_alone(build):
     assert build("transform.nonsense", "target=sm_80").returncode == 0
+
+
+SHORT_TILES = """
+{% from "steps.mlir" import any, distribute, step_through %}
+{{ distribute(kernel, [4]) }}
+{{ step_through(kernel, [3]) }}
+%lanes = transform.param.constant {lanes = 64, combiner = "arith.addf"} -> !transform.any_param
+transform.annotate %steps#1 "scons_mlir.shared_by" = %lanes : {{ any }}, !transform.any_param
+"""
+
+
+def test_tiles_need_not_divide_their_loops(project, target):
+    project.write("net.mlir", Stub("matmul").instantiate("matvec", "f32", [13, 500]))
+    project.write("short.mlir", SHORT_TILES)
+    project.write_sconstruct(
+        'env.MlirProgram("net", "net.mlir", schedules={"matvec*": "short.mlir"})'
+    )
+    project.scons(f"target={target}", "emulate=yes")
+    random = np.random.default_rng(0)
+    matrix, x = random.random((13, 500), np.float32), random.random(500, np.float32)
+    (y,) = Executable(project.root / "build/net" / target / "net")(matrix, x)
+    np.testing.assert_allclose(y, matrix @ x, rtol=1e-5)
+
+
+def test_a_temporary_that_fits_no_stack_is_explained(project):
+    project.write(
+        "net.mlir", Stub("reductions").instantiate("reduction_2d_static", "f32", [5000, 9])
+    )
+    project.write("empty.mlir", "")
+    project.write_sconstruct('env.MlirProgram("net", "net.mlir", schedules={"*": "empty.mlir"})')
+    assert "leaves a temporary of 5000xf32. Tile" in refusal(project.try_scons("until=threads"))

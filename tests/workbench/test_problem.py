@@ -1,5 +1,6 @@
 """`scons-mlir problem`, and each command that it prints."""
 
+import ctypes.util
 import re
 
 import numpy as np
@@ -44,6 +45,13 @@ def test_an_edit_to_the_script_changes_the_ptx(created):
 def test_the_emulator_is_never_timed(created, command):
     done = try_shell(created[0], f"scons target=sm_80 emulate=yes {command}")
     assert f"{command} does not time the emulator" in refusal(done)
+
+
+def test_without_a_driver_the_gpus_profiler_links_and_says_so(created):
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has an NVIDIA driver")
+    done = try_shell(created[0], "scons target=sm_80 emulate=no bench")
+    assert "bench: no NVIDIA driver is installed" in refusal(done)
 
 
 def test_an_edited_problem_is_not_overwritten(created):

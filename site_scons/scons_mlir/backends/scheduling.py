@@ -13,6 +13,7 @@ from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
 from scons_mlir.backends.schedule import Schedule as Schedule
+from scons_mlir.backends.short_tiles import reserve_whole_tiles
 from scons_mlir.backends.trial import try_scripts
 from scons_mlir.backends.tuning_file import Winner, read_winners, script_digest
 from scons_mlir.errors import UserError, suggestion
@@ -162,6 +163,9 @@ def override_schedules(
         raise UserError("this pipeline has its own stage 'choose', so it takes no schedules")
     names = [file.stem for file in overrides.values()]
     choose = Choose(stage.function.pick, tuple(overrides.items()), names, tuning)
+    for later in pipeline if overrides else ():
+        if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
+            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
     return pipeline.change("choose", function=choose, files=[*stage.files, *overrides.values()])
 
 

@@ -1,0 +1,42 @@
+"""Gives a tile whose size does not divide its loop the room of a whole one, on the stack.
+
+The built-in schedules leave no such tile, so only builds with a user's script pay for this.
+"""
+
+from dataclasses import replace
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module, Shaped, Value, users_in
+from scons_mlir.ir.syntax import items
+
+_LARGEST = 16384  # bytes, as for the tiles of fixed size
+
+
+def reserve_whole_tiles(module: Module) -> None:
+    for function in module.functions():
+        users = users_in(function)
+        for op in (op for op in function.walk() if op.name == "memref.alloc"):
+            shaped, limits = Shaped.of(op.result.type), map(_limit, op.operands)
+            sizes = tuple(next(limits) if size is None else size for size in shaped.sizes)
+            whole = replace(shaped, sizes=sizes)
+            is_plain = all(
+                user.name in ("memref.load", "memref.store") for user in users[op.result]
+            )
+            if not (is_plain and whole.is_static and whole.static_bytes <= _LARGEST):
+                raise UserError(
+                    f"the schedule of {function.symbol} leaves a temporary of {whole.shape}. Tile "
+                    f"the result to at most {_LARGEST} bytes, and fuse the other ops into the tile."
+                )
+            op.name, op.operands, op.result.type = "memref.alloca", [], whole.memref
+            op.properties["operandSegmentSizes"] = "array<i32: 0, 0>"
+
+
+def _limit(size: Value) -> int | None:
+    """Tiling takes the least of the tile's size and what is left."""
+    bounds: list[str] = []
+    if least := size.made_by("affine.min"):
+        bounds = items(str(least.properties["map"]).partition("-> ")[2])
+    elif least := size.made_by("arith.minsi"):
+        constants = [value.made_by("arith.constant") for value in least.operands]
+        bounds = [str(op.properties["value"]).split()[0] for op in constants if op]
+    return min((int(bound) for bound in bounds if bound.isdecimal()), default=None)
