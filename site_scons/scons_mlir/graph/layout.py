@@ -97,7 +97,9 @@ class Layout:
         for number, stage in enumerate(later, len(files)):
             files.setdefault(stage.name, self.folder / _file_name(number, stage))
         names = {stage: project().name_of(path) for stage, path in files.items()}
-        project().listings[self.folder] = Listing(names, project().name_of(self._overrides))
+        project().listings[self.folder] = Listing(
+            names, project().name_of(self._overrides), self.target.name
+        )
         if self._has_overrides:
             folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
             warn_of_unused(

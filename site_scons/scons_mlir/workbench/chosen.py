@@ -42,7 +42,7 @@ def builds_in(root: Path) -> list[Build]:
             file, (_, *model, folder, _) = root / name, Path(name).parts
             if file.is_file() and "check" not in model[2:]:
                 home = (root / listing.overrides).parent
-                builds.append(Build("/".join(model), folder, file, home))
+                builds.append(Build("/".join(model), listing.target or folder, file, home))
     return sorted(builds, key=lambda build: build.file)
 
 
