@@ -23,7 +23,8 @@ from scons_mlir.program.kernel import WIDEST_LOAD, Kernel
 
 SCHEDULES = Path(__file__).with_name("schedules")
 _SECTOR, _LINE = 32, 128  # bytes
-_ENOUGH_THREADS = 2**17
+#: With eight loads each, enough for the fastest memory. Twice as many still run at the same time.
+_ENOUGH_THREADS = 48 * 1024
 _LARGEST_TEAM = 256  # threads
 _MOST_BLOCKS_FOR_A_TILE = 512
 _SHORTEST_SHARED_ROW = 8
@@ -153,7 +154,7 @@ class _Choice:
             return has_steps and self._points * threads < wanted
 
         while lanes * across < largest and needs_help(
-            lanes, _LOADS_IN_A_WARP if lanes * across < WARP else _LOADS_IN_A_BLOCK
+            lanes, _LOADS_IN_A_WARP if lanes * across < WARP or self.rows else _LOADS_IN_A_BLOCK
         ):
             lanes *= 2
         blocks = 1

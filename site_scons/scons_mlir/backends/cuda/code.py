@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from scons_mlir.ir import Block, Builder, Op, Value
 from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import byte_width
-from scons_mlir.program.pointers import POINTER
 
 WARP = 32
-SHARED, GLOBAL = "!llvm.ptr<3>", "!llvm.ptr<1>"
+GLOBAL = "!llvm.ptr<1>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +166,14 @@ class Code(Builder):
     def shared_memory(self, bytes: int) -> Value:
         return self._variable("()", f"!llvm.array<{bytes} x i8>", 3)
 
+    def shared_buffer(self, bytes: int) -> Value:
+        """Shared memory as a memref."""
+        name, type = f"@{self.name}_shared{len(self.variables)}", f"memref<{bytes}xi8, 3>"
+        Builder(self.variables).op(
+            f'memref.global "private" {name} : {type} = uninitialized {{alignment = 128 : i64}}'
+        )
+        return self.value(type, f"memref.get_global {name} : {type}")
+
     def global_memory(self, bytes: int) -> Value:
         """It belongs to the module, and holds anything at first."""
         return self._variable("()", f"!llvm.array<{bytes} x i8>", 1)
@@ -190,9 +197,6 @@ class Code(Builder):
     def store(self, pointer: Value, value: Value) -> None:
         syntax = f"llvm.store $0, $1 {_aligned(value.type)} : {value.type}, {pointer.type}"
         self.op(syntax, value, pointer)
-
-    def generic(self, pointer: Value) -> Value:
-        return self.cast("llvm.addrspacecast", pointer, POINTER)
 
     def zero(self, type: str) -> Value:
         return self.value(type, f"llvm.mlir.zero : {type}")

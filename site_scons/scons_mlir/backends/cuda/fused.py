@@ -20,7 +20,6 @@ from scons_mlir.backends.cuda.work import Work
 from scons_mlir.ir import Op, Shaped, Value
 from scons_mlir.ir.syntax import quote, read_dictionary, unquote
 from scons_mlir.program.host import argument_attributes
-from scons_mlir.program.pointers import buffer_from
 
 #: On a call: the number of its chain, or that every block repeats it.
 CHAIN, REPEATED = "scons_mlir.chain", "scons_mlir.repeated"
@@ -31,7 +30,7 @@ MEMBERS = "scons_mlir.members"
 #: What a schedule says of its scf.forall: the parallel loops' `sizes`, -1 where open, and `tile`.
 _TILING = "scons_mlir.tiling"
 #: Where every block repeats some work, they take several rounds each beyond this many.
-_MOST_REPEATS = 1024
+_MOST_REPEATS = 512
 
 
 def is_fused(op: Op) -> bool:
@@ -200,17 +199,21 @@ def _block_counts(
 
 
 def _share_temporaries(code: Code, function: Op, members: list[_Member]) -> None:
+    given = zip(function.body.arguments, argument_attributes(function), strict=True)
+    numbers = {
+        value: attributes[TEMPORARY] for value, attributes in given if TEMPORARY in attributes
+    }
     memories: dict[str | None, Value] = {}
-    for parameter, given in zip(
-        function.body.arguments, argument_attributes(function), strict=True
-    ):
-        if TEMPORARY in given:
-            if given[TEMPORARY] not in memories:
-                bytes = Shaped.of(parameter.type).static_bytes
-                memories[given[TEMPORARY]] = code.generic(code.shared_memory(bytes))
-            buffer = buffer_from(code, memories[given[TEMPORARY]], parameter.type)
-            for member in members:
-                member.call.substitute({parameter: buffer})
+    for member in members:
+        for position, value in enumerate(member.call.operands):
+            if value in numbers:
+                shaped = Shaped.of(value.type)
+                if numbers[value] not in memories:
+                    memories[numbers[value]] = code.shared_buffer(shaped.static_bytes)
+                memory, type = memories[numbers[value]], f"memref<{shaped.shape}, 3>"
+                view = f"memref.view $0[$1][] : {memory.type} to {type}"
+                member.call.operands[position] = code.value(type, view, memory, code.constant(0))
+                member.work.retype(position, type)
 
 
 def _take_turn(launch: Launch, chain: _Chain, turn: Index, turns: Index) -> None:

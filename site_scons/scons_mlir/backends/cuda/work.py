@@ -49,6 +49,16 @@ class Work:
         *sizes, length = extents
         return code.total(sizes).pieces_of(code.threads // self.lanes) * self._parts(code, length)
 
+    def retype(self, position: int, type: str) -> None:
+        """Moves a parameter to another memory space. Only then does LLVM see how it is aligned."""
+        parameter = self.arguments[position]
+        generic = Op("memref.memory_space_cast", [parameter], [Value(parameter.type)])
+        for op in self.kernel.walk():
+            if op.name not in ("memref.load", "memref.store"):
+                op.operands = [generic.result if v is parameter else v for v in op.operands]
+        parameter.type = type
+        self.grid.setup.insert(0, generic)
+
     def begin(self, code: Code) -> None:
         code.ops += [*self.grid.private, *self.grid.setup]
 
