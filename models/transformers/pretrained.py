@@ -22,7 +22,10 @@ def model(checkpoint: str, length: int, dtype: str) -> Any:
     if "use_cache" in parameters:
         inputs["use_cache"] = False
 
-    longest = getattr(config, "max_position_embeddings", 0)
+    limits = (
+        getattr(config, f"max_{kind}", 0) for kind in ("position_embeddings", "target_positions")
+    )
+    longest = max(limits)
     open_length = {1: torch.export.Dim.AUTO(max=longest if longest > 0 else None)}
     is_open = {name: not length and name.endswith(("_ids", "_mask")) for name in inputs}
     return module, inputs, {name: open_length if is_open[name] else None for name in inputs}

@@ -106,6 +106,8 @@ def _given_interpreter(env: Any) -> str | None:
 
 def _interpreter(python: str | Path) -> str:
     """Links are not followed, as a virtual environment is known by the link's own place."""
-    if found := shutil.which(Path(python).expanduser() if "/" in str(python) else python):
+    if found := shutil.which(
+        Path(python).expanduser().absolute() if "/" in str(python) else python
+    ):
         return str(Path(found).absolute())
     raise UserError(f"python={python} is not a program. Give a path, such as .venv/bin/python.")

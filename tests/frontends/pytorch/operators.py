@@ -32,6 +32,7 @@ class Operators(torch.nn.Module):
             "tied": self.twin(self.linear(x)),
             "regrouped": x.transpose(0, 1).reshape(length, -1),
             "normed": F.layer_norm(self.norm(x.mT).mT, [8]) + x.std(2, keepdim=True),
+            "grouped": F.group_norm(x.mT, 2, self.norm.running_var, self.linear.bias),
             "causal": F.scaled_dot_product_attention(
                 heads, pair, pair, is_causal=True, enable_gqa=True
             ),

@@ -16,10 +16,6 @@ def index_constant(number: int) -> Any:
     return make("arith.constant", [], ir.IndexType.get(), value=f"{number} : index")
 
 
-def cast(value: Any, type: str) -> Any:
-    return make("arith.index_cast", [value], ir.Type.parse(type))
-
-
 def ops_in(root: Any, *prefixes: str) -> list[Any]:
     """Those whose name starts with any of these, inner ones first."""
     found = []

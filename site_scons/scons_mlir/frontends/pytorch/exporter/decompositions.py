@@ -86,6 +86,17 @@ def _power(x: Any, exponent: Any) -> Any:
     return math.prod([base] * (int(exponent) - 1), start=base).to(dtype)
 
 
+@_decomposes(aten.constant_pad_nd.default)
+def _pad(x: Any, pads: list[Any], value: Any = 0) -> Any:
+    """A negative amount cuts, which tensor.pad cannot."""
+    cuts = [-amount if isinstance(amount, int) and amount < 0 else 0 for amount in pads]
+    if not any(cuts):
+        return NotImplemented
+    for dim, (start, end) in enumerate(zip(cuts[::2], cuts[1::2], strict=True), 1):
+        x = x.narrow(-dim, start, x.size(-dim) - start - end)
+    return aten.constant_pad_nd(x, [a + cut for a, cut in zip(pads, cuts, strict=True)], value)
+
+
 @_decomposes(aten.sort.stable)
 def _sort(x: Any, *, stable: Any, dim: int = -1, descending: bool = False) -> Any:
     """Every sort is stable here."""
@@ -126,6 +137,19 @@ def _batch_norm(
     shape = [-1] + [1] * (x.ndim - 2)
     result = (x * scale.view(shape) + shift.view(shape)).to(x.dtype)
     return result, x.new_zeros(0), x.new_zeros(0)
+
+
+@_decomposes(aten.group_norm.default)
+def _group_norm(
+    x: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any, **__: Any
+) -> Any:
+    """PyTorch's rule uses as_strided, which cannot be lowered for dynamic sizes."""
+    grouped = _wide(x).unflatten(1, (groups, -1))
+    variance, mean = _var_mean(grouped, range(2, grouped.ndim), correction=0, keepdim=True)
+    result = ((grouped - mean) * torch.rsqrt(variance + eps)).flatten(1, 2)
+    shape = [-1] + [1] * (x.ndim - 2)
+    result = result if weight is None else result * weight.view(shape)
+    return (result if bias is None else result + bias.view(shape)).to(x.dtype)
 
 
 @_decomposes(aten.scaled_dot_product_attention.default)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 
 from .decompositions import decomposition_table
 from .refusal import Refusal, blaming, source_lines
@@ -40,6 +40,11 @@ def flatten(exported: Any) -> Graph:
     for node in list(graph.nodes):
         if node.target in _ONLY_ABOUT_TYPES:
             graph.erase_node(node)
+        elif node.target == aten.as_strided.default and free_symbols(node.meta["val"]):
+            raise Refusal(
+                f"as_strided is not supported on dynamic sizes: {describe(node)}\n"
+                "Fix those sizes, or write that line with other operators."
+            )
         elif torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             raise Refusal(
                 f"random numbers are not supported: {describe(node)}\n"

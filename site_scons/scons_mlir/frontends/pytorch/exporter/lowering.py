@@ -51,10 +51,13 @@ def lower(
         place = _place_in(file, str(location))
         return cannot_lower((named[0] if named else "an op") + f"\n  {place}" * bool(place), reason)
 
+    refusals: list[Refusal] = []
+
     def on_diagnostic(said: Any) -> bool:
         """Some of torch-mlir's lowerings report an error and then crash."""
         if said.severity == ir.DiagnosticSeverity.ERROR:
-            refuse(said.location, said.message).leave()
+            refusals.append(refuse(said.location, said.message))
+            refusals[0].leave()
         return True
 
     module.context.emit_error_diagnostics = True
@@ -67,9 +70,9 @@ def lower(
             lower_leftovers(module, refuse)
             tidy(module)
         clean_up(module)
-    except ir.MLIRError as error:
-        for said in error.error_diagnostics:
-            raise refuse(said.location, said.message) from None
+    except ir.MLIRError:
+        if refusals:
+            raise refusals[0] from None
         raise
 
 

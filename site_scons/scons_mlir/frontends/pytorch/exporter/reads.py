@@ -7,38 +7,42 @@ import importlib.metadata
 import importlib.util
 import os
 import site
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", "/var/lib")
+_SYSTEM = ("/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
 #: What these name is temporary or downloaded, or says how to download.
-_DOWNLOADS = ("TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-_CREATING = os.O_TRUNC | os.O_EXCL
+_VARIABLES = (
+    *("TMPDIR", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
+_NOT_READING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 
 
 class Reads:
     def __init__(self) -> None:
         self._read: set[Path] = set()
-        self._written: set[Path] = set()
         self._packages: set[Path] = set()
         self._watching = False
         self._model_folder = Path()
-        named = filter(None, map(os.environ.get, (*_DOWNLOADS, *_CERTIFICATES)))
         self._installed = [Path(os.__file__).parent, Path(__file__).parent]
         self._installed += map(Path, [*site.getsitepackages(), site.getusersitepackages()])
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        #: These count only where the model itself is inside them.
         self._elsewhere = [
-            *map(Path, (*_SYSTEM, *named, sys.prefix)),
-            Path("~/.cache").expanduser(),
+            *map(Path, [*_SYSTEM, *filter(None, map(os.environ.get, _VARIABLES))]),
+            *(caches / name for name in ("huggingface", "torch")),
+            *(Path(sys.prefix, name) for name in ("bin", "lib", "share", "ssl")),
         ]
 
     def files(self) -> list[str]:
         """Those that are missing too: their arrival is a change."""
-        local = (path for path in self._read - self._written if self._is_local(path))
-        return sorted({*(str(p) for p in local if not p.is_dir()), *map(str, self._packages)})
+        local = filter(self._is_local, self._read)
+        return sorted(map(str, {*filter(_is_file_or_missing, local), *self._packages}))
 
     def add_installed_packages(self) -> None:
         """An interpreter that is not pinned is known by the record of each package that it used."""
@@ -73,19 +77,17 @@ class Reads:
                 self._watching = False
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            self._note(arguments[0], self._written if arguments[2] & _CREATING else self._read)
-        elif event == "os.rename":
-            self._note(arguments[1], self._written)
+        if event == "open" and not arguments[2] & _NOT_READING:
+            self._note(arguments[0])
 
-    def _note(self, path: object, among: set[Path]) -> None:
+    def _note(self, path: object) -> None:
         if self._watching and isinstance(path, str | bytes | os.PathLike):
-            among.add(Path(os.path.normpath(Path(os.fsdecode(path)).absolute())))
+            self._read.add(Path(os.fsdecode(path)).absolute())
 
     def _noting_first_argument(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function, updated=())
         def noting(*arguments: Any, **options: Any) -> Any:
-            self._note(next(iter([*arguments, *options.values()]), None), self._read)
+            self._note(next(iter([*arguments, *options.values()]), None))
             return function(*arguments, **options)
 
         return noting
@@ -102,9 +104,17 @@ class Reads:
         return get_code
 
     def _is_local(self, path: Path) -> bool:
+        path = Path(os.path.normpath(path))
         if any(map(path.is_relative_to, self._installed)) or path.name.startswith("<"):
             return False
         return not any(
             path.is_relative_to(folder) and not self._model_folder.is_relative_to(folder)
             for folder in self._elsewhere
         )
+
+
+def _is_file_or_missing(path: Path) -> bool:
+    try:
+        return stat.S_ISREG(path.stat().st_mode) and os.access(path, os.R_OK)
+    except (OSError, ValueError) as error:  # libraries try any text as a path
+        return isinstance(error, FileNotFoundError)

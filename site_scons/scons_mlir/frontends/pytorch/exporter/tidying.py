@@ -6,8 +6,11 @@ from torch_mlir import ir
 
 from .building import made_by, make, ops_in
 
-#: PyTorch divides by zero without complaint, and a linalg op's sizes are checked by later stages.
-_NEEDLESS_ASSERTS = ("unimplemented: tensor with zero element", "mismatching contracting dimension")
+_NEEDLESS_ASSERTS = (
+    "unimplemented: tensor with zero element",  # PyTorch divides by zero without complaint
+    "mismatching contracting dimension",  # later stages check every linalg op's sizes
+    "not all strides are default",  # of an empty tensor, and values have no strides
+)
 
 
 def tidy(module: Any) -> None:
