@@ -40,7 +40,8 @@ class Operators(torch.nn.Module):
             "functions": x.erfc() + x.fmod(0.6) + x**3 + (1 / ids[..., None]).clamp_max(9),
             "at_the_threshold": torch.where(ids > 3, 0.1, 0.0) > 0.1,
             "brighter": pixels // 2 + 100,
-            "size": length * 2,
+            "cut_and_padded": F.pad(x, (1, -2)) / length**0.5,
+            "size": torch.sym_max(length, 3) * 2,
         }
 
 

@@ -1,6 +1,5 @@
 """From PyTorch's graph to the torch dialect, keeping what PyTorch knows of dynamic sizes."""
 
-import functools
 import itertools
 import math
 import operator
@@ -8,7 +7,6 @@ from typing import Any
 
 import sympy
 import torch
-from torch.utils import _pytree as pytree
 from torch_mlir import ir
 from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 
@@ -16,20 +14,12 @@ from .building import index_constant, make
 from .graph import describe
 from .lowering import cannot_lower, new_context
 from .refusal import Refusal, blaming
+from .sizes import compute, is_ours, number
 
 aten = torch.ops.aten
 ENTRY = "forward"
 #: On values, these do nothing where the shape stays the same.
 _COPIES = {aten.clone.default, aten.alias.default, aten.expand.default, aten.view.default}
-#: Arithmetic on sizes, and conditions on them, that torch-mlir's importer lacks.
-_ON_SIZES = {
-    torch.sym_not: "arith.xori",
-    operator.and_: "arith.andi",
-    operator.or_: "arith.ori",
-    torch.sym_min: "arith.minsi",
-    torch.sym_max: "arith.maxsi",
-    torch.sym_sum: "arith.addi",
-}
 _SIGNLESS = {"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "ui8": "i8"}
 
 
@@ -55,23 +45,11 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
 
     def _following(self, nodes: Any) -> Any:
         for self._node in nodes:
-            if self._node.target in _ON_SIZES:
+            if is_ours(self._node):
                 with ir.Location.name(self._node.name, context=self._c):
-                    self.bind_node_value(self._node, self._on_sizes(self._node))
+                    self.bind_node_value(self._node, compute(self._node, self.resolve_node_value))
             else:
                 yield self._node
-
-    def _on_sizes(self, node: Any) -> Any:
-        type = "i1" if isinstance(node.meta["val"], bool | torch.SymBool) else "i64"
-        given = [*node.args, True] if node.target == torch.sym_not else node.args
-        values = [self._number(each, type) for each in pytree.tree_leaves(given)]
-        result = functools.reduce(lambda a, b: make(_ON_SIZES[node.target], [a, b]), values)
-        return make(f"torch_c.from_{type}", [result], self._cc.node_val_to_type(node))
-
-    def _number(self, given: Any, type: str) -> Any:
-        if isinstance(given, torch.fx.Node):
-            return make(f"torch_c.to_{type}", [self.resolve_node_value(given)], ir.Type.parse(type))
-        return make("arith.constant", [], ir.Type.parse(type), value=f"{int(given)} : {type}")
 
     def _import_torch_op_overload(self, loc: Any, node: Any, concrete_target: Any = None) -> None:
         """Each op is located by its node's name, so that a failure can be traced back."""
@@ -119,7 +97,8 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
     def _size(self, wanted: list[Any], dim: int, group: list[int], whole: Any, at: int) -> Any:
         """A size of a view, which may have been left as -1."""
         if wanted[dim] != -1:
-            return make("arith.index_cast", [self._number(wanted[dim], "i64")], ir.IndexType.get())
+            given = number(wanted[dim], "i64", self.resolve_node_value)
+            return make("arith.index_cast", [given], ir.IndexType.get())
         size = make("tensor.dim", [whole, index_constant(at)], ir.IndexType.get())
         for other in group:
             if other != dim:

@@ -82,7 +82,7 @@ def clean_up(module: Any) -> None:
 
 def cannot_lower(operator: str, reason: str) -> Refusal:
     said = f"says: {reason.strip()[:_LONGEST_REASON]}"
-    if reason.startswith("failed to legalize"):  # and then only quotes the op
+    if reason.startswith(("failed to legalize", "FIX ME")):  # and then it only quotes the op
         said = "does not support it, or not with these arguments."
     return Refusal(
         f"cannot lower the operator {operator}\ntorch-mlir {said}\n"
