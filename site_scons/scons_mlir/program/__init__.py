@@ -4,6 +4,7 @@ from pathlib import Path
 
 from scons_mlir.frontends.constants import link_constants
 from scons_mlir.program.addresses import lower_to_addresses
+from scons_mlir.program.casts import copy_views_cast_to_contiguous
 from scons_mlir.program.empty import drop_empty_loops, skip_empty_slices
 from scons_mlir.program.entries import pack_entries
 from scons_mlir.program.expansions import spell_out_expansions
@@ -103,6 +104,7 @@ SPLIT = Stage(
     "split",
     passes=[
         link_constants,
+        copy_views_cast_to_contiguous,
         pin_carried_buffers,
         require_state_in_place,
         guard_sizes,
