@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from support import ROOT, TOOLCHAINS, Executable, refusal, stages_run, tool
 
@@ -58,12 +57,14 @@ def test_new_may_be_mlir_20(project):
     assert stages_run(project.scons(*build)) == ["record"] * 2
 
 
-@pytest.mark.parametrize("stage", ["prepare", "group", "split"])
-def test_one_stage_may_run_on_another_toolchain(project, stage):
+def test_one_stage_may_run_on_another_toolchain(project):
+    """'group' writes an op that the two releases spell differently."""
     project.write("net.mlir", LAYER)
-    edit = f'lambda pipeline: pipeline.change("{stage}", toolchain="mlir20")'
+    edit = 'lambda pipeline: pipeline.change("group", toolchain="mlir20")'
     project.write_sconstruct(f'env.MlirProgram("net", "net.mlir", edit={edit})')
     project.scons()
+    (grouped,) = project.root.glob("build/net/cpu/*-group.mlir")
+    assert "bufferization.to_memref" in grouped.read_text()
     assert_is_layer(Executable(project.root / "build/net/cpu/net"))
 
 

@@ -60,6 +60,7 @@ def _module(env: Any, model: Lowered) -> Any:
     emulator = layout.emulator() if wanted else []
     write = sources.WriteModule(
         str(Path(emulator[0].abspath).relative_to(layout.folder)) if emulator else None,
+        layout.target.emulator.title if layout.target.emulator else None,
         model.emulate or variables.choice("emulate", ["auto", "yes", "no"]) == "yes",
     )
     stage = Stage("module", function=write, files=[sources.MODULE], toolchain=None)

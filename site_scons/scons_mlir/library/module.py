@@ -50,7 +50,7 @@ class Model:
         arguments = ctypes.byref(handle), os.fsencode(checkpoint or _FOLDER / "checkpoint")
         status = _function("open")(*arguments)
         if status == _NO_DEVICE and _BUILT["emulator"] and not _BUILT["always_emulates"]:
-            _log.warning("%s runs on the CUDA emulator, not on a GPU", _BUILT["name"])
+            _log.warning("%s runs on %s, not on a GPU", _BUILT["name"], _BUILT["emulator_title"])
             _use_emulator()
             status = _function("open")(*arguments)
         _check(status)

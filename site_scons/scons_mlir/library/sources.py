@@ -54,6 +54,7 @@ def write_c(job: Job) -> None:
 class WriteModule:
     #: The stand-in for the driver, from the module's folder, if one is built.
     emulator: str | None
+    emulator_title: str | None
     #: Or else only where the device does not start.
     always_emulates: bool
 
