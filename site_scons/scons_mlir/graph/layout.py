@@ -45,13 +45,14 @@ class Layout:
         ]
 
     def kernel_stages(self) -> list[Stage]:
-        """From 'choose' to the kernels' object file. None in a pipeline without schedules."""
+        """From 'choose' to the kernels' object file. None without schedules, or such a file."""
         stages: list[Stage] = []
         for stage in self.pipeline:
             follows = stages and stages[-1].name in self.pipeline.inputs(stage)
             if follows or isinstance(stage.function, Choose):
                 stages.append(stage)
-        return stages
+        joins_program = any("plan" in self.pipeline.inputs(stage) for stage in stages)
+        return [] if joins_program else stages
 
     def emulator(self) -> list[Any]:
         emulator = self.target.emulator

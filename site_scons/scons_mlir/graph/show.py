@@ -1,4 +1,4 @@
-"""The `show` command: prints a stage's output, or the kernels' PTX or assembly."""
+"""The `show` command: prints a stage's output, or the kernels' PTX, C++ or assembly."""
 
 import sys
 from collections.abc import Callable
@@ -22,8 +22,9 @@ def add_show(env: Any, layout: Layout) -> None:
     until = variables.given("until")
     stages = [layout.pipeline[until]] if until else list(layout.pipeline)
     nodes = [layout.outputs[stage.name] for stage in stages]
-    if until and stages[0].suffix != ".o":
-        _add_printing(env, layout, nodes, path_of(nodes[0]).read_text)
+    texts = [node for node in nodes if (node.suffix != ".o" if until else node.suffix == ".cpp")]
+    if texts:
+        _add_printing(env, layout, texts[-1:], path_of(texts[-1]).read_text)
         return
     kernels = [layout.outputs[stage.name] for stage in layout.kernel_stages()]
     nodes = kernels if kernels and not until else nodes

@@ -10,7 +10,8 @@ from scons_mlir.errors import UserError, suggestion
 
 #: What each variable means. A model adds its own.
 DECLARED = {
-    "target": "sm_75 and later, cpu (the default) or cpu-<llvm cpu name>; commas for several",
+    "target": "sm_75 and later, cpu (the default), cpu-<llvm cpu name>, kokkos, spirv-cpu or "
+    "vulkan; commas for several",
     "model": "a folder under models/, or the path of a .mlir, .py or .pt2 file",
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",

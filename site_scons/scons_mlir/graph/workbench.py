@@ -76,7 +76,9 @@ def _add_tune(env: Any, built: Built) -> None:
     subject = _Subject(env, built, "tune", parser)
     options, layout = subject.options, built.layout
     if not subject.stages:
-        raise UserError(f"nothing to tune: this build of {built.name} has no kernels to schedule")
+        raise UserError(
+            f"nothing to tune: this build of {built.name} has no kernels to schedule on their own"
+        )
     for stage in filter(built.is_overridden, subject.stages):
         raise UserError(f"nothing to tune: '{stage.name}' is overridden, so schedules do nothing")
     first, *later = subject.stages
