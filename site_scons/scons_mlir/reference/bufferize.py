@@ -6,6 +6,7 @@ from pathlib import Path
 from scons_mlir import program
 from scons_mlir.frontends.constants import link_constants
 from scons_mlir.ir import Module, linalg
+from scons_mlir.program.casts import copy_views_cast_to_contiguous
 from scons_mlir.program.expansions import spell_out_expansions
 from scons_mlir.program.float_classes import expand_float_classes
 from scons_mlir.program.normalize import normalize_ops
@@ -72,6 +73,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
             *_START,
             *variant,
             "canonicalize",
+            copy_views_cast_to_contiguous,
             *([] if owns_buffers else _DEALLOCATE),
             "convert-bufferization-to-memref",
             *_BEFORE_LOOPS,
