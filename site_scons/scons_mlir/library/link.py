@@ -45,8 +45,11 @@ class LinkStatic(Link):
                 "--relocatable",
                 "--force-group-allocation",  # or the next link would merge two libraries' groups
                 *job.sources[: self.optional_from],
-                *("--start-lib", *job.sources[self.optional_from :], "--end-lib"),
-                *(*archives, "-o", whole),
+                "--start-lib",
+                *job.sources[self.optional_from :],
+                "--end-lib",
+                *archives,
+                f"--output={whole}",
             )
             job.run(
                 "llvm-objcopy",

@@ -114,7 +114,7 @@ class _Output:
             sizes = (size.value for size in self._sizes)
             shape = [next(sizes) if size < 0 else size for size in self._wanted["shape"]]
             holder = ctypes.c_char * (math.prod(shape) * self._dtype.itemsize)
-            block = holder.from_address(self._block.value or 0)
+            block: Any = holder.from_address(self._block.value or 0)
             weakref.finalize(block, _function("free"), self._block).atexit = False
             self._array = np.frombuffer(block, self._dtype).reshape(shape)
         array = self._array
