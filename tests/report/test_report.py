@@ -66,11 +66,13 @@ def test_llama_shows_every_stage_and_kernel(project, open_report):
     usage = tool("cuda", "cuobjdump", "-res-usage", build / "sm_80/llama")
     registers = dict(re.findall(r"Function (\w+):\s+REG:(\d+)", usage))
     assert {name: row["Registers"] for name, row in kernels.items()} == registers
-    program = files["split"].read_text()
+    program = files["plan"].read_text()
     for name, row in kernels.items():
         assert int(row["Uses"]) == program.count(f"call @{name}(")
         assert re.fullmatch(r"grid [\d?x]+, block [\dx]+", row["Launch"])
-        assert list(ROOT.glob(f"site_scons/**/schedules/{row['Schedule']}.mlir"))
+        for schedule in row["Schedule"].split(" + "):
+            assert list(ROOT.glob(f"site_scons/**/schedules/{schedule}.mlir"))
+        assert row["Spills"] == "0 B"
     name = max(registers, key=lambda name: int(registers[name]))
     page.click(name)
     assert f".entry {name}(" in page.texts("#kernel-listing .line")[0]

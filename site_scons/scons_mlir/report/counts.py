@@ -10,19 +10,22 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir.types import byte_width
 
 _FORMAT = 1  # of emulator/counts.cpp
 #: A run that nobody asked for must neither fill the memory nor hold the report up.
-_MOST_BYTES, _MOST_SECONDS = 2**30, 120
+_MOST_BYTES, _MOST_SECONDS = 2**30, 60
 
 
 @dataclass
 class Counts:
-    #: What was run, or why nothing was.
+    #: What was run.
     source: str
+    #: What was left out, and why.
+    gaps: list[str] = field(default_factory=list)
     totals: Counter[str] = field(default_factory=Counter)
     kernels: dict[str, Counter[str]] = field(default_factory=dict)
 
@@ -40,25 +43,28 @@ class CountedRun:
             counts = Counts(f"Counted on the emulator, with {shlex.join(self.arguments)}")
             self._add_run(counts, self.arguments, None)
             return counts
-        try:
-            return self._count_each_entry()
-        except subprocess.TimeoutExpired:
-            reason = f"a run on the emulator takes over {_MOST_SECONDS} s"
-        except UserError as error:
-            reason = str(error).rstrip(".")
-        return Counts(f"Nothing was counted: {reason}. Give args= to choose the run.")
-
-    def _count_each_entry(self) -> Counts:
-        counts = Counts("Counted on the emulator, in one run of each entry with --random")
+        counts, done = Counts(""), []
         for entry in json.loads(self._run(["--signature"], {}, None))["entries"]:
-            sizes = (
-                abs(math.prod(each["shape"])) * byte_width(each["element"])
-                for each in entry["arguments"]
-            )
-            if entry["arena"] + sum(sizes) > _MOST_BYTES:
-                raise UserError(f"'{entry['name']}' needs over {_MOST_BYTES >> 30} GiB")
-            self._add_run(counts, ["--random", f"--entry={entry['name']}"], _MOST_SECONDS)
+            try:
+                self._add_entry(counts, entry)
+                done.append(entry["name"])
+            except UserError as error:
+                counts.gaps.append(f"@{entry['name']} was not counted: {str(error).rstrip('.')}")
+        if done:
+            counts.source = f"Counted on the emulator, running {', '.join(done)} on random inputs"
         return counts
+
+    def _add_entry(self, counts: Counts, entry: dict[str, Any]) -> None:
+        sizes = (
+            abs(math.prod(each["shape"])) * byte_width(each["element"])
+            for each in entry["arguments"]
+        )
+        if entry["arena"] + sum(sizes) > _MOST_BYTES:
+            raise UserError(f"it needs over {_MOST_BYTES >> 30} GiB")
+        try:
+            self._add_run(counts, ["--random", f"--entry={entry['name']}"], _MOST_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise UserError(f"it takes over {_MOST_SECONDS} s on the emulator") from None
 
     def _add_run(self, counts: Counts, arguments: Sequence[str], seconds: int | None) -> None:
         with tempfile.NamedTemporaryFile() as file:

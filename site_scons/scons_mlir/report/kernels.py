@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from scons_mlir.backends.cuda.fused import MEMBERS
 from scons_mlir.backends.scheduling import SCHEDULE
-from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.syntax import items, unquote
 from scons_mlir.report.steps import Step
 
 SYMBOL = r'@(?:"(?:[^"\\\n]|\\.)*"|[\w$.-]+)'
@@ -16,6 +17,7 @@ _DEFINITION = re.compile(
 )
 _CALL = re.compile(rf"\bcall ({SYMBOL})")
 _SCHEDULE = re.compile(rf'{re.escape(SCHEDULE)} = ("(?:[^"\\]|\\.)*")')
+_MEMBERS = re.compile(rf"{re.escape(MEMBERS)} = (\[.*?\])")
 _LAUNCH = re.compile(
     rf"gpu\.launch_func .*?({SYMBOL})::({SYMBOL}).*?blocks in \((.*?)\) threads in \((.*?)\)"
 )
@@ -50,9 +52,12 @@ class _Function:
 def find_kernels(steps: Sequence[Step]) -> list[Kernel]:
     texts = [step.mlir for step in steps]
     scheduled = _scheduled(texts)
-    _add_calls_and_sources(scheduled, texts)
+    first_fused = next((n for n, text in enumerate(texts) if MEMBERS in text), 0)
+    fused = _add_fused(scheduled, texts[first_fused])
+    _add_calls_and_sources(scheduled, fused, texts[first_fused:])
     launched = _launched(next((t for t in texts if "gpu.launch_func" in t), ""), scheduled)
-    return [*scheduled.values(), *launched]
+    merged = {name for whole, members in fused.items() for name in (whole, *members)}
+    return [*(k for k in scheduled.values() if k.launch or k.name not in merged), *launched]
 
 
 def _scheduled(texts: Sequence[str]) -> dict[str, Kernel]:
@@ -67,7 +72,21 @@ def _scheduled(texts: Sequence[str]) -> dict[str, Kernel]:
     return kernels
 
 
-def _add_calls_and_sources(kernels: dict[str, Kernel], texts: Sequence[str]) -> None:
+def _add_fused(kernels: dict[str, Kernel], text: str) -> dict[str, list[str]]:
+    """A launch that holds several kernels is shown in their place. Returns the members of each."""
+    fused = {}
+    for function in _functions(text) if MEMBERS in text else ():
+        if listed := _MEMBERS.search(function.text.partition("\n")[0]):
+            members = fused[function.name] = list(map(unquote, items(listed[1])))
+            schedules = (kernels[name].schedule or "" for name in members if name in kernels)
+            schedule = " + ".join(dict.fromkeys(schedules))
+            kernels[function.name] = Kernel(function.name, schedule=schedule)
+    return fused
+
+
+def _add_calls_and_sources(
+    kernels: dict[str, Kernel], fused: dict[str, list[str]], texts: Sequence[str]
+) -> None:
     """Both are in the first text that calls any kernel."""
     for text in texts if kernels else ():
         if not kernels.keys().isdisjoint(map(unquote, _CALL.findall(text))):
@@ -75,8 +94,15 @@ def _add_calls_and_sources(kernels: dict[str, Kernel], texts: Sequence[str]) -> 
                 if function.name in kernels:
                     kernels[function.name].listings["MLIR"] = function.text
                 for callee in map(unquote, _CALL.findall(function.text)):
-                    if callee in kernels:
+                    if callee in kernels and function.name not in fused:
                         kernels[callee].uses[function.name] += 1
+            for name, members in fused.items():
+                parts = (
+                    kernels[each] for each in dict.fromkeys([name, *members]) if each in kernels
+                )
+                kernels[name].listings["MLIR"] = "\n".join(
+                    k.listings.get("MLIR", "") for k in parts
+                )
             return
 
 

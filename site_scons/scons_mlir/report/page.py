@@ -27,13 +27,12 @@ def write_report(
 ) -> None:
     kernels, are_functions = _kernels(job, steps)
     counts = run.count() if run else Counts("")
-    if run and not counts.totals:
-        job.notes.append(counts.source[0].lower() + counts.source[1:])
+    job.notes += [f"{gap}. Give args= to choose the run." for gap in counts.gaps]
     name_counts = Counter(kernel.name for kernel in kernels)
     build = {
         "steps": [_step_data(step) for step in steps],
         "kernels": [_kernel_data(each, name_counts[each.name] > 1, counts) for each in kernels],
-        "counted": {"source": counts.source, **counts.totals},
+        "counted": {"source": counts.source, "gaps": counts.gaps, **counts.totals},
         "areFunctions": are_functions,
     }
     script = "".join(map(_asset, [*_SCRIPTS, "main.js"]))

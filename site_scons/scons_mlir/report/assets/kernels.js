@@ -27,11 +27,12 @@ const KERNEL_COLUMNS = [
   counted("Bank conflicts", (counts) => counts.bank_conflicts),
 ].filter(({ isOptional, value }) => !isOptional || build.kernels.some((kernel) => value(kernel) !== null));
 
-function describeRun({ source, ...totals }) {
-  if (!("waits" in totals)) return source;
+function describeRun({ source, gaps, ...totals }) {
+  const leftOut = gaps.map((gap) => `${gap}.`).join(" ");
+  if (!source) return leftOut;
   const launches = `${count(totals.direct_launches)} direct launches, ${count(totals.graph_launches)} graph launches`;
   const copies = `${formatSize(totals.uploaded_bytes)} to the GPU and ${formatSize(totals.downloaded_bytes)} back`;
-  return `${source}: ${launches}, ${count(totals.waits)} waits, ${copies}.`;
+  return `${source}: ${launches}, ${count(totals.waits)} waits, ${copies}. ${leftOut}`;
 }
 
 function describeLaunch(counts) {

@@ -223,7 +223,8 @@ void emulator::watchBarrier() { ++phase; }
 void emulator::watchAccess(const Site *site, const char *pointer, u64 bytes) {
   const u32 lane = currentThread->lane;
   const u64 address = reinterpret_cast<u64>(pointer);
-  if (lane >= site->lanes || isOnOwnStack(address))
+  const bool mayBeLocal = site->parameter < 0 && site->sharedOffset < 0;
+  if (lane >= site->lanes || (mayBeLocal && isOnOwnStack(address)))
     bytes = 0;
   if (bytes)
     checkAccess(address, bytes, *site);
