@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 #: What gpu-module-to-binary runs, then the passes of the NVPTX back end that change accesses.
 _PASSES = (
     "default<O3>,function(infer-address-spaces,separate-const-offset-from-gep,slsr,gvn,"
-    "scalarize-masked-mem-intrin,load-store-vectorizer,dce)"
+    "nary-reassociate,early-cse,scalarize-masked-mem-intrin,load-store-vectorizer,dce)"
 )
 _LOAD, _STORE, _ATOMIC = range(3)  # abi.h's `Access`
 
