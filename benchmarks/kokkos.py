@@ -8,6 +8,7 @@ toolchain's Python, where this file is started again.
 """
 
 import argparse
+import importlib
 import json
 import os
 import re
@@ -54,7 +55,8 @@ def resnet18() -> None:
     from PIL import Image  # type: ignore[import-not-found]
 
     folder = ROOT / "build/resnet18/kokkos"
-    ours = runpy.run_path(str(folder / "resnet18.py"))["forward"]
+    sys.path.insert(0, str(folder))
+    ours = importlib.import_module("resnet18").forward
     checkpoint = json.loads((folder.parent / ".checkpoint-location").read_text())["folder"]
     module = runpy.run_path(str(ROOT / "models/resnet18/classifier.py"))["model"](checkpoint)[0]
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(module.eval()))

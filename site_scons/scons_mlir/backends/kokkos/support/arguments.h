@@ -38,7 +38,7 @@ struct Layout {
   int rank = 0;
 
   template <class Given> explicit Layout(const Given &view) {
-    for (unsigned axis = 0; axis < unsigned(Given::traits::rank); ++axis) {
+    for (int axis = 0; axis < int(Given::traits::rank); ++axis) {
       const Index size = view.extent(axis), stride = view.stride(axis);
       count *= size;
       span = count ? span + (size - 1) * stride : 0;
