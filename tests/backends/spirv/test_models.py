@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,3 +52,10 @@ def test_a_python_module(build_folder, target):
     command = [sys.executable, "-c", script]
     done = succeeded(subprocess.run(command, env=environment, capture_output=True, text=True))
     assert ("running on lavapipe" in done.stderr) == (target == "vulkan")
+
+
+def test_awkward_forms_agree_with_plain_loops(project):
+    forms = Path(__file__).with_name("forms.mlir")
+    done = project.scons("-s", f"model={forms}", "target=vulkan", "emulate=yes", "check")
+    assert done.stdout.count("agrees with plain loops") == forms.read_text().count("func.func")
+    assert "runs on lavapipe" in done.stderr

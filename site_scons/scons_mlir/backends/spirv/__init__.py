@@ -4,8 +4,12 @@ from scons_mlir.backends import cpu, lowering, scheduling
 from scons_mlir.backends.spirv.arithmetic import expand_functions
 from scons_mlir.backends.spirv.arithmetic.narrow import widen_types
 from scons_mlir.backends.spirv.choice import TEMPLATES, pick_schedule
+from scons_mlir.backends.spirv.gaps import (
+    guard_empty_loops,
+    index_ops_to_arith,
+    split_complex_selects,
+)
 from scons_mlir.backends.spirv.interface import add_entry_points, declare_environment
-from scons_mlir.backends.spirv.loops import guard_empty_loops
 from scons_mlir.backends.spirv.on_cpu import run_grids_on_cpu
 from scons_mlir.backends.spirv.outline import outline_kernels
 from scons_mlir.backends.target import Target
@@ -21,11 +25,14 @@ BUFFERIZE = scheduling.BUFFERIZE.change(
 OUTLINE = Stage(
     "outline",
     passes=[
+        "convert-complex-to-standard",
         "expand-strided-metadata",
         "affine-expand-index-ops",
         "lower-affine",
         "canonicalize",
         outline_kernels,
+        split_complex_selects,
+        index_ops_to_arith,
         "canonicalize",
         "cse",
     ],
@@ -35,7 +42,6 @@ OUTLINE = Stage(
 ARITHMETIC = Stage(
     "arithmetic",
     passes=[
-        "convert-complex-to-standard",
         "gpu.module(math-uplift-to-fma)",  # only where the kernel allows it
         "arith-expand",
         "canonicalize",
@@ -51,7 +57,7 @@ SPIRV = Stage(
     passes=[
         declare_environment,
         guard_empty_loops,
-        "gpu.module(convert-math-to-spirv, convert-index-to-spirv{use-64bit-index})",
+        "gpu.module(convert-math-to-spirv)",
         "convert-gpu-to-spirv{use-64bit-index}",
         add_entry_points,
     ],
