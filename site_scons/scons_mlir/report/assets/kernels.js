@@ -17,14 +17,14 @@ const counted = (title, value, format = count) => ({
 const KERNEL_COLUMNS = [
   { title: build.areFunctions ? "Function" : "Kernel", value: (kernel) => kernel.name },
   { title: "Uses", value: (kernel) => usesOf(kernel) || null, className: "number" },
-  { title: "Schedule", value: (kernel) => kernel.schedule },
-  { title: "Launch", value: (kernel) => kernel.launch },
   { title: "Registers", value: (kernel) => kernel.registers, className: "number" },
   { title: "Spills", value: (kernel) => kernel.spills, format: formatSize, className: "number", isOptional: true },
   counted("Launches", (counts) => counts.launches),
   counted("Traffic", (counts) => counts.traffic, formatSize),
   counted("Sector use", (counts) => (counts.fetched ? counts.fetched_used / counts.fetched : null), percent),
   counted("Bank conflicts", (counts) => counts.bank_conflicts),
+  { title: "Schedule", value: (kernel) => kernel.schedule },
+  { title: "Launch", value: (kernel) => kernel.launch },
 ].filter(({ isOptional, value }) => !isOptional || build.kernels.some((kernel) => value(kernel) !== null));
 
 function describeRun({ source, gaps, ...totals }) {
