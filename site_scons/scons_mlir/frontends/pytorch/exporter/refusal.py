@@ -10,7 +10,9 @@ from pathlib import Path
 _MOST_FRAMES = 6
 _MOST_LINES = 12
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)\n(?: {4}(.*))?')
-_NOT_THE_MODEL = re.compile(r"^<|/(torch|torch_mlir|importlib)/|/contextlib\.py$")
+_NOT_THE_MODEL = re.compile(
+    r"^<|(^|-packages/)torch(_mlir)?/|/python[\d.]+/(importlib/|contextlib)"
+)
 
 
 class Refusal(Exception):

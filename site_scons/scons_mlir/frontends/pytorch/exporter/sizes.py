@@ -37,7 +37,8 @@ _Resolve = Callable[[Any], Any]
 
 
 def is_ours(node: Any) -> bool:
-    return node.target in _OF_A_FLOAT or (node.target, _type_of(node)) in _COMBINING
+    kind = node.target, _type_of(node)
+    return node.target in _OF_A_FLOAT or kind in _COMBINING or kind == (operator.mod, "i64")
 
 
 def compute(node: Any, resolve: _Resolve) -> Any:
@@ -48,6 +49,10 @@ def compute(node: Any, resolve: _Resolve) -> Any:
         if name := _OF_A_FLOAT[node.target]:
             value = make(name, [value])
         value = make("arith.fptosi", [value], ir.Type.parse(type)) if type == "i64" else value
+    elif node.target == operator.mod:  # Python's takes the divisor's sign
+        left, right = (number(each, type, resolve) for each in node.args)
+        whole = make("arith.muli", [make("arith.floordivsi", [left, right]), right])
+        value = make("arith.subi", [left, whole])
     else:
         given = [*node.args, True] if node.target == torch.sym_not else node.args
         values = [number(each, type, resolve) for each in pytree.tree_leaves(given)]
