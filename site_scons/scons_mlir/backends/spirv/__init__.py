@@ -1,93 +1,16 @@
 """Kernels through the gpu dialect to SPIR-V, and the target that compiles that for this CPU."""
 
-from scons_mlir.backends import cpu, lowering, scheduling
-from scons_mlir.backends.spirv.arithmetic import expand_functions
-from scons_mlir.backends.spirv.arithmetic.narrow import widen_types
-from scons_mlir.backends.spirv.choice import TEMPLATES, pick_schedule
-from scons_mlir.backends.spirv.gaps import (
-    guard_empty_loops,
-    index_ops_to_arith,
-    split_complex_selects,
-)
-from scons_mlir.backends.spirv.interface import add_entry_points, declare_environment
-from scons_mlir.backends.spirv.on_cpu import run_grids_on_cpu
-from scons_mlir.backends.spirv.outline import outline_kernels
+from scons_mlir.backends import cpu, lowering
 from scons_mlir.backends.target import Target
-from scons_mlir.stage import Stage
 
 NAMES = ["spirv-cpu"]
-
-# The functions that convert-math-to-funcs writes branch in ways that SPIR-V does not allow.
-BUFFERIZE = scheduling.BUFFERIZE.change(
-    passes=[step for step in scheduling.BUFFERIZE.passes if "math-to-funcs" not in str(step)]
-)
-
-OUTLINE = Stage(
-    "outline",
-    passes=[
-        "convert-complex-to-standard",
-        "expand-strided-metadata",
-        "affine-expand-index-ops",
-        "lower-affine",
-        "canonicalize",
-        outline_kernels,
-        split_complex_selects,
-        index_ops_to_arith,
-        "canonicalize",
-        "cse",
-    ],
-    removes=["scf.forall"],
-)
-
-ARITHMETIC = Stage(
-    "arithmetic",
-    passes=[
-        "gpu.module(math-uplift-to-fma)",  # only where the kernel allows it
-        "arith-expand",
-        "canonicalize",
-        widen_types,
-        expand_functions,
-        "canonicalize",
-        "cse",
-    ],
-)
-
-SPIRV = Stage(
-    "spirv",
-    passes=[
-        declare_environment,
-        guard_empty_loops,
-        "gpu.module(convert-math-to-spirv)",
-        "convert-gpu-to-spirv{use-64bit-index}",
-        add_entry_points,
-    ],
-)
-
-HOST_LLVM = [
-    *lowering.TO_BRANCHES,
-    "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
-    "convert-to-llvm",
-    "reconcile-unrealized-casts",
-    "canonicalize",
-]
-
-GRIDS = Stage("grids", passes=[run_grids_on_cpu], removes=["gpu"])
-
-LLVM = Stage(
-    "kernel-llvm",
-    passes=["convert-spirv-to-llvm", "canonicalize", "convert-scf-to-openmp", *HOST_LLVM],
-    removes=[*lowering.LOWERED, "spirv"],
-)
-
-
-def to_spirv() -> list[Stage]:
-    choose = scheduling.choose_stage(pick_schedule, TEMPLATES)
-    return [choose, scheduling.APPLY, BUFFERIZE, OUTLINE, ARITHMETIC, SPIRV]
 
 
 def target(name: str) -> Target | None:
     host = cpu.target("cpu") if name in NAMES else None
     if not host:
         return None
+    from scons_mlir.backends.spirv.stages import GRIDS, LLVM, to_spirv  # slow to import
+
     compile = host.kernel_stages[-1]
     return Target(name, [*to_spirv(), GRIDS, LLVM, lowering.TRANSLATE, compile], host.device)

@@ -2,35 +2,20 @@
 
 from pathlib import Path
 
-from scons_mlir.backends import lowering, spirv
 from scons_mlir.backends.target import Native, PinnedDriver, Target
-from scons_mlir.backends.vulkan.binaries import call_runtime, serialize_and_validate
-from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent
 
 NAMES = ["vulkan"]
 
-BINARY = Stage("binary", function=serialize_and_validate, needs=["vulkan"], removes=["gpu.module"])
-
-LLVM = Stage(
-    "kernel-llvm", passes=[call_runtime, *spirv.HOST_LLVM], removes=[*lowering.LOWERED, "gpu"]
-)
-
-LLC = Stage(
-    "kernel-llc",
-    tool="llc",
-    arguments=["-O1", "-relocation-model=pic", "-filetype=obj"],
-    suffix=".o",
-)
-
 
 def target(name: str) -> Target | None:
     if name not in NAMES:
         return None
-    stages = [*spirv.to_spirv(), BINARY, LLVM, lowering.TRANSLATE, LLC]
+    from scons_mlir.backends.vulkan.stages import STAGES  # slow to import
+
     device = Native("vulkan", sorted(_HERE.glob("*.cpp")), needs=["vulkan"])
-    return Target(name, stages, device, PinnedDriver("lavapipe", _lacks_gpu))
+    return Target(name, STAGES, device, PinnedDriver("lavapipe", _lacks_gpu))
 
 
 def _lacks_gpu() -> bool:

@@ -22,6 +22,9 @@ namespace fs = std::filesystem;
 constexpr const char *chooser = "SCONS_MLIR_VULKAN_DEVICE";
 /// A file that the build writes, which holds the folder of that toolchain.
 constexpr const char *lavapipeFile = "lavapipe";
+constexpr const char *howToUseLavapipe =
+    "To run on the CPU, with lavapipe, build with emulate=yes and put the folder 'emulator' that "
+    "this makes in LD_LIBRARY_PATH.";
 
 struct Instance {
   PFN_vkGetInstanceProcAddr find;
@@ -186,7 +189,7 @@ std::vector<Candidate> allDevices() {
     return pinnedLavapipe(beside);
   if (installed.empty())
     fail(loader ? "Vulkan finds no device" : "there is no Vulkan loader (libvulkan.so.1)",
-         ". Install your GPU's Vulkan driver, or build with emulate=yes to run on lavapipe.");
+         ". Install your GPU's Vulkan driver. ", howToUseLavapipe);
   return installed;
 }
 
@@ -209,8 +212,7 @@ Candidate chooseDevice() {
                 (isWanted ? " lacks " + device.lacks : " does not match " + std::string(chooser)) +
                 "\n";
   }
-  fail("no Vulkan device will do:\n", refusals,
-       "Try a newer driver, or build with emulate=yes to run on lavapipe.");
+  fail("no Vulkan device will do:\n", refusals, "Try a newer driver. ", howToUseLavapipe);
 }
 
 Driver open() {
