@@ -1,0 +1,69 @@
+"""The type of a sparse matrix, and the plain values that hold one."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Shaped
+
+#: On the first of the arguments that hold a matrix: `Encoding.description`.
+SPARSE = "scons_mlir.sparse"
+ENCODING = "#sparse_tensor.encoding"
+
+_ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
+_LEVELS = re.compile(r"-> \(d([01]) : (\w+)(?:\(([^)]*)\))?, d[01] : (\w+)(?:\([^)]*\))?\)")
+#: By the kinds of the two levels: the names by rows and by columns, and the arrays of indices.
+_FORMATS = {
+    ("dense", "compressed"): (("CSR", "CSC"), ["positions1", "coordinates1"]),
+    ("compressed", "compressed"): (
+        ("DCSR", "DCSC"),
+        ["positions0", "coordinates0", "positions1", "coordinates1"],
+    ),
+    ("compressed", "singleton"): (("COO", "COO"), ["positions0", "coordinates0", "coordinates1"]),
+}
+
+
+def is_sparse(type: str) -> bool:
+    return ENCODING in type
+
+
+@dataclass(frozen=True)
+class Encoding:
+    name: str
+    shaped: Shaped
+    by_columns: bool
+    #: The type of each value that holds it, by its name, in the order that an entry takes them.
+    parts: dict[str, str]
+
+    @staticmethod
+    def of(type: str) -> Encoding:
+        shaped, levels = Shaped.of(type), _LEVELS.search(type)
+        known = levels and _FORMATS.get((levels[2], levels[4]))
+        if shaped.rank != 2 or not levels or not known or "slice" in type:
+            raise UserError(f"{type} is not supported. Use a matrix in CSR, CSC, DCSR or COO.")
+        if levels[4] == "singleton" and "nonunique" not in (levels[3] or ""):
+            raise UserError(f"{type} is not supported. COO's first level is compressed(nonunique).")
+        if shaped.element not in _ELEMENTS:
+            raise UserError(
+                f"a sparse matrix of {shaped.element} is not supported. "
+                f"Use one of {', '.join(_ELEMENTS)}."
+            )
+        widths = dict(re.findall(r"(pos|crd)Width = ([1-9]\d*)", type))
+        names, arrays = known
+        parts = {"rows": "index", "columns": "index"}
+        for array in arrays:
+            width = widths.get("pos" if array.startswith("positions") else "crd")
+            parts[array] = f"tensor<?x{f'i{width}' if width else 'index'}>"
+        parts["values"] = f"tensor<?x{shaped.element}>"
+        by_columns = levels[1] == "1"
+        return Encoding(names[by_columns], shaped, by_columns, parts)
+
+    @property
+    def description(self) -> str:
+        """For the runtime and the Python module, as JSON."""
+        shape = [-1 if size is None else size for size in self.shaped.sizes]
+        fields = {"name": self.name, "shape": shape, "by_columns": self.by_columns}
+        return json.dumps(fields | {"parts": list(self.parts)})

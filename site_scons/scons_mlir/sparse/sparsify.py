@@ -1,0 +1,225 @@
+"""Takes a model with sparse inputs to one on plain tensors."""
+
+from dataclasses import dataclass
+
+from scons_mlir import ir
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg
+from scons_mlir.ir.builder import function as make_function
+from scons_mlir.ir.syntax import Attributes, quote
+from scons_mlir.ir.types import is_memref
+from scons_mlir.job import Job
+from scons_mlir.program.host import STATE, WEIGHT, argument_attributes, rewrite_ops
+from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
+from scons_mlir.sparse.loops import as_generic
+
+_TO_GENERIC = ["inline", "symbol-dce", "convert-elementwise-to-linalg"]
+_TO_GENERIC += ["linalg-generalize-named-ops"]
+# Its own parallel loops would not do: for CSC, their iterations add to the same elements.
+_SPARSIFIER = ["sparse-reinterpret-map", "sparsification{parallelization-strategy=none}", "cse"]
+_MISMATCH = "a sparse matrix's size does not fit the model or another input; check their shapes"
+_ARRAYS = ("sparse_tensor.positions", "sparse_tensor.coordinates", "sparse_tensor.values")
+_VIEWS = ("bufferization.to_buffer", "sparse_tensor.reinterpret_map")
+_SIZES = ("sparse_tensor.lvl", "tensor.dim", "memref.dim")
+
+
+def sparsify(job: Job, text: bytes) -> bytes:
+    """A model without a sparse tensor is returned as it is."""
+    if ENCODING.encode() not in text:
+        return text
+    module = ir.parse(job.opt(text, _TO_GENERIC, generic=True).decode())
+    for function in module.functions():
+        _expand_conversions(function)
+    ops = [op for op in module.walk() if op.name == linalg.GENERIC and _reads_sparse(op)]
+    alone = [_outline(op, f"op{number}") for number, op in enumerate(ops)]
+    loops: dict[Op, Op] = {}
+    if ops:
+        library = Module(Op("builtin.module", regions=[[Block([], alone)]]))
+        written = ir.parse(job.opt(str(library).encode(), _SPARSIFIER, generic=True).decode())
+        loops = dict(zip(ops, written.functions(), strict=True))
+    module.ops = [
+        _Entry(op, loops).on_plain_tensors() if op in module.functions() else op
+        for op in module.ops
+    ]
+    _refuse_the_rest(module)
+    return job.opt(str(module).encode())
+
+
+def _reads_sparse(op: Op) -> bool:
+    return any(is_sparse(value.type) for value in op.operands)
+
+
+def _expand_conversions(function: Op) -> None:
+    """To a dense tensor, it is a copy."""
+
+    def rewrite(build: Builder, op: Op) -> Value | None:
+        if op.name != "sparse_tensor.convert" or is_sparse(op.result.type) or not _reads_sparse(op):
+            build.add(op)
+            return None
+        (source,) = op.operands
+        dense = build.empty(Shaped.of(source.type).tensor, build.open_sizes(source))
+        copied = build.add(generic.copy(source, dense)).result
+        return build.cast("tensor.cast", copied, op.result.type)
+
+    rewrite_ops(function, rewrite)
+
+
+def _read_by(op: Op) -> list[Value]:
+    """Its operands, then what its body takes from outside."""
+    inside = Op("scf.execute_region", regions=op.regions)
+    return [*op.operands, *inside.captures()]
+
+
+def _outline(op: Op, name: str) -> Op:
+    """A function of that op alone, whose parameters are `_read_by(op)`."""
+    if len(op.results) != 1 or is_sparse(op.results[0].type):
+        raise UserError(
+            "a linalg op on a sparse matrix must have one result, which is a dense tensor. "
+            "Give its outs(...) a type without an encoding."
+        )
+    outer = _read_by(op)
+    body = Block([Value(value.type) for value in outer])
+    inner = dict(zip(outer, body.arguments, strict=True))
+    for value in outer[len(op.operands) :]:
+        if constant := value.made_by("arith.constant"):  # the sparsifier reasons about zeros
+            inner[value] = Builder(body.ops).add(constant.clone()).result
+    copy = op.clone(inner)
+    copy.operands = body.arguments[: len(op.operands)]
+    body.ops += [copy, Op("func.return", [copy.result])]
+    return make_function(name, body)
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    encoding: Encoding
+    parts: dict[str, Value]
+
+    def size(self, axis: int) -> Value:
+        return self.parts[("rows", "columns")[axis]]
+
+
+class _Entry:
+    def __init__(self, function: Op, loops: dict[Op, Op]) -> None:
+        self.function = function
+        #: For each op on a sparse matrix, the function that the sparsifier made of it.
+        self.loops = loops
+        self.matrices: dict[Value, _Matrix] = {}
+
+    def on_plain_tensors(self) -> Op:
+        function, body, checks = self.function, self.function.body, Builder()
+        arguments: list[Value] = []
+        attributes: list[Attributes] = []
+        for value, given in zip(body.arguments, argument_attributes(function), strict=True):
+            if not is_sparse(value.type):
+                arguments.append(value)
+                attributes.append(given)
+                continue
+            if given.keys() & {WEIGHT, STATE}:
+                raise UserError("a weight or state cannot be sparse. Pass it as an input.")
+            encoding = Encoding.of(value.type)
+            parts = {name: Value(type) for name, type in encoding.parts.items()}
+            self.matrices[value] = matrix = _Matrix(encoding, parts)
+            arguments += parts.values()
+            attributes += [{SPARSE: quote(encoding.description)}, *({} for _ in list(parts)[1:])]
+            for axis, size in enumerate(encoding.shaped.sizes):
+                if size is not None:
+                    checks.require(checks.compare("eq", matrix.size(axis), size), _MISMATCH)
+        if not self.matrices:
+            return function
+        rewrite_ops(function, self._rewrite)
+        body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
+        made = make_function(function.symbol, body, attributes)
+        results = (function.properties["function_type"] or "").rpartition(") -> ")[2]
+        if is_sparse(results) or any(is_sparse(v.type) for v in body.ops[-1].operands):
+            raise UserError(f"@{function.symbol} returns a sparse tensor. Return a dense one.")
+        function.properties |= made.properties
+        return function
+
+    def _rewrite(self, build: Builder, op: Op) -> Value | None:
+        sparse = [value for value in op.operands if is_sparse(value.type)]
+        if sparse and all(value in self.matrices for value in sparse):
+            matrix = self.matrices[sparse[0]]
+            if op.name == "tensor.dim":
+                is_rows = build.compare("eq", op.operands[1], 0)
+                rows, columns = map(build.index, self._sizes(build, sparse[0]))
+                return build.select(is_rows, rows, columns)
+            if op.name == "sparse_tensor.number_of_entries":
+                return build.open_sizes(matrix.parts["values"])[0]
+            if op in self.loops:
+                self._require_equal_sizes(build, op)
+                return self._inline(build, op, self.loops[op])
+        build.add(op)
+        return None
+
+    def _sizes(self, build: Builder, value: Value) -> list[Value | int]:
+        if matrix := self.matrices.get(value):
+            sizes = matrix.encoding.shaped.sizes
+            return [matrix.size(axis) if n is None else n for axis, n in enumerate(sizes)]
+        return build.sizes(value)
+
+    def _require_equal_sizes(self, build: Builder, op: Op) -> None:
+        extents: dict[int, Value] = {}
+        for value, access in zip(op.operands, linalg.accesses(op), strict=True):
+            sizes = self._sizes(build, value) if linalg.is_shaped(value) else []
+            for loop, size in zip(access.plain_loops, map(build.index, sizes), strict=True):
+                if loop is not None and extents.setdefault(loop, size) is not size:
+                    build.require(build.compare("eq", extents[loop], size), _MISMATCH)
+
+    def _inline(self, host: Builder, op: Op, loops: Op) -> Value:
+        """Its buffers become the tensors that they view, and the host works out their sizes."""
+        output, start = loops.body.arguments[len(op.operands) - 1], op.operands[-1]
+        outer = dict(zip(loops.body.arguments, _read_by(op), strict=True))
+        outer[output] = output
+        by_levels: set[Value] = set()
+        for inner in list(loops.walk()):
+            source = outer.get(inner.operands[0]) if inner.operands else None
+            if inner.name == "arith.constant":
+                outer[inner.result] = host.add(inner.clone()).result
+            elif inner.name == "linalg.fill" and outer.get(inner.operands[1]) is output and source:
+                start = host.add(generic.fill(source, start)).result
+            elif source and inner.name in _VIEWS:
+                outer[inner.result] = source
+                by_levels.add(inner.result)
+            elif source in self.matrices and inner.name in _ARRAYS:
+                level = (inner.properties.get("level") or " ")[0].strip()
+                outer[inner.result] = self.matrices[source].parts[
+                    inner.name.partition(".")[2] + level
+                ]
+            elif source and inner.name in _SIZES and (axis := _axis(inner, outer)) is not None:
+                is_level = inner.name == "sparse_tensor.lvl" or inner.operands[0] in by_levels
+                if source in self.matrices and is_level:
+                    axis ^= self.matrices[source].encoding.by_columns
+                sizes = self._sizes(host, start if source is output else source)
+                outer[inner.result] = host.index(sizes[axis])
+            elif inner.name not in ("bufferization.to_tensor", "func.return"):
+                continue
+            inner.name = "moved"
+        for block in [block for inner in loops.walk() for block in inner.blocks()]:
+            block.ops = [inner for inner in block.ops if inner.name != "moved"]
+        loops.substitute(outer)
+        for inner in loops.walk():
+            if inner.name == "memref.load":
+                inner.name, inner.properties = "tensor.extract", {}
+            inner.attributes.pop('"Emitted from"', None)
+            used = (*inner.operands, *inner.results)
+            if any(is_sparse(value.type) or is_memref(value.type) for value in used):
+                raise UserError(
+                    f"the sparsifier has no plain loops for a linalg op of @{self.function.symbol} "
+                    f"(it leaves '{inner.name}'). Give its sparse operands the same order, by rows "
+                    "or by columns, or make one dense with sparse_tensor.convert."
+                )
+        return as_generic(host, loops.body.ops, output, start)
+
+
+def _axis(query: Op, outer: dict[Value, Value]) -> int | None:
+    constant = outer.get(query.operands[1], query.operands[1]).made_by("arith.constant")
+    return int(str(constant.properties["value"]).split()[0]) if constant else None
+
+
+def _refuse_the_rest(module: Module) -> None:
+    for op in module.walk():
+        if any(is_sparse(value.type) for value in (*op.operands, *op.results)):
+            raise UserError(
+                f"'{op.name}' is not supported on a sparse tensor. Only an entry's inputs can be "
+                "sparse: read them with linalg ops that have dense results."
+            )
