@@ -24,6 +24,7 @@ from scons_mlir.program.ownership import (
 from scons_mlir.program.partial import protect_partial_accesses
 from scons_mlir.program.plan import plan_arena
 from scons_mlir.program.split import keep_kernels, keep_program, split_kernels
+from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Stage, Transform
 
 PREPARE = Stage(
@@ -111,6 +112,7 @@ SPLIT = Stage(
         drop_empty_loops,
         spell_out_expansions,
         split_kernels,
+        resolve_output_accesses,
     ],
     shared=True,
 )

@@ -19,6 +19,7 @@ from scons_mlir.program.hoist import SETUP_PREFIX
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
 from scons_mlir.program.pointers import POINTER, buffer_at, first_address, slots_of
 from scons_mlir.program.replayable import is_replayable
+from scons_mlir.sparse.encoding import SPARSE
 
 #: On a memref argument that the entry writes. It then also counts as a result.
 WRITTEN = "scons_mlir.written"
@@ -136,6 +137,8 @@ def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
                     "tensor, or remove the attribute."
                 )
             return {role: unquote(attributes[attribute])}
+    if SPARSE in attributes:
+        return {"sparse": json.loads(unquote(attributes[SPARSE]))}
     return {"written": True} if WRITTEN in attributes else {}
 
 
