@@ -35,20 +35,19 @@ def add_tracing(job: Job) -> None:
 
 
 def _wrapper(function: Op, kernels: dict[str, Op]) -> str:
-    call = KernelCall(function)
-    traces = call.traces + "".join(_member_traces(function, call.names, kernels))
+    call = KernelCall(function, kernels)
     return (
         f'extern "C" void untraced_{function.symbol}({call.parameters});\n'
         f'extern "C" void {function.symbol}({call.parameters}) {{\n'
-        f"  untraced_{function.symbol}({call.arguments});\n{traces}}}\n"
+        f"  untraced_{function.symbol}({call.arguments});\n{call.traces}}}\n"
     )
 
 
 class KernelCall:
     """A kernel's ABI in C++, with its parameters named a0, a1, …."""
 
-    def __init__(self, function: Op) -> None:
-        self.names = names = {
+    def __init__(self, function: Op, kernels: dict[str, Op]) -> None:
+        names = {
             value: f"a{n}, b{n}" if value.type.startswith("complex") else f"a{n}"
             for n, value in enumerate(function.body.arguments)
         }
@@ -56,6 +55,7 @@ class KernelCall:
         self.arguments = ", ".join(names.values())
         #: Statements that report what it wrote.
         self.traces = "".join(_trace(function.symbol, one, names) for one in _written(function))
+        self.traces += "".join(_member_traces(function, names, kernels))
 
 
 def _written(kernel: Op) -> list[Value]:

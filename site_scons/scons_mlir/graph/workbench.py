@@ -89,7 +89,8 @@ def _add_tune(env: Any, built: Built) -> None:
         workshop = Workshop(
             subject.profiler, later, subject.job_for, subject.link_with, subject.kernels()
         )
-        tuner = Tuner(workshop, first.function, file, layout.target.name)
+        choose = replace(first.function, tuning=(file, layout.target.name))  # it may be new
+        tuner = Tuner(workshop, choose, file, layout.target.name)
         for line in tuner.run(options.budget, options.entry, options.size):
             say(line)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from scons_mlir.ir import Op, Shaped, Value, linalg
+from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import Extent
 
 
@@ -37,6 +38,12 @@ def buffers_of(kernel: Op) -> dict[Value, Buffer]:
             )
             buffers[op.result] = Buffer(parameter, shaped, sizes, strides, memref in written)
     return buffers
+
+
+def members_of(launch: Op) -> list[str]:
+    """The kernels that a GPU runs in this one launch. An ordinary kernel has none."""
+    calls = (op for op in launch.body.ops if op.name == "func.call")
+    return list(dict.fromkeys(unquote(op.properties["callee"]) for op in calls))
 
 
 def linalg_ops(kernel: Op) -> list[Op]:

@@ -21,7 +21,9 @@ def add_probes(job: Job) -> None:
         source, probes, renames, program = (
             Path(name, file) for file in ("probes.cpp", "probes.o", "renames", "program.o")
         )
-        source.write_text("".join([*map(Path.read_text, HEADERS), *map(_probe, functions)]))
+        by_name = {function.symbol: function for function in functions}
+        texts = (_probe(function, by_name) for function in functions)
+        source.write_text("".join([*map(Path.read_text, HEADERS), *texts]))
         Compile(["-O0"])(replace(job, sources=[source], output=probes))
         renames.write_text("".join(f"{f.symbol} probed_{f.symbol}\n" for f in functions))
         job.run("ld.lld", "--relocatable", *callers, "-o", program)
@@ -29,8 +31,8 @@ def add_probes(job: Job) -> None:
         job.run("ld.lld", "--relocatable", probes, program, "-o", job.output)
 
 
-def _probe(function: Op) -> str:
-    name, call = function.symbol, tracing.KernelCall(function)
+def _probe(function: Op, kernels: dict[str, Op]) -> str:
+    name, call = function.symbol, tracing.KernelCall(function, kernels)
     arguments = enumerate(function.body.arguments)
     indices = ", ".join(f"a{n}" for n, value in arguments if value.type == "index")
     return (

@@ -10,23 +10,21 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scons_mlir import ir
 from scons_mlir.backends.schedule import Renderer, Schedule
-from scons_mlir.backends.scheduling import SCHEDULE, add_script
+from scons_mlir.backends.scheduling import SCHEDULE, Choose, add_script
 from scons_mlir.check.compare import TOLERANCES, difference
 from scons_mlir.check.runs import _read_trace as read_trace
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op
+from scons_mlir.ir import Block, Module, Op
 from scons_mlir.ir.syntax import quote
-from scons_mlir.ir.writer import write
 from scons_mlir.job import Job, perform
 from scons_mlir.program.kernel import Kernel
 from scons_mlir.stage import Stage
-from scons_mlir.workbench.operands import buffers_of
+from scons_mlir.workbench.operands import buffers_of, members_of
 from scons_mlir.workbench.profiler import Profiler, seconds_of
 
 #: As many as profiler.cpp has names for.
@@ -55,6 +53,19 @@ class Workshop:
         return max(TOLERANCES.keys() & written, key=TOLERANCES.__getitem__, default="f32")
 
 
+class Subject(NamedTuple):
+    """A kernel to tune."""
+
+    #: Of the entry's time.
+    share: float
+    kernel: str
+    #: What is timed: the kernel, or a launch that holds it among others.
+    launch: str
+    entry: str
+    #: For open sizes. It is timed at the first, and checked at all.
+    sizes: list[int]
+
+
 @dataclass(frozen=True)
 class _Outcome:
     """What the kernel wrote in its first calls, then the model's results, each with its type."""
@@ -64,16 +75,22 @@ class _Outcome:
 
 
 class Rivals:
-    def __init__(
-        self, workshop: Workshop, kernel: str, entry: str, sizes: Sequence[int], folder: Path
-    ) -> None:
-        """It is timed at the first of `sizes` and checked at all. `folder` is for its files."""
+    def __init__(self, workshop: Workshop, subject: Subject, choose: Choose, folder: Path) -> None:
+        """`folder` is for its files."""
         self._workshop = workshop
-        self._function = workshop.kernels[kernel]
-        self._kernel = kernel
+        self._subject = subject
+        # Every launch that holds the kernel must still compile.
+        kernels = workshop.kernels
+        holders = [name for name in kernels if subject.kernel in members_of(kernels[name])]
+        members = {subject.kernel}.union(*(members_of(kernels[name]) for name in holders))
+        self._functions = [kernels[name] for name in sorted([*members, *holders])]
+        others = [Kernel(kernels[name]) for name in members - {subject.kernel}]
+        schedules = zip(others, choose.schedules(others, Renderer(), []), strict=True)
+        self._others = {kernel.name: schedule for kernel, schedule in schedules}
         self._narrowest = workshop.narrowest
         self._runs = [
-            ["--kernel", self._kernel, "--entry", entry, "--size", str(size)] for size in sizes
+            ["--kernel", subject.launch, "--entry", subject.entry, "--size", str(size)]
+            for size in subject.sizes
         ]
         self._folder = folder
         # Beside the profiler are the libraries and the weights that it needs.
@@ -83,10 +100,13 @@ class Rivals:
 
     def compile(self, schedule: Schedule) -> Path:
         renderer = Renderer()
-        module = ir.parse(f'"builtin.module"() ({{\n{write(self._function)}}}) : () -> ()')
-        module.ops[0].attributes[SCHEDULE] = quote(schedule.template.stem)
-        text = renderer.text(schedule, Kernel(self._function))
-        add_script(module, [(self._kernel, text, None)], renderer)
+        functions = {function.symbol: function.clone() for function in self._functions}
+        module = Module(Op("builtin.module", regions=[[Block([], [*functions.values()])]]))
+        scripts = []
+        for name, each in {**self._others, self._subject.kernel: schedule}.items():
+            functions[name].attributes[SCHEDULE] = quote(each.template.stem)
+            scripts.append((name, renderer.text(each, Kernel(functions[name])), None))
+        add_script(module, scripts, renderer)
         number = next(_NUMBERS)
         file = self._folder / f"{number}.mlir"
         file.write_text(str(module))
@@ -101,8 +121,8 @@ class Rivals:
         for number, (source, target) in enumerate(zip(objects, renamed, strict=True)):
             name = f"sconsMlirRival{number}"
             flags = [
-                f"--redefine-sym={self._kernel}={name}",
-                f"--keep-global-symbol={self._kernel}",
+                f"--redefine-sym={self._subject.launch}={name}",
+                f"--keep-global-symbol={self._subject.launch}",
             ]
             job = self._workshop.job_for(Stage("rename", tool="llvm-objcopy"), [source], target)
             job.run("llvm-objcopy", *flags, "--remove-section=.group", source, target)
@@ -132,7 +152,9 @@ class Rivals:
         """Each rival's time as a share of the first one's, in the same turn."""
         options = [f"--rival={number}" for number in numbers]
         runs = self._profiler.report(*self._runs[0], *options, f"--seconds={_RACE_SECONDS}")
-        seconds = {n: np.array(seconds_of(self._kernel, runs["rivals"][str(n)])) for n in numbers}
+        seconds = {
+            n: np.array(seconds_of(self._subject.launch, runs["rivals"][str(n)])) for n in numbers
+        }
         return {n: float(np.median(seconds[n] / seconds[numbers[0]])) for n in numbers}
 
     def _outcome(self, number: int, options: Sequence[str], timeout: float | None) -> _Outcome:

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from scons_mlir.backends.schedule import Renderer, Schedule, shortened
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.tuning_file import read_winners, write_winners
 from scons_mlir.errors import UserError
 from scons_mlir.program.kernel import Kernel
-from scons_mlir.workbench.rivals import MOST_RIVALS, Rivals, Workshop
+from scons_mlir.workbench.operands import members_of
+from scons_mlir.workbench.rivals import MOST_RIVALS, Rivals, Subject, Workshop
 from scons_mlir.workbench.search import Search
 
 _LEAST_SHARE = 0.01
@@ -25,14 +25,6 @@ _LEAST_SHARE = 0.01
 _CLEARLY_FASTER = 0.97
 #: Open sizes are also checked at this one, which leaves a remainder for any tile.
 _AWKWARD_SIZE = 13
-
-
-class _Slow(NamedTuple):
-    share: float
-    kernel: str
-    #: The entry in which it has that share.
-    entry: str
-    sizes: list[int]
 
 
 @dataclass(frozen=True)
@@ -63,8 +55,8 @@ class Tuner:
         else:
             yield "No schedule was clearly faster, so there is nothing to save."
 
-    def _slowest(self, only: str | None, size: int) -> list[_Slow]:
-        found: list[_Slow] = []
+    def _slowest(self, only: str | None, size: int) -> list[Subject]:
+        found: list[Subject] = []
         for entry in self.workshop.profiler.entries(only):
             options = ["--size", str(size), "--seconds", "0.3"]
             profile = self.workshop.profiler.profile(entry["name"], *options)
@@ -75,13 +67,14 @@ class Tuner:
             )
             sizes = [size, min(size, _AWKWARD_SIZE)] if is_open and not has_inputs else [size]
             total = sum(seconds.values()) or 1
-            found += [_Slow(s / total, name, entry["name"], sizes) for name, s in seconds.items()]
+            for launch, took in seconds.items():
+                members = members_of(self.workshop.kernels[launch]) or [launch]
+                share = took / total / len(members)  # a launch's members cannot be timed apart
+                found += [Subject(share, each, launch, entry["name"], sizes) for each in members]
         largest = {slow.kernel: slow for slow in sorted(found)}
         return sorted((s for s in largest.values() if s.share >= _LEAST_SHARE), reverse=True)
 
-    def _tune(self, slow: _Slow, deadline: float, folder: Path) -> str:
-        if "sym_visibility" in self.workshop.kernels[slow.kernel].properties:
-            raise UserError("it joins several kernels in one launch")
+    def _tune(self, slow: Subject, deadline: float, folder: Path) -> str:
         kernel, renderer = Kernel(self.workshop.kernels[slow.kernel]), Renderer()
         untuned = self.choose.untuned(kernel, renderer)
         (current,) = self.choose.schedules([kernel], renderer, [])
@@ -89,7 +82,7 @@ class Tuner:
         if not (proposed := search.propose(MOST_RIVALS - 1)):
             self._save(kernel, current, untuned)
             return "it has no other schedule to try"
-        rivals = Rivals(self.workshop, slow.kernel, slow.entry, slow.sizes, folder)
+        rivals = Rivals(self.workshop, slow, self.choose, folder)
         contest = _Contest(rivals, search, current, self.choose.pick(kernel))
         while proposed:
             started = time.monotonic()
