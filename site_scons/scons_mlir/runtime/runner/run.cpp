@@ -4,6 +4,7 @@
 #include "scons_mlir/error.h"
 #include "scons_mlir/mapped_file.h"
 #include "scons_mlir/npy.h"
+#include "scons_mlir/sparse.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -60,20 +61,25 @@ const Entry &chooseEntry(const Program &program, const std::string &name) {
 
 std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
                               std::mt19937_64 &random) {
-  const std::vector<Parameter> parameters = entry.inputs();
+  const std::vector<DeclaredInput> parameters = declaredInputs(entry);
   const size_t given = options.inputs.size();
   if (given > parameters.size() || (given < parameters.size() && !options.random)) {
     std::string types;
-    for (const Parameter &parameter : parameters)
-      types += (types.empty() ? "" : ", ") + parameter.type.spelling();
+    for (const DeclaredInput &parameter : parameters)
+      types += (types.empty() ? "" : ", ") + parameter.spelling();
     fail("'", entry.name, "' takes ", parameters.size(), " input(s) (", types, "), and got ", given,
          ". Give one --input for each, or --random.");
   }
   std::vector<Array> inputs;
-  for (const Parameter &parameter : parameters)
-    inputs.push_back(inputs.size() < given
-                         ? readArray(options.inputs[inputs.size()], parameter.type)
-                         : randomArray(parameter.type, options.size, random));
+  for (size_t position = 0; position < parameters.size(); ++position) {
+    const DeclaredInput &input = parameters[position];
+    if (position < given)
+      std::ranges::move(input.read(options.inputs[position]), std::back_inserter(inputs));
+    else if (!input.encoding.empty())
+      std::ranges::move(input.random(options.size, std::ref(random)), std::back_inserter(inputs));
+    else
+      inputs.push_back(randomArray(input.type, options.size, random));
+  }
   return inputs;
 }
 
@@ -89,7 +95,7 @@ void loadWeights(Program &program, const RunOptions &options, std::mt19937_64 &r
 } // namespace
 
 void RunOptions::addTo(CommandLine &line) {
-  line.option("--input", inputs, "A .npy or raw file; one for each input, in order");
+  line.option("--input", inputs, "A .npy, Matrix Market or raw file; one for each input, in order");
   line.option("--output", output, "The folder for 0.npy, 1.npy, ...");
   line.option("--entry", entry, "The function to call, if the model has several");
   line.option("--checkpoint", checkpoint, "The folder of the weights' safetensors");
