@@ -8,11 +8,12 @@ from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cuda import emulator, launches
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.choice import SCHEDULES, PickSchedule
+from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.cuda.products.filters import order_filters
 from scons_mlir.backends.cuda.products.lowering import LowerProducts
+from scons_mlir.backends.cuda.spread import SCHEDULES
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module

@@ -1,37 +1,16 @@
-"""Picks a kernel's schedule, so that neighbouring threads read neighbouring bytes.
+"""Picks a kernel's schedule by its kind."""
 
-The figures come from the hardware's documents, not from timings: a warp's load is served in
-sectors of 32 bytes and lines of 128, and a large GPU needs megabytes in flight to be kept busy.
-"""
-
-import math
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.backends.cuda.products.panel import Layout
 from scons_mlir.backends.cuda.products.product import Product
 from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
-from scons_mlir.backends.cuda.rows import OPEN_WORK, Member, Rows
-from scons_mlir.backends.cuda.walk import Walk
+from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.ir import Op
 from scons_mlir.program.kernel import WIDEST_LOAD, Kernel
-
-SCHEDULES = Path(__file__).with_name("schedules")
-_SECTOR, _LINE = 32, 128  # bytes
-#: With eight loads each, enough for the fastest memory. Twice as many still run at the same time.
-_ENOUGH_THREADS = 48 * 1024
-_LARGEST_TEAM = 256  # threads
-_MOST_BLOCKS_FOR_A_TILE = 512
-_SHORTEST_SHARED_ROW = 8
-#: Below this many elements, wide loads only make the code longer.
-_WORTH_WIDE_LOADS = 256
-#: The loads that a lane may have before it gets help from its warp, its block and other blocks.
-_LOADS_IN_A_WARP, _LOADS_IN_A_BLOCK, _LOADS_ALONE = 8, 16, 32
 
 
 @dataclass(frozen=True)
@@ -41,8 +20,8 @@ class PickSchedule:
     def __call__(self, kernel: Kernel) -> Schedule:
         if not kernel.independent:
             return plain(kernel)
-        choice = _Choice(kernel)
-        untiled = choice.reduction() if kernel.combiner and kernel.inputs else choice.elements()
+        spread = Spread(kernel)
+        untiled = spread.reduction() if kernel.combiner and kernel.inputs else spread.elements()
         product = Product.of(kernel)
         if not product:
             return untiled
@@ -67,170 +46,3 @@ def _tiles(product: Product, tiling: Tiling) -> Schedule:
     for name, values in choices.items():
         values[:] = [v for v in values if not replace(tiling, **{name: v}).fault(product)]
     return Schedule(SCHEDULES / "tiles.mlir", asdict(tiling), choices)
-
-
-class _Choice:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self.member = Member.of(kernel.function)
-        self.rows = self.member.rows if self.member else None
-        self.tile = [1] * len(kernel.parallel)
-        #: The main op's buffers, the largest first.
-        self.walks = sorted(self._walks(kernel.main), key=lambda walk: -self._bytes(walk))
-        self.gathers = any(op.name == "tensor.extract" for op in kernel.main.walk())
-
-    def elements(self) -> Schedule:
-        """A thread for a few neighbouring results."""
-        kernel = self.kernel
-        if not kernel.reductions and kernel.count(kernel.parallel) >= _WORTH_WIDE_LOADS:
-            last = kernel.parallel[-1]
-            self._widen(last, self._widest_load(last))
-            for walk in self.walks if self.tile[last] == 1 else ():
-                along = next((n for n in kernel.parallel if walk.stride(n) == 1), last)
-                if along != last and walk.stride(last) != 0:  # a transposition: use whole sectors
-                    self._widen(along, _SECTOR // walk.shaped.width)
-                    break
-        elif "reduce" in kernel.ops and kernel.count(kernel.parallel) >= _ENOUGH_THREADS:
-            for input in kernel.inputs[:2]:  # a product whose sums must keep their order
-                for reusing in kernel.reusing(input)[-1:]:
-                    self._widen(reusing, kernel.divisor(reusing, 4))
-        tiles = [[*self.tile[:-1], n] for n in (1, 2, 4, 8)] if self.tile else []
-        return Schedule(SCHEDULES / "elements.mlir", {"tile": self.tile}, {"tile": tiles})
-
-    def reduction(self) -> Schedule:
-        kernel = self.kernel
-        along = [n for n in kernel.reductions if self.walks and self.walks[0].stride(n) == 1]
-        if along and kernel.size(along[-1]) >= _SHORTEST_SHARED_ROW:
-            return self._along_rows(along[-1])
-        return self._down_columns(max(kernel.reductions, key=kernel.size))
-
-    def _along_rows(self, loop: int) -> Schedule:
-        """The lanes are neighbours. A tile of several rows reads what they share once."""
-        kernel, step = self.kernel, self._widest_load(loop)
-        first, *others = kernel.inputs
-        for reusing in kernel.reusing(first)[-1:]:
-            self._widen(reusing, kernel.divisor(reusing, 4))
-        for reusing in kernel.reusing(others[0])[-1:] if others else ():
-            if self._points * WARP >= (4 if max(self.tile) == 1 else 0.25) * _ENOUGH_THREADS:
-                self._widen(reusing, kernel.divisor(reusing, 4))
-        # A block that has many rows to get through takes more of them at a time.
-        together = 2 * _SECTOR if self.rows and self._is_crowded else _LINE
-        lanes = min(
-            together // (step * self.walks[0].shaped.width), kernel.size(loop) // step, WARP
-        )
-        return self._lanes(loop, step, _power_of_two_below(lanes), across=1)
-
-    def _down_columns(self, loop: int) -> Schedule:
-        """Neighbouring threads take neighbouring results, and only few results need lanes."""
-        kernel, across = self.kernel, 1
-        if kernel.parallel:
-            last = kernel.parallel[-1]
-            if kernel.size(last) >= WARP:
-                self._widen(last, self._widest_load(last))
-            for reusing in kernel.reusing(kernel.inputs[0])[-1:]:
-                if reusing != last:
-                    self._widen(reusing, kernel.divisor(reusing, 4))
-            width = self.walks[0].shaped.width if self.walks else 4
-            line = max(_LINE // (self.tile[last] * width), 1)
-            across = min(_power_of_two_below(2 * kernel.size(last) // self.tile[last] - 1), WARP)
-            across = across if self.rows else min(across, line)
-        return self._lanes(loop, 1, 1, across)
-
-    def _lanes(self, loop: int, step: int, lanes: int, across: int) -> Schedule:
-        kernel = self.kernel
-        steps = max(kernel.size(loop) // step, 1)
-        loads = kernel.count(kernel.reductions) // step
-        is_open = kernel.sizes[loop] is None
-        fixed_result = all(kernel.sizes[n] is not None for n in kernel.parallel)
-        if is_open and fixed_result:  # then it is the one size that can be large
-            steps = loads = max(OPEN_WORK // kernel.count(kernel.parallel), steps)
-        largest, wanted = _LARGEST_TEAM, _ENOUGH_THREADS
-        if self.member and self.rows:
-            largest = self.member.threads
-            wanted = min(self.rows.typical * largest, wanted)
-
-        def needs_help(threads: int, loads_each: int) -> bool:
-            has_steps = 2 * threads <= steps and loads > threads * loads_each
-            return has_steps and self._points * threads < wanted
-
-        while lanes * across < largest and needs_help(
-            lanes, _LOADS_IN_A_WARP if lanes * across < WARP or self.rows else _LOADS_IN_A_BLOCK
-        ):
-            lanes *= 2
-        blocks = 1
-        may_split = fixed_result and not self.rows
-        if may_split and needs_help(lanes, _LOADS_ALONE):
-            while blocks < _MOST_BLOCKS_FOR_A_TILE and needs_help(
-                lanes * blocks, _LOADS_IN_A_BLOCK
-            ):
-                blocks *= 2
-        in_flight = max(8 // math.prod(self.tile[:-1] if across > 1 else self.tile), 1)
-        each = steps // (lanes * blocks)
-        is_innermost = loads == steps
-        parameters = {
-            "tile": self.tile,
-            "steps": self._steps(loop, step),
-            "lanes": lanes,
-            "across": across,
-            "blocks": blocks,
-            "unroll": (each if each < 2 * in_flight else in_flight) if is_innermost else 0,
-        }
-        choices: dict[str, list[object]] = {
-            "lanes": [n for n in (2 * lanes, lanes // 2, 4 * lanes) if 0 < n * across <= 1024],
-            "blocks": [2 * blocks, max(blocks // 2, 1), 4 * blocks] if may_split else [],
-            "unroll": [4, 8, 16, 2],
-            "tile": [
-                [*self.tile[:-1], kernel.divisor(n, most)]
-                for n in kernel.parallel[-1:]
-                for most in (1, 2, 4, 8)
-            ],
-            "steps": [self._steps(loop, n) for n in (2 * step, max(step // 2, 1))],
-        }
-        return Schedule(SCHEDULES / "lanes.mlir", parameters, choices)
-
-    def _steps(self, shared: int, step: int) -> list[int]:
-        """The shared loop becomes the outermost, and the tile's own loops go inside later ones."""
-        return [step if loop == shared else int(loop > shared) for loop in self.kernel.reductions]
-
-    @property
-    def _points(self) -> int:
-        return max(self.kernel.count(self.kernel.parallel) // math.prod(self.tile), 1)
-
-    @property
-    def _is_crowded(self) -> bool:
-        return bool(self.rows and self._points // self.rows.typical > WARP)
-
-    def _widen(self, loop: int, size: int) -> None:
-        """Unless that would cost the launch its rows, or size an accumulator at run time."""
-        kernel = self.kernel
-        if kernel.reductions:
-            size = (
-                size
-                if kernel.divisor(loop, size) == size
-                else math.gcd(size, kernel.sizes[loop] or 1)
-            )
-        tile = [size if n == loop else old for n, old in enumerate(self.tile)]
-        allowed = Rows.within_tiles(kernel.sizes[: len(tile)], tile)
-        if 1 < size <= kernel.size(loop) and (not self.rows or self.rows.survives(allowed)):
-            self.tile = tile
-
-    def _widest_load(self, loop: int) -> int:
-        """In elements. With more, some operand's neighbouring threads would leave gaps."""
-        moving = [walk for walk in self.walks if walk.stride(loop) != 0]
-        if self.gathers or not moving or any(walk.stride(loop) != 1 for walk in moving):
-            return 1
-        return min(
-            *(walk.widest_load([loop]) for walk in moving),
-            _power_of_two_below(self.kernel.size(loop)),
-        )
-
-    def _walks(self, op: Op) -> list[Walk]:
-        return [walk for walk in Walk.all_of(self.kernel.function, op) if walk.access.loops]
-
-    def _bytes(self, walk: Walk) -> int:
-        return self.kernel.count(list(walk.access.loops)) * walk.shaped.width
-
-
-def _power_of_two_below(number: int) -> int:
-    """Or equal to it, and at least 1."""
-    return 1 << max(number.bit_length() - 1, 0)

@@ -33,7 +33,7 @@ _SHAPES = {
 }
 _PROCESSORS = 128
 #: What a loop that is left to run time counts as. Small tiles cost most where it is long.
-_OPEN_SIZE = 1024
+_OPEN_SIZE = 512
 #: From this many rows and columns, smaller tiles would leave tensor cores waiting for the L2 cache.
 _LARGE_SIDE = 512
 _MOST_BLOCKS_FOR_A_TILE = 16
