@@ -121,7 +121,7 @@ def test_keywords_and_nesting_in_the_users_own_interpreter(project):
     assert done.stdout == "[45.0, 45.0] [[0.0, 45.0]] None\n"
 
 
-def test_a_saved_program_builds_and_matches(project, target):
+def test_a_saved_program_builds_and_matches(project):
     run_in_torch(
         project.root,
         """
@@ -136,7 +136,7 @@ def test_a_saved_program_builds_and_matches(project, target):
         numpy.save("x", x), numpy.save("y", net(x))
         """,
     )
-    program = project.build_file("net.pt2", target)
+    program = project.build_file("net.pt2", "cpu")
     assert_close(program(np.load(project.root / "x.npy"))[0], np.load(project.root / "y.npy"))
 
 
@@ -161,6 +161,21 @@ def test_a_file_in_the_torch_dialect(project):
 
     project.write("net.mlir", text.replace("aten.cumsum", "aten.cumsun"))
     assert "net.mlir:7: " in refusal(project.try_scons("model=net.mlir"))
+
+
+def test_an_operator_that_crashes_torch_mlir_is_still_placed(project):
+    bytes, number = "!torch.vtensor<[2],ui8>", "!torch.vtensor<[],si64>"
+    project.write(
+        "net.mlir",
+        f"""func.func @f(%x: {bytes}, %by: {number}) -> {bytes} {{
+          %mode = torch.constant.str "floor"
+          %y = torch.aten.div.Tensor_mode %x, %by, %mode : {bytes}, {number}, !torch.str -> {bytes}
+          return %y : {bytes}
+        }}""",
+    )
+    message = refusal(project.try_scons("model=net.mlir", "until=torch-to-linalg"))
+    assert "cannot lower" in message
+    assert "net.mlir:3" in message
 
 
 def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
