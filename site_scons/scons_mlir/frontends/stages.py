@@ -12,6 +12,7 @@ from scons_mlir.frontends.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.source import check_code, is_bytecode, open_source
 from scons_mlir.frontends.wrapping import has_wrapping, unwrap
 from scons_mlir.job import Job, ToolFailure
+from scons_mlir.sparse.sparsify import sparsify
 
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
@@ -103,7 +104,7 @@ def upgrade(job: Job) -> None:
         unwrap(module)
         job.notes += module.notes
         text = job.opt(str(module).encode())
-    job.output.write_bytes(text)
+    job.output.write_bytes(sparsify(job, text))
 
 
 def _extract(job: Job) -> Extracted:
