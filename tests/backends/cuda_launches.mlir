@@ -64,6 +64,23 @@ func.func @clamped(%x: tensor<4x700xf32>, %last: tensor<i32>) -> tensor<4xf32> {
   return %r : tensor<4xf32>
 }
 
+// These kernels are too large to share a launch, and the host cannot know their grids.
+func.func @clamped_and_long(%x: tensor<24x50000xf32>, %count: tensor<i32>)
+    -> (tensor<24xf32>, tensor<24x24xf32>) {
+  %most = arith.constant 50000 : index
+  %given = tensor.extract %count[] : tensor<i32>
+  %wanted = arith.index_cast %given : i32 to index
+  %length = arith.minui %wanted, %most : index
+  %part = tensor.extract_slice %x[0, 0] [24, %length] [1, 1] : tensor<24x50000xf32> to tensor<24x?xf32>
+  %no_sums = arith.constant dense<0.0> : tensor<24xf32>
+  %sums = linalg.reduce { arith.addf } ins(%part : tensor<24x?xf32>) outs(%no_sums : tensor<24xf32>)
+      dimensions = [1]
+  %no_products = arith.constant dense<0.0> : tensor<24x24xf32>
+  %products = linalg.matmul_transpose_b ins(%part, %part : tensor<24x?xf32>, tensor<24x?xf32>)
+      outs(%no_products : tensor<24x24xf32>) -> tensor<24x24xf32>
+  return %sums, %products : tensor<24xf32>, tensor<24x24xf32>
+}
+
 func.func @unclamped(%x: tensor<4x700xf32>, %count: tensor<i32>) -> tensor<4xf32> {
   %given = tensor.extract %count[] : tensor<i32>
   %length = arith.index_cast %given : i32 to index

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cuda_support import counted, machine_code
+from cuda_support import counted, machine_code, small_integers
 from support import Executable, Project, refusal
 
 MODEL = Path(__file__).with_name("cuda_launches.mlir")
@@ -66,6 +66,15 @@ def test_a_clamped_size_stays_on_the_device(run, last):
     assert (launches(counts), counts["downloaded_bytes"]) == (1, result.nbytes)
     (kernel,) = counts["kernels"].values()
     assert kernel["traffic"] <= 3 * x[:, : last + 1].nbytes + 512
+
+
+@pytest.mark.parametrize("count", [0, 77, 9001])
+def test_kernels_of_their_own_read_their_sizes_too(run, count):
+    x = small_integers((24, 50000), "f32")
+    (sums, products), counts = run("clamped_and_long", x, np.int32(count))
+    np.testing.assert_array_equal(sums, x[:, :count].sum(1))
+    np.testing.assert_array_equal(products, x[:, :count] @ x[:, :count].T)
+    assert counts["downloaded_bytes"] == sums.nbytes + products.nbytes
 
 
 def test_a_size_that_may_be_wrong_is_still_checked(built, run):

@@ -6,6 +6,7 @@ Upstream's range analysis folds comparisons, but does not tell a rewrite how lar
 import functools
 import itertools
 import operator
+from collections.abc import Mapping
 
 from scons_mlir.ir import Op, Value
 from scons_mlir.ir.types import bit_width
@@ -21,10 +22,23 @@ _DEEPEST = 32  # ops
 class Bounder:
     """Integers are signed, but an i1 is 0 or 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, assumed: Mapping[Value, Bounds] | None = None) -> None:
+        self.assumed = assumed or {}
         self.of = functools.cache(self._of)
 
+    def proves(self, condition: Value) -> bool:
+        """A slice's check has the form `inside or size == 0`, so that case is taken apart."""
+        either = condition.made_by("arith.ori")
+        for side, other in itertools.permutations(either.operands) if either else ():
+            if (test := side.made_by("arith.cmpi")) and _predicate(test) == "eq":
+                (low, high), number = map(self.of, test.operands)
+                if number == (low, low) and low < high:
+                    return Bounder({test.operands[0]: (low + 1, high)}).of(other) == (1, 1)
+        return self.of(condition) == (1, 1)
+
     def _of(self, value: Value, depth: int = 0) -> Bounds:
+        if value in self.assumed:
+            return self.assumed[value]
         half = 2 ** (bit_width(value.type) - 1)
         least, greatest = (0, 1) if value.type == "i1" else (-half, half - 1)
         op = value.producer
@@ -42,8 +56,7 @@ def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
         number = int({"true": "1", "false": "0"}.get(literal, literal))
         return number, number
     if name == "cmpi":
-        predicate = _PREDICATES[int(str(op.properties["predicate"]).split()[0])]
-        return None if is_flag else _compare(predicate, *operands)
+        return None if is_flag else _compare(_predicate(op), *operands)
     if is_flag:
         pick = {"andi": min, "ori": max}.get(name)
         return pick and (pick(low for low, _ in operands), pick(high for _, high in operands))
@@ -57,6 +70,10 @@ def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
     if name in ("index_cast", "extsi") or (name in ("index_castui", "extui") and natural):
         return operands[0]
     return None
+
+
+def _predicate(comparison: Op) -> str:
+    return _PREDICATES[int(str(comparison.properties["predicate"]).split()[0])]
 
 
 def _compare(predicate: str, left: Bounds, right: Bounds) -> Bounds | None:

@@ -63,7 +63,7 @@ class DeviceScalars:
 
     def _can_move(self, op: Op) -> bool:
         if op.name == "cf.assert":
-            return self.bounds.of(op.operands[0]) == (1, 1)
+            return self.bounds.proves(op.operands[0])
         if op.name in _PURE:
             root = underlying(op.operands[0])
             return buffer_of(root, self.arguments) is not None and not Shaped.of(root.type).layout
