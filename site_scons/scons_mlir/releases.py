@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from scons_mlir.errors import UserError
 from scons_mlir.stage import Transform
 
 EARLIEST, LATEST = 20, 21
@@ -53,7 +54,15 @@ def spelled_for(
                 step = Transform(Path(folder, f"{position}-{step.path.name}"))
                 step.path.write_bytes(script)
             steps.append(step)
-        yield _as_20(text), steps
+        try:
+            yield _as_20(text), steps
+        except UserError as error:
+            if not re.search(r"mlir-opt died.*memref.*ExpandShapeOp", str(error), re.DOTALL):
+                raise
+            raise UserError(
+                "MLIR 20 crashes on a reshape that splits one axis into several of open size. "
+                "Fix all of those sizes but one, or pin MLIR 21 as toolchain 'new'."
+            ) from None
 
 
 def as_latest(text: _Text, version: str) -> _Text | bytes:

@@ -65,3 +65,31 @@ def test_mistakes(project):
           return %x : i8 }""",
     )
     assert "scons_mlir.call of @f is damaged" in refusal(project.try_scons())
+
+
+@needs_compiler
+def test_a_program_is_linked_again_when_its_model_changes(project):
+    project.write(
+        "app.cpp",
+        """
+        #include "net.h"
+        static int early = [] { // before main, and before the library's place in the link
+          net_model *model;
+          int8_t y;
+          return net_open(&model, nullptr) || net_f(model, 5, &y) ? -1 : y;
+        }();
+        int main() { return early; }
+        """,
+    )
+    project.write_sconstruct(
+        """
+        env = Environment(tools=["g++", "gnulink", scons_mlir.generate])
+        (library,) = env.MlirLibrary("net", "net.mlir")
+        env.Program("app", "app.cpp", LIBS=["net"], LIBPATH=[library.dir])
+        """
+    )
+    for op, expected in (("addi", 10), ("muli", 25)):
+        text = f"func.func @f(%x: i8) -> i8 {{ %y = arith.{op} %x, %x : i8\n return %y : i8 }}"
+        project.write("net.mlir", text)
+        project.scons()
+        assert subprocess.run(project.root / "app").returncode == expected
