@@ -89,8 +89,8 @@ def _entry(entry: dict[str, Any], function: str, attribute: str | None) -> dict[
     outputs = entry["results"][: len(entry["results"]) - written]
     call = {
         "format": 1,
-        "parameters": [[f"input{n}", n] for n in range(len(inputs))],
-        "positional": len(inputs),
+        "parameters": (parameters := _default_parameters(inputs)),
+        "positional": len(parameters),
         "result": {"tuple": list(range(len(outputs)))} if len(outputs) != 1 else 0,
     }
     if not outputs:
@@ -109,6 +109,19 @@ def _entry(entry: dict[str, Any], function: str, attribute: str | None) -> dict[
         "outputs": list(map(_value, outputs, output_names)),
         **{key: call[key] for key in ("parameters", "positional", "result")},
     }
+
+
+def _default_parameters(inputs: list[dict[str, Any]]) -> list[list[Any]]:
+    """A sparse matrix is one parameter, which holds several inputs."""
+    parameters: list[list[Any]] = []
+    positions = iter(range(len(inputs)))
+    for first in positions:
+        tree: Any = first
+        if sparse := inputs[first].get("sparse"):
+            name, *others = sparse["parts"]
+            tree = {"dict": {name: first} | {other: next(positions) for other in others}}
+        parameters.append([f"input{len(parameters)}", tree])
+    return parameters
 
 
 def _names(call: dict[str, Any], inputs: int, outputs: int) -> tuple[list[str], list[str]]:
@@ -131,4 +144,5 @@ def _value(described: dict[str, Any], name: str) -> dict[str, Any]:
         "shape": described["shape"],
         "scalar": described["scalar"],
         "written": "written" in described,
+        "sparse": described.get("sparse"),
     }

@@ -132,6 +132,8 @@ def _flatten(tree: Any, value: Any, name: str, wanted: list[Any], found: dict[in
         if np.ndim(value) != np.ndim(parts) or not np.array_equal(value, parts):
             raise ValueError(f"{name} was fixed as {parts!r} when the model was exported")
     elif kind == "dict":
+        if type(first := parts.get("rows")) is int and wanted[first]["sparse"]:
+            value = _sparse_parts(value, wanted[first:], name)
         fields = value._asdict() if hasattr(value, "_asdict") else value
         fields = fields if isinstance(fields, Mapping) else getattr(value, "__dict__", None)
         if fields is None or {str(key) for key in fields} != set(parts):
@@ -143,6 +145,44 @@ def _flatten(tree: Any, value: Any, name: str, wanted: list[Any], found: dict[in
             raise TypeError(f"{name} must be a {kind} of {len(parts)} items")
         for position, part in enumerate(parts):
             _flatten(part, value[position], f"{name}[{position}]", wanted, found)
+
+
+def _sparse_parts(matrix: Any, wanted: list[Any], name: str) -> dict[str, Any]:
+    """A SciPy matrix of any format, in the model's encoding. The caller's is never changed."""
+    encoding = wanted[0]["sparse"]
+    if not hasattr(matrix, "tocsr") or matrix.ndim != 2:
+        raise TypeError(f"{name} must be a scipy.sparse matrix, not {type(matrix).__name__}")
+    fixed, shape = encoding["shape"], matrix.shape
+    if any(size not in (-1, given) for size, given in zip(fixed, shape, strict=True)):
+        raise ValueError(f"{name} must have the shape {_spell(fixed)}, not {_spell(shape)}")
+    if matrix.format in ("csr", "csc", "bsr"):  # SciPy checks their indices only when asked
+        try:
+            arrays = matrix.data, matrix.indices, matrix.indptr
+            type(matrix)(arrays, shape=shape).check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"{name} is a damaged sparse matrix: {error}") from None
+    matrix = matrix.tocsc() if encoding["by_columns"] else matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    starts, count = matrix.indptr, matrix.nnz
+    parts = {"positions1": starts, "coordinates1": matrix.indices[:count]}
+    if "coordinates0" in encoding["parts"]:
+        lengths = np.diff(starts)
+        outer = np.flatnonzero(lengths)
+        parts["positions1"] = np.append(starts[outer], count)
+        if encoding["name"] == "COO":
+            outer = np.repeat(outer, lengths[outer])
+        parts |= {"positions0": np.array([0, len(outer)]), "coordinates0": outer}
+    found = {"rows": shape[0], "columns": shape[1], "values": matrix.data[:count]}
+    for part, described in zip(encoding["parts"], wanted, strict=False):
+        if part in parts:
+            dtype, indices = np.dtype(_DTYPES[described["element"]]), parts[part]
+            is_narrower = dtype.itemsize < indices.itemsize
+            if is_narrower and indices.max(initial=0) >> 8 * dtype.itemsize:  # they are unsigned
+                raise ValueError(f"{name} is too large for the model's indices of {dtype}")
+            found[part] = indices.astype(dtype, copy=False)
+    return found
 
 
 def _nest(tree: Any, arrays: list[Any]) -> Any:

@@ -15,6 +15,7 @@ from scons_mlir.reference.arguments import mark_arguments
 from scons_mlir.reference.boundaries import convert_boundaries, own_state_results
 from scons_mlir.reference.checks import check_sizes_and_indices
 from scons_mlir.reference.gpu_first import allocate_on_device
+from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Stage, Transform
 
 _Passes = Sequence[str | Callable[[Module], None]]
@@ -76,6 +77,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
             copy_views_cast_to_contiguous,
             *([] if owns_buffers else _DEALLOCATE),
             "convert-bufferization-to-memref",
+            resolve_output_accesses,
             *_BEFORE_LOOPS,
             "convert-linalg-to-parallel-loops",
             "canonicalize",
