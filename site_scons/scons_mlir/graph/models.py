@@ -13,7 +13,7 @@ from scons_mlir.graph.project import project
 
 _ALIASES = {
     "run": "build, then run the executable with args=",
-    "check": "build, then compare the results with plain loops on the CPU",
+    "check": "build, then compare the results with the exporter's, or with plain loops",
     "bench": "build, then time the model and each of its kernels",
     "tune": "search for faster schedules, and save them for later builds",
     "show": "print the kernels' PTX or assembly, or the output of the stage until=",
