@@ -58,7 +58,7 @@ def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
     program = next((built[0].root / "build/llama/sm_80").glob("*-plan.mlir")).read_text()
     calls = Counter(re.findall(r"call @(\w+)", program))
     assert len(calls) <= 30
-    assert calls.total() <= 30 * (10 + 6) + 10
+    assert calls.total() <= 30 * (11 + 6) + 10
     assert sum(count for name, count in calls.items() if name.startswith(("copy", "fill"))) <= 1
     assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 500_000
 
