@@ -107,7 +107,7 @@ def test_archives_made_apart_are_the_same_and_hold_only_what_is_needed(tmp_path)
     with tarfile.open(first.archive) as archive:
         assert [name.removeprefix("net-cpu/") for name in archive.getnames()] == [
             *("checkpoint/config.json", "checkpoint/model.safetensors.index.json"),
-            *("checkpoint/one.safetensors", "libomp.so", "net", "net.build.json"),
+            *("checkpoint/one.safetensors", "net", "net.build.json"),
         ]
         record = json.load(archive.extractfile("net-cpu/net.build.json"))
     assert record["checkpoint"] == {"name": "tiny", "revision": None}

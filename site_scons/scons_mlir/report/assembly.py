@@ -26,7 +26,7 @@ def disassemble(job: Job, steps: Sequence[Step]) -> dict[str, str]:
 
 
 def add_assembly(kernels: Sequence[Kernel], functions: dict[str, str]) -> None:
-    """A kernel's helpers, such as its parallel region, are named `<kernel>.<something>`."""
+    """A kernel's helpers, such as its range of points, are named `<kernel>.<something>`."""
     names = {kernel.name for kernel in kernels}
     parts = defaultdict(list)
     for name, code in functions.items():
@@ -35,7 +35,9 @@ def add_assembly(kernels: Sequence[Kernel], functions: dict[str, str]) -> None:
         if not (code := "\n\n".join(parts[kernel.name])):
             continue
         kernel.listings["Assembly"] = code
-        kernel.launch = "OpenMP threads" if "__kmpc_fork_call" in code else "one thread"
+        kernel.launch = (
+            "several threads" if re.search("sconsMlirShare|__kmpc_fork", code) else "one thread"
+        )
         vectors = re.findall(r"\b([xyz])mm(\d+)\b", code)
         kernel.registers = len({number for _, number in vectors})
         if vectors:

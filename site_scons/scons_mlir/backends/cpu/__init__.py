@@ -1,4 +1,4 @@
-"""The CPU back end: packed operands, register tiles, and OpenMP threads."""
+"""The CPU back end: packed operands, register tiles, and threads."""
 
 import re
 from dataclasses import dataclass
@@ -106,7 +106,7 @@ def target(name: str) -> Target | None:
         lowering.TRANSLATE,
         Stage("kernel-llc", function=compile, suffix=".o"),
     ]
-    device = Native("cpu", [_HERE / "device.cpp"], libraries=["libomp.so"])
+    device = Native("cpu", [_HERE / "device.cpp", _HERE / "team.cpp"])
     return Target(
         name, stages, device, host_device=device, inserted={"fuse": [layout, program.HOIST]}
     )

@@ -1,9 +1,9 @@
 #include "scons_mlir/device.h"
 
 #include "scons_mlir/error.h"
+#include "thread_count.h"
 
 #include <cstring>
-#include <omp.h>
 #include <sys/mman.h>
 
 namespace scons_mlir::device {
@@ -12,7 +12,7 @@ const bool readsHostMemory = true;
 
 void start() {}
 
-std::string name() { return "the CPU, " + std::to_string(omp_get_max_threads()) + " threads"; }
+std::string name() { return "the CPU, " + std::to_string(threadCount()) + " threads"; }
 
 Address allocate(size_t bytes) {
   // Pages come zeroed, and only when touched: a long KV cache costs what is filled.

@@ -2,6 +2,7 @@
 
 #include "scons_mlir/error.h"
 #include "scons_mlir/timing.h"
+#include "thread_count.h"
 
 #include <barrier>
 #include <cstring>
@@ -74,13 +75,6 @@ Loops widestLoops() {
   if (__builtin_cpu_supports("avx512f"))
     return LOOPS(64, "avx512f");
   return __builtin_cpu_supports("fma") ? LOOPS(32, "avx,fma") : LOOPS(16, "sse2");
-}
-
-int threadCount() {
-  const char *given = std::getenv("OMP_NUM_THREADS");
-  cpu_set_t cores;
-  sched_getaffinity(0, sizeof cores, &cores);
-  return given && std::atoi(given) > 0 ? std::atoi(given) : CPU_COUNT(&cores);
 }
 
 /// The median seconds from the first thread's start to the last one's end.

@@ -1,8 +1,10 @@
-"""Splits each kernel into a function for a range of its points and one that starts the threads.
+"""Splits each kernel into a function for a range of its points and one that shares them out.
 
-convert-scf-to-openmp would leave the work inside the parallel region, where LLVM loses `noalias`
-and keeps accumulators in memory.
+The work has a function of its own so that its buffers stay `noalias`. Inside a parallel region
+LLVM would lose that, and keep accumulators in memory.
 """
+
+from collections.abc import Iterator, Sequence
 
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
@@ -10,20 +12,24 @@ from scons_mlir.ir.builder import declaration, function
 from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import is_memref
 from scons_mlir.program.host import argument_attributes
+from scons_mlir.program.pointers import buffer_at, first_address
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
 _WORTH_THREADS = 32 * 1024
 #: On a kernel whose schedule wants its tiles handed out as threads become free.
 _ON_DEMAND = "scons_mlir.on_demand"
-_THREAD_QUERIES = ("omp_get_thread_num", "omp_get_num_threads")
+#: In team.cpp. It calls a function with the address of the arguments, and a range of points.
+_SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
+_SLOT = 16  # bytes for each argument: a complex<f64> is the largest
+_INTERNAL: Attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
 
 
 def share_between_threads(module: Module) -> None:
     kernels, helpers = kernels_and_helpers(module)
-    module.ops = helpers + [declaration(name, [], ["i32"]) for name in _THREAD_QUERIES]
+    module.ops = [*helpers, declaration(_SHARE, [_PART, "index", "index", "index"])]
     for kernel in kernels:
         grid = Grid(kernel)
-        module.ops += [_launcher(kernel, grid), _range_function(kernel, grid)]
+        module.ops += [_launcher(kernel, grid), _part(kernel), _range_function(kernel, grid)]
 
 
 def _range_function(kernel: Op, grid: Grid) -> Op:
@@ -34,62 +40,50 @@ def _range_function(kernel: Op, grid: Grid) -> Op:
     build.add(Op("scf.for", [begin, end, build.constant(1)], regions=[[each]]))
     build.add(Op("func.return"))
     made = function(f"{kernel.symbol}.range", body, [*argument_attributes(kernel), {}, {}])
-    made.attributes = kernel.attributes | {"llvm.linkage": "#llvm.linkage<internal>"}
+    made.attributes = kernel.attributes | _INTERNAL | {"no_inline": None}
     return made
 
 
 def _launcher(kernel: Op, grid: Grid) -> Op:
     arguments = kernel.body.arguments
     body = Block(list(arguments))
-    build = Builder(body.ops)
+    build, alone, team = Builder(body.ops), Builder(), Builder()
     count = grid.count(build)
-    alone, team = Builder(), Builder()
     alone.call(f"{kernel.symbol}.range", *arguments, alone.constant(0), count)
-    (_on_demand if _ON_DEMAND in kernel.attributes else _in_equal_parts)(team, kernel, count)
-    team.add(Op("omp.terminator"))
-    no_clauses: Attributes = {"operandSegmentSizes": "array<i32: 0, 0, 0, 0, 0, 0>"}
-    together = Op("omp.parallel", properties=no_clauses, regions=[[Block([], team.ops)]])
+
+    type = f"memref<{len(arguments) * _SLOT}xi8>"
+    slots = first_address(team, team.value(type, f"memref.alloca() {{alignment = 64}} : {type}"))
+    for argument, slot in zip(arguments, _slots(team, slots, arguments), strict=True):
+        passed = first_address(team, argument) if is_memref(argument.type) else argument
+        team.add(Op("memref.store", [passed, slot]))
+    part = team.value(_PART, f"func.constant @{kernel.symbol}.part : {_PART}")
+    team.call(_SHARE, part, slots, count, team.constant(int(_ON_DEMAND in kernel.attributes)))
+
     is_large = build.compare("uge", _operand_bytes(build, kernel, grid), _WORTH_THREADS)
-    build.when(
-        build.binary("andi", is_large, build.compare("ugt", count, 1)), [together], alone.ops
-    )
+    build.when(build.binary("andi", is_large, build.compare("ugt", count, 1)), team.ops, alone.ops)
     build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()
 
 
-def _in_equal_parts(team: Builder, kernel: Op, count: Value) -> None:
-    thread, threads = (
-        team.cast("arith.index_cast", team.call(query, types=["i32"]).result, "index")
-        for query in _THREAD_QUERIES
-    )
-    begin, end = (
-        team.binary("divui", team.binary("muli", count, position), threads)
-        for position in (thread, team.binary("addi", thread, 1))
-    )
-    team.call(f"{kernel.symbol}.range", *kernel.body.arguments, begin, end)
+def _part(kernel: Op) -> Op:
+    body = Block([Value("index") for _ in range(3)])
+    build, (slots, begin, end), wanted = Builder(body.ops), body.arguments, kernel.body.arguments
+    arguments = []
+    for argument, slot in zip(wanted, _slots(build, slots, wanted), strict=True):
+        value = build.add(Op("memref.load", [slot], [Value(Shaped.of(slot.type).element)])).result
+        is_buffer = is_memref(argument.type)
+        arguments.append(buffer_at(build, value, argument.type, []) if is_buffer else value)
+    build.call(f"{kernel.symbol}.range", *arguments, begin, end)
+    build.add(Op("func.return"))
+    made = function(f"{kernel.symbol}.part", body)
+    made.properties["sym_visibility"], made.attributes = '"private"', dict(_INTERNAL)
+    return made
 
 
-def _on_demand(team: Builder, kernel: Op, count: Value) -> None:
-    """Each thread takes a share of what is left whenever it is free."""
-    arguments = kernel.body.arguments
-    first, step = (team.constant(number, "i64") for number in (0, 1))
-    passed = "".join(f"${position + 3}, " for position in range(len(arguments)))
-    types = "".join(f"{argument.type}, " for argument in arguments)
-    team.op(
-        f"""omp.wsloop nowait schedule(guided) {{
-          omp.loop_nest (%point) : i64 = ($0) to ($1) step ($2) {{
-            %next = arith.addi %point, $2 : i64
-            %begin = arith.index_cast %point : i64 to index
-            %end = arith.index_cast %next : i64 to index
-            func.call @{kernel.symbol}.range({passed}%begin, %end) : ({types}index, index) -> ()
-            omp.yield
-          }}
-        }}""",
-        first,
-        team.cast("arith.index_cast", count, "i64"),
-        step,
-        *arguments,
-    )
+def _slots(build: Builder, first: Value, arguments: Sequence[Value]) -> Iterator[Value]:
+    for position, argument in enumerate(arguments):
+        type = "index" if is_memref(argument.type) else argument.type
+        yield buffer_at(build, build.binary("addi", first, position * _SLOT), f"memref<{type}>", [])
 
 
 def _operand_bytes(build: Builder, kernel: Op, grid: Grid) -> Value:
