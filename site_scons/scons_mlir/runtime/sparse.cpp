@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <sys/mman.h>
 
 extern "C" const char sconsMlirSignature[];
 
@@ -15,10 +16,30 @@ namespace {
 
 using Item = Matrix::Item;
 
+constexpr size_t pageBytes = 4096;
 constexpr int exactBits = 53; // of a double
 constexpr int randomRow = 8;  // one more than the most entries
 
 template <typename T> void store(char *place, T value) { std::memcpy(place, &value, sizeof value); }
+
+/// In huge pages where it can be: scattered reads of small ones mostly wait for the TLB.
+std::pair<Array, char *> allocateLarge(const Type &type) {
+  const auto made = Array::allocate(type);
+  const size_t skipped = -uintptr_t(made.second) % pageBytes;
+  if (type.bytes() > skipped)
+    madvise(made.second + skipped, type.bytes() - skipped, MADV_HUGEPAGE);
+  return made;
+}
+
+/// What a sparse matrix multiplies is read at scattered places, so it does not stay in its file.
+Array readDense(const std::string &path, const Type &type) {
+  const Array mapped = readArray(path, type);
+  if (!std::strstr(sconsMlirSignature, "\"sparse\":"))
+    return mapped;
+  const auto [array, data] = allocateLarge(mapped.type);
+  std::copy_n(static_cast<const char *>(mapped.data), mapped.type.bytes(), data);
+  return array;
+}
 
 void storeValue(char *place, const Element &element, double value) {
   if (element.npy[0] == 'i') {
@@ -57,7 +78,7 @@ void order(std::vector<Item> &items) {
 }
 
 Array asDense(const Element &element, const std::vector<int64_t> &shape, const Matrix &matrix) {
-  const auto [array, data] = Array::allocate({&element, shape});
+  const auto [array, data] = allocateLarge({&element, shape});
   std::memset(data, 0, array.type.bytes());
   for (const Item &item : matrix.items)
     storeValue(data + (item.row * matrix.columns + item.column) * element.width, element,
@@ -67,7 +88,7 @@ Array asDense(const Element &element, const std::vector<int64_t> &shape, const M
 
 /// The sparsifier's code reads them as unsigned.
 template <typename At> Array indices(const Element &element, size_t count, At at) {
-  const auto [array, data] = Array::allocate({&element, {int64_t(count)}});
+  const auto [array, data] = allocateLarge({&element, {int64_t(count)}});
   for (size_t position = 0; position < count; ++position) {
     const uint64_t index = at(position);
     if (element.width < sizeof index && index >> 8 * element.width)
@@ -88,7 +109,7 @@ Array part(const DeclaredInput &input, const std::string &name, const Element &e
     return array;
   }
   if (name == "values") {
-    const auto [array, data] = Array::allocate({&element, {int64_t(items.size())}});
+    const auto [array, data] = allocateLarge({&element, {int64_t(items.size())}});
     for (size_t position = 0; position < items.size(); ++position)
       storeValue(data + position * element.width, element, items[position].value);
     return array;
@@ -143,7 +164,7 @@ std::vector<Array> DeclaredInput::encode(Matrix matrix) const {
 
 std::vector<Array> DeclaredInput::read(const std::string &path) const {
   if (encoding.empty() && !isMatrixMarket(path))
-    return {readArray(path, type)};
+    return {readDense(path, type)};
   Matrix matrix = readMatrixMarket(path);
   return concerning(path, [&] { return encode(std::move(matrix)); });
 }

@@ -2,6 +2,7 @@
 
 from scons_mlir.ir import Block, Builder, Op, Shaped, Value, generic
 from scons_mlir.sparse import scatter
+from scons_mlir.sparse.bounds import bound_inner_loops
 
 _SUMS = ("arith.addf", "arith.addi")
 _IN_ANY_ORDER = ("f32", "f64", "i32", "i64")
@@ -10,6 +11,7 @@ _IN_ANY_ORDER = ("f32", "f64", "i32", "i64")
 def as_generic(host: Builder, ops: list[Op], output: Value, start: Value) -> Value:
     """`ops` read and write `output` in place, and its first elements are those of `start`."""
     nest = Op("scf.execute_region", regions=[[Block([], ops)]])
+    bound_inner_loops(host, nest, output)
     loops = _loops_over_result(nest, output)
     if loops is None:
         return scatter.on_one_thread(host, nest, output, start)

@@ -10,6 +10,7 @@ from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.ir.types import is_memref
 from scons_mlir.job import Job
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes, rewrite_ops
+from scons_mlir.sparse.bounds import IN_BOUNDS
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
 
@@ -97,6 +98,29 @@ class _Matrix:
     def size(self, axis: int) -> Value:
         return self.parts[("rows", "columns")[axis]]
 
+    @property
+    def has_dense_level(self) -> bool:
+        return "coordinates0" not in self.parts
+
+    def check(self, build: Builder) -> None:
+        """All that the host can know without reading the arrays."""
+        for axis, size in enumerate(self.encoding.shaped.sizes):
+            given = self.size(axis)
+            fits = (
+                build.compare("sge", given, 0) if size is None else build.compare("eq", given, size)
+            )
+            build.require(fits, _MISMATCH)
+        lengths = {name: build.open_sizes(part)[0] for name, part in list(self.parts.items())[2:]}
+        outer = lengths.get("coordinates0") or self.size(self.encoding.by_columns)
+        wanted: dict[str, Value | int] = {"positions0": 2, "coordinates1": lengths["values"]}
+        if "positions1" in lengths:
+            wanted["positions1"] = build.binary("addi", outer, 1)
+        else:
+            wanted["coordinates0"] = lengths["values"]
+        for name in (name for name in wanted if name in lengths):
+            fits = build.compare("eq", lengths[name], wanted[name])
+            build.require(fits, f"a sparse matrix's {name} has the wrong length")
+
 
 class _Entry:
     def __init__(self, function: Op, loops: dict[Op, Op]) -> None:
@@ -121,9 +145,7 @@ class _Entry:
             self.matrices[value] = matrix = _Matrix(encoding, parts)
             arguments += parts.values()
             attributes += [{SPARSE: quote(encoding.description)}, *({} for _ in list(parts)[1:])]
-            for axis, size in enumerate(encoding.shaped.sizes):
-                if size is not None:
-                    checks.require(checks.compare("eq", matrix.size(axis), size), _MISMATCH)
+            matrix.check(checks)
         if not self.matrices:
             return function
         rewrite_ops(function, self._rewrite)
@@ -197,9 +219,13 @@ class _Entry:
         for block in [block for inner in loops.walk() for block in inner.blocks()]:
             block.ops = [inner for inner in block.ops if inner.name != "moved"]
         loops.substitute(outer)
+        is_plain = all(None not in access.plain_loops for access in linalg.accesses(op))
+        checked = [m.parts["positions1"] for m in self.matrices.values() if m.has_dense_level]
         for inner in loops.walk():
             if inner.name == "memref.load":
                 inner.name, inner.properties = "tensor.extract", {}
+                if is_plain and inner.operands[0] in checked:
+                    inner.attributes[IN_BOUNDS] = None
             inner.attributes.pop('"Emitted from"', None)
             used = (*inner.operands, *inner.results)
             if any(is_sparse(value.type) or is_memref(value.type) for value in used):
