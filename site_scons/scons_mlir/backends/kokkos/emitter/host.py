@@ -183,9 +183,12 @@ class Host(Statements):
         inner = [each for each in op.walk() if each is not op]
         has_loops = any(each.name in ("scf.for", "scf.while", "scf.parallel") for each in inner)
         has_teams = any(map(can_share, inner))
+        if not op.results and any(can_share(each) and _is_ragged(each) for each in inner):
+            self._launch_rows(op, views)
+            return
         steps = [Code(names.numbered("i")) for _ in sizes] if not has_loops else []
         if has_teams:
-            policy = f"Teams(context.space, int({product(*sizes)}), Kokkos::AUTO)"
+            policy = f"Teams(context.space, league({product(*sizes)}), Kokkos::AUTO)"
             parameters = ["const Teams::member_type &team"]
         elif 1 < len(steps) <= _MOST_LOOPS:
             corners = f"{braced([0] * len(sizes))}, {braced(sizes)}"
@@ -210,6 +213,25 @@ class Host(Statements):
                 code.write_point(op, steps, partial)
             else:
                 code.write_numbered_point(op, Code("point"), partial)
+
+    def _launch_rows(self, op: Op, views: dict[Value, Buffer]) -> None:
+        """Sparse rows are so short that on a CPU, a team's upkeep would cost more than each."""
+        count = product(*counts(self, op))
+        teams = f"league(iterations(0, {count}, rows_of_a_team))"
+        policy = f"Teams(context.space, {teams}, Kokkos::AUTO)"
+        head = f"{self._label}, {policy}, KOKKOS_LAMBDA(const Teams::member_type &team)"
+        with self.braces(f"Kokkos::parallel_for({head}", ");"):
+            self.line("const Index first = team.league_rank() * rows_of_a_team;")
+            self.line(f"const Index end = minimum<Index>(first + rows_of_a_team, {count});")
+            for branch, kind in (("if (team.team_size() == 1)", Thread), ("else", Team)):
+                each_row = "for (Index point = first; point < end; ++point)"
+                with self.braces(branch), self.braces(each_row):
+                    kind(self.function, dict(views)).write_numbered_point(op, Code("point"))
+
+
+def _is_ragged(loop: Op) -> bool:
+    """Whether only run time knows where it starts."""
+    return not loop.operands[0].made_by("arith.constant")
 
 
 def is_written(function: Function, buffer: Value) -> bool:

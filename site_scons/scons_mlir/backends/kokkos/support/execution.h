@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 // Before a loop whose iterations are independent. GCC would unroll a short one, and then vectorise
@@ -33,6 +34,8 @@ using Block = Kokkos::View<char *, Memory>;
 
 using Range = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
 using Teams = Kokkos::TeamPolicy<Space>;
+constexpr Index rows_of_a_team =
+    std::is_same<Space, Kokkos::DefaultHostExecutionSpace>::value ? 256 : 1;
 template <unsigned rank>
 using Grid =
     Kokkos::MDRangePolicy<Space, Kokkos::Rank<rank, Kokkos::Iterate::Right, Kokkos::Iterate::Right>,
@@ -41,6 +44,11 @@ using Grid =
 inline void require(bool condition, const char *message) {
   if (!condition)
     throw std::invalid_argument(message);
+}
+
+inline int league(Index teams) {
+  require(teams <= INT32_MAX, "a loop has more iterations than Kokkos has teams; split the input");
+  return int(teams);
 }
 
 template <class T> T *place(char *arena, Index offset) {
