@@ -59,11 +59,12 @@ def test_a_python_stage_with_until_runs_alone(built):
 def test_a_schedule_runs_only_the_kernels_stages(built):
     built.ran()
     built.edit(tile=2)
-    assert built.ran() == [*built.stages("sm_80"), "link", "record"]
+    stages = built.stages("sm_80")
+    assert built.ran() == [*stages[stages.index("choose") :], "link", "record"]
 
 
-def test_a_second_target_reuses_the_shared_stages(built):
+def test_a_second_chip_reuses_every_stage_before_the_schedules(built):
     built.ran()
-    ran = built.ran("target=sm_90", "until=kernel-llc")
-    assert ran == built.stages("sm_90")
-    assert ran[0] == "choose"
+    ran = stages_run(built.project.scons("target=sm_90", "until=kernels"))
+    assert "launches" in built.stages("sm_90")
+    assert ran == []

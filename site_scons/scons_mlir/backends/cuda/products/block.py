@@ -124,9 +124,9 @@ class ProductBlock:
     @property
     def _slab_rows(self) -> int:
         """The rows of sums that go through shared memory at a time: those of whole warps."""
-        rows, row_bytes = self.tiling.tile[0], self.tiling.tile[1] + _PADDING
+        rows, row_length = self.tiling.tile[0], self.tiling.tile[1] + _PADDING
         room = self.tiling.stages * self.stage_bytes // byte_width(self.product.summed)
-        while rows > self.tiling.warp_tile[0] and rows * row_bytes > room:
+        while rows > self.tiling.warp_tile[0] and rows * row_length > room:
             rows //= 2
         return rows
 

@@ -1,7 +1,7 @@
 """Replaces each kernel whose schedule asks for tiles by the code of its blocks.
 
-Upstream's transform ops reach mma.sync only for a plain matmul that its tiles divide, with neither
-bf16 nor f32 sums of f16, and do not mask. So this is written out, from the kernel's indexing maps.
+Upstream's rewrite_matmul_as_mma_sync takes a plain matmul the size of one instruction, and does not
+mask. So this is written out, from the kernel's indexing maps.
 """
 
 from dataclasses import dataclass

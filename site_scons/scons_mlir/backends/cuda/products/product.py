@@ -98,4 +98,4 @@ def _source(kernel: Kernel, value: Value) -> tuple[Walk, list[Op]] | None:
     if value not in elements or value.type == "i1":
         return None
     walk = Walk.of(kernel.function, kernel.main, elements.index(value))
-    return walk and (walk, widening)
+    return (walk, widening) if walk else None
