@@ -85,19 +85,19 @@ def test_the_executable_carries_machine_code_and_ptx(built, chip, tmp_path):
 
 def test_cpu_kernels_are_vectorised_and_threaded(built):
     code = tool("new", "llvm-objdump", "-d", built[1]["cpu"].path)
-    matvec = re.search(r"<matvec_49152x576_f32_\w+(\.range|\.\.omp_par)>:.*?\n\n", code, re.DOTALL)
+    matvec = re.search(r"<matvec_\d+x\d+x576_f32_\w+\.range>:.*?\n\n", code, re.DOTALL)
     assert re.search(r"(fmadd\d+|mul)ps", matvec[0])
-    assert "__kmpc_fork_call" in code
+    assert "<sconsMlirShare>" in code
 
 
 def test_the_executable_needs_nothing_of_the_toolchains(built, tmp_path):
-    for name in ("llama", "libomp.so", "checkpoint"):
+    for name in ("llama", "checkpoint"):
         shutil.copy(built[1]["cpu"].path.with_name(name), tmp_path, follow_symlinks=False)
     loaded = subprocess.run(
         [tmp_path / "llama"], env={"LD_TRACE_LOADED_OBJECTS": "1"}, capture_output=True, text=True
     )
     assert "toolchains" not in loaded.stdout + os.path.realpath(tmp_path / "checkpoint")
-    assert f"{tmp_path}/libomp.so" in loaded.stdout
+    assert "libc.so" in loaded.stdout
     done = subprocess.run([tmp_path / "llama"], env={}, capture_output=True, text=True)
     assert done.stdout == "The capital of France is Paris.\n"
 
