@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from scons_mlir.errors import UserError
+from scons_mlir.toolchain import Toolchains
 from toolchain.channel import COMMAND, Channel, Project
 
 TOOL = '#!/bin/sh\nprintf "%s\\n" "$@" "$PATH" "$LC_ALL" "$TMPDIR" "$KIT" "${LEAK-clean}"\nexit 7'
@@ -90,3 +92,24 @@ def test_a_terminal_gets_a_bar(root: Path, monkeypatch: pytest.MonkeyPatch) -> N
     os.close(screen)
     os.close(terminal)
     assert " bytes" in shown
+
+
+@pytest.mark.parametrize(
+    "name", ["toolchains.toml", "toolchains/toolchain.toml", "Toolchains/Toolchains.TOML"]
+)
+def test_a_misplaced_manifest_never_gives_our_pins(tmp_path: Path, name: str) -> None:
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text('format = 1\n[toolchain.new]\npath = "mine"')
+    with pytest.raises(UserError, match=f"{name} is not read. Move it to"):
+        Toolchains.for_project(tmp_path)
+
+
+def test_a_link_to_a_lost_manifest_never_gives_our_pins(project: Project) -> None:
+    project.manifest.symlink_to("lost")
+    with pytest.raises(UserError, match="cannot read"):
+        project.toolchain("new")
+
+
+def test_lock_tells_what_it_removes(root: Path, project: Project) -> None:
+    project.write()
+    assert run(root, "lock").stdout == "removed kit from the lock\n"

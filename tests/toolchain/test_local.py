@@ -70,6 +70,10 @@ def test_its_tools_tell_its_version(project: Project, folder: Path) -> None:
     assert project.declare('path = "my llvm"\nversion = ">=21"').version == "22.0.0"
     with pytest.raises(UserError, match=r"must have a version ==21\.\*, and .* has 22\.0\.0"):
         _ = project.declare('path = "my llvm"\nversion = "==21.*"').digest
+    with pytest.raises(UserError, match="must have a version"):
+        project.toolchain().tool("buddy-opt")
+    write_tool(folder / "bin/buddy-opt", "echo no version")
+    assert project.declare('path = "my llvm"\nversion = "<22,!=20.0,>=20.1"').version == "20.1"
 
 
 def test_a_local_cuda_toolkit_is_found_as_ours_is(tmp_path: Path) -> None:
@@ -112,7 +116,9 @@ def test_a_bare_llvm_serves_as_new(tmp_path: Path) -> None:
             tmp_path / "llvm/bin" / name, f'echo {name} >>"{tmp_path}/ran"; exec "{real}" "$@"'
         )
     pins = Project(tmp_path)
-    pins.declare('path = "llvm"', "new")
+    new = pins.declare('path = "llvm"\nenvironment.KIT = "{prefix}/lib"', "new")
+    assert new.environment()["KIT"] == f"{tmp_path}/llvm/lib"
+    assert pins.command("which", "new").stdout == f"{tmp_path}/llvm\n"
     assert pins.command("which", "new", "llc").stdout == f"{tmp_path}/llvm/bin/llc\n"
     theirs.scons("model=double.mlir", "target=cpu")
     assert {"mlir-opt", "mlir-translate"} <= set((tmp_path / "ran").read_text().split())

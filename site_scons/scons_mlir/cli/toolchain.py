@@ -12,8 +12,16 @@ from scons_mlir.errors import UserError
 from scons_mlir.files import sha256
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.local import Local
+from scons_mlir.toolchain.lock import LOCK, read_lock
 from scons_mlir.toolchain.manifest import MANIFEST
-from scons_mlir.toolchain.project import DEFAULT_PINS, FOLDER, check_lock, find_root, has_pins
+from scons_mlir.toolchain.project import (
+    DEFAULT_PINS,
+    FOLDER,
+    check_lock,
+    find_root,
+    has_pins,
+    refuse_misplaced_manifest,
+)
 from scons_mlir.toolchain.record import differences, files_in, read_record
 from scons_mlir.toolchain.stored import Stored
 
@@ -100,6 +108,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _lock(root: Path, options: argparse.Namespace) -> None:
+    refuse_misplaced_manifest(root)
     if options.check:
         if has_pins(root):
             check_lock(root / FOLDER)
@@ -118,8 +127,10 @@ def _lock(root: Path, options: argparse.Namespace) -> None:
     )
     child.start()
     child.join()
-    if child.exitcode:
-        sys.exit(abs(child.exitcode))
+    if (status := child.exitcode or 0) < 0:
+        raise UserError(f"the solver was ended ({signal.strsignal(-status)}). Run `lock` again.")
+    if status:
+        sys.exit(status)
 
 
 def _update_lock(folder: Path, upgrade: list[str]) -> None:
@@ -127,13 +138,17 @@ def _update_lock(folder: Path, upgrade: list[str]) -> None:
     from scons_mlir.toolchain.solve import update_lock
 
     try:
+        before = read_lock(folder / LOCK)
         moved = update_lock(folder, upgrade)
+        gone = [name for name in before if name not in read_lock(folder / LOCK)]
     except UserError as error:
         sys.exit(f"error: {error}")
     for name, pin in moved.items():
         size = sum(package.size for package in pin.packages)
         print(f"locked {name} at {pin.version}: {len(pin.packages)} packages, {size / 1e6:.0f} MB")
-    if not moved:
+    for name in gone:
+        print(f"removed {name} from the lock")
+    if not moved and not gone:
         print("the lock is up to date")
 
 
@@ -161,7 +176,8 @@ def _install(root: Path, options: argparse.Namespace) -> None:
 
 def _which(root: Path, options: argparse.Namespace) -> None:
     toolchain = Toolchains.for_project(root)[options.name]
-    path = toolchain.tool(options.tool) if options.tool else toolchain.install()
+    toolchain.install()
+    path = toolchain.tool(options.tool) if options.tool else toolchain.prefix
     # A user's own `new` runs through links, and this is to say whose tool it is.
     print(path.readlink() if path.is_symlink() and path.readlink().is_absolute() else path)
 
@@ -243,10 +259,11 @@ def _pack(root: Path, options: argparse.Namespace) -> None:
     pack(prefix, files, top, archive)
     print(f"# Put {archive} where others can fetch it, and give its address or path.")
     print(f"[toolchain.{_toml_key(options.name)}]")
+    place = archive.absolute()
     settings = {
         "title": toolchain.entry.title,
         "version": f"=={toolchain.version}",
-        "archive": str(archive.absolute()),
+        "archive": str(place.relative_to(root) if place.is_relative_to(root) else place),
         "sha256": sha256(archive),
     }
     settings |= {

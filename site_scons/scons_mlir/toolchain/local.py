@@ -41,31 +41,29 @@ class Local(Toolchain):
         return (self.prefix / "bin").is_dir()
 
     def install(self) -> Path:
-        if not self.installed:
-            raise UserError(
-                f"toolchain '{self.name}' is the folder {self.prefix}, and there is no bin there. "
-                "Build it, or mend 'path' in the manifest; it starts from the project's root."
-            )
-        return self.prefix
-
-    @cached_property
-    def digest(self) -> str:
+        self._require_tools()
         wanted = self.entry.version
         if wanted and self._told_version and not fits(self._told_version, wanted):
             raise UserError(
                 f"toolchain '{self.name}' must have a version {wanted}, and {self.prefix} "
                 f"has {self._told_version}. Change 'version' or 'path' in the manifest."
             )
+        return self.prefix
+
+    @cached_property
+    def digest(self) -> str:
+        self.install()
         return digest_of(self._contents, self.entry.layout.environment)
 
     @property
     def version(self) -> str:
-        stated = re.search(r"\d+(\.\d+)*", self.entry.version)
-        return self._told_version or (stated[0] if stated else "0")
+        least = re.search(r"(?:^|[=>~]=)\s*(\d+(?:\.\d+)*)", self.entry.version)
+        return self._told_version or (least[1] if least else "0")
 
     def files(self) -> Iterator[str]:
         """Its tools and libraries, as paths within it."""
-        prefix = self.install()
+        self._require_tools()
+        prefix = self.prefix
         for top in (*_WHOLE, *_LIBRARIES):
             for folder, folders, names in os.walk(prefix / top):
                 folders[:] = sorted(set(folders) - _SKIPPED)
@@ -74,6 +72,13 @@ class Local(Toolchain):
                 yield from (
                     f"{within}/{n}" for n in sorted(names) if takes_all or _LOADED.fullmatch(n)
                 )
+
+    def _require_tools(self) -> None:
+        if not self.installed:
+            raise UserError(
+                f"toolchain '{self.name}' is the folder {self.prefix}, and there is no bin there. "
+                "Build it, or mend 'path' in the manifest; it starts from the project's root."
+            )
 
     @cached_property
     def _contents(self) -> str:
@@ -95,7 +100,7 @@ class Local(Toolchain):
         with contextlib.suppress(OSError):
             return memory.read_text()
         try:
-            version = told_version(self.prefix, self.environment())
+            version = told_version(self.prefix, self._environment_at(self.prefix))
         except UserError as error:
             raise UserError(f"toolchain '{self.name}' in {self.prefix}: {error}") from None
         if version:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -15,6 +17,11 @@ from scons_mlir.toolchain.toolchain import Toolchain
 from scons_mlir.toolchain.with_cxx import WithCxx
 
 FOLDER = "toolchains"
+#: SCons takes the first of these that it finds.
+SCONSTRUCTS = [
+    f"{name}{end}" for end in ("", ".py") for name in ("SConstruct", "Sconstruct", "sconstruct")
+]
+_NEARLY_THE_MANIFEST = re.compile(r"(toolchains?/)?toolchains?\.toml(\.txt)?", re.IGNORECASE)
 
 
 class Toolchains:
@@ -22,6 +29,7 @@ class Toolchains:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        refuse_misplaced_manifest(root)
         self._by_name = self._read(root / FOLDER) if has_pins(root) else {}
         #: The names that the project's own manifest has.
         self.own = list(self._by_name)
@@ -89,12 +97,25 @@ def _stale(entries: Mapping[str, Entry], pins: Mapping[str, Pin], folder: Path) 
 
 
 def has_pins(root: Path) -> bool:
-    return any((root / FOLDER / name).exists() for name in (MANIFEST, LOCK))
+    return any(os.path.lexists(root / FOLDER / name) for name in (MANIFEST, LOCK))
+
+
+def has_sconstruct(root: Path) -> bool:
+    return any((root / name).exists() for name in SCONSTRUCTS)
+
+
+def refuse_misplaced_manifest(root: Path) -> None:
+    """Or our own pins would be used without a word."""
+    if has_pins(root):
+        return
+    for path in (*root.glob("[Tt]ool*"), *root.glob("[Tt]ool*/*")):
+        if _NEARLY_THE_MANIFEST.fullmatch(str(path.relative_to(root))):
+            raise UserError(f"{path} is not read. Move it to {root / FOLDER / MANIFEST}.")
 
 
 def find_root(start: Path) -> Path:
     """The nearest folder, going up, that has pins or an SConstruct."""
     for folder in (start, *start.parents):
-        if has_pins(folder) or (folder / "SConstruct").exists():
+        if has_pins(folder) or has_sconstruct(folder):
             return folder
     return start

@@ -62,6 +62,13 @@ class WithCxx(Toolchain):
             install(self.places, self.name, lambda whole: _link(folders, whole))
         return self.places.prefix
 
+    def _environment_at(self, prefix: Path) -> dict[str, str]:
+        """`{prefix}` is the user's folder: among the links, lib has the libLLVM of `cxx`."""
+        variables = self._own.environment()
+        if "PATH" not in self.entry.layout.environment:
+            variables["PATH"] = str(prefix / "bin")
+        return variables
+
 
 def _link(folders: Sequence[Path], whole: Path) -> None:
     """Of two files with one name, the later folder's is taken."""
