@@ -1,6 +1,7 @@
 """Toolchains from an archive, and `pack`."""
 
 import gzip
+import io
 import lzma
 import os
 import tarfile
@@ -58,10 +59,24 @@ def test_the_stated_version_must_be_that_of_the_tools(project: Project) -> None:
     assert pin(project, data, "20.1.8").tool("mlir-opt").read_text() == OPT
 
 
+def zip_with(offset: int, value: int) -> bytes:
+    """One byte of its member's entry in the directory is changed."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("a", "a")
+    data = bytearray(buffer.getvalue())
+    data[data.index(b"PK\x01\x02") + offset] = value
+    return bytes(data)
+
+
 @pytest.mark.parametrize(
     "data",
-    [b"<html>", gzip.compress(tar_of({"a": os.urandom(9999).hex()}))[:4000], b"PK\x03\x04"],
-    ids=["a page", "half a tar", "half a zip"],
+    [
+        pytest.param(b"<html>", id="a page"),
+        pytest.param(gzip.compress(tar_of({"a": os.urandom(9999).hex()}))[:4000], id="half a tar"),
+        pytest.param(b"PK\x03\x04", id="half a zip"),
+        pytest.param(zip_with(8, 1), id="a zip with a password"),
+        pytest.param(zip_with(10, 9), id="Windows' Deflate64"),
+    ],
 )
 def test_a_file_that_is_no_archive(project: Project, data: bytes) -> None:
     with pytest.raises(UserError, match="download is not a sound tar or zip"):
@@ -113,6 +128,7 @@ def test_a_packed_folder_is_whole_and_always_the_same(
     first, second = (project.root / f"{name}.{suffix}" for name in ("first", "second"))
     assert first.read_bytes() == second.read_bytes()
 
+    assert f'archive = "second.{suffix}"' in entry
     project.manifest.write_text(f"format = 1\n{entry}")
     packed = project.toolchain()
     assert packed.version == "20.1.8"

@@ -148,12 +148,15 @@ def test_a_stall_is_resumed_or_named(
     assert ranges(channel)[-1] == "bytes=50-"
 
 
+@pytest.mark.parametrize(
+    ("after", "wait"), [("17", 17), ("Fri, 31 Dec 2999 23:59:59 GMT", 60), ("soon", 2)]
+)
 def test_waits_grow_and_a_busy_server_sets_its_own(
-    toolchain: Toolchain, channel: Channel, monkeypatch: pytest.MonkeyPatch
+    toolchain: Toolchain, channel: Channel, monkeypatch: pytest.MonkeyPatch, after: str, wait: int
 ) -> None:
     def come_back_later(request: BaseHTTPRequestHandler, body: bytes) -> None:
         request.send_response(429)
-        request.send_header("Retry-After", "17")
+        request.send_header("Retry-After", after)
         request.end_headers()
 
     waits: list[float] = []
@@ -161,7 +164,7 @@ def test_waits_grow_and_a_busy_server_sets_its_own(
     monkeypatch.setattr(time, "sleep", waits.append)
     channel.faults[TOOL] = [status(500), come_back_later, status(502)]
     toolchain.install()
-    assert waits == [1, 17, 4]
+    assert waits == [1, wait, 4]
 
 
 def test_a_full_disk_is_named_and_its_space_given_back(

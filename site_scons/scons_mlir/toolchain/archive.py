@@ -34,7 +34,8 @@ else:
 #: What reading a file that is no archive raises.
 DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, EOFError, LookupError),
-    *(zstd.ZstdError, lzma.LZMAError, zlib.error),
+    *(zstd.ZstdError, lzma.LZMAError, zlib.error, gzip.BadGzipFile),
+    RuntimeError,  # a zip file with a password, or compressed in a way that Python lacks
 )
 _SUFFIXES = (".tar.zst", ".tar.xz", ".tar.gz", ".tar")
 
@@ -116,20 +117,21 @@ def write_members(
 def make_links(links: Mapping[str, str], prefix: Path) -> None:
     prefix = prefix.resolve()
 
-    def check(name: str, path: Path) -> None:
-        if not Path(os.path.realpath(path)).is_relative_to(prefix):
+    def checked(name: str, path: Path) -> Path:
+        if not (real := Path(os.path.realpath(path))).is_relative_to(prefix):
             raise UserError(f"the link '{name}' leads outside the toolchain's folder")
+        return real
 
     for name, target in links.items():
-        link = prefix / name
-        check(name, link.parent)
+        # It is made at the very path that was checked, not wherever the kernel would get to.
+        link = checked(name, (prefix / name).parent) / PurePosixPath(name).name
         if link.is_dir():
             raise UserError(f"'{name}' is both a link and a folder")
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(target)
     for name in links:  # only now, since one link may lead through another
-        check(name, prefix / name)
+        checked(name, prefix / name)
 
 
 def extract(archive: Path, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """HTTP with retries, and fetching one file whose SHA-256 is known. All our requests start here."""
 
+import contextlib
 import os
 import shutil
 import time
@@ -47,7 +48,7 @@ class _Transient(UserError):
     """A failure that another try may not meet."""
 
     #: Seconds that the server asked for.
-    wait = 0
+    wait = 0.0
 
 
 def download(
@@ -124,8 +125,8 @@ def request(address: Address, headers: Mapping[str, str], *also: int) -> request
     if status < 500 and status not in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
         raise UserError(answer)
     busy = _Transient(answer)
-    if (seconds := response.headers.get("Retry-After", "")).isdecimal():
-        busy.wait = min(int(seconds), LONGEST_RETRY_AFTER)
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        busy.wait = min(urllib3.Retry().get_retry_after(response.raw) or 0, LONGEST_RETRY_AFTER)
     raise busy
 
 

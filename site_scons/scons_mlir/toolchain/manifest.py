@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from scons_mlir.errors import UserError, require_format, suggestion
 
@@ -207,6 +208,10 @@ def _origin(table: Mapping[str, Any], root: Path) -> Request | Archive | Commit 
             url = _path(url, root).absolute().as_uri()
         elif not url.lower().startswith(("https://", "http://", "file://")):
             raise UserError("'archive' must be a path, or start with https:// or http://")
+        try:
+            urlsplit(url)
+        except ValueError as error:
+            raise UserError(f"'archive' is not an address: {error}") from None
         return Archive(url, _hexadecimal(table, "sha256", 64, "what `sha256sum` prints"))
     if "git" in table:
         repository = table["git"] if ":" in table["git"] else str(_path(table["git"], root))
@@ -251,7 +256,9 @@ def _build(table: Mapping[str, Any], root: Path) -> Build:
 def _option(name: str, value: object) -> str:
     if not PLAIN_NAME.fullmatch(name):
         raise UserError(f"write the option '{name}' as the CMake variable's name alone")
-    if not isinstance(value, str | int):
+    if name == "CMAKE_INSTALL_PREFIX":
+        raise UserError(f"remove the option '{name}': a toolchain is installed into the store")
+    if not (isinstance(value, int) or _is_a(_STRING, value)):
         raise UserError(f"the option '{name}' must be a string, a whole number, true or false")
     return ("OFF", "ON")[value] if isinstance(value, bool) else str(value)
 

@@ -1,7 +1,6 @@
 """Installing a toolchain so that its folder is either whole or absent."""
 
 import errno
-import platform
 import shutil
 import sys
 import threading
@@ -46,8 +45,6 @@ def record_again(places: Places, label: str, assemble: Assemble) -> None:
 @contextmanager
 def _installing(places: Places, label: str) -> Iterator[None]:
     try:
-        if (system := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
-            raise UserError(f"toolchains are for Linux x86_64, and this is {system}")
         places.prefix.parent.mkdir(parents=True, exist_ok=True)
         with _one_at_a_time, _exclusive(places.lock, label):
             yield
