@@ -10,6 +10,7 @@ import pytest
 import support
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain import Toolchains, cmake
+from scons_mlir.toolchain.prune import prune
 from toolchain.channel import COMMAND, Project, archive_keys, contents, tar_of
 
 PATIENCE = 120  # seconds; only a failing test waits this long
@@ -185,3 +186,26 @@ def test_the_preset_reaches_cmake_with_link_jobs_that_fit_in_memory(
         "CMAKE_CXX_COMPILER_LAUNCHER=ccache",
         f"LLVM_PARALLEL_LINK_JOBS={links}",
     }
+
+
+def test_prune_spares_an_unfinished_build_until_its_pin_moves(pins: Project, store: Path) -> None:
+    def trees_after_prune() -> int:
+        list(prune(pins.root.parent, dry_run=False))
+        return len(list(store.with_name("builds").iterdir()))
+
+    keys = from_archive(pins, {"CMakeLists.txt": "unsound"})
+    with pytest.raises(UserError, match="configuring failed"):
+        pins.declare(keys + "build = {}").install()
+    pins.manifest.write_text("half an edit")
+    assert trees_after_prune() == 1
+    pins.declare(keys + "build.options.A = 1")
+    assert trees_after_prune() == 0
+
+
+def test_an_option_that_cmake_does_not_use_is_named(
+    pins: Project, capsys: pytest.CaptureFixture[str]
+) -> None:
+    script = "project(a NONE)\nmessage(${RTTI})\ninstall(FILES CMakeLists.txt DESTINATION share)"
+    keys = from_archive(pins, {"CMakeLists.txt": script})
+    pins.declare(keys + "build.options = {RTTI = true, RTII = true}").install()
+    assert "did not use RTII. Check" in capsys.readouterr().err

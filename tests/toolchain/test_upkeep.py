@@ -78,3 +78,11 @@ def test_prune_keeps_what_known_projects_pin(project: Project, prefix: Path, sto
     shutil.rmtree(other.root)
     assert prune() == {current, notes}
     assert contents(store.with_name("records")) == {f"{current.name}.json"}
+
+
+def test_prune_keeps_a_stored_toolchain_that_is_used_as_a_folder(
+    project: Project, prefix: Path
+) -> None:
+    project.declare(f'path = "{prefix}"')
+    succeeded(project.command("prune"))
+    assert prefix.is_dir()

@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TextIO
@@ -30,6 +29,7 @@ JOBS = "CMAKE_BUILD_PARALLEL_LEVEL"
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _STEP = re.compile(r"\[(\d+)/([1-9]\d*)\] ")
 _LINK_FLAGS = "-fuse-ld=lld -static-libstdc++ -static-libgcc -Wno-unused-command-line-argument"
+_UNUSED = "Manually-specified variables were not used by the project:"
 _PREFIX = "toolchain"
 _LINES_SHOWN = 25
 
@@ -123,7 +123,13 @@ class CMake:
         options["CMAKE_INSTALL_PREFIX"] = f"/{_PREFIX}"
         command = ["cmake", "--fresh", "-GNinja", f"-S{top}", f"-B{self._tree}"]
         command += [f"-D{name}={value}" for name, value in options.items()]
-        self._run("configuring", command, self._work)
+        said = self._run("configuring", command, self._work)
+        unused = said.partition(_UNUSED)[2].split()
+        if names := [name for name in self._build.options if name in unused]:
+            print(
+                f"warning: CMake did not use {', '.join(names)}. Check 'options' in the manifest.",
+                file=sys.stderr,
+            )
 
     def _tool_options(self) -> dict[str, str]:
         """Nothing of this machine's is found or linked, so the result runs on any other."""
@@ -180,9 +186,10 @@ class CMake:
             "CCACHE_NOHASHDIR": "1",
         } | passed
 
-    def _run(self, doing: str, command: list[str], folder: Path) -> None:
+    def _run(self, doing: str, command: list[str], folder: Path) -> str:
+        """Returns what it printed, less its steps."""
         self._log.write(f"$ {shlex.join(command)}\n")
-        last_lines: deque[str] = deque(maxlen=_LINES_SHOWN)
+        lines: list[str] = []
         with (
             step_counter() as show,
             subprocess.Popen(
@@ -203,7 +210,7 @@ class CMake:
                     if step := _STEP.match(line):
                         show(int(step[1]), int(step[2]))
                     else:
-                        last_lines.append(line)
+                        lines.append(line)
             except KeyboardInterrupt:
                 process.terminate()  # ninja stops its compilers and removes what they half wrote
                 self._log.write(process.communicate()[0])
@@ -212,11 +219,12 @@ class CMake:
         if process.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
             raise UserError("its build was interrupted. The same command goes on from here.")
         if process.returncode:
-            shown = "".join(f"  {line[:400].rstrip()}\n" for line in last_lines)
+            shown = "".join(f"  {line[:400].rstrip()}\n" for line in lines[-_LINES_SHOWN:])
             raise UserError(
                 f"{doing} failed:\n{shown}The whole log is {self._log.name}\n"
                 f"The next try goes on in {self._work}; delete that to start afresh."
             )
+        return "".join(lines)
 
 
 def jobs() -> int:

@@ -12,10 +12,11 @@ import filelock
 
 from scons_mlir.errors import UserError
 from scons_mlir.home import home
+from scons_mlir.toolchain.local import Local
 from scons_mlir.toolchain.places import Places
 from scons_mlir.toolchain.project import Toolchains
 from scons_mlir.toolchain.stored import FromSource, Stored
-from scons_mlir.toolchain.users import forget_lost_projects, known_projects
+from scons_mlir.toolchain.users import BUILD, forget_lost_projects, known_projects
 
 #: Whatever else is in these folders is not ours to remove.
 _OURS = re.compile(r"\.?(\w.*-[0-9a-f]{16})(\.partial|\.log|\.json)?")
@@ -48,8 +49,13 @@ def _kept_for(root: Path, used: dict[str, Places]) -> set[Places]:
         kept |= {each.build_places for each in members if isinstance(each, FromSource)}
     except UserError:
         return set(used.values())
+    store = (home() / "toolchains").resolve()
+    for folder in (each.prefix.resolve() for each in members if isinstance(each, Local)):
+        kept |= {Places(part.name) for part in (folder, *folder.parents) if part.parent == store}
     # It may inherit these from another release of scons-mlir than this one.
-    return kept | {places for name, places in used.items() if name not in toolchains.own}
+    return kept | {
+        places for name, places in used.items() if name.removesuffix(BUILD) not in toolchains.own
+    }
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from scons_mlir.toolchain.manifest import Archive, Build, Commit, Entry, fill_in
 from scons_mlir.toolchain.places import Places
 from scons_mlir.toolchain.record import changed_tools
 from scons_mlir.toolchain.toolchain import Toolchain, digest_of
-from scons_mlir.toolchain.users import note_use
+from scons_mlir.toolchain.users import BUILD, note_use
 
 if TYPE_CHECKING:
     from scons_mlir.toolchain.fetch import Part
@@ -214,6 +214,8 @@ class FromSource(FromArchive):
         return Places.of(self.name, self._recipe)
 
     def install(self) -> Path:
+        if not self.installed:  # so that `prune` spares an unfinished build
+            note_use(self._root, self.name + BUILD, self.build_places)
         prefix = super().install()
         if self.build_places.build.exists():  # only now, so that no interruption loses the work
             from scons_mlir.toolchain.cmake import discard_tree

@@ -10,13 +10,15 @@ from scons_mlir.toolchain.places import Places
 
 #: A project's folder here holds links: this one, and one for each toolchain that it has used.
 _ROOT = ".root"
+#: Ends the name of the link for a toolchain's build tree.
+BUILD = "+build"
 
 
 def note_use(root: Path, name: str, places: Places) -> None:
     root = root.absolute()
     folder = home() / "projects" / hashlib.sha256(bytes(root)).hexdigest()[:16]
-    with contextlib.suppress(OSError):  # a store may be read-only
-        for link, target in {folder / _ROOT: root, folder / name: Path(places.key)}.items():
+    for link, target in {folder / _ROOT: root, folder / name: Path(places.key)}.items():
+        with contextlib.suppress(OSError):  # a read-only store, or another thread came first
             if not link.is_symlink() or link.readlink() != target:
                 folder.mkdir(parents=True, exist_ok=True)
                 link.unlink(missing_ok=True)
