@@ -12,6 +12,7 @@ import pytest
 import support
 from scons_mlir.cli import main, vendor
 from scons_mlir.errors import UserError
+from scons_mlir.toolchain.offline import is_offline
 from toolchain.channel import Channel, Project
 
 COMMIT = "1" * 40
@@ -76,6 +77,7 @@ def test_the_checkpoints_of_every_model_are_gathered(
         (snapshot := hub / f"models--lab--{model}/snapshots/{COMMIT}").mkdir(parents=True)
         (snapshot / "config.json").write_text(json.dumps({"name": model}))
         (snapshot / "model.safetensors").write_bytes((2).to_bytes(8, "little") + b"{}")
+    (project.root / "SConstruct").rename(project.root / "sconstruct.py")  # SCons takes that too
     monkeypatch.setenv("HF_HUB_CACHE", str(hub))
     monkeypatch.setenv("HF_ENDPOINT", channel.url)
     script = (
@@ -103,3 +105,23 @@ def test_a_folder_that_vendor_has_not_filled(
     monkeypatch.setenv("SCONS_MLIR_VENDOR", str(vendored))
     with pytest.raises(UserError, match="has not finished filling"):
         project.toolchain().install()
+
+
+@pytest.mark.parametrize("text", ['{"package": []}', '{"format": 2}'])
+def test_a_mark_that_is_not_ours_is_kept(vendored: Path, text: str) -> None:
+    vendored.mkdir()
+    (mark := vendored / "vendor.json").write_text(text)
+    assert main(["toolchain", "vendor", str(vendored), "--only=mini"]) == 1
+    assert (list(vendored.iterdir()), mark.read_text()) == ([mark], text)
+
+
+@pytest.mark.parametrize("value", ["1", "TRUE", "y", "", "0", "False", "OFF"])
+def test_the_wrapper_is_offline_when_we_are(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, value: str
+) -> None:
+    monkeypatch.setenv("SCONS_MLIR_OFFLINE", value)
+    monkeypatch.delenv("SCONS_MLIR_VENDOR", raising=False)
+    monkeypatch.setenv("PYTHON", "false")  # so that it installs nothing
+    wrapper = shutil.copy(support.ROOT / "sconsw", tmp_path)
+    done = subprocess.run([wrapper], capture_output=True, text=True)
+    assert ("SCONS_MLIR_OFFLINE is set" if is_offline() else "setting up") in done.stderr

@@ -1,7 +1,6 @@
 """`scons-mlir toolchain vendor`: all that a machine without a network needs, in one folder."""
 
 import argparse
-import json
 import os
 import re
 import shlex
@@ -16,7 +15,8 @@ from scons_mlir.checkpoint import LIST_INTO, vendor_checkpoint
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain import Toolchain, Toolchains
 from scons_mlir.toolchain.fetch import VENDORED, fetch_all
-from scons_mlir.toolchain.offline import VENDOR, VENDOR_FORMAT, VENDOR_MARK, is_offline
+from scons_mlir.toolchain.offline import VENDOR, is_offline, mark_filled, require_fillable
+from scons_mlir.toolchain.project import has_sconstruct
 from scons_mlir.toolchain.python_packages import gather_wheels
 from scons_mlir.toolchain.stored import Stored
 
@@ -27,11 +27,12 @@ def vendor(root: Path, options: argparse.Namespace) -> None:
     for word in options.variables:
         if not re.match(r"\w+=", word):
             raise UserError(f"'{word}' is not a build's variable, such as model=llama")
+    folder = options.folder.expanduser().absolute()
+    require_fillable(folder)
     toolchains = Toolchains.for_project(root)
     names = options.only.split(",") if options.only else list(toolchains)
     needed = _with_helpers([toolchains[name] for name in names])
     checkpoints = [*_checkpoints(root, options.variables), *options.checkpoint]
-    folder = options.folder.expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for toolchain in needed:
@@ -45,7 +46,7 @@ def vendor(root: Path, options: argparse.Namespace) -> None:
             vendor_checkpoint(name, folder)
         _say("gathering Python packages")
         gather_wheels(root, folder / "python")
-        (folder / VENDOR_MARK).write_text(json.dumps({"format": VENDOR_FORMAT}) + "\n")
+        mark_filled(folder)
     except OSError as error:
         raise UserError(f"cannot fill {folder}: {error}") from None
     print(f"On the other machine, build with {VENDOR}={shlex.quote(str(folder))}")
@@ -59,7 +60,7 @@ def _with_helpers(toolchains: Sequence[Toolchain]) -> list[Toolchain]:
 
 def _checkpoints(root: Path, variables: Sequence[str]) -> list[str]:
     """Only the SConscripts know them, so SCons reads those of each model."""
-    if not (root / "SConstruct").exists():
+    if not has_sconstruct(root):
         return []
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as listing:
 

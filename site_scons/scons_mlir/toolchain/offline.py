@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from scons_mlir.errors import UserError, require_format
+from scons_mlir.files import replacing
 
 OFFLINE = "SCONS_MLIR_OFFLINE"
 VENDOR = "SCONS_MLIR_VENDOR"
@@ -22,14 +23,31 @@ def vendor_folder() -> Path | None:
     if not (chosen := os.environ.get(VENDOR)):
         return None
     folder = Path(chosen).expanduser().absolute()
+    if not _is_marked(folder):
+        raise UserError(
+            f"{VENDOR} names {folder}, which `scons-mlir toolchain vendor` has not finished filling"
+        )
+    return folder
+
+
+def require_fillable(folder: Path) -> None:
+    """Other tools keep a file of that name too."""
+    if (folder / VENDOR_MARK).exists() and not _is_marked(folder):
+        raise UserError(f"{folder / VENDOR_MARK} is not ours to replace. Name another folder.")
+
+
+def mark_filled(folder: Path) -> None:
+    with replacing(folder / VENDOR_MARK) as partial:
+        partial.write_text(json.dumps({"format": VENDOR_FORMAT}) + "\n")
+
+
+def _is_marked(folder: Path) -> bool:
     try:
         found = json.loads((folder / VENDOR_MARK).read_bytes())["format"]
     except (OSError, ValueError, LookupError, TypeError):
-        raise UserError(
-            f"{VENDOR} names {folder}, which `scons-mlir toolchain vendor` has not finished filling"
-        ) from None
+        return False
     require_format(folder / VENDOR_MARK, found, VENDOR_FORMAT)
-    return folder
+    return True
 
 
 def lacking(what: str) -> UserError:
