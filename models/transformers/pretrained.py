@@ -22,11 +22,7 @@ def model(checkpoint: str, length: int, dtype: str) -> Any:
     if "use_cache" in parameters:
         inputs["use_cache"] = False
 
-    limits = (
-        getattr(config, f"max_{kind}", 0) for kind in ("position_embeddings", "target_positions")
-    )
-    longest = max(limits)
-    open_length = {1: torch.export.Dim.AUTO(max=longest if longest > 0 else None)}
+    open_length = {1: torch.export.Dim.AUTO(max=longest_input(module))}
     is_open = {name: not length and name.endswith(("_ids", "_mask")) for name in inputs}
     return module, inputs, {name: open_length if is_open[name] else None for name in inputs}
 
@@ -48,6 +44,16 @@ def main_inputs(module: Any, length: int) -> dict[str, Any]:
     else:
         raise ValueError(f"no example is known for the input '{name}'. Add one here.")
     return {name: torch.randn(1, *shape, dtype=module.dtype)}
+
+
+def longest_input(module: Any) -> int | None:
+    """A position past the end of its table would be clamped, where PyTorch raises."""
+    names = "max_position_embeddings", "max_target_positions"
+    longest = max(getattr(module.config, name, None) or 0 for name in names)
+    for name, table in module.named_modules():
+        if name.endswith("position_embeddings") and getattr(table, "padding_idx", None):
+            longest -= table.padding_idx + 1  # RoBERTa counts from there
+    return longest if longest > 0 else None
 
 
 def tokens(config: Any, length: int) -> Any:
