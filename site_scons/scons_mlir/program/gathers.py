@@ -5,6 +5,7 @@ An assert is a side effect, so fusion would copy its op into the consumer and ke
 
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value, linalg
 from scons_mlir.program.host import rewrite_ops
+from scons_mlir.sparse.bounds import IN_BOUNDS
 
 
 def clamp_gathers(module: Module) -> None:
@@ -19,7 +20,7 @@ def _clamp_within(host: Builder, op: Op) -> None:
         for block in [block for inner in op.walk() for block in inner.blocks()]:
             build = Builder()
             for inner in block.ops:
-                if inner.name == "tensor.extract":
+                if inner.name == "tensor.extract" and IN_BOUNDS not in inner.attributes:
                     table, *indices = inner.operands
                     inner.operands[1:] = (
                         _clamp(build, index, last)
