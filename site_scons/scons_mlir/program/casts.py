@@ -5,6 +5,7 @@ slice of dynamic width would return the wrong elements.
 """
 
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.syntax import Attributes
 
 
 def copy_views_cast_to_contiguous(module: Module) -> None:
@@ -31,7 +32,7 @@ def _copy(build: Builder, view: Value) -> Value:
     shaped = Shaped.of(view.type)
     type = Shaped(shaped.sizes, shaped.element).memref
     sizes = build.open_sizes(view)
-    segments = {"operandSegmentSizes": f"array<i32: {len(sizes)}, 0>"}
+    segments: Attributes = {"operandSegmentSizes": f"array<i32: {len(sizes)}, 0>"}
     copy = build.add(Op("memref.alloc", sizes, [Value(type)], segments)).result
     build.add(Op("memref.copy", [view, copy]))
     return copy
