@@ -73,6 +73,10 @@ def test_init_loses_nothing(tmp_path):
     assert "main.cpp is in the way" in refusal(scons_mlir("init", "--model=llama", cwd=tmp_path))
     assert "Did you mean 'llama'?" in refusal(scons_mlir("init", "--model=lama", cwd=tmp_path))
     assert "cannot write" in refusal(scons_mlir("init", ".gitignore", cwd=tmp_path))
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/toolchains").touch()
+    assert "toolchains is in the way" in refusal(scons_mlir("init", "other", cwd=tmp_path))
+    assert not (tmp_path / "other/models").exists()
 
 
 def test_a_projects_own_targets_are_no_unknown_commands(project):

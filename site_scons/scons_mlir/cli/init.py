@@ -1,6 +1,7 @@
 """Make a working project: an SConstruct, toolchain pins and a small model."""
 
 import argparse
+import os
 import shlex
 from pathlib import Path
 
@@ -9,14 +10,10 @@ from scons_mlir.errors import UserError, suggestion
 from scons_mlir.files import replacing
 from scons_mlir.toolchain.lock import LOCK
 from scons_mlir.toolchain.manifest import MANIFEST
-from scons_mlir.toolchain.project import DEFAULT_PINS, FOLDER, has_pins
+from scons_mlir.toolchain.project import DEFAULT_PINS, FOLDER, SCONSTRUCTS, has_pins
 
 _STARTER = Path(__file__).with_name("starter")
 _IGNORED = ["/build/", ".sconsign*", "__pycache__/"]
-#: SCons takes the first of these that it finds.
-_SCONSTRUCTS = [
-    f"{name}{end}" for end in ("", ".py") for name in ("SConstruct", "Sconstruct", "sconstruct")
-]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,15 +54,20 @@ def _model_files(name: str | None) -> dict[str, Path]:
 
 
 def _refuse_to_overwrite(root: Path, files: dict[str, Path]) -> None:
-    for path in (root / name for name in _SCONSTRUCTS):
+    for path in (root / name for name in SCONSTRUCTS):
         if path.exists():
             raise UserError(
                 f"{path} is there already, so nothing was written. Name another folder, or add "
                 "`env = Environment(tools=[scons_mlir.generate])` to that file."
             )
     for name, source in files.items():
-        if (path := root / name).exists() and path.read_bytes() != source.read_bytes():
-            raise UserError(f"{path} is in the way, so nothing was written. Name another folder.")
+        parts = [name, *Path(name).parents[:-1]]
+        for path in filter(os.path.lexists, (root / part for part in parts)):
+            is_same = path.is_file() and path.read_bytes() == source.read_bytes()
+            if not (is_same if path == root / name else path.is_dir()):
+                raise UserError(
+                    f"{path} is in the way, so nothing was written. Name another folder."
+                )
 
 
 def _ignore_build_files(path: Path) -> None:
