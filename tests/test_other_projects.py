@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,6 +97,8 @@ def test_doctor(project):
     emulator = project.build_file(model, "sm_86").path.with_name("emulator")
     report = succeeded(scons_mlir("doctor", cwd=project.root, LD_LIBRARY_PATH=str(emulator))).stdout
     assert "sm_86: build with target=sm_86" in report and "MLIR 21.1.8" in report
+    if not any(Path("/dev", name).exists() for name in ("dri", "nvidiactl", "dxg")):
+        assert "`run` and `check` use lavapipe" in report
 
     project.write("toolchains/toolchains.toml", "format = ")
     done = scons_mlir("doctor", cwd=project.root, SCONS_MLIR_HOME=str(model))

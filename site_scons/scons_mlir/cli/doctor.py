@@ -88,6 +88,17 @@ def _gpu() -> Iterator[_Finding]:
             yield UserError(f"{about} is older than sm_{min(chips)}. Use target=cpu.")
 
 
+def _vulkan() -> Iterator[_Finding]:
+    from scons_mlir.backends import vulkan
+    from scons_mlir.backends.target import PinnedDriver
+
+    target = vulkan.target("vulkan")
+    if target and isinstance(target.emulator, PinnedDriver) and target.emulator.is_needed():
+        yield f"no GPU or no loader, so `run` and `check` use {target.emulator.title}"
+    else:
+        yield "there is a GPU and a loader; a program chooses its device as it starts"
+
+
 def _cache() -> Iterator[_Finding]:
     cache = FolderCache(home() / "cache", size_limit())
     entries = cache.entries()
@@ -102,4 +113,10 @@ def _cache() -> Iterator[_Finding]:
         yield UserError(f"{nearest} is mounted noexec, so no toolchain can run. {elsewhere}")
 
 
-_SECTIONS = {"Machine": _machine, "Toolchains": _toolchains, "GPU": _gpu, "Cache": _cache}
+_SECTIONS = {
+    "Machine": _machine,
+    "Toolchains": _toolchains,
+    "GPU": _gpu,
+    "Vulkan": _vulkan,
+    "Cache": _cache,
+}
