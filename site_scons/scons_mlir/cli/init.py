@@ -61,8 +61,8 @@ def _refuse_to_overwrite(root: Path, files: dict[str, Path]) -> None:
                 "`env = Environment(tools=[scons_mlir.generate])` to that file."
             )
     for name, source in files.items():
-        parts = [name, *Path(name).parents[:-1]]
-        for path in filter(os.path.lexists, (root / part for part in parts)):
+        paths = [root / part for part in (Path(name), *Path(name).parents[:-1])]
+        for path in (each for each in paths if os.path.lexists(each)):
             is_same = path.is_file() and path.read_bytes() == source.read_bytes()
             if not (is_same if path == root / name else path.is_dir()):
                 raise UserError(
