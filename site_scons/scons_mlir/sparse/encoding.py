@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Shaped
+from scons_mlir.ir import Module, Shaped
 
 #: On the first of the arguments that hold a matrix: `Encoding.description`.
+#: Also on the loops that walk one.
 SPARSE = "scons_mlir.sparse"
 ENCODING = "#sparse_tensor.encoding"
 
@@ -28,6 +29,12 @@ _FORMATS = {
 
 def is_sparse(type: str) -> bool:
     return ENCODING in type
+
+
+def refuse_sparse_kernels(module: Module) -> None:
+    """For a back end that cannot run them."""
+    if any(SPARSE in op.attributes for op in module.walk()):
+        raise UserError("this target takes no sparse inputs. Use cpu, kokkos or an NVIDIA target.")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scons_mlir import ir
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.ir.types import is_memref
@@ -21,6 +21,7 @@ _SPARSIFIER = ["sparse-reinterpret-map", "sparsification{parallelization-strateg
 _MISMATCH = "a sparse matrix's size does not fit the model or another input; check their shapes"
 _ARRAYS = ("sparse_tensor.positions", "sparse_tensor.coordinates", "sparse_tensor.values")
 _VIEWS = ("bufferization.to_buffer", "sparse_tensor.reinterpret_map")
+_ACCUMULATING = ("arith.addf", "arith.addi", "arith.ori", "arith.xori", "sparse_tensor.reduce")
 _SIZES = ("sparse_tensor.lvl", "tensor.dim", "memref.dim")
 
 
@@ -71,12 +72,29 @@ def _read_by(op: Op) -> list[Value]:
     return [*op.operands, *inside.captures()]
 
 
+def _only_adds_to_output(op: Op) -> bool:
+    """Or ignores it. The sparsifier would take `out * a` for `out` wherever `a` is not stored."""
+    users, value = users_in(op), op.body.arguments[-1]
+    while users[value] not in ([], op.body.ops[-1:]):
+        user, *others = users[value]
+        subtracts = user.name in ("arith.subf", "arith.subi") and user.operands[0] is value
+        if others or not (subtracts or user.name in _ACCUMULATING):
+            return False
+        value = user.result
+    return True
+
+
 def _outline(op: Op, name: str) -> Op:
     """A function of that op alone, whose parameters are `_read_by(op)`."""
     if len(op.results) != 1 or is_sparse(op.results[0].type):
         raise UserError(
             "a linalg op on a sparse matrix must have one result, which is a dense tensor. "
             "Give its outs(...) a type without an encoding."
+        )
+    if not _only_adds_to_output(op):
+        raise UserError(
+            "a linalg op on a sparse matrix may only add to its outs(...), as the sparsifier skips "
+            "the matrix's zeros. Pass that tensor in ins(...), or use sparse_tensor.reduce."
         )
     outer = _read_by(op)
     body = Block([Value(value.type) for value in outer])
@@ -227,6 +245,8 @@ class _Entry:
                 if is_plain and inner.operands[0] in checked:
                     inner.attributes[IN_BOUNDS] = None
             inner.attributes.pop('"Emitted from"', None)
+            if inner.name in ("scf.for", "scf.while"):
+                inner.attributes[SPARSE] = None
             used = (*inner.operands, *inner.results)
             if any(is_sparse(value.type) or is_memref(value.type) for value in used):
                 raise UserError(
