@@ -12,6 +12,7 @@ from scons_mlir.backends.spirv.gaps import (
 from scons_mlir.backends.spirv.interface import add_entry_points, declare_environment
 from scons_mlir.backends.spirv.on_cpu import run_grids_on_cpu
 from scons_mlir.backends.spirv.outline import outline_kernels
+from scons_mlir.sparse.encoding import refuse_sparse_kernels
 from scons_mlir.stage import Stage
 
 # The functions that convert-math-to-funcs writes branch in ways that SPIR-V does not allow.
@@ -22,6 +23,7 @@ BUFFERIZE = scheduling.BUFFERIZE.change(
 OUTLINE = Stage(
     "outline",
     passes=[
+        refuse_sparse_kernels,
         "convert-complex-to-standard",
         "expand-strided-metadata",
         "affine-expand-index-ops",
