@@ -6,7 +6,7 @@ from typing import Any
 
 import SCons.Node.FS
 
-from scons_mlir.graph import code
+from scons_mlir.graph import code, finding
 from scons_mlir.graph.project import project
 from scons_mlir.graph.signature import Signer, digest_of
 from scons_mlir.history import Stamp
@@ -39,7 +39,10 @@ class Recipe:
         self.stage = self._signer.sign(stage)
         self.stage["includes"] = digest_of(sorted(map(self._describe, others), key=str))
         if found:
-            digests = [self._signer.contents(project().root / name) for name in found]
+            digests = [
+                finding.listing(path.parent) if path.name == "*" else self._signer.contents(path)
+                for path in (project().root / name for name in found)
+            ]
             self.stage["found"] = digest_of([found, digests])
         if overridden:
             self.stage["override"] = "yes"
