@@ -4,6 +4,7 @@ The cache keeps their names under the key of all else. Its output is under a key
 contents, so names that are out of date can only cause a miss.
 """
 
+import glob
 import os
 import time
 from collections.abc import Sequence
@@ -19,6 +20,11 @@ def names_of(found: Sequence[Path]) -> list[str]:
     """A file outside the project is named both ways, as either may be how the stage reached it."""
     relative = (os.path.relpath(path, project().root) for path in found)
     return sorted({*map(project().name_of, found), *relative})
+
+
+def listing(folder: Path) -> str:
+    """What a found `folder/*` stands for: the names in it, but for those that tools leave."""
+    return digest_of(sorted(set(glob.glob("*", root_dir=folder)) - {"__pycache__"}))
 
 
 def edited_since(began_ns: int, found: Sequence[Path]) -> Path | None:
