@@ -4,7 +4,6 @@ The cache keeps their names under the key of all else. Its output is under a key
 contents, so names that are out of date can only cause a miss.
 """
 
-import glob
 import os
 import time
 from collections.abc import Sequence
@@ -24,7 +23,7 @@ def names_of(found: Sequence[Path]) -> list[str]:
 
 def listing(folder: Path) -> str:
     """What a found `folder/*` stands for: the names in it, but for those that tools leave."""
-    return digest_of(sorted(set(glob.glob("*", root_dir=folder)) - {"__pycache__"}))
+    return digest_of(sorted({path.name for path in folder.glob("[!.]*")} - {"__pycache__"}))
 
 
 def edited_since(began_ns: int, found: Sequence[Path]) -> Path | None:

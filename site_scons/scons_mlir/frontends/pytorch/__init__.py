@@ -57,7 +57,8 @@ class Export:
             if self.python:
                 _ask(job, "finish", request, scratch)
         job.output.chmod(job.output.parent.stat().st_mode & 0o666)  # it is written as private
-        job.found += (path for path in found if not (weights and path.is_relative_to(weights)))
+        # The checkpoint's identity covers its own files, but none in folders below it.
+        job.found += (path for path in found if path.parent != weights)
 
 
 @dataclass(frozen=True)
@@ -120,4 +121,5 @@ def _ask(
     if "error" in answer:
         message = re.sub(r"(?m)^( +).*/site-packages/", r"\1", answer["error"])
         raise UserError(message.replace(f"{Path.cwd()}/", ""))
+    job.notes += answer["notes"]
     return list(map(Path, answer["found"]))

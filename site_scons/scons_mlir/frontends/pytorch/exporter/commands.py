@@ -8,21 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from .reads import Reads
-from .refusal import Refusal
+from .refusal import Refusal, blaming
 
 
 def perform(request: dict[str, Any], answer: Path) -> None:
-    """Answers with the files that the model read, or with an error for the user."""
+    """Answers with the files that the model read and its warnings, or with an error."""
     Refusal.answer = answer
     command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
-    warnings.simplefilter("ignore")
     reads = Reads()
     try:
-        command[request["command"]](request, reads)
+        with warnings.catch_warnings(record=True) as raised, blaming("the model was not exported"):
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("default", UserWarning)
+            command[request["command"]](request, reads)
     except Refusal as refusal:
         refusal.leave()
     else:
-        answer.write_text(json.dumps({"found": reads.files()}))
+        own = (warning for warning in raised if warning.filename in reads.sources)
+        notes = dict.fromkeys(f"{Path(w.filename).name}:{w.lineno}: {w.message}" for w in own)
+        answer.write_text(json.dumps({"found": reads.files(), "notes": list(notes)}))
 
 
 def _export(request: dict[str, Any], reads: Reads) -> None:

@@ -103,7 +103,8 @@ def _interpret(returned: Any, function: str) -> Example:
     module, *parts = returned
     if not isinstance(module, torch.nn.Module):
         raise Refusal(f"{function}() returned {type(module).__name__}, not a module. {_RETURN}")
-    example = Example(module.eval())
+    module.eval()  # it returns what train() does, and many an override of that returns nothing
+    example = Example(module)
     for position, part in enumerate(parts):
         if part is None:
             continue

@@ -9,7 +9,8 @@ import os
 import site
 import stat
 import sys
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,12 +22,16 @@ _VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
 _NOT_READING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+#: A module's name and one of these is where an import looks.
+_MODULE_ENDINGS = ("", "/__init__.py", ".py", *importlib.machinery.EXTENSION_SUFFIXES)
 
 
 class Reads:
     def __init__(self) -> None:
         self._read: set[Path] = set()
         self._packages: set[Path] = set()
+        #: The local files of Python that have run.
+        self.sources: set[str] = set()
         self._watching = False
         self._model_folder = Path()
         self._installed = [Path(os.__file__).parent, Path(__file__).parent]
@@ -40,7 +45,7 @@ class Reads:
         ]
 
     def files(self) -> list[str]:
-        """Those that are missing too: their arrival is a change."""
+        """Those that are missing too: their arrival is a change. `folder/*` is a listing."""
         local = filter(self._is_local, self._read)
         return sorted(map(str, {*filter(_is_file_or_missing, local), *self._packages}))
 
@@ -69,6 +74,7 @@ class Reads:
                 wrapped = self._noting_first_argument(getattr(owner, name))
                 stack.enter_context(mock.patch.object(owner, name, wrapped))
             stack.enter_context(mock.patch.object(loader, "get_code", self._from_source(loader)))
+            sys.meta_path.insert(0, self)
             sys.addaudithook(self._on_event)
             self._watching = True
             try:
@@ -76,9 +82,30 @@ class Reads:
             finally:
                 self._watching = False
 
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        """As a finder that finds nothing, it learns of imports that fail or could be hidden."""
+        if self._watching and self._model_is_asking():
+            for folder in filter(os.path.isdir, sys.path if path is None else path):
+                for ending in _MODULE_ENDINGS:
+                    self._note(Path(folder, name.rpartition(".")[2] + ending))
+
+    def _model_is_asking(self) -> bool:
+        """Itself or through Python's own library, and not some installed package."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_filename in self.sources:
+                return True
+            module = str(frame.f_globals.get("__name__"))
+            if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
+                break
+        return False
+
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not arguments[2] & _NOT_READING:
             self._note(arguments[0])
+        elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+            is_import = "importlib" in str(sys._getframe(1).f_globals.get("__name__"))
+            if not is_import and self._model_is_asking():
+                self._note(Path(os.fsdecode(arguments[0] or "."), "*"))
 
     def _note(self, path: object) -> None:
         if self._watching and isinstance(path, str | bytes | os.PathLike):
@@ -99,6 +126,7 @@ class Reads:
         def get_code(instance: Any, name: str) -> Any:
             if not self._is_local(Path(instance.path)):
                 return usual(instance, name)
+            self.sources.add(instance.path)
             return instance.source_to_code(instance.get_data(instance.path), instance.path)
 
         return get_code
