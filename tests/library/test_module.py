@@ -89,6 +89,7 @@ def test_names_and_nesting(nested):
     np.testing.assert_array_equal(result.sum, 2 * a + rounded)
     np.testing.assert_array_equal(result["rest"][0], rounded)
     assert result.rest[1] is None
+    assert result[0] is result.sum
     with pytest.raises(ValueError, match="exact was fixed as True"):
         nested.forward((a, a), False, extra={"bias": bias})
     with pytest.raises(TypeError, match="extra must be a dictionary with the keys bias"):

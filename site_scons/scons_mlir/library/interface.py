@@ -62,10 +62,10 @@ def leaves(tree: Any, path: str) -> Iterator[tuple[int, str]]:
         yield tree, path
         return
     ((kind, content),) = tree.items()
-    if kind not in ("constant", "tuple", "list", "dict"):
+    if kind not in ("constant", "tuple", "list", "dict", "named"):
         raise ValueError(f"'{kind}' is no kind of value")
     if kind != "constant":
-        for key, part in content.items() if kind == "dict" else enumerate(content):
+        for key, part in content.items() if kind in ("dict", "named") else enumerate(content):
             yield from leaves(part, f"{path}_{key}")
 
 

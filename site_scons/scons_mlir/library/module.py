@@ -4,7 +4,9 @@ Each of its entries is a function here, from NumPy arrays (or anything with DLPa
 They share one `Model`, made at the first call. This file needs NumPy and its own folder's files.
 """
 
+import collections
 import ctypes
+import functools
 import inspect
 import keyword
 import logging
@@ -13,6 +15,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping
+from math import inf, nan  # noqa: F401 (a constant in _BUILT may be one)
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +92,15 @@ class Model:
 
 
 class _Fields(dict[str, Any]):
-    """Stands for a dictionary, a dataclass or a named tuple, so its keys are attributes too."""
+    """Stands for a dictionary or a dataclass, so its keys are attributes too."""
+
+    def __missing__(self, key: object) -> Any:
+        """A number is a key that the export spelled out, or else a position, as in ModelOutput."""
+        if isinstance(key, int) and not any(name.lstrip("-").isdigit() for name in self):
+            return list(self.values())[key]
+        if str(key) not in self:
+            raise KeyError(key)
+        return self[str(key)]
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -131,7 +142,9 @@ def _flatten(tree: Any, value: Any, name: str, wanted: list[Any], found: dict[in
     if kind == "constant":
         if np.ndim(value) != np.ndim(parts) or not np.array_equal(value, parts):
             raise ValueError(f"{name} was fixed as {parts!r} when the model was exported")
-    elif kind == "dict":
+    elif kind == "named" and isinstance(value, tuple) and not hasattr(value, "_asdict"):
+        _flatten({"tuple": list(parts.values())}, value, name, wanted, found)
+    elif kind in ("dict", "named"):
         if type(first := parts.get("rows")) is int and wanted[first]["sparse"]:
             value = _sparse_parts(value, wanted[first:], name)
         fields = value._asdict() if hasattr(value, "_asdict") else value
@@ -193,7 +206,14 @@ def _nest(tree: Any, arrays: list[Any]) -> Any:
         return parts
     if kind == "dict":
         return _Fields({key: _nest(part, arrays) for key, part in parts.items()})
+    if kind == "named":
+        return _named_tuple(*parts)(*(_nest(part, arrays) for part in parts.values()))
     return {"tuple": tuple, "list": list}[kind](_nest(part, arrays) for part in parts)
+
+
+@functools.cache
+def _named_tuple(*fields: str) -> Any:
+    return collections.namedtuple("Result", fields, rename=True)
 
 
 def _checked(value: Any, wanted: dict[str, Any], name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import json
 import pprint
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,7 +60,6 @@ class WriteModule:
     def __call__(self, job: Job) -> None:
         settings = json.loads(job.source.read_bytes()) | vars(self)
         literal = pprint.pformat(settings, sort_dicts=False, width=100)
-        literal = re.sub(r"(?<='constant': )(-?inf|nan)(?=\})", r'float("\1")', literal)
         before, _, after = MODULE.read_text(encoding="utf-8").partition("{}  # from the build")
         job.output.write_text(before + literal + after, encoding="utf-8")
 

@@ -73,6 +73,54 @@ def test_the_export_follows_what_the_model_reads(project):
         assert "net-cpu/checkpoint/model.safetensors" in archive.getnames()
 
 
+def test_the_export_follows_listings_failed_imports_and_the_checkpoints_folders(project):
+    project.write_sconstruct(
+        """
+        checkpoint = env.MlirCheckpoint("net", "trained")
+        env.MlirModule("net", env.MlirExport("net", "source.py", checkpoint=checkpoint))
+        """
+    )
+    project.write(
+        "source.py",
+        """
+        import glob, pathlib, warnings, torch
+        try:
+            import local_settings
+        except ImportError:
+            warnings.warn("no settings")
+
+        class Net(torch.nn.Module):
+            def train(self, mode=True):
+                super().train(mode)
+
+            def forward(self, x):
+                return torch.dropout(x, 0.5, self.training).max(0)
+
+        def model(checkpoint):
+            pathlib.Path(checkpoint, "head/scale").read_text(), glob.glob("runs/*.pt")
+            return Net(), torch.ones(2)
+        """,
+    )
+    for name in ("trained/config.json", "trained/head/scale", "runs/1.pt"):
+        project.write(name, "{}")
+    save_weights(project.root / "trained/model.safetensors", 1)
+    assert "source.py:6: no settings" in project.scons().stderr
+    script = "import net; r = most, at = net.forward([3, 7]); print(most, at, r.indices)"
+    command, folder = [sys.executable, "-c", script], project.root / "build/net/cpu"
+    done = succeeded(subprocess.run(command, cwd=folder, capture_output=True, text=True))
+    assert done.stdout == "7.0 1 1\n"
+
+    def would_export():
+        return "export/model.safetensors" in project.scons("--dry-run").stdout
+
+    project.write("unused.py", "")
+    for name in ("runs/2.pt", "local_settings.py", "trained/head/scale"):
+        assert not would_export()
+        path = project.write(name, "1")
+        assert would_export(), name
+        path.write_text("{}") if name.startswith("trained") else path.unlink()
+
+
 def test_keywords_and_nesting_in_the_users_own_interpreter(project):
     run_in_torch(project.root, "import venv; venv.create('own', True, symlinks=True)")
     project.write(

@@ -69,6 +69,8 @@ def _tree(value: Any, numbers: Iterator[int | None]) -> Any:
     trees = {path[0]: _tree(child, numbers) for path, child in children}
     if type(value) in (tuple, list, collections.deque):
         return {"tuple" if type(value) is tuple else "list": list(trees.values())}
+    if isinstance(value, tuple) and len(fields := getattr(value, "__match_args__", ())):
+        return {"named": dict(zip(fields, trees.values(), strict=True))}
     return {"dict": {_name_of(key): tree for key, tree in trees.items()}}
 
 
