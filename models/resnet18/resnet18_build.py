@@ -23,9 +23,10 @@ def write_settings(job: Job) -> None:
     if "pretrained_cfg" not in config:
         raise UserError("this is not a timm checkpoint. Try it with model=transformers.")
     wanted = config["pretrained_cfg"]
-    channels, height, width = wanted["input_size"]
+    channels, height, width = map(int, wanted["input_size"])
     crop, filter = wanted.get("crop_mode", "center"), wanted["interpolation"]
-    if (channels, width, crop) != (3, height, "center") or filter not in ("bilinear", "bicubic"):
+    is_inner_square = (channels, width, crop) == (3, height, "center") and wanted["crop_pct"] <= 1
+    if not is_inner_square or filter not in ("bilinear", "bicubic"):
         raise UserError(
             "image.cpp makes square RGB crops from the centre, bilinear or bicubic. "
             "This checkpoint wants others: add them there."
@@ -33,14 +34,21 @@ def write_settings(job: Job) -> None:
     job.output.write_text(f"""\
 extern const int cropSize = {height}, shortSide = {math.floor(height / wanted["crop_pct"])};
 extern const bool isBicubic = {int(filter == "bicubic")};
-extern const float channelMean[] = {{{", ".join(map(str, wanted["mean"]))}}};
-extern const float channelDeviation[] = {{{", ".join(map(str, wanted["std"]))}}};
+extern const float channelMean[] = {{{_per_channel(wanted["mean"])}}};
+extern const float channelDeviation[] = {{{_per_channel(wanted["std"])}}};
 extern const char *const labels[] = {{{", ".join(map(_literal, _labels(config, job)))}}};
 """)
 
 
+def _per_channel(numbers: list[Any]) -> str:
+    """As floats, so that no text of a downloaded file becomes code. One may stand for all three."""
+    return ", ".join(str(float(number)) for number in (numbers * 3)[:3])
+
+
 def _labels(config: dict[str, Any], job: Job) -> list[str]:
     count = config["num_classes"]
+    if not count:
+        raise UserError("this checkpoint gives features, not classes. Use one with a classifier.")
     if isinstance(names := config.get("label_names"), list) and len(names) == count:
         return list(map(str, names))
     if count != 1000:

@@ -1,6 +1,7 @@
 """Any checkpoint's own transformers model, with inputs made up from its configuration."""
 
 import inspect
+import warnings
 from typing import Any
 
 import torch
@@ -12,9 +13,11 @@ EXAMPLE_LENGTH = 13
 def model(checkpoint: str, length: int, dtype: str) -> Any:
     config = transformers.AutoConfig.from_pretrained(checkpoint)
     named = (config.architectures or [""])[0]
-    module = getattr(transformers, named, transformers.AutoModel).from_pretrained(
-        checkpoint, dtype=dtype
+    module, loading = getattr(transformers, named, transformers.AutoModel).from_pretrained(
+        checkpoint, dtype=dtype, output_loading_info=True
     )
+    if missing := ", ".join(sorted(loading["missing_keys"])):
+        warnings.warn(f"the checkpoint lacks these, so they are random: {missing}", stacklevel=1)
     inputs = main_inputs(module, length or EXAMPLE_LENGTH)
     parameters = inspect.signature(module.forward).parameters
     if "decoder_input_ids" in parameters:
