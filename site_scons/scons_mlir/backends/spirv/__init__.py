@@ -1,7 +1,5 @@
 """Kernels through the gpu dialect to SPIR-V, and the target that compiles that for this CPU."""
 
-from dataclasses import replace
-
 from scons_mlir.backends import cpu, lowering
 from scons_mlir.backends.target import Target
 
@@ -15,5 +13,4 @@ def target(name: str) -> Target | None:
     from scons_mlir.backends.spirv.stages import GRIDS, LLVM, to_spirv  # slow to import
 
     compile = host.kernel_stages[-1]
-    device = replace(host.device, libraries=["libomp.so"])
-    return Target(name, [*to_spirv(), GRIDS, LLVM, lowering.TRANSLATE, compile], device)
+    return Target(name, [*to_spirv(), GRIDS, LLVM, lowering.TRANSLATE, compile], host.device)

@@ -7,6 +7,7 @@ A barrier calls the workgroup's next invocation. So all have reached it by the t
 goes on, and the others follow as the calls return. That serves one barrier, outside any loop.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -15,13 +16,15 @@ from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
 from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.builder import function
+from scons_mlir.ir.builder import declaration, function
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.program.pointers import POINTER
+from scons_mlir.program.pointers import POINTER, slots_of
 
 _CAST = "builtin.unrealized_conversion_cast"
 _TRIPLE = "vector<3xi32>"
 _BARRIER = "spirv.ControlBarrier"
+#: The CPU's threads, in its team.cpp. They call a function with an address and a range of points.
+_SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 #: What convert-spirv-to-llvm has no pattern for.
 _INTRINSICS = {
     "spirv.GL.Fma": "llvm.intr.fmuladd",  # which, as in Vulkan, need not be fused
@@ -32,21 +35,21 @@ _INTRINSICS = {
 def run_grids_on_cpu(module: Module) -> None:
     shaders = {op.symbol: op.body.ops[-1] for op in module.ops if op.name == "gpu.module"}
     module.ops = [op for op in module.ops if op.name != "gpu.module"]
-    made: list[Op] = []
+    made = [declaration(_SHARE, [_PART, "index", "index", "index"])]
 
     def dispatch(build: Builder, launch: Launch) -> None:
         made.extend(_Shader(launch.kernel, shaders[launch.module]).functions())
         pushed = launch.slots
         if launch.slot_count > PUSHED_SLOTS:
-            pushed = pack(build, [build.cast("llvm.ptrtoint", pushed, "i64")])
-        row, column, each = Value("index"), Value("index"), Builder()
-        each.call(f"{launch.kernel}.workgroup", pushed, column, row, launch.columns, launch.rows)
-        each.add(Op("scf.reduce"))
-        zero, one = build.constant(0), build.constant(1)
-        loop = Op("scf.parallel", [zero, zero, launch.rows, launch.columns, one, one])
-        loop.properties["operandSegmentSizes"] = "array<i32: 2, 2, 2, 0>"
-        loop.regions = [[Block([row, column], each.ops)]]
-        build.add(loop)
+            pushed = pack(build, [_address(build, pushed)])
+        sizes = [build.cast("arith.index_cast", n, "i64") for n in (launch.columns, launch.rows)]
+        grid = _address(build, pack(build, [_address(build, pushed), *sizes]))
+        grid = build.cast("arith.index_cast", grid, "index")
+        count, name = build.binary("muli", launch.columns, launch.rows), f"{launch.kernel}.part"
+        team, alone, zero = Builder(), Builder(), build.constant(0)
+        team.call(_SHARE, team.value(_PART, f"func.constant @{name} : {_PART}"), grid, count, zero)
+        alone.call(name, grid, zero, count)
+        build.when(build.compare("ugt", count, 1), team.ops, alone.ops)
 
     replace_launches(module, dispatch)
     module.ops += made
@@ -67,10 +70,29 @@ class _Shader:
             )
 
     def functions(self) -> list[Op]:
-        made = [self._workgroup(), self._invocation()]
+        made = [self._part(), self._workgroup(), self._invocation()]
         for op in made:
             op.attributes["llvm.linkage"] = "#llvm.linkage<internal>"
         return made
+
+    def _part(self) -> Op:
+        """Runs a range of workgroups, given the address of what `dispatch` has packed."""
+        body = Block([Value("index") for _ in range(3)])
+        build, (address, begin, end) = Builder(body.ops), body.arguments
+        grid = build.cast("llvm.inttoptr", build.cast("arith.index_cast", address, "i64"), POINTER)
+        slots = itertools.islice(slots_of(build, grid), 3)
+        pushed, *sizes = [build.cast("llvm.load", slot, "i64") for slot in slots]
+        pushed = build.cast("llvm.inttoptr", pushed, POINTER)
+        columns, rows = (build.cast("arith.index_cast", size, "index") for size in sizes)
+
+        def run(build: Builder, number: Value, _: list[Value]) -> list[Value]:
+            column, row = (build.binary(name, number, columns) for name in ("remui", "divui"))
+            build.call(f"{self.name}.workgroup", pushed, column, row, columns, rows)
+            return []
+
+        build.loop(begin, end, 1, run)
+        build.add(Op("func.return"))
+        return function(f"{self.name}.part", body)
 
     def _workgroup(self) -> Op:
         body = Block([Value(POINTER), *(Value("index") for _ in range(4))])
@@ -151,6 +173,10 @@ def _fill_gap(build: Builder, op: Op) -> Sequence[Value] | None:
     op.name = _INTRINSICS.get(op.name, op.name)
     op.attributes.pop("no_contraction", None)
     return None
+
+
+def _address(build: Builder, pointer: Value) -> Value:
+    return build.cast("llvm.ptrtoint", pointer, "i64")
 
 
 def _triple(build: Builder, numbers: list[Value]) -> Value:

@@ -74,7 +74,7 @@ GRIDS = Stage("grids", passes=[run_grids_on_cpu], removes=["gpu"])
 
 LLVM = Stage(
     "kernel-llvm",
-    passes=["convert-spirv-to-llvm", "canonicalize", "convert-scf-to-openmp", *HOST_LLVM],
+    passes=["convert-spirv-to-llvm", "canonicalize", *HOST_LLVM],
     removes=[*lowering.LOWERED, "spirv"],
 )
 
