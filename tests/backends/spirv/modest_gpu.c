@@ -18,6 +18,8 @@ static void properties(VkPhysicalDevice device, VkPhysicalDeviceProperties *out)
   strcpy(out->deviceName, "Modest GPU");
   out->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   out->apiVersion = lacks("Vulkan 1.2") ? VK_API_VERSION_1_1 : VK_API_VERSION_1_2;
+  if (lacks("Mesa 26"))
+    out->driverVersion = VK_MAKE_API_VERSION(0, 25, 0, 7);
   VkPhysicalDeviceLimits *limits = &out->limits;
   limits->maxPushConstantsSize = 128;
   limits->maxMemoryAllocationCount = 4096;

@@ -116,6 +116,7 @@ def test_the_validation_layer_is_watching(built):
     ("lacking", "name"),
     [
         ("Vulkan 1.2", "tiles"),
+        ("Mesa 26", "a long loop"),
         ("bufferDeviceAddress", "tiles"),
         ("shaderInt64", "tiles"),
         ("shaderSignedZeroInfNanPreserveFloat32", "tiles"),

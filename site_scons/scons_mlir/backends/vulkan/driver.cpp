@@ -89,7 +89,11 @@ Candidate inspect(const Instance &instance, VkPhysicalDevice handle) {
   const auto computes = [](const auto &family) { return family.queueFlags & VK_QUEUE_COMPUTE_BIT; };
   found.queueFamily = std::ranges::find_if(families, computes) - families.begin();
 
-  found.lacks = found.queueFamily == count        ? "a compute queue"
+  // Older ones end a long loop early, and report nothing.
+  const bool cutsLoops = properties12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+                         VK_API_VERSION_MAJOR(basics.driverVersion) < 26;
+  found.lacks = cutsLoops                         ? "the long loops of Mesa 26"
+                : found.queueFamily == count      ? "a compute queue"
                 : !features12.bufferDeviceAddress ? "the feature bufferDeviceAddress"
                 : !features.features.shaderInt64  ? "the feature shaderInt64"
                                                   : "";
