@@ -1,0 +1,65 @@
+import ctypes
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+from sparse_support import random_matrix
+
+
+@pytest.fixture(scope="module")
+def module(sparse_project):
+    model = Path(__file__).with_name("encodings.mlir")
+    sparse_project.scons(f"model={model}", "target=cpu", "module")
+    path = sparse_project.root / "build/encodings.mlir/cpu/encodings.py"
+    spec = importlib.util.spec_from_file_location("sparse_encodings", path)
+    loaded = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
+
+
+@pytest.mark.parametrize("entry", ["csr", "csc", "dcsr", "coo"])
+def test_any_format_serves_any_encoding(module, entry):
+    x, y = np.linspace(0, 1, 200), np.ones(30)
+    for a in (random_matrix(30, 200), random_matrix(30, 200, 0)):
+        for given in (a, a.tocsr(), a.tocsc(), a.tolil(), a.tobsr(), scipy.sparse.csr_matrix(a)):
+            assert_allclose(getattr(module, entry)(given, x, y), y + a @ x)
+
+
+def test_duplicates_add_up_and_the_matrix_stays(module):
+    a = scipy.sparse.csr_array(([1, 2, 4], [5, 0, 5], [0, 3, 3, 3, 3, 3, 3]), (6, 6), "f4")
+    assert_allclose(module.sums(a, a)[0], 2 * a.toarray())
+    assert list(a.indices) == [5, 0, 5]
+
+
+def test_bad_matrices_are_refused(module):
+    a, x = scipy.sparse.eye_array(300, format="csr"), np.ones(300)
+    with pytest.raises(TypeError, match=r"must be a scipy\.sparse matrix"):
+        module.csr(a.toarray(), x, x)
+    with pytest.raises(TypeError, match="must be float64, not float32"):
+        module.csr(a.astype("f4"), x, x)
+    with pytest.raises(ValueError, match=r"must have the shape \(6, 6\)"):
+        module.sums(a, a)
+    with pytest.raises(ValueError, match="too large"):
+        module.dcsr(a, x, x)
+    a.indices[7] = 10**9
+    with pytest.raises(ValueError, match="damaged"):
+        module.csc(a, x, x)
+
+
+@pytest.mark.parametrize(("entry", "dtype"), [("csr", "i8"), ("csc", "i4")])
+def test_a_c_caller_s_wild_indices_stay_inside(module, entry, dtype):
+    library = ctypes.CDLL(str(Path(module.__file__).with_name("libencodings.so")))
+    model, size, result = ctypes.c_void_p(), ctypes.c_int64(), ctypes.POINTER(ctypes.c_double)()
+    assert library.encodings_open(ctypes.byref(model), None) == 0
+    arrays = [np.array([0, 1, 2], dtype), np.array([0, 2**31 - 1], dtype), np.ones(2)]
+    arrays += [np.array([3.0, 4.0]), np.zeros(2)]
+    passed = [part for array in arrays for part in (array.ctypes, ctypes.c_int64(len(array)))]
+    outputs, two = map(ctypes.byref, (result, size)), ctypes.c_int64(2)
+    assert getattr(library, f"encodings_{entry}")(model, two, two, *passed, *outputs) == 0
+    assert result[:2] == [3, 4]  # as if it were the last column
+    library.encodings_free(result)
+    library.encodings_close(model)
