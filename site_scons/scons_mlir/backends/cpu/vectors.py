@@ -5,7 +5,7 @@ vector of any op: what cannot be done on vectors is done lane by lane.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Op, Shaped, Value, linalg
@@ -37,27 +37,23 @@ class Span:
         """What the op yields. `known` has the elements of buffers that are not to be read."""
         if op.name != linalg.GENERIC:  # a copy or a fill
             return self._operand(op, 0, known)
-        values = self.terms(op, op.body.ops[:-1], known)
-        (yielded,) = op.body.ops[-1].operands
-        return values.get(yielded, yielded)
-
-    def terms(self, op: Op, ops: Sequence[Op], known: Mapping[Value, Value]) -> dict[Value, Value]:
         values = {
             argument: self._operand(op, position, known)
             for position, argument in enumerate(op.body.arguments)
             if linalg.reads(op, position)
         }
-        for inner in ops:
-            values.update(zip(inner.results, self.apply(inner, values), strict=True))
-        return values
+        *body, end = op.body.ops
+        for inner in body:
+            values.update(zip(inner.results, self._apply(inner, values), strict=True))
+        (yielded,) = end.operands
+        return values.get(yielded, yielded)
 
-    def apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
+    def _apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
         if op.name == "linalg.index":
             return [self._index(linalg.index_loop(op))]
         given = {value: values.get(value, value) for value in op.captures()}
-        asked = [linalg.index_loop(inner) for inner in op.walk() if inner.name == "linalg.index"]
-        if self.lanes == 1 or not (self.loop in asked or any(map(_is_vector, given.values()))):
-            return self.build.add(self._without_indices(op.clone(given), 0)).results
+        if not any(map(_is_vector, given.values())):
+            return self.build.add(op.clone(given)).results
         if op.name.startswith(("arith.", "math.")):
             new = op.clone({old: self.spread(value) for old, value in given.items()})
             new.results = [Value(self._vector(result.type), new) for result in op.results]
@@ -65,7 +61,7 @@ class Span:
         copies = []
         for lane in range(self.lanes):
             copy = op.clone({old: self._lane(value, lane) for old, value in given.items()})
-            copies.append(self.build.add(self._without_indices(copy, lane)).results)
+            copies.append(self.build.add(copy).results)
         return [self._gathered(lanes) for lanes in zip(*copies, strict=True)]
 
     def spread(self, value: Value) -> Value:
@@ -111,7 +107,7 @@ class Span:
             return load("memref.load", element)
         if self._is_contiguous(buffer, access):
             return load("vector.load", self._vector(element))
-        return self._by_lane(lambda lane: load("memref.load", element, lane))
+        return self._gathered([load("memref.load", element, n) for n in range(self.lanes)])
 
     def _is_contiguous(self, buffer: Value, access: Access) -> bool:
         shaped = Shaped.of(buffer.type)
@@ -127,19 +123,6 @@ class Span:
             return self.point[loop]
         steps = self.build.constant(f"dense<{list(range(self.lanes))}>", self._vector("index"))
         return self.build.binary("addi", self.spread(self.point[loop]), steps)
-
-    def _without_indices(self, op: Op, lane: int) -> Op:
-        """For a linalg.index inside a region."""
-        for inner in op.walk():
-            if inner.name == "linalg.index":
-                loop = linalg.index_loop(inner)
-                offset = self.build.constant(lane if loop == self.loop else 0)
-                inner.name, inner.properties = "arith.addi", {}
-                inner.operands = [self.point[loop], offset]
-        return op
-
-    def _by_lane(self, make: Callable[[int], Value]) -> Value:
-        return self._gathered([make(lane) for lane in range(self.lanes)])
 
     def _gathered(self, lanes: Sequence[Value]) -> Value:
         vector = Value(self._vector(lanes[0].type))
