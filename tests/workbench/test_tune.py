@@ -79,6 +79,17 @@ def test_an_edited_script_serves_again(tuned, tmp_path):
     assert "poor.mlir is newer than its line in net.tuning.json" in said
 
 
+@pytest.mark.parametrize("edit", [{"lanes": 0}, {"tile": ["wide"]}])
+def test_a_bad_value_in_the_tuning_file_is_blamed_on_it(tuned, tmp_path, edit):
+    other = copy_of(tuned, tmp_path / "other")
+    stored = json.loads((other.root / "net.tuning.json").read_text())
+    ((kernel, winner),) = stored["targets"]["cpu"].items()
+    winner["parameters"] |= edit
+    other.write("net.tuning.json", json.dumps(stored))
+    said = refusal(other.try_scons("until=choose"))
+    assert f"net.tuning.json: the parameters of {kernel} do not work" in said
+
+
 def test_a_tuning_file_that_no_longer_fits(tuned, tmp_path):
     other = copy_of(tuned, tmp_path / "other")
     stored = json.loads((other.root / "net.tuning.json").read_text())

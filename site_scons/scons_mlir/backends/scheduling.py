@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
 from scons_mlir.backends.schedule import Schedule as Schedule
 from scons_mlir.backends.short_tiles import reserve_whole_tiles
-from scons_mlir.backends.trial import try_scripts
+from scons_mlir.backends.trial import Annotation, Script, try_scripts
 from scons_mlir.backends.tuning_file import Winner, read_winners, script_digest
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Builder, Module, Op
@@ -42,6 +42,7 @@ class Choose:
     """The work of the stage 'choose'."""
 
     pick: Callable[[Kernel], Schedule]
+    annotations: Sequence[Annotation] = ()
     #: The user's templates, each with a pattern on kernel names. The first match wins.
     overrides: Sequence[tuple[str, Path]] = ()
     #: Only for the signature, which has a file's content: its name is written into the output.
@@ -56,8 +57,8 @@ class Choose:
         renderer = Renderer()
         schedules = self.schedules(list(map(Kernel, functions)), renderer, job.notes)
         chosen = list(zip(functions, schedules, strict=True))
-        if own := [(function, each) for function, each in chosen if self.is_own(each)]:
-            try_scripts(job, own)
+        if doubtful := list(self._doubtful(chosen)):
+            try_scripts(job, doubtful, self.annotations)
         scripts = []
         for function, schedule in chosen:
             kernel = Kernel(function)
@@ -105,6 +106,14 @@ class Choose:
         name = None if self.is_own(schedule) else schedule.template.stem
         return Winner(name, schedule.parameters, script_digest(self.script_of(kernel)))
 
+    def _doubtful(self, chosen: Sequence[tuple[Op, Schedule]]) -> Iterator[Script]:
+        """Those that come from a file which people edit."""
+        for function, schedule in chosen:
+            if self.is_own(schedule):
+                yield Script(function, schedule)
+            elif self.tuning and schedule != self.pick(Kernel(function)):
+                yield Script(function, schedule, self.tuning[0])
+
     def _tuned(
         self, kernel: Kernel, untuned: Schedule, winner: Winner, notes: list[str]
     ) -> Schedule:
@@ -150,9 +159,11 @@ def add_script(
     Builder(module.ops).op(script)
 
 
-def choose_stage(pick: Callable[[Kernel], Schedule], templates: Path) -> Stage:
+def choose_stage(
+    pick: Callable[[Kernel], Schedule], templates: Path, annotations: Sequence[Annotation] = ()
+) -> Stage:
     files = sorted([*TEMPLATES.glob("*.mlir"), *templates.glob("*.mlir")])
-    return Stage("choose", reads=["kernels"], function=Choose(pick), files=files)
+    return Stage("choose", reads=["kernels"], function=Choose(pick, annotations), files=files)
 
 
 def override_schedules(
@@ -162,7 +173,7 @@ def override_schedules(
     if not isinstance(stage.function, Choose):
         raise UserError("this pipeline has its own stage 'choose', so it takes no schedules")
     names = [file.stem for file in overrides.values()]
-    choose = Choose(stage.function.pick, tuple(overrides.items()), names, tuning)
+    choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
             pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])

@@ -1,13 +1,17 @@
-"""Runs users' schedules on their own, to report a failure at its line in the user's file.
+"""Runs users' and tuned schedules on their own, to report a failure at its line in the user's file.
 
 In the build itself, the script has been printed again by then, `transform.alternatives` hides
 why a step failed, and a match that finds nothing silently turns the later steps off.
 """
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from scons_mlir import ir
 from scons_mlir.backends.schedule import LINE_MARK, Renderer, Schedule, shortened
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Op
@@ -27,20 +31,39 @@ _FAULT = re.compile(r":(\d+):\d+: error: (.*)")
 _EMPTY = "expected parameter to be greater than 0, got 0"
 
 
-def try_scripts(job: Job, scripts: Sequence[tuple[Op, Schedule]]) -> None:
-    """Takes each kernel's function with its schedule. Raises UserError if one fails."""
-    renderer = Renderer(marked=[schedule.template for _, schedule in scripts])
-    trials = [_Trial(function, schedule, renderer) for function, schedule in scripts]
+@dataclass(frozen=True)
+class Annotation:
+    """An attribute that a schedule leaves for a later stage of its back end."""
+
+    name: str
+    #: Takes the op that has it, and raises UserError if that stage could not use it.
+    check: Callable[[Op], object]
+
+
+class Script(NamedTuple):
+    function: Op
+    schedule: Schedule
+    #: The tuning file, if the template is a built-in one and the parameters are from there.
+    tuned_in: Path | None = None
+
+
+def try_scripts(job: Job, scripts: Sequence[Script], annotations: Sequence[Annotation]) -> None:
+    """Raises UserError if one fails."""
+    renderer = Renderer(marked=[script.schedule.template for script in scripts])
+    trials = [_Trial(script, renderer) for script in scripts]
     try:
-        _run(job, "".join(trial.text for trial in trials))
+        scheduled = _run(job, "".join(trial.text for trial in trials))
     except ToolFailure:
         for trial in trials:
             trial.blame(job)
         raise
+    for trial, module in zip(trials, ir.parse(scheduled).ops, strict=True):
+        trial.check_annotations(module, annotations)
 
 
 class _Trial:
-    def __init__(self, function: Op, schedule: Schedule, renderer: Renderer) -> None:
+    def __init__(self, script: Script, renderer: Renderer) -> None:
+        function, schedule, self.tuned_in = script
         self.kernel = function.symbol
         self.file = schedule.template
         self.text = (
@@ -55,23 +78,45 @@ class _Trial:
         try:
             _run(job, self.text)
         except ToolFailure as failure:
-            raise UserError(self._describe(failure.diagnostic)) from None
+            first = self._line_of("^%kernel = ") or 0
+            faults = [(int(line), said) for line, said in _FAULT.findall(failure.diagnostic)]
+            # A step may first complain at the op that it works on.
+            place = next((line for line, _ in faults if line > first), None)
+            said = "; ".join(dict.fromkeys(said for _, said in faults))
+            if said == _EMPTY:
+                said = (
+                    f"this matches nothing. If that is meant, end the line with // {MAY_BE_EMPTY}"
+                )
+            raise self._fault(place, said if place else failure.diagnostic) from None
 
-    def _describe(self, diagnostic: str) -> str:
-        lines = self.text.split("\n")
-        first = next(n for n, line in enumerate(lines, 1) if line.startswith("%kernel = "))
-        faults = [(int(line), said) for line, said in _FAULT.findall(diagnostic)]
-        # A step may first complain at the op that it works on.
-        place = next((line for line, _ in faults if line > first), None)
+    def check_annotations(self, scheduled: Op, annotations: Sequence[Annotation]) -> None:
+        for op, annotation in itertools.product(scheduled.walk(), annotations):
+            try:
+                if annotation.name in op.attributes:
+                    annotation.check(op)
+            except UserError as fault:
+                use = rf'^[^/\n]*"{re.escape(annotation.name)}"(?:\s*=\s*(%\w+))?'
+                found = re.search(use, self.text, re.M)
+                value = rf"^\s*{found[1]} *=" if found and found[1] else use
+                raise self._fault(self._line_of(value), str(fault)) from None
+
+    def _line_of(self, pattern: str) -> int | None:
+        found = re.search(pattern, self.text, re.M)
+        return self.text.count("\n", 0, found.end()) + 1 if found else None
+
+    def _fault(self, place: int | None, said: str) -> UserError:
+        """`place` is a line of the rendered text."""
+        if self.tuned_in:
+            return UserError(
+                f"{shortened(self.tuned_in)}: the parameters of {self.kernel} do not work: {said}\n"
+                "Delete that kernel's line, and run `tune` again."
+            )
         if place is None:
-            return f"{shortened(self.file)} fails on {self.kernel}:\n{diagnostic}"
-        source = _lines_of(self.file)
-        marks = re.findall(rf"{LINE_MARK}(\d+)$", "\n".join(lines[place - 1 :]), re.M)
+            return UserError(f"{shortened(self.file)} fails on {self.kernel}:\n{said}")
+        source, rest = _lines_of(self.file), "\n".join(self.text.split("\n")[place - 1 :])
+        marks = re.findall(rf"{LINE_MARK}(\d+)$", rest, re.M)
         number = int(marks[0]) if marks else len(source)
-        said = "; ".join(dict.fromkeys(said for _, said in faults))
-        if said == _EMPTY:
-            said = f"this matches nothing. If that is meant, end the line with // {MAY_BE_EMPTY}"
-        return (
+        return UserError(
             f"{shortened(self.file)}:{number}: {said}\n  {source[number - 1].strip()}\n"
             f"It is the schedule of {self.kernel}."
         )
@@ -81,7 +126,7 @@ def _lines_of(file: Path) -> list[str]:
     return file.read_text("utf-8-sig").removesuffix("\n").split("\n")
 
 
-def _run(job: Job, text: str) -> None:
+def _run(job: Job, text: str) -> str:
     """The generic form has each op on one line, and keeps the place that it came from."""
     flags = ["--no-implicit-module", "--mlir-print-op-on-diagnostic=false"]
     shown = ["--mlir-print-op-generic", "--mlir-print-debuginfo", "--mlir-print-local-scope"]
@@ -100,4 +145,5 @@ def _run(job: Job, text: str) -> None:
 
     generic = job.run("mlir-opt", *flags, *shown, stdin=f"module {{ {text}}}".encode()).decode()
     passes = "--pass-pipeline=builtin.module(builtin.module(transform-interpreter))"
-    job.run("mlir-opt", *flags, passes, stdin=_MATCH.sub(require_ops, generic).encode())
+    checked = _MATCH.sub(require_ops, generic).encode()
+    return job.run("mlir-opt", *flags, passes, "--mlir-print-op-generic", stdin=checked).decode()

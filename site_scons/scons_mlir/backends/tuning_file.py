@@ -42,6 +42,8 @@ def read_winners(file: Path) -> dict[str, dict[str, Winner]]:
         }
     except json.JSONDecodeError as error:
         fault = f"{shortened(file)}:{error.lineno}: {error.msg}"
+    except OSError as error:
+        fault = f"{shortened(file)}: {error.strerror}"
     except (ValueError, KeyError, TypeError, AttributeError):
         fault = f"{shortened(file)} is not a tuning file"
     raise UserError(f"{fault}. Restore it, or delete it and run `tune` again.")
@@ -52,7 +54,7 @@ def write_winners(file: Path, winners: Mapping[str, Mapping[str, Winner]]) -> No
 
     def line(kernel: str, winner: Winner) -> str:
         fields = {name: value for name, value in winner._asdict().items() if value is not None}
-        return f'    "{kernel}": {json.dumps(fields)}'
+        return f"    {json.dumps(kernel)}: {json.dumps(fields)}"
 
     targets = ",\n".join(
         f'  "{target}": {{\n' + ",\n".join(line(*each) for each in sorted(won.items())) + "\n  }"

@@ -219,4 +219,6 @@ def test_a_register_tile_that_cannot_be_made_is_refused(project, call, message):
     project.write("net.mlir", CASES["unpacked"].text("f"))
     project.write("own.mlir", f'{{% from "steps.mlir" import in_registers %}}{{{{ {call} }}}}')
     project.write_sconstruct('env.MlirProgram("net", "net.mlir", schedules={"mat*": "own.mlir"})')
-    assert message in refusal(project.try_scons("until=vectorize"))
+    said = refusal(project.try_scons("until=choose"))
+    assert "own.mlir:1: the register tile" in said
+    assert message in said

@@ -14,8 +14,10 @@ from scons_mlir.backends.cpu.packing import Pack
 from scons_mlir.backends.cpu.partial_sums import split_long_reductions
 from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
+from scons_mlir.backends.cpu.tile import REGISTERS, check_tile
 from scons_mlir.backends.cpu.winograd import use_winograd
 from scons_mlir.backends.target import Native, Target
+from scons_mlir.backends.trial import Annotation
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
@@ -97,7 +99,9 @@ def target(name: str) -> Target | None:
         ],
     )
     stages = [
-        scheduling.choose_stage(PickSchedule(machine), _HERE / "schedules"),
+        scheduling.choose_stage(
+            PickSchedule(machine), _HERE / "schedules", [Annotation(REGISTERS, check_tile)]
+        ),
         scheduling.APPLY,
         BUFFERIZE,
         VECTORIZE,

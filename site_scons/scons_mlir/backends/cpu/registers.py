@@ -40,7 +40,7 @@ def tile_in_registers(module: Module) -> None:
             try:
                 _tile_kernel(function, given)
             except UserError as fault:
-                raise UserError(f"the register tile of {function.symbol} {fault}") from None
+                raise UserError(f"{function.symbol}: {fault}") from None
 
 
 def _tile_kernel(function: Op, given: str) -> None:
@@ -49,9 +49,9 @@ def _tile_kernel(function: Op, given: str) -> None:
         if [unquote(op.attributes[ROLE]) for op in ops] == ["start", "reduce", "finish"]:
             break
     else:
-        raise UserError("needs the start, the reduction and the finish side by side, in one tile")
+        raise UserError("a register tile needs the start, the reduction and the finish in one tile")
     if not all(map(is_vectorisable, ops)):
-        raise UserError("computes on a type that no vector can hold")
+        raise UserError("a register tile cannot compute on a type that no vector can hold")
     build = Builder()
     _Nest(build, ops, RegisterTile.read(given, ops[1])).emit(build)
     block.ops = [

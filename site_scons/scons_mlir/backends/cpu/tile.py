@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Op, linalg
 from scons_mlir.ir.syntax import read_dictionary
-from scons_mlir.program.kernel import free_order_combiner
+from scons_mlir.program.kernel import ROLE, free_order_combiner
 
 #: On a kernel: a dictionary with the fields of a RegisterTile.
 REGISTERS = "scons_mlir.registers"
@@ -45,7 +45,7 @@ class RegisterTile:
             names = ", ".join(each.name for each in fields(RegisterTile))
             fault = f"takes numbers and lists of them for {names}"
         if fault:
-            raise UserError(fault)
+            raise UserError(f"the register tile {fault}")
         return tile
 
     def _fault(self, reduction: Op) -> str | None:
@@ -65,3 +65,11 @@ class RegisterTile:
         if self.loop in linalg.reduction_loops(reduction) and not free_order_combiner(reduction):
             return "must take its terms in order, so vectors cannot run along the reduction"
         return None
+
+
+def check_tile(function: Op) -> None:
+    for op in function.walk():
+        if op.attributes.get(ROLE) == '"reduce"':
+            RegisterTile.read(function.attributes[REGISTERS] or "", op)
+            return
+    raise UserError("a register tile is for a reduction to one result, and this kernel has none")
