@@ -3,6 +3,7 @@
 #include "scons_mlir/program.h"
 
 #include <algorithm>
+#include <dlfcn.h>
 #include <iostream>
 
 using namespace scons_mlir;
@@ -38,6 +39,9 @@ int main() {
       } else if (command == "set" && std::cin >> other >> value >> size) {
         const Type type{&Element::named("i32"), std::vector<int64_t>(size > 0, size)};
         calls.at(name).setInput(other, filled(type, value, 0));
+      } else if (command == "unbind") {
+        void *setCurrent = dlsym(dlopen(name.c_str(), RTLD_NOW), "cuCtxSetCurrent");
+        reinterpret_cast<int (*)(void *)>(setCurrent)(nullptr);
       } else if (command == "time") {
         Call &call = calls.at(name);
         const auto times = device::timeKernels([&] { call.run(); });

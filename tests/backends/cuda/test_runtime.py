@@ -81,6 +81,12 @@ def test_an_input_keeps_its_shape(play):
     assert lines[1:] == ["'open_size' has no input 2. Positions count from 0.", "2x7"]
 
 
+def test_a_call_returns_to_its_context_after_other_code_has_left_it(play):
+    call = "prepare a by_value 5 0 0 run a "
+    lines, _ = play(f"{call} unbind libcuda.so.1 {call}")
+    assert lines == ["10x300", "10x300"]
+
+
 def test_kernels_are_timed_one_by_one_though_their_call_has_a_graph(play):
     lines, counts = play("prepare a by_value 5 0 0 run a run a time a")
     launches, first_kernel, clock_moved = lines[2].split()

@@ -98,7 +98,10 @@ namespace scons_mlir::device {
 
 using cuda::driver;
 
-void start() { driver(); }
+void start() {
+  // Other code in the process, such as PyTorch, may have chosen another GPU since the last call.
+  driver().check(driver().cuCtxSetCurrent(driver().context), "opening the GPU");
+}
 
 std::string name() {
   char text[256] = {};

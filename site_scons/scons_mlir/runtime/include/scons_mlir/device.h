@@ -20,7 +20,7 @@ extern const bool readsHostMemory;
 /// The driver library to load in place of the installed one. Set it before `start`.
 inline std::string driverPath;
 
-/// Starts the device. Throws an Error if there is none.
+/// Starts the device, or returns to it. Throws an Error if there is none.
 void start();
 std::string name();
 
@@ -33,7 +33,7 @@ struct OutOfMemory : Error {
 Address allocate(size_t bytes);
 void release(Address address, size_t bytes) noexcept;
 
-/// The source may be reused as soon as this returns.
+/// The source may be reused as soon as this returns, unless the caller has pinned it with CUDA.
 void upload(Address to, const void *from, size_t bytes);
 void download(void *to, Address from, size_t bytes);
 void synchronize();
