@@ -21,6 +21,7 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.layers, self.epsilon = config["num_hidden_layers"], config["rms_norm_eps"]
         self.size = config["hidden_size"] // config["num_attention_heads"]
+        self.group = config["num_attention_heads"] // config["num_key_value_heads"]
         like = weights["model.norm.weight"]
         places = torch.arange(context, device=like.device)
         pairs = torch.arange(0, self.size, 2, device=like.device)
@@ -35,7 +36,9 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
     def forward(self, ids: Any, positions: Any, every: bool = False) -> Any:
         """The logits after the last of the ids, or after every one."""
         x = self._weight("embed_tokens")[ids]
-        turn, mask = (self.cos[positions], self.sin[positions]), self.places <= positions[:, None]
+        turn = self.cos[positions], self.sin[positions]
+        seen = self.places <= positions.repeat(self.group)[:, None]
+        mask = torch.where(seen, 0.0, -torch.inf).to(x.dtype)
         for number in range(self.layers):
             x = x + self._attend(number, x, positions, turn, mask)
             normed = self._norm(x, f"layers_{number}_post_attention_layernorm")
@@ -56,8 +59,11 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
         q, k = (t * cos + torch.cat([-t[..., half:], t[..., :half]], -1) * sin for t in (q, k))
         keys = getattr(self, f"k{number}").index_copy_(2, positions, k)
         values = getattr(self, f"v{number}").index_copy_(2, positions, v)
-        mixed = functional.scaled_dot_product_attention(q, keys, values, mask, enable_gqa=True)
-        return self._project(mixed.transpose(1, 2).reshape(len(x), -1), number, "self_attn_o")
+        # A group's heads pass as one long query. With `enable_gqa`, a mask rules out fused kernels.
+        grouped = q.reshape(1, -1, self.group * len(x), self.size)
+        mixed = functional.scaled_dot_product_attention(grouped, keys, values, mask)
+        mixed = mixed.reshape(q.shape).transpose(1, 2).reshape(len(x), -1)
+        return self._project(mixed, number, "self_attn_o")
 
     def _weight(self, name: str) -> Any:
         return getattr(self, f"model_{name}_weight")

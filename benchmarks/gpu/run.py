@@ -3,11 +3,13 @@
     python3 run.py [--emulate] [PROGRAM ...]
 
 It needs PyTorch 2.5 or later and NumPy, but no network and no toolchain: the weights are random.
-The status is 1 if a program is wrong. A missed goal for speed only shows in the table.
+The status is 1 if a program is wrong or its trial cannot finish. A missed goal for speed only
+shows in the table.
 """
 
 import argparse
 import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -53,7 +55,8 @@ def main() -> int:
 
     device = "the emulator: times mean nothing" if options.emulate else torch.cuda.get_device_name()
     print(f"PyTorch {torch.__version__}, {device}", flush=True)
-    table, wrong = [], []
+    torch.set_float32_matmul_precision("highest")  # the environment can make tf32 the default
+    table, wrong, unfinished = [], [], []
     for name in options.names or programs:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
@@ -61,16 +64,20 @@ def main() -> int:
             try:
                 TRIALS[trial.program["kind"]](trial)
                 table += rows(trial)
-            except (Wrong, OSError) as error:
+            except (Wrong, subprocess.TimeoutExpired) as error:
                 trial.say(f"WRONG: {error}")
                 wrong.append(name)
+            except (OSError, RuntimeError) as error:  # such as a full disk, or PyTorch's full GPU
+                trial.say(f"UNFINISHED: {error}")
+                unfinished.append(name)
         torch.cuda.empty_cache()  # our programs need the memory too
 
     print("\n| Program | Against | Ours, ms | Theirs, ms | Our speed / theirs | Goal |")
     print("|---|---|---|---|---|---|", *table, sep="\n", flush=True)
-    if wrong:
-        print(f"error: these programs are wrong: {', '.join(wrong)}", file=sys.stderr)
-    return 1 if wrong else 0
+    for what, names in ("programs are wrong", wrong), ("trials could not finish", unfinished):
+        if names:
+            print(f"error: these {what}: {', '.join(names)}", file=sys.stderr)
+    return 1 if wrong or unfinished else 0
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ import torch
 from programs import BANDWIDTH, COMPILED
 
 Work = Callable[[], object]
+#: For one run of a program on a GPU, where a kernel that deadlocks would never end.
+MOST_SECONDS = 600
 
 
 class Wrong(Exception):
@@ -57,7 +59,10 @@ class Trial:
     def run(self, *arguments: object) -> str:
         variables = {"LD_LIBRARY_PATH": str(self.folder / "emulator")} if self.emulated else {}
         command = [str(word) for word in (self.folder / "program", *arguments)]
-        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        limit = None if self.emulated else MOST_SECONDS
+        done = subprocess.run(
+            command, env=os.environ | variables, capture_output=True, text=True, timeout=limit
+        )
         if done.returncode:
             raise Wrong(f"it ended with status {done.returncode}: {done.stderr.strip()}")
         return done.stdout

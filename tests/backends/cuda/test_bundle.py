@@ -45,7 +45,9 @@ def test_it_fails_when_one_program_is_wrong(bundle, project):
     wrong = project.build_text(right.replace("constant 0.0", "constant 0.1"), "sm_80").path
     shutil.copy(wrong, bundle / "reduction/program")
     shutil.copy(wrong.parent / "emulator/libcuda.so.1", bundle / "reduction/emulator")
-    done = run(bundle, "--emulate", "reduction", "matmul")
+    (bundle / "resnet18/program").unlink()
+    done = run(bundle, "--emulate", "reduction", "resnet18", "matmul")
+    assert "these trials could not finish: resnet18\n" in done.stderr
     assert "these programs are wrong: reduction\n" in refusal(done)
     assert "reduction: WRONG: the result is" in done.stdout
     assert "matmul: the result is within" in done.stdout
