@@ -40,16 +40,23 @@ public:
   Array logits() const { return last->result(1); }
 
 private:
-  int32_t run(const char *entry, const std::vector<int32_t> &input) {
-    last.reset(); // frees its input, so that the next has the same address and can be replayed
-    last = program.prepare(program.entry(entry),
-                           {{{&Element::named("i32"), {int64_t(input.size())}}, input.data(), {}}});
+  int32_t run(const std::string &entry, const std::vector<int32_t> &input) {
+    const Array array{{&Element::named("i32"), {int64_t(input.size())}}, input.data(), {}};
+    if (const std::pair shape(entry, input.size()); shape == lastShape) {
+      last->setInput(0, array); // a GPU would be idle while `prepare` looks up every weight
+    } else {
+      last.reset(); // frees its input, so that the next has the same address and can be replayed
+      last = program.prepare(program.entry(entry), {array});
+      lastShape = shape;
+    }
     last->run();
     return *static_cast<const int32_t *>(last->result(0).data);
   }
 
   Program program;
   std::optional<Call> last;
+  /// Its entry, and the length of its input.
+  std::pair<std::string, size_t> lastShape;
 };
 
 int32_t pick(Sampler &sampler, const Model &model, int32_t likeliest) {
