@@ -132,4 +132,6 @@ def test_tiles_that_cannot_work_are_refused(project):
     project.write_sconstruct(
         'env.MlirProgram("net", "net.mlir", target="sm_80", schedules={"matmul*": "mine.mlir"})'
     )
-    assert "two powers of two" in refusal(project.try_scons("until=schedule"))
+    said = refusal(project.try_scons("until=schedule"))
+    assert "mine.mlir:1: " in said
+    assert "two powers of two" in said

@@ -12,9 +12,11 @@ from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.emulator.extents import note_extents
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.cuda.products.filters import order_filters
-from scons_mlir.backends.cuda.products.lowering import LowerProducts
+from scons_mlir.backends.cuda.products.lowering import LowerProducts, tiled_product
+from scons_mlir.backends.cuda.products.tiling import TILES
 from scons_mlir.backends.cuda.spread import SCHEDULES
 from scons_mlir.backends.target import Emulator, Native, Target
+from scons_mlir.backends.trial import Annotation
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module
 from scons_mlir.stage import Stage
@@ -114,7 +116,9 @@ def target(name: str) -> Target | None:
             raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
         return None
     stages = [
-        scheduling.choose_stage(PickSchedule(Chip(name)), SCHEDULES),
+        scheduling.choose_stage(
+            PickSchedule(Chip(name)), SCHEDULES, [Annotation(TILES, tiled_product)]
+        ),
         _schedule(Chip(name)),
         scheduling.BUFFERIZE,
         OUTLINE,

@@ -17,6 +17,20 @@ from scons_mlir.ir import Module, Op
 from scons_mlir.program.kernel import Kernel
 
 
+def tiled_product(function: Op) -> tuple[Product, Tiling]:
+    is_whole = any(op.attributes.get("role") == '"finish"' for op in function.body.ops)
+    product = Product.of(Kernel(function)) if is_whole else None
+    if not product:
+        raise UserError(
+            f"{function.symbol}: {TILES} is for a matrix product or a convolution that its "
+            "schedule leaves whole. Use another schedule."
+        )
+    tiling = Tiling.of(function)
+    if fault := tiling.fault(product):
+        raise UserError(f"{function.symbol}: {fault}")
+    return product, tiling
+
+
 @dataclass(frozen=True)
 class LowerProducts:
     chip: Chip
@@ -27,16 +41,7 @@ class LowerProducts:
                 module.ops += self._lower(function)
 
     def _lower(self, function: Op) -> list[Op]:
-        is_whole = any(op.attributes.get("role") == '"finish"' for op in function.body.ops)
-        product = Product.of(Kernel(function)) if is_whole else None
-        if not product:
-            raise UserError(
-                f"{function.symbol}: {TILES} is for a matrix product or a convolution that its "
-                "schedule leaves whole. Use another schedule."
-            )
-        tiling = Tiling.of(function)
-        if fault := tiling.fault(product):
-            raise UserError(f"{function.symbol}: {fault}")
+        product, tiling = tiled_product(function)
         code = Code(function.symbol, tiling.threads)
         replaced = {*product.kernel.ops.values(), function.body.ops[-1]}
         code.ops += [
