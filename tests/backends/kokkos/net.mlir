@@ -55,7 +55,7 @@ func.func @halves(%x: tensor<?xf64>, %y: tensor<?xf16>) -> (tensor<?xf16>, tenso
   return %0, %1 : tensor<?xf16>, tensor<?xf32>
 }
 
-func.func @integers(%a: i64, %b: i64, %n: index) -> (i64, i64, i64, i64, i64, index, i1) {
+func.func @integers(%a: i64, %b: i64, %n: index) -> (i64, i64, i64, i64, i64, index, i1, i64) {
   %sum = arith.addi %a, %b : i64
   %low, %high = arith.mulsi_extended %a, %b : i64
   %same, %unsigned = arith.mului_extended %a, %b : i64
@@ -63,5 +63,10 @@ func.func @integers(%a: i64, %b: i64, %n: index) -> (i64, i64, i64, i64, i64, in
   %three = index.constant 3
   %third = index.floordivs %n, %three
   %below = index.cmp ult(%n, %three)
-  return %sum, %low, %high, %unsigned, %quotient, %third, %below : i64, i64, i64, i64, i64, index, i1
+  %last = arith.constant 63 : i64
+  %small = arith.constant 1073741824 : i64
+  %places = arith.andi %a, %last : i64
+  %shifted = arith.shrsi %small, %places : i64
+  return %sum, %low, %high, %unsigned, %quotient, %third, %below, %shifted
+      : i64, i64, i64, i64, i64, index, i1, i64
 }

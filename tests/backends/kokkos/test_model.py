@@ -197,6 +197,7 @@ def test_every_half_converts_as_in_numpy(built):
 def test_integers_wrap_and_have_no_sign_of_their_own(built, a, b, n):
     ua, ub = a % 2**64, b % 2**64
     expected = [a + b, a * b, a * b >> 64, ua * ub >> 64, ua // ub, n // 3, 0 <= n < 3]
+    expected.append(2**30 >> a % 64)
     found = built(a, b, n, options=["--entry", "integers"])
     assert [int(each) % 2**64 for each in found] == [each % 2**64 for each in expected]
 

@@ -205,6 +205,8 @@ def _on_integers(name: str, op: Op, operands: list[Term]) -> Code | None:
         return call(cxx_type(type), call("double", number) if type in _NARROW_FLOATS else number)
     if name in _BITWISE and type == "i1":
         return call("bool", infix(operands[0], _BITWISE[name], operands[1]))
+    if name == "shrsi" and isinstance(operands[0], int):  # a bare literal would shift as an int
+        return _wrapped(infix(call("int64_t", operands[0]), ">>", operands[1]), type)
     if type == "index" and (sign := (_WRAPPING | _SIGNED_SIGNS).get(name)):
         return infix(operands[0], sign, operands[1])  # sizes and positions do not overflow
     if type == "index" and name in _SIGNED_FUNCTIONS:
