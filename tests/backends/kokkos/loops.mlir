@@ -18,6 +18,12 @@ func.func @searched(%bounds: memref<2xindex>, %x: memref<16xi32>) -> memref<3xi3
   call @search(%bounds, %x, %y) : (memref<2xindex>, memref<16xi32>, memref<3xi32>) -> ()
   return %y : memref<3xi32>
 }
+func.func @turned(%x: memref<3x4x5xf32>) -> memref<5x3x4xf32> {
+  %y = memref.alloc() : memref<5x3x4xf32>
+  call @turn(%x, %y) : (memref<3x4x5xf32>, memref<5x3x4xf32>) -> ()
+  return %y : memref<5x3x4xf32>
+}
+func.func private @turn(memref<3x4x5xf32>, memref<5x3x4xf32>)
 func.func private @rows(memref<?xindex>, memref<?xindex>, memref<?xf64>, memref<?xf64>, memref<?xf64>)
 func.func private @normalize(memref<5x40xf32>, memref<5x40xf32>)
 func.func private @search(memref<2xindex>, memref<16xi32>, memref<3xi32>)
@@ -122,6 +128,30 @@ module @kernels {
     memref.store %sum, %y[%c0] : memref<3xi32>
     memref.store %mixed, %y[%c1] : memref<3xi32>
     memref.store %last#0, %y[%c2] : memref<3xi32>
+    return
+  }
+
+  // Moves the last axis to the front, and adds the largest of x[:, :, 0].
+  func.func @turn(%x: memref<3x4x5xf32>, %y: memref<5x3x4xf32>) {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %c3 = arith.constant 3 : index
+    %c4 = arith.constant 4 : index
+    %c5 = arith.constant 5 : index
+    %lowest = arith.constant 0xFF800000 : f32
+    %most = scf.parallel (%i, %j) = (%c0, %c0) to (%c3, %c4) step (%c1, %c1) init (%lowest) -> f32 {
+      %element = memref.load %x[%i, %j, %c0] : memref<3x4x5xf32>
+      scf.reduce(%element : f32) {
+      ^bb0(%left: f32, %right: f32):
+        %larger = arith.maximumf %left, %right : f32
+        scf.reduce.return %larger : f32
+      }
+    }
+    scf.parallel (%i, %j, %k) = (%c0, %c0, %c0) to (%c3, %c4, %c5) step (%c1, %c1, %c1) {
+      %element = memref.load %x[%i, %j, %k] : memref<3x4x5xf32>
+      %sum = arith.addf %element, %most : f32
+      memref.store %sum, %y[%k, %i, %j] : memref<5x3x4xf32>
+    }
     return
   }
 }

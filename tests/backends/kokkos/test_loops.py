@@ -14,12 +14,13 @@ SCONSTRUCT = """
 def take_loops(job):
     job.output.write_bytes(job.opt(job.files[0]))
 
-def in_pairs(job):  # on a CPU, Kokkos would choose teams of one
-    job.output.write_text(job.source.read_text().replace("Kokkos::AUTO", "2"))
+def as_on_a_gpu(job):  # on a CPU, Kokkos would choose teams of one
+    code = job.source.read_text().replace("Kokkos::AUTO", "2")
+    job.output.write_text(code.replace("constexpr (runs_on_host)", "constexpr (false)"))
 
 def edit(pipeline):
     pipeline = pipeline.replace("split", Stage("split", function=take_loops, files=["loops.mlir"]))
-    pipeline = pipeline.insert(Stage("pairs", function=in_pairs), after="emit")
+    pipeline = pipeline.insert(Stage("gpu-like", function=as_on_a_gpu), after="emit")
     return pipeline.drop("choose").drop("schedule")
 
 env.MlirProgram("net", "net.mlir", target="kokkos", edit=edit)
@@ -69,6 +70,14 @@ def test_bounds_from_memory(built, bounds, fibonacci):
     taken = x[slice(*bounds, 3)]
     expected = [1 + taken.sum(), np.bitwise_xor.reduce(taken), fibonacci]
     np.testing.assert_array_equal(run(built, "searched", np.array(bounds), x), expected)
+
+
+def test_off_the_host_a_grid_is_one_range(built):
+    x = np.random.default_rng(2).normal(size=(3, 4, 5)).astype("f4") - 9
+    expected = x.transpose(2, 0, 1) + x[:, :, 0].max()
+    np.testing.assert_array_equal(run(built, "turned", x), expected)
+    code = next(built.path.parent.glob("*-gpu-like.*")).read_text()
+    assert all(part in code for part in ("constexpr (false)", "_grid<2>(", "_grid<3>("))
 
 
 def test_nested_loops_are_two_levels_of_parallelism(built):

@@ -187,24 +187,24 @@ class Host(Statements):
             self._launch_rows(op, views)
             return
         steps = [Code(names.numbered("i")) for _ in sizes] if not has_loops else []
+        pattern = "Kokkos::parallel_reduce" if op.results else "Kokkos::parallel_for"
         if has_teams:
             policy = f"Teams(context.space, league({product(*sizes)}), Kokkos::AUTO)"
             parameters = ["const Teams::member_type &team"]
         elif 1 < len(steps) <= _MOST_LOOPS:
-            corners = f"{braced([0] * len(sizes))}, {braced(sizes)}"
-            policy = f"Grid<{len(sizes)}>(context.space, {corners})"
+            pattern, policy = f"parallel_grid<{len(sizes)}>", f"context.space, {braced(sizes)}"
             parameters = [f"const Index {step}" for step in steps]
         else:  # beside a point's own loops, a division costs nothing, and threads get even shares
             policy = f"Range(context.space, 0, {product(*sizes)})"
             parameters, steps = ["const Index point"], []
 
-        pattern, partial, tail = "parallel_for", "", ");"
+        partial, tail = "", ");"
         if combining := combiner(op):
             type, cell = cxx_type(op.result.type), self.buffers[self.cells[op]].base
-            pattern, partial = "parallel_reduce", names.numbered("partial")
+            partial = names.numbered("partial")
             parameters.append(f"{type} &{partial}")
             tail = f", {REDUCERS[combining.name]}<{type}, Memory>(Cell<{type}>({cell})));"
-        head = f"Kokkos::{pattern}({self._label}, {policy}, KOKKOS_LAMBDA({', '.join(parameters)})"
+        head = f"{pattern}({self._label}, {policy}, KOKKOS_LAMBDA({', '.join(parameters)})"
         code = (Team if has_teams else Thread)(self.function, views)
         with self.braces(head, tail):
             if has_teams:

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 // Before a loop whose iterations are independent. GCC would unroll a short one, and then vectorise
@@ -34,12 +35,54 @@ using Block = Kokkos::View<char *, Memory>;
 
 using Range = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
 using Teams = Kokkos::TeamPolicy<Space>;
-constexpr Index rows_of_a_team =
-    std::is_same<Space, Kokkos::DefaultHostExecutionSpace>::value ? 256 : 1;
+constexpr bool runs_on_host = std::is_same<Space, Kokkos::DefaultHostExecutionSpace>::value;
+[[maybe_unused]] constexpr Index rows_of_a_team = runs_on_host ? 256 : 1;
 template <unsigned rank>
 using Grid =
     Kokkos::MDRangePolicy<Space, Kokkos::Rank<rank, Kokkos::Iterate::Right, Kokkos::Iterate::Right>,
                           Kokkos::IndexType<Index>>;
+
+/// The body of several loops, as that of one. Neighbours differ in the last loop.
+template <unsigned rank, class Body, class... Partial> struct Flattened {
+  Kokkos::Array<Index, rank> sizes;
+  Body body;
+
+  KOKKOS_INLINE_FUNCTION void operator()(Index point, Partial &...partial) const {
+    Index steps[rank];
+    for (unsigned loop = rank - 1; loop > 0; point /= sizes[loop--])
+      steps[loop] = point % sizes[loop];
+    steps[0] = point;
+    call(steps, std::make_index_sequence<rank>(), partial...);
+  }
+
+  template <size_t... loops>
+  KOKKOS_INLINE_FUNCTION void call(const Index *steps, std::index_sequence<loops...>,
+                                   Partial &...partial) const {
+    body(steps[loops]..., partial...);
+  }
+};
+
+/// A parallel_for over several loops, or with a reducer a parallel_reduce. On CUDA, releases of
+/// Kokkos 3 and 4 skip or repeat the points of a large MDRangePolicy without an error.
+template <unsigned rank, class Body, class... Reducer>
+void parallel_grid(const char *label, const Space &space, const Kokkos::Array<Index, rank> &sizes,
+                   const Body &body, const Reducer &...reducer) {
+  const auto launch = [&](const auto &policy, const auto &functor) {
+    if constexpr (sizeof...(Reducer) == 0)
+      Kokkos::parallel_for(label, policy, functor);
+    else
+      Kokkos::parallel_reduce(label, policy, functor, reducer...);
+  };
+  if constexpr (runs_on_host) {
+    launch(Grid<rank>(space, Kokkos::Array<Index, rank>{}, sizes), body);
+  } else {
+    Index count = 1;
+    for (unsigned loop = 0; loop < rank; ++loop)
+      count *= std::max<Index>(sizes[loop], 0);
+    launch(Range(space, 0, count),
+           Flattened<rank, Body, typename Reducer::value_type...>{sizes, body});
+  }
+}
 
 inline void require(bool condition, const char *message) {
   if (!condition)
