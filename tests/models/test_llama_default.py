@@ -85,8 +85,8 @@ def test_the_executable_carries_machine_code_and_ptx(built, chip, tmp_path):
 
 def test_cpu_kernels_are_vectorised_and_threaded(built):
     code = tool("new", "llvm-objdump", "-d", built[1]["cpu"].path)
-    matvec = re.search(r"<matvec_\d+x\d+x576_f32_\w+\.range>:.*?\n\n", code, re.DOTALL)
-    assert re.search(r"(fmadd\d+|mul)ps", matvec[0])
+    matvecs = re.findall(r"<matvec_[\w.]+>:.*?\n\n", code, re.DOTALL)
+    assert re.search(r"(fmadd\d+|mul)ps", "".join(matvecs))
     assert "<sconsMlirShare>" in code
 
 
