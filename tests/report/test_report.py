@@ -218,7 +218,7 @@ def test_it_tells_built_from_cached(project, open_report):
     project.scons("model=net.mlir", "until=split", "cache=off")
     stages = open_report(project, "model=net.mlir").table("#graph")
     assert (stages["fuse"]["Status"], stages["split"]["Status"]) == ("cached", "built")
-    size = next(project.root.glob("build/net.mlir/*-split.mlir")).stat().st_size
+    size = next(project.root.glob("build/net.mlir/cpu/*-split.mlir")).stat().st_size
     assert stages["split"]["Size"] == f"{size / 1000:.1f} kB"
     assert float(stages["split"]["Time"].removesuffix(" s")) > 0
 
