@@ -122,9 +122,13 @@ public:
     const std::unique_lock lock(busy, std::try_to_lock);
     if (!lock) // another program of this process has the threads
       return range(arguments, 0, count);
+    try {
+      while (std::ssize(workers) + 1 < std::min<int64_t>(size, count))
+        workers.emplace_back();
+    } catch (const std::system_error &) { // a limit on processes
+      size = workers.size() + 1;
+    }
     const int threads = std::min<int64_t>(size, count);
-    while (std::ssize(workers) < threads - 1)
-      workers.emplace_back();
     alignas(128) std::atomic<int64_t> taken = 0;
     const auto share = [&](int thread) -> Share {
       if (onDemand)
@@ -142,7 +146,7 @@ public:
   }
 
 private:
-  const int size = threadCount();
+  int size = threadCount();
   const pid_t owner = getpid();
   std::mutex busy;
   std::deque<Worker> &workers = *new std::deque<Worker>;

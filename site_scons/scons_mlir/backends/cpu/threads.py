@@ -40,7 +40,7 @@ def _range_function(kernel: Op, grid: Grid) -> Op:
     build.add(Op("scf.for", [begin, end, build.constant(1)], regions=[[each]]))
     build.add(Op("func.return"))
     made = function(f"{kernel.symbol}.range", body, [*argument_attributes(kernel), {}, {}])
-    made.attributes = kernel.attributes | _INTERNAL | {"no_inline": None}
+    made.attributes = kernel.attributes | _INTERNAL | {"passthrough": '["noinline"]'}
     return made
 
 
