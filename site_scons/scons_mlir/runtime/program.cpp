@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <sys/mman.h>
 
 // From the program's object; program/entries.py describes both.
@@ -46,6 +47,20 @@ std::vector<Entry> readEntries(const Json &list) {
                        replayable && replayable->boolean()});
   }
   return entries;
+}
+
+/// The first `filled` bytes are about to be written in order, which would leave one thread at a
+/// time to clear each page. So two threads ask for them now. The kernel may ignore all of this.
+void useHugePages(device::Address address, size_t bytes, size_t filled) {
+  constexpr int populate = 23; // MADV_POPULATE_WRITE, of Linux 5.14
+  constexpr size_t hugePage = 2 << 20;
+  char *start = reinterpret_cast<char *>(address);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  if (const size_t half = filled / 2 / hugePage * hugePage) {
+    const auto upper = std::async(std::launch::async | std::launch::deferred,
+                                  [=] { madvise(start + half, half, populate); });
+    madvise(start, half, populate);
+  }
 }
 
 size_t slotCount(const Parameter &parameter) {
@@ -157,8 +172,10 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
   device::start();
   if (!arena.address) {
     explainingMemory([&] { arena = memory::allocate(arenaBytes()); });
-    if (device::readsHostMemory) // fewer faults and TLB misses; state is left to fill page by page
-      madvise(reinterpret_cast<void *>(arena.address), arenaBytes(), MADV_HUGEPAGE);
+    if (device::readsHostMemory) // not so for state, which is left to fill page by page
+      useHugePages(arena.address, arenaBytes(),
+                   setups.empty() ? 0
+                                  : std::ranges::min(setups, {}, &Entry::arenaBytes).arenaBytes);
   }
   runSetups();
 
