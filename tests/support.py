@@ -51,16 +51,17 @@ def stages_run(done):
     return re.findall(r"^([\w-]+) +\S.* \([\d.]+ s\)$", done.stdout, re.MULTILINE)
 
 
-def save_weights(folder, arrays):
+def save_weights(file, arrays):
     """As a safetensors file."""
     header, end = {}, 0
     for name, array in arrays.items():
         dtype, span = f"{array.dtype.kind.upper()}{array.itemsize * 8}", [end, end + array.nbytes]
         header[name], end = {"dtype": dtype, "shape": array.shape, "data_offsets": span}, span[1]
     text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
     data = b"".join(array.tobytes() for array in arrays.values())
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 class Project:

@@ -7,12 +7,13 @@ import struct
 import subprocess
 import tarfile
 
+import numpy as np
 import pytest
 
 import llama_support
 from machine_support import lacking
 from scons_mlir.files import sha256
-from support import TOOLCHAINS, Executable, Project, refusal, succeeded
+from support import TOOLCHAINS, Executable, Project, refusal, save_weights, succeeded
 
 GLIBC = [
     "ld-linux-x86-64.so.2",
@@ -76,11 +77,6 @@ def test_a_gpu_archive_needs_only_glibc_and_a_driver(project, tmp_path):
     succeeded(run_with_only_glibc(root, "/net-sm_80/net", "--random"))
 
 
-def save_weights(file, value):
-    header = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}).encode()
-    file.write_bytes(struct.pack("<Q", len(header)) + header + struct.pack("<f", value))
-
-
 class WithWeights(Project):
     def __init__(self, root):
         sconstruct = """
@@ -92,7 +88,7 @@ class WithWeights(Project):
         self.write("tiny/config.json", "{}")
         self.write("tiny/optimizer.pt", "not needed to run")
         self.write("tiny/model.safetensors.index.json", '{"weight_map": {"w": "one.safetensors"}}')
-        save_weights(root / "tiny/one.safetensors", 1)
+        save_weights(root / "tiny/one.safetensors", {"w": np.float32([1])})
         self.archive = root / "build/net/cpu/net-cpu.tar"
         self.link = root / "build/net/cpu/checkpoint"
 
@@ -117,7 +113,7 @@ def test_new_weights_of_the_same_shape_are_packaged_again(tmp_path):
     project = WithWeights(tmp_path)
     project.scons("package")
     project.scons("-q", "package")
-    save_weights(tmp_path / "tiny/one.safetensors", 2)
+    save_weights(tmp_path / "tiny/one.safetensors", {"w": np.float32([2])})
     project.scons("package")
     with tarfile.open(project.archive) as archive:
         packed = archive.extractfile("net-cpu/checkpoint/one.safetensors").read()

@@ -1,12 +1,10 @@
-import json
 import shutil
-import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support import Project
+from support import Project, save_weights
 
 SCONSTRUCT = """
 env = Environment(tools=["default", scons_mlir.generate], CCFLAGS="-Wall -Wextra -Werror -std=c99")
@@ -26,14 +24,6 @@ for shared in (False, True):
 """
 
 
-def save_weights(folder, w):
-    folder.mkdir(exist_ok=True)
-    described = {"w": {"dtype": "F32", "shape": w.shape, "data_offsets": [0, w.nbytes]}}
-    header = json.dumps(described).encode().ljust(128)
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", 128) + header + w.tobytes())
-    (folder / "config.json").write_text("{}")
-
-
 @pytest.fixture(scope="package")
 def w():
     return np.random.default_rng(0).standard_normal((4, 3), np.float32)
@@ -45,7 +35,7 @@ def libraries(tmp_path_factory, w):
     project = Project(tmp_path_factory.mktemp("libraries") / "my project, v2", SCONSTRUCT)
     for name in ("net.mlir", "nested.mlir", "app.c"):
         shutil.copy(Path(__file__).with_name(name), project.root)
-    save_weights(project.root / "weights", w)
-    save_weights(project.root / "doubled", 2 * w)
-    save_weights(project.root / "misfit", w.T.copy())
+    for name, array in (("weights", w), ("doubled", 2 * w), ("misfit", w.T)):
+        save_weights(project.root / name / "model.safetensors", {"w": array})
+        project.write(f"{name}/config.json", "{}")
     return project

@@ -5,6 +5,7 @@ start of the arena. Entries that need the same work share its buffer.
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -43,7 +44,8 @@ class Fixed:
                 self._add(argument, (given[WEIGHT], argument.type), _bytes(argument))
         for block in host_blocks(function):
             for op in block.ops:
-                self._consider(op)
+                if block is function.body or not _may_trap(op):  # or a branch may be its guard
+                    self._consider(op)
 
     def __contains__(self, value: Value) -> bool:
         return value in self.number
@@ -177,6 +179,10 @@ def _read_kept(function: Op, found: dict[Value, _Kept]) -> None:
             opened[kept.name] = build.value(value.type, syntax, buffer)
     function.substitute({value: opened[kept.name] for value, kept in found.items()})
     function.body.ops[:0] = build.ops
+
+
+def _may_trap(op: Op) -> bool:
+    return any(re.fullmatch(r"arith\.\w*(div|rem)[su]i", inner.name) for inner in op.walk())
 
 
 def _is_static_tensor(value: Value) -> bool:

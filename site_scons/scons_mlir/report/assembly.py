@@ -35,9 +35,7 @@ def add_assembly(kernels: Sequence[Kernel], functions: dict[str, str]) -> None:
         if not (code := "\n\n".join(parts[kernel.name])):
             continue
         kernel.listings["Assembly"] = code
-        kernel.launch = (
-            "several threads" if re.search("sconsMlirShare|__kmpc_fork", code) else "one thread"
-        )
+        kernel.launch = "several threads" if "sconsMlirShare" in code else "one thread"
         vectors = re.findall(r"\b([xyz])mm(\d+)\b", code)
         kernel.registers = len({number for _, number in vectors})
         if vectors:

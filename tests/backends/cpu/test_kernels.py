@@ -156,7 +156,7 @@ def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("kernels"), SCONSTRUCT)
     project.write("net.mlir", "".join(case.text(name) for name, case in CASES.items()))
     weights = {f"{name}{n}": c.arrays[n] for name, c in CASES.items() for n in c.weights}
-    save_weights(project.root / "build/net/weights", weights)
+    save_weights(project.root / "build/net/weights/model.safetensors", weights)
     project.scons()
     return project.root / "build/net"
 

@@ -1,5 +1,4 @@
 import json
-import struct
 import subprocess
 import sys
 import tarfile
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 from pytorch_support import assert_close, run_in_torch
-from support import Executable, refusal, stages_run, succeeded
+from support import Executable, refusal, save_weights, stages_run, succeeded
 
 SCALED = """
     from pathlib import Path
@@ -35,11 +34,6 @@ LAYER = """
 ONES = np.ones(4, "f4")
 
 
-def save_weights(path, value):
-    header = json.dumps({"weight": {"dtype": "F32", "shape": [4], "data_offsets": [0, 16]}})
-    path.write_bytes(struct.pack("<Q", len(header)) + header.encode() + (ONES * value).tobytes())
-
-
 def test_the_export_follows_what_the_model_reads(project):
     project.write_sconstruct('env.MlirProgram("net", "my net/net.py")')
     project.write("my net/net.py", SCALED)
@@ -52,16 +46,16 @@ def test_the_export_follows_what_the_model_reads(project):
         np.testing.assert_array_equal(program(ONES)[0], ONES * expected)
         return done
 
-    save_weights(weights, 2)
+    save_weights(weights, {"weight": 2 * ONES})
     assert "agrees with pytorch.npz" in rebuild(2, "check").stdout
     project.write("my net/unused.py", "")
     assert stages_run(rebuild(2)) == []
 
-    save_weights(weights, 3)
+    save_weights(weights, {"weight": 3 * ONES})
     assert set(stages_run(rebuild(3))) <= {"export", "record"}
 
     project.scons("--clean")  # the cache must tell the two sets of weights apart by itself
-    save_weights(weights, 2)
+    save_weights(weights, {"weight": 2 * ONES})
     assert "model.safetensors (cached)" in rebuild(2).stdout
 
     np.save(project.root / "my net/correction.npy", ONES * 5)
@@ -103,7 +97,7 @@ def test_the_export_follows_listings_failed_imports_and_the_checkpoints_folders(
     )
     for name in ("trained/config.json", "trained/head/scale", "runs/1.pt"):
         project.write(name, "{}")
-    save_weights(project.root / "trained/model.safetensors", 1)
+    save_weights(project.root / "trained/model.safetensors", {"weight": 1 * ONES})
     assert "source.py:6: no settings" in project.scons().stderr
     script = "import net; r = most, at = net.forward([3, 7]); print(most, at, r.indices)"
     command, folder = [sys.executable, "-c", script], project.root / "build/net/cpu"

@@ -7,7 +7,6 @@ from pathlib import Path
 from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cpu.approximations import approximate_functions
-from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cpu.choice import PickSchedule
 from scons_mlir.backends.cpu.machine import Machine, this_cpu
 from scons_mlir.backends.cpu.packing import Pack
@@ -19,6 +18,7 @@ from scons_mlir.backends.cpu.winograd import use_winograd
 from scons_mlir.backends.target import Native, Target
 from scons_mlir.backends.trial import Annotation
 from scons_mlir.job import Job
+from scons_mlir.program.channels import move_channels_last
 from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent

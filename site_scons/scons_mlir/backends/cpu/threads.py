@@ -18,7 +18,7 @@ from scons_mlir.program.pointers import buffer_at, first_address
 _WORTH_THREADS = 32 * 1024
 #: On a kernel whose schedule wants its tiles handed out as threads become free.
 _ON_DEMAND = "scons_mlir.on_demand"
-#: In team.cpp. It calls a function with the address of the arguments, and a range of points.
+#: In team.cpp, and the type of the function that it calls.
 _SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 _SLOT = 16  # bytes for each argument: a complex<f64> is the largest
 _INTERNAL: Attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
@@ -26,10 +26,20 @@ _INTERNAL: Attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
 
 def share_between_threads(module: Module) -> None:
     kernels, helpers = kernels_and_helpers(module)
-    module.ops = [*helpers, declaration(_SHARE, [_PART, "index", "index", "index"])]
+    module.ops = [*helpers, declare_sharing()]
     for kernel in kernels:
         grid = Grid(kernel)
         module.ops += [_launcher(kernel, grid), _part(kernel), _range_function(kernel, grid)]
+
+
+def declare_sharing() -> Op:
+    return declaration(_SHARE, [_PART, "index", "index", "index"])
+
+
+def share(build: Builder, part: str, address: Value, count: Value, on_demand: bool = False) -> None:
+    """Has the threads call `part` with the address and a range. `count` is at least 2."""
+    function = build.value(_PART, f"func.constant @{part} : {_PART}")
+    build.call(_SHARE, function, address, count, build.constant(int(on_demand)))
 
 
 def _range_function(kernel: Op, grid: Grid) -> Op:
@@ -56,8 +66,7 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
     for argument, slot in zip(arguments, _slots(team, slots, arguments), strict=True):
         passed = first_address(team, argument) if is_memref(argument.type) else argument
         team.add(Op("memref.store", [passed, slot]))
-    part = team.value(_PART, f"func.constant @{kernel.symbol}.part : {_PART}")
-    team.call(_SHARE, part, slots, count, team.constant(int(_ON_DEMAND in kernel.attributes)))
+    share(team, f"{kernel.symbol}.part", slots, count, _ON_DEMAND in kernel.attributes)
 
     is_large = build.compare("uge", _operand_bytes(build, kernel, grid), _WORTH_THREADS)
     build.when(build.binary("andi", is_large, build.compare("ugt", count, 1)), team.ops, alone.ops)

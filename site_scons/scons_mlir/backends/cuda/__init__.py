@@ -5,7 +5,6 @@ from pathlib import Path
 
 from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cuda import emulator, launches
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
@@ -19,6 +18,7 @@ from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.backends.trial import Annotation
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module
+from scons_mlir.program.channels import move_channels_last
 from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent

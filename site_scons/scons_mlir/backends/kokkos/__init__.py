@@ -2,7 +2,6 @@
 
 from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cpu.channels import move_channels_last
 from scons_mlir.backends.cpu.machine import this_cpu
 from scons_mlir.backends.cpu.packing import Pack
 from scons_mlir.backends.kokkos import sources
@@ -17,6 +16,7 @@ from scons_mlir.backends.target import Native, Target
 from scons_mlir.cxx import RUNTIME
 from scons_mlir.ir import Module
 from scons_mlir.library.interface import identifier
+from scons_mlir.program.channels import move_channels_last
 from scons_mlir.stage import Stage
 
 NAMES = ["kokkos"]

@@ -11,20 +11,19 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from scons_mlir.backends.cpu.threads import declare_sharing, share
 from scons_mlir.backends.spirv.launches import Launch, on_stack, pack, replace_launches
 from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
 from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.builder import declaration, function
+from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.program.pointers import POINTER, slots_of
 
 _CAST = "builtin.unrealized_conversion_cast"
 _TRIPLE = "vector<3xi32>"
 _BARRIER = "spirv.ControlBarrier"
-#: The CPU's threads, in its team.cpp. They call a function with an address and a range of points.
-_SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 #: What convert-spirv-to-llvm has no pattern for.
 _INTRINSICS = {
     "spirv.GL.Fma": "llvm.intr.fmuladd",  # which, as in Vulkan, need not be fused
@@ -35,7 +34,7 @@ _INTRINSICS = {
 def run_grids_on_cpu(module: Module) -> None:
     shaders = {op.symbol: op.body.ops[-1] for op in module.ops if op.name == "gpu.module"}
     module.ops = [op for op in module.ops if op.name != "gpu.module"]
-    made = [declaration(_SHARE, [_PART, "index", "index", "index"])]
+    made = [declare_sharing()]
 
     def dispatch(build: Builder, launch: Launch) -> None:
         made.extend(_Shader(launch.kernel, shaders[launch.module]).functions())
@@ -47,7 +46,7 @@ def run_grids_on_cpu(module: Module) -> None:
         grid = build.cast("arith.index_cast", grid, "index")
         count, name = build.binary("muli", launch.columns, launch.rows), f"{launch.kernel}.part"
         team, alone, zero = Builder(), Builder(), build.constant(0)
-        team.call(_SHARE, team.value(_PART, f"func.constant @{name} : {_PART}"), grid, count, zero)
+        share(team, name, grid, count)
         alone.call(name, grid, zero, count)
         build.when(build.compare("ugt", count, 1), team.ops, alone.ops)
 
