@@ -7,6 +7,8 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import integers
 
+#: On a reduction loop that a schedule wants neighbouring threads to share.
+SHARED_BY = "scons_mlir.shared_by"
 _HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.store", "llvm.store")
 
 

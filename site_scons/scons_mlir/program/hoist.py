@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
 from scons_mlir.ir.builder import function as make_function
+from scons_mlir.ir.tensors import RESHAPES
 from scons_mlir.ir.types import is_tensor
 from scons_mlir.ir.writer import write
 from scons_mlir.program.host import WEIGHT, argument_attributes, host_blocks
@@ -20,7 +21,7 @@ from scons_mlir.program.host import WEIGHT, argument_attributes, host_blocks
 KEPT = "scons_mlir.kept"
 SETUP_PREFIX = "scons_mlir.setup"
 
-TENSOR_VIEWS = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
+TENSOR_VIEWS = (*RESHAPES, "tensor.extract_slice")
 _WORK = (linalg.GENERIC, "tensor.insert_slice")
 _MOVABLE = (*_WORK, *TENSOR_VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
 #: A result that is kept may be twice as large as what it is made from, and this many bytes more.

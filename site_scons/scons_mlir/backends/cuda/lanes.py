@@ -12,14 +12,13 @@ from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.code import WARP, Code, Index
 from scons_mlir.backends.cuda.handover import comes_last
-from scons_mlir.backends.grid import Grid
+from scons_mlir.backends.grid import SHARED_BY, Grid
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Op, Shaped, Value
 from scons_mlir.ir.syntax import read_dictionary, unquote
 from scons_mlir.ir.types import bit_width, byte_width
 from scons_mlir.program.kernel import NEUTRAL
 
-_SHARED_BY = "scons_mlir.shared_by"
 #: The steps that each lane has at least, before a row sized at run time takes another block.
 _STEPS_FOR_A_BLOCK = 16
 _LARGEST_BLOCK = 1024
@@ -42,10 +41,10 @@ class SharedLoop:
 
     @staticmethod
     def find(grid: Grid, kernel: str) -> SharedLoop | None:
-        loop = next((op for op in grid.work if _SHARED_BY in op.attributes), None)
+        loop = next((op for op in grid.work if SHARED_BY in op.attributes), None)
         if not loop:
             return None
-        given = read_dictionary(loop.attributes.pop(_SHARED_BY) or "")[0]
+        given = read_dictionary(loop.attributes.pop(SHARED_BY) or "")[0]
         before = grid.work[: grid.work.index(loop) + 1]
         written = {i.operands[1] for op in before for i in op.walk() if i.name == "memref.store"}
         if len(written) != 1 or not written <= {op.result for op in grid.private}:

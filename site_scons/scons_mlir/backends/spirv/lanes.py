@@ -9,15 +9,12 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
-from scons_mlir.backends.grid import Grid
+from scons_mlir.backends.grid import SHARED_BY, Grid
 from scons_mlir.backends.spirv.limits import WORKGROUP, WORKGROUP_MEMORY
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value
 from scons_mlir.ir.syntax import read_dictionary, unquote
-
-_SHARED_BY = "scons_mlir.shared_by"
-#: With the other combiners, it does no harm to count the starting value once for each lane.
-_NEUTRAL = {"addf": "-0.0", "mulf": "1.0", "addi": "0", "muli": "1", "xori": "0"}
+from scons_mlir.program.kernel import NEUTRAL
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Lanes:
     @staticmethod
     def of(grid: Grid, kernel: str) -> Lanes | None:
         for position, loop in enumerate(grid.work):
-            if mark := loop.attributes.pop(_SHARED_BY, None):
+            if mark := loop.attributes.pop(SHARED_BY, None):
                 before, after = grid.work[:position], grid.work[position + 1 :]
                 break
         else:
@@ -65,8 +62,8 @@ class Lanes:
         type = Shaped((*shaped.sizes, WORKGROUP), shaped.element).memref
         parts = build.add(Op("memref.alloc", results=[Value(type)])).result  # the workgroup's own
         lane = build.binary("remui", invocation, self.count)
-        if self.combiner in _NEUTRAL:
-            neutral = build.constant(_NEUTRAL[self.combiner], shaped.element)
+        if self.combiner in NEUTRAL:
+            neutral = build.constant(NEUTRAL[self.combiner], shaped.element)
             resets = [Op("memref.store", [neutral, self.accumulator, *at]) for at in places]
             build.when(build.compare("ne", lane, 0), resets)
 
