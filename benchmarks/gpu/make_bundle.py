@@ -9,26 +9,25 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from building import build, build_file
 from checkpoints import write_llama
 from programs import FORMAT, FULL, SMALL
+from sweep import build_programs, choose_kernels
 
+from cases import Case
 from scons_mlir.workbench.stub import Stub
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 MOST_BYTES = 64 * 2**20
-SCONSTRUCT = """\
-import scons_mlir
-DefaultEnvironment(tools=[])
-Environment(tools=[scons_mlir.generate]).MlirModels()
-"""
+#: Of the sweep's kernels. On a GPU, each costs the start of a process.
+SAMPLE, SMALL_SAMPLE = 300, 10
 
 
 def llama(project: Path, program: dict[str, Any]) -> list[str]:
@@ -61,15 +60,30 @@ KINDS: dict[str, tuple[Callable[[Path, dict[str, Any]], list[str]], str]] = {
 }
 
 
-def build(project: Path, program: dict[str, Any], target: str) -> Path:
+def build_program(project: Path, program: dict[str, Any], target: str) -> Path:
     project.mkdir(parents=True, exist_ok=True)
-    (project / "SConstruct").write_text(SCONSTRUCT)
     write_sources, executable = KINDS[program["kind"]]
-    variables = [*write_sources(project, program), *program.get("variables", [])]
-    command = [sys.executable, "-m", "SCons", "-s", f"target={target}", "emulate=yes", *variables]
-    if subprocess.run(command, cwd=project).returncode:
-        sys.exit(f"error: the build in {project} failed")
+    build(project, target, *write_sources(project, program), *program.get("variables", []))
     return project / "build" / executable.format(target)
+
+
+def build_cases(work: Path, target: str, small: bool) -> Iterator[tuple[Path, dict[str, Case]]]:
+    """Programs with their cases: those of the tests, and a sample of the sweep."""
+    for model in sorted(ROOT.glob("tests/cases/*.mlir"))[: 2 if small else None]:
+        case = Case.load(model.with_suffix(".npz"), relative=1e-5, absolute=1e-6)
+        yield build_file(work, target, model), {model.stem: case}
+    kernels = choose_kernels(sample=SMALL_SAMPLE if small else SAMPLE)
+    for program, entries in build_programs(kernels, target, work):
+        yield program, {kernel.name: kernel.case(seed=0) for kernel in entries}
+
+
+def add_cases(members: dict[str, Path], work: Path, target: str, small: bool) -> None:
+    for executable, cases in build_cases(work, target, small):
+        members[f"cases/{executable.name}/program"] = executable
+        members["emulator"] = executable.with_name("emulator")
+        for name, case in cases.items():
+            members[f"cases/{executable.name}/{name}.npz"] = file = work / f"{name}.npz"
+            case.save(file)
 
 
 def main() -> None:
@@ -88,9 +102,13 @@ def main() -> None:
     members = {file.name: file for file in HERE.glob("*.py") if not file.samefile(__file__)}
     for name, program in programs.items():
         print(f"building {name}", flush=True)
-        executable = build(work / name, program, options.target)
-        members[f"{name}/program"] = executable
-        members[f"{name}/emulator"] = executable.with_name("emulator")
+        if program["kind"] == "cases":
+            add_cases(members, work / name, options.target, options.small)
+            continue
+        executable = members[f"{name}/program"] = build_program(
+            work / name, program, options.target
+        )
+        members["emulator"] = executable.with_name("emulator")  # it is the same for all
     members["bundle.json"] = work / "bundle.json"
     members["bundle.json"].write_text(json.dumps({"format": FORMAT, "programs": programs}))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 #: Of bundle.json.
-FORMAT = 1
+FORMAT = 2
 
 EAGER, COMPILED, CUBLAS, BANDWIDTH = "PyTorch eager", "torch.compile", "cuBLAS", "bandwidth"
 
@@ -42,6 +42,7 @@ def _resnet(width: int, side: int) -> dict[str, Any]:
 
 
 FULL: dict[str, dict[str, Any]] = {
+    "cases": {"kind": "cases"},
     "reduction": _reduction(123, 45678) | {"goals": {EAGER: 1}},
     "reduction-large": _reduction(4096, 65536) | {"goals": {BANDWIDTH: 0.9}},  # 1 GiB
     "matmul": _matmul(4096, 4096, 4096) | {"goals": {CUBLAS: 0.5}},
@@ -56,6 +57,7 @@ FULL: dict[str, dict[str, Any]] = {
 }
 
 SMALL: dict[str, dict[str, Any]] = {
+    "cases": {"kind": "cases"},
     "reduction": _reduction(12, 4567),
     "matmul": _matmul(70, 72, 80),
     "resnet18": _resnet(8, 32),

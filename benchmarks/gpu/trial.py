@@ -57,7 +57,8 @@ class Trial:
         print(f"{self.name}: {text}", flush=True)
 
     def run(self, *arguments: object) -> str:
-        variables = {"LD_LIBRARY_PATH": str(self.folder / "emulator")} if self.emulated else {}
+        emulator = self.folder.with_name("emulator")
+        variables = {"LD_LIBRARY_PATH": str(emulator)} if self.emulated else {}
         command = [str(word) for word in (self.folder / "program", *arguments)]
         limit = None if self.emulated else MOST_SECONDS
         done = subprocess.run(

@@ -5,7 +5,14 @@ from checkpoints import write_safetensors
 from llama_trial import try_llama
 from programs import COMPILED, CUBLAS, EAGER
 from resnet import resnet18
-from trial import Trial
+from trial import Trial, Wrong
+
+from cases import try_cases
+
+
+def try_numeric_cases(trial: Trial) -> None:
+    if bad := try_cases(trial.folder.parent, has_gpu=not trial.emulated):
+        raise Wrong(", ".join(bad))
 
 
 def try_reduction(trial: Trial) -> None:
@@ -44,6 +51,7 @@ def try_resnet(trial: Trial) -> None:
 
 
 TRIALS = {
+    "cases": try_numeric_cases,
     "reduction": try_reduction,
     "matmul": try_matmul,
     "resnet": try_resnet,

@@ -36,12 +36,11 @@ class Link:
     """An object is linked only if something refers to it, from position `optional_from` on."""
 
     optional_from: int
-    #: Files in the toolchain's lib folder.
+    #: Files in the lib folder of one of the job's toolchains.
     libraries: Sequence[str] = ()
     flags: Sequence[str] = ()
 
     def __call__(self, job: Job) -> None:
-        lib = job.toolchains["new"].install() / "lib"
         job.run(
             "clang++",
             *platform_flags(job),
@@ -50,7 +49,7 @@ class Link:
             "-Wl,--start-lib",
             *job.sources[self.optional_from :],
             "-Wl,--end-lib",
-            *(lib / name for name in self.libraries),
+            *(_find_library(job, name) for name in self.libraries),
             *self.flags,
             *("-ldl", "-Wl,--gc-sections", "-Wl,-rpath,$ORIGIN", "-o", job.output),
         )
@@ -62,6 +61,11 @@ class CopyLibrary:
 
     def __call__(self, job: Job) -> None:
         shutil.copyfile(job.toolchains["new"].install() / "lib" / self.name, job.output)
+
+
+def _find_library(job: Job, name: str) -> Path:
+    places = [toolchain.install() / "lib" / name for toolchain in job.toolchains.values()]
+    return next(filter(Path.exists, places), places[0])
 
 
 def platform_flags(job: Job) -> list[str]:

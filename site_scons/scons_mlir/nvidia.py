@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError
 
+#: The first release of the driver that runs the machine code of each major version of CUDA.
+FIRST_DRIVERS = {11: 450, 12: 525, 13: 580}
+
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 

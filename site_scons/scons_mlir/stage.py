@@ -163,16 +163,24 @@ class Pipeline:
 
     @checking_arguments("insert")
     def insert(self, stage: Stage, *, after: str = "", before: str = "") -> Pipeline:
-        """Whatever read `after` now reads the new stage. With `before`, only that stage does."""
+        """Whatever read `after` now reads the new stage. With `before`, only that stage does,
+        and those that make its other inputs of the same file."""
         if bool(after) == bool(before):
             raise Mistake("insert takes one of after= and before=, with a stage's name")
         old = self[after or before]
         if after:
             return self._splice(after, [old, _in_place_of(old, stage)], [stage.name])
-        first, *others = old.reads or self.inputs(old) or [MODEL]
+        first, *others = self._reads(old)
         source = Stage("model", shared=old.shared) if first == MODEL else self[first]
         new = _in_place_of(source, stage).change(reads=stage.reads or [first], shared=old.shared)
-        return self._splice(before, [new, old.change(reads=[new.name, *others])], [before])
+        feeding = self._upstream(others)
+        readers = [s for s in self if s is old or (s.name in feeding and first in self._reads(s))]
+        stages = list(self.stages)
+        for reader in readers:
+            reads = [new.name if name == first else name for name in self._reads(reader)]
+            stages[self._position(reader.name)] = reader.change(reads=reads)
+        stages.insert(self._position(readers[0].name), new)
+        return Pipeline(self.name, stages)
 
     @checking_arguments("drop")
     def drop(self, name: str) -> Pipeline:
@@ -200,6 +208,17 @@ class Pipeline:
         if stage.reads:
             return [name for name in stage.reads if name != MODEL]
         return [before.name for before in self.stages[:position][-1:]]
+
+    def _reads(self, stage: Stage) -> Sequence[str]:
+        return stage.reads or self.inputs(stage) or [MODEL]
+
+    def _upstream(self, names: Iterable[str]) -> set[str]:
+        """These stages, and all that they are made from."""
+        found = set(names)
+        for stage in reversed(self.stages):
+            if stage.name in found:
+                found.update(self.inputs(stage))
+        return found
 
     def _position(self, name: str) -> int:
         names = [stage.name for stage in self.stages]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import llama_support
-from backends.cuda.emulator_support import every_emulation
+from emulator_support import every_emulation
 from support import Project, refusal, stages_run
 
 LLAMA3_ROPE = {

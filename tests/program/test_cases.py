@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backends.cuda.emulator_support import every_emulation
+from emulator_support import every_emulation
 from support import CASES
 
 

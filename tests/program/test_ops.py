@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from backends.cuda.emulator_support import every_emulation
+from emulator_support import every_emulation
 from support import TARGETS, Project, refusal
 
 OPS = Path(__file__).with_name("ops.mlir")

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from backends.cuda.emulator_support import every_emulation
+from emulator_support import every_emulation
 from program.graph_control import random_graph
 from support import Project
 

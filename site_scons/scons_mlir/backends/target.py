@@ -15,8 +15,12 @@ class Native:
     sources: Sequence[Path]
     #: Toolchains whose headers it includes, beside `new`.
     needs: Sequence[str] = ()
-    #: Files in the `new` toolchain's lib folder. Shared ones are copied beside what links them.
+    #: Files in the lib folder of one of those. Shared ones, of `new`, are copied beside what links
+    #: them.
     libraries: Sequence[str] = ()
+    flags: Sequence[str] = ()
+    #: Files that it includes, other than the headers beside its sources and the runtime's.
+    included: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,7 @@ class Emulator:
     """A stand-in for the device's driver library."""
 
     library: str
-    stages: Sequence[Stage]
-    native: Native
+    parts: Sequence[Native]
     title: str = "the CUDA emulator"
 
 

@@ -13,6 +13,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.home import home
 from scons_mlir.machine import describe_machine
 from scons_mlir.pinned import doubt_about
+from scons_mlir.releases import major
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.project import FOLDER, find_root, has_pins
 
@@ -65,7 +66,7 @@ def _toolchains() -> Iterator[_Finding]:
 
 def _gpu() -> Iterator[_Finding]:
     from scons_mlir.backends import cuda
-    from scons_mlir.nvidia import Driver
+    from scons_mlir.nvidia import FIRST_DRIVERS, Driver
 
     try:
         driver = Driver()
@@ -74,6 +75,13 @@ def _gpu() -> Iterator[_Finding]:
         yield "NVIDIA targets still build, and `run` and `check` use the emulator"
         return
     yield "the NVIDIA driver supports CUDA {}.{}".format(*driver.cuda_version())
+    cuda_tools = Toolchains.for_project(find_root(Path.cwd()))["cuda"]
+    if (needed := major(cuda_tools.version)) and driver.cuda_version()[0] < needed:
+        release = f", which is {FIRST_DRIVERS[needed]} or later" if needed in FIRST_DRIVERS else ""
+        yield UserError(
+            f"it is too old for what {cuda_tools.description} builds. That needs a driver for CUDA "
+            f"{needed}.0{release}. Update the driver, or pin an earlier toolchain 'cuda'."
+        )
     gpus = driver.gpus()
     if not gpus:
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES")

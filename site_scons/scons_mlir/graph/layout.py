@@ -5,7 +5,7 @@ from typing import Any
 
 from scons_mlir import overrides
 from scons_mlir.backends.scheduling import Choose
-from scons_mlir.backends.target import Emulator, PinnedDriver, Target
+from scons_mlir.backends.target import PinnedDriver, Target
 from scons_mlir.graph import variables
 from scons_mlir.graph.driver import locate_driver
 from scons_mlir.graph.native import link_emulator
@@ -30,7 +30,7 @@ class Layout:
         self.outputs: dict[str, Any] = {}
         self._overrides = project().own_folder(env) / overrides.FOLDER
         self._has_overrides = self._overrides.is_dir()
-        self._add_stages(pipeline)
+        self._add_stages()
         self._list_files()
         if env.GetOption("clean"):  # what an earlier `bench` or `tune` left
             left = [env.fs.Entry(str(self.folder / name)) for name in ("bench", "bench.json")]
@@ -60,15 +60,13 @@ class Layout:
         if isinstance(emulator, PinnedDriver):
             nodes = [locate_driver(self.env, self.folder / "emulator", emulator)]
         else:
-            self._add_stages(Pipeline(self.pipeline.name, [*self.pipeline, *emulator.stages]))
-            kernels = self.outputs[emulator.stages[-1].name]
-            nodes = link_emulator(self.env, self.folder / "emulator", kernels, emulator)
+            nodes = link_emulator(self.env, self.folder / "emulator", emulator)
         nodes[0].attributes.title = emulator.title
         return nodes
 
-    def _add_stages(self, pipeline: Pipeline) -> None:
-        for number, stage in list(enumerate(pipeline))[len(self.outputs) :]:
-            inputs = [self.outputs[name] for name in pipeline.inputs(stage)] or self.sources
+    def _add_stages(self) -> None:
+        for number, stage in enumerate(self.pipeline):
+            inputs = [self.outputs[name] for name in self.pipeline.inputs(stage)] or self.sources
             follows_target = any(node.dir.abspath == str(self.folder) for node in inputs)
             can_share = stage.shared and not follows_target
             for folder in (self.shared_folder, self.folder) if can_share else (self.folder,):
@@ -93,10 +91,6 @@ class Layout:
     def _list_files(self) -> None:
         """For the next build, which may number them anew, and for `scons-mlir override`."""
         files = {name: Path(node.abspath) for name, node in self.outputs.items()}
-        emulator = self.target.emulator
-        later = emulator.stages if isinstance(emulator, Emulator) else ()
-        for number, stage in enumerate(later, len(files)):
-            files.setdefault(stage.name, self.folder / _file_name(number, stage))
         names = {stage: project().name_of(path) for stage, path in files.items()}
         project().listings[self.folder] = Listing(
             names, project().name_of(self._overrides), self.target.name

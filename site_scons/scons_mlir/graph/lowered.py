@@ -100,9 +100,11 @@ def lower(
 
 def _require_chip(target: Target, pipeline: Pipeline) -> None:
     toolchains = project().toolchains
-    for stage in pipeline:
-        if stage.name == "binary" and stage.toolchain and stage.needs:
-            require_chip(target.name, toolchains[stage.toolchain], toolchains[stage.needs[0]])
+    stages = {stage.name: stage for stage in pipeline}
+    if (binary := stages.get("binary")) and binary.needs:
+        for name in ("device-llvm", "ptx", "binary"):
+            if llvm := name in stages and stages[name].toolchain:
+                require_chip(target.name, toolchains[llvm], toolchains[binary.needs[0]])
 
 
 def _targets(default: str | Sequence[str]) -> list[Target]:

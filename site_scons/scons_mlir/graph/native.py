@@ -77,11 +77,16 @@ def compile_ours(env: Any, source: Any) -> Any:
     return add_rule(env, stage, Path(source.abspath).with_suffix(".o"), [source])
 
 
-def link_emulator(env: Any, folder: Path, kernels: Any, emulator: Emulator) -> list[Any]:
-    required = [kernels, *_objects(env, emulator.native)]
+def link_emulator(env: Any, folder: Path, emulator: Emulator) -> list[Any]:
+    objects = [node for part in emulator.parts for node in _objects(env, part)]
     # With a soname, one that is loaded by its path would pass for the driver in all the process.
     flags = ["-shared", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
-    return _link(env, folder / emulator.library, required, [], flags, emulator.native.libraries)
+    libraries = [name for part in emulator.parts for name in part.libraries]
+    needs = sorted({name for part in emulator.parts for name in part.needs})
+    link = Link(len(objects), libraries, [*flags, "-Wl,--strip-debug"])
+    return [
+        add_rule(env, Stage("link", function=link, needs=needs), folder / emulator.library, objects)
+    ]
 
 
 def _link(
@@ -90,11 +95,10 @@ def _link(
     required: Sequence[Any],
     parts: Sequence[Native],
     flags: Sequence[str],
-    libraries: Sequence[str] = (),
     kind: type[Link] = Link,
 ) -> list[Any]:
     optional = [node for part in parts for node in _objects(env, part)]
-    libraries = [*libraries, *(name for part in parts for name in part.libraries)]
+    libraries = [name for part in parts for name in part.libraries]
     named = [project().root / flag for flag in flags if (project().root / flag).is_file()]
     stage = Stage("link", function=kind(len(required), libraries, flags), files=named)
     if folders := _values(flags, "-L"):  # these may come from LINKFLAGS, which SCons does not scan
@@ -112,7 +116,8 @@ def _link(
 
 def _objects(env: Any, part: Native) -> list[Any]:
     headers = _headers(RUNTIME / "include", *{source.parent for source in part.sources})
-    stage = Stage("compile", function=Compile(_OUR_FLAGS), needs=part.needs, files=headers)
+    compile = Compile((*_OUR_FLAGS, *part.flags))
+    stage = Stage("compile", function=compile, needs=part.needs, files=[*headers, *part.included])
     folder = project().build / "runtime" / part.name
     return [add_rule(env, stage, folder / f"{source.stem}.o", [source]) for source in part.sources]
 

@@ -12,6 +12,8 @@ from scons_mlir.graph.project import project
 from scons_mlir.job import Job, our_command
 from scons_mlir.stage import Stage
 
+_OUTPUTS = (".mlir", ".ll", ".ptx", ".o")
+
 
 class Override:
     def __init__(self, stage: Stage, copy: Path) -> None:
@@ -43,7 +45,7 @@ class Override:
 def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: str) -> None:
     for folder in folders:
         for file in sorted(folder.iterdir()) if folder.is_dir() else ():
-            is_output = file.suffix in (".mlir", ".ll", ".o") and not file.name.startswith(".")
+            is_output = file.suffix in _OUTPUTS and not file.name.startswith(".")
             if is_output and file not in used:
                 _warn_once(
                     f"{project().short(file)} is not used for {target}, which builds no such file. "

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _PUNCTUATION = re.compile(STRING + r"|->|>=|<=|[\[\](){}<>,]")
 _DICTIONARY_ENTRY = re.compile(rf"({STRING}|[^ ]+)(?: = (.*))?", re.DOTALL)
+_ESCAPES = {n: f"\\{n:02X}" for n in range(256) if not 32 <= n < 127 or n in b'"\\'}
 
 Attributes = dict[str, str | None]
 
@@ -60,22 +61,24 @@ def integers(array: str | None) -> list[int]:
     return [int(number) for number in re.findall(r"-?\d+", (array or "").partition(":")[2])]
 
 
-def quote(text: str) -> str:
-    escaped = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
-        for byte in text.encode()
-    )
-    return f'"{"".join(escaped)}"'
+def quote(text: str | bytes) -> str:
+    raw = text.encode() if isinstance(text, str) else text
+    return f'"{raw.decode("latin-1").translate(_ESCAPES)}"'
 
 
 def unquote(string: str | None) -> str:
     """The text of a string or of a symbol reference."""
     string = (string or "").removeprefix("@")
-    if not string.startswith('"'):
-        return string
-    raw = re.sub(
-        rb"\\([0-9A-F]{2}|.)",
-        lambda escape: bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1],
-        string[1:-1].encode(),
-    )
-    return raw.decode(errors="replace")
+    return unquote_bytes(string).decode(errors="replace") if string.startswith('"') else string
+
+
+def unquote_bytes(string: str) -> bytes:
+    """Respells MLIR's escapes as Python's, whose decoder is fast enough for millions of them."""
+    escaped = string[1:-1].replace(r"\\", r"\5C")
+    escaped = re.sub(r"\\(?=[0-9A-F]{2})", r"\\x", escaped)
+    return escaped.encode().decode("unicode_escape").encode("latin-1")
+
+
+def split_symbols(reference: str) -> list[str]:
+    """The names in a nested reference, such as `@kernels::@add`."""
+    return [unquote(name) for name in re.findall(rf"@(?:{STRING}|[^:]+)", reference)]

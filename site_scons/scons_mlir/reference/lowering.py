@@ -1,6 +1,10 @@
 """From parallel loops on memrefs to an object file."""
 
 from scons_mlir.backends import cuda
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.device_code import to_binary
+from scons_mlir.backends.cuda.miscompiled import keep_signs_of_zeros
+from scons_mlir.backends.cuda.printing import promote_printed_integers
 from scons_mlir.reference.checks import report_failed_asserts
 from scons_mlir.reference.host_register import register_buffers
 from scons_mlir.reference.launches import (
@@ -76,6 +80,8 @@ def for_gpu(chip: str) -> list[Stage]:
         "nvvm",
         passes=[
             expand_global_ids,
+            promote_printed_integers,
+            keep_signs_of_zeros,
             *_TO_BRANCHES,
             f"gpu.module(strip-debuginfo, convert-gpu-to-nvvm{{has-redux={redux}}},"
             " reconcile-unrealized-casts, canonicalize)",
@@ -86,8 +92,8 @@ def for_gpu(chip: str) -> list[Stage]:
         ],
         removes=["gpu.func", "math", "scf"],
     )
-    binary = cuda.BINARY.change(
-        passes=[cuda.attach_target(chip), *_HOST, "gpu-to-llvm", *_FINISH, *cuda.BINARY.passes],
-        removes=[*_LOWERED, *cuda.BINARY.removes],
+    llvm = Stage(
+        "llvm", passes=[cuda.attach_target(chip), *_HOST, "gpu-to-llvm", *_FINISH], removes=_LOWERED
     )
-    return [OUTLINE, HOST_REGISTER, nvvm, WRAPPERS, binary, TRANSLATE, LLC]
+    device_code = to_binary(Chip(chip), llvm.name)
+    return [OUTLINE, HOST_REGISTER, nvvm, WRAPPERS, llvm, *device_code, TRANSLATE, LLC]

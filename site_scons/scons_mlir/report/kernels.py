@@ -29,6 +29,8 @@ class Kernel:
     name: str
     #: Its gpu.module, if it has one. Outlining gives the kernels of many modules one name.
     module: str | None = None
+    #: Its name in the PTX.
+    entry: str | None = None
     #: How many places in each function call or launch it.
     uses: Counter[str] = field(default_factory=Counter)
     schedule: str | None = None

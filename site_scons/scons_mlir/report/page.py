@@ -77,6 +77,7 @@ def _step_data(step: Step) -> dict[str, Any]:
 
 def _kernel_data(kernel: Kernel, shares_name: bool, counts: Counts) -> dict[str, Any]:
     name = f"{kernel.module}::{kernel.name}" if shares_name else kernel.name
+    is_ambiguous = shares_name and kernel.entry == kernel.name
     return {
         "name": name,
         "uses": list(kernel.uses.items()),
@@ -84,7 +85,7 @@ def _kernel_data(kernel: Kernel, shares_name: bool, counts: Counts) -> dict[str,
         "launch": kernel.launch,
         "registers": kernel.registers,
         "spills": kernel.spills,
-        "counts": counts.kernels.get(name),
+        "counts": None if is_ambiguous else counts.kernels.get(kernel.entry or name),
         "resources": kernel.resources,
         "listings": [[title, _pack(text)] for title, text in kernel.listings.items() if text],
     }

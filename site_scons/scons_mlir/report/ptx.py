@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scons_mlir.ir.syntax import unquote
+from scons_mlir.backends.cuda.device_module import merged_name
+from scons_mlir.ir.syntax import unquote, unquote_bytes
 from scons_mlir.job import Call, Job
 from scons_mlir.report.kernels import SYMBOL, Kernel
 from scons_mlir.report.steps import Step
 
-_BINARY = re.compile(rf' *gpu\.binary ({SYMBOL}).*#nvvm\.target.*[ =]"([^"]*)">\]')
+_BINARY = re.compile(rf' *gpu\.binary ({SYMBOL}).*#nvvm\.target.*[ =]("[^"]*")>\]')
 _BEFORE_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:entry|func)\b)", re.M)
 _ENTRY = re.compile(r"(?:\.\w+ +)?\.entry ([\w$]+)\(.*\n\}", re.S)
 _HEADER = re.compile(r"^\.version .*\s+\.target (\w+)", re.M)
@@ -24,10 +25,11 @@ def add_ptx(job: Job, kernels: Sequence[Kernel], steps: Sequence[Step]) -> None:
     step = next((step for step in steps if "gpu.binary " in step.mlir), None)
     if not step:
         return
-    by_module: dict[str | None, list[Kernel]] = defaultdict(list)
-    for kernel in kernels:
-        by_module[kernel.module].append(kernel)
     binaries = dict(_binaries(step.path))
+    by_module: dict[str | None, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:  # modules that have no binary were merged into the first
+        owner = kernel.module if kernel.module in binaries else next(iter(binaries), None)
+        by_module[owner].append(kernel)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         dumps = pool.map(lambda binary: _dump(job, binary), binaries.values())
         for module, dump in zip(binaries, dumps, strict=True):
@@ -37,12 +39,7 @@ def add_ptx(job: Job, kernels: Sequence[Kernel], steps: Sequence[Step]) -> None:
 def _binaries(path: Path) -> Iterator[tuple[str, bytes]]:
     with path.open(encoding="utf-8", errors="replace") as file:
         for found in filter(None, map(_BINARY.match, file)):
-            escaped = re.sub(r"\\(\\|[0-9A-F]{2})", _unescape, found[2])
-            yield unquote(found[1]), escaped.encode("latin-1")
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    return "\\" if escape[1] == "\\" else chr(int(escape[1], 16))
+            yield unquote(found[1]), unquote_bytes(found[2])
 
 
 def _dump(job: Job, binary: bytes) -> str:
@@ -60,13 +57,15 @@ def _describe(job: Job, kernels: Sequence[Kernel], dump: str) -> None:
     entries = {found[1]: found[0] for found in matches if found}
     usages = {name: tuple(map(int, numbers)) for name, *numbers in _USAGE.findall(dump)}
     for kernel in kernels:
+        merged = merged_name(kernel.module or "", kernel.name)
+        name = kernel.entry = merged if merged in entries else kernel.name
         kernel.listings["PTX"] = re.sub(
-            r"^(?=[a-z@]|\.(?:reg|param))", "  ", entries.get(kernel.name, ""), flags=re.M
+            r"^(?=[a-z@]|\.(?:reg|param))", "  ", entries.get(name, ""), flags=re.M
         )
-        if kernel.name in usages:
-            kernel.registers, stack, shared = usages[kernel.name]
+        if name in usages:
+            kernel.registers, stack, shared = usages[name]
             kernel.resources = f"{shared} bytes of shared memory, {stack} bytes of stack"
-            kernel.spills = _spills(job, kernel.name, dump) if stack else 0
+            kernel.spills = _spills(job, name, dump) if stack else 0
 
 
 def _spills(job: Job, name: str, dump: str) -> int | None:

@@ -110,9 +110,11 @@ class Rivals:
         number = next(_NUMBERS)
         file = self._folder / f"{number}.mlir"
         file.write_text(str(module))
+        chosen, outputs = file, dict[str, Path]()
         for stage in self._workshop.stages:
-            source, file = file, self._folder / f"{number}-{stage.name}{stage.suffix}"
-            perform(stage, self._workshop.job_for(stage, [source], file))
+            sources = [outputs.get(name, chosen) for name in stage.reads] or [file]
+            file = outputs[stage.name] = self._folder / f"{number}-{stage.name}{stage.suffix}"
+            perform(stage, self._workshop.job_for(stage, sources, file))
         return file
 
     def link(self, objects: Sequence[Path]) -> None:

@@ -2,13 +2,16 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
-from backends.cuda.emulator_support import HERE, run_stage, variables
+from emulator_support import run_stage, variables
 from scons_mlir.cxx import Compile, Link
 from scons_mlir.stage import Stage
 from support import Executable, Project
+
+HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")

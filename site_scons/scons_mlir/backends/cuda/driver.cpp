@@ -16,9 +16,31 @@ namespace {
 constexpr std::string_view withoutGpu =
     "Run it on a machine with an NVIDIA GPU, or on the emulator with `scons run emulate=yes`.";
 
-template <typename Function> void find(void *library, const char *symbol, Function &function) {
-  function = reinterpret_cast<Function>(dlsym(library, symbol));
-  if (!function)
+/// The first version of the CUDA whose tools made the program. Machine code needs no later driver.
+constexpr int neededForMachineCode = CUDA_VERSION / 1000 * 1000;
+
+std::string spellVersion(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+[[noreturn]] void failTooOld(int version, int needed) {
+  const char *release = needed == 11000   ? ", which is 450 or later"
+                        : needed == 12000 ? ", which is 525 or later"
+                        : needed == 13000 ? ", which is 580 or later"
+                                          : "";
+  fail("the NVIDIA driver is too old: it supports CUDA ", spellVersion(version),
+       ", and this program needs one for CUDA ", spellVersion(needed), release,
+       ". Update the driver, or pin an earlier toolchain 'cuda' and build again.");
+}
+
+template <typename Function> bool find(void *library, const char *symbol, Function &function) {
+  return (function = reinterpret_cast<Function>(dlsym(library, symbol)));
+}
+
+void requireFunction(bool isFound, const char *symbol, int version) {
+  if (!isFound && version < neededForMachineCode)
+    failTooOld(version, neededForMachineCode);
+  if (!isFound)
     fail("the NVIDIA driver lacks ", symbol, ". Update the driver.");
 }
 
@@ -28,7 +50,11 @@ Driver load() {
   if (!library)
     fail("no NVIDIA driver is installed (", dlerror(), "). ", withoutGpu);
   Driver cuda;
-#define FIND(function) find(library, SYMBOL(function), cuda.function);
+  decltype(&cuDriverGetVersion) getVersion;
+  if (!find(library, "cuDriverGetVersion", getVersion) || getVersion(&cuda.version))
+    fail("libcuda.so.1 is not a working NVIDIA driver: it does not tell its version. ", withoutGpu);
+#define FIND(function)                                                                             \
+  requireFunction(find(library, SYMBOL(function), cuda.function), SYMBOL(function), cuda.version);
   SCONS_MLIR_DRIVER_FUNCTIONS(FIND)
 #undef FIND
   const CUresult status = cuda.cuInit(0);
@@ -62,6 +88,22 @@ void Driver::checkAllocation(CUresult status, size_t bytes) const {
     throw device::OutOfMemory("out of GPU memory: cannot allocate " + spell(bytes) + ", with " +
                               spell(free) + " of " + spell(total) + " free");
   check(status, "allocating ", spell(bytes));
+}
+
+CUmodule Driver::loadModule(const void *image) const {
+  CUmodule module;
+  const CUresult status = cuModuleLoadData(&module, image);
+  // An old driver reports an image that it does not understand in any of these ways.
+  const bool isRefused = status == CUDA_ERROR_INVALID_IMAGE || status == CUDA_ERROR_INVALID_PTX ||
+                         status == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+                         status == CUDA_ERROR_INVALID_SOURCE ||
+                         status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  if (isRefused && version < neededForMachineCode)
+    failTooOld(version, neededForMachineCode);
+  if (status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION && version < CUDA_VERSION)
+    failTooOld(version, CUDA_VERSION); // for a GPU that the machine code is not for
+  check(status, "loading the kernels");
+  return module;
 }
 
 const Driver &driver() {

@@ -14,7 +14,7 @@
   X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemGetInfo) X(cuStreamBeginCapture)              \
   X(cuStreamEndCapture) X(cuGraphInstantiate) X(cuGraphLaunch) X(cuGraphDestroy)                   \
   X(cuGraphExecDestroy) X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize)                    \
-  X(cuEventElapsedTime) X(cuEventDestroy)
+  X(cuEventElapsedTime) X(cuEventDestroy) X(cuDeviceGetAttribute)
 // clang-format on
 
 namespace scons_mlir::cuda {
@@ -26,6 +26,8 @@ struct Driver {
   SCONS_MLIR_DRIVER_FUNCTIONS(SCONS_MLIR_DECLARE)
 #undef SCONS_MLIR_DECLARE
 
+  /// The latest CUDA that it supports: 12090 for 12.9.
+  int version;
   CUdevice device;
   CUcontext context;
   CUstream stream;
@@ -34,6 +36,8 @@ struct Driver {
   void check(CUresult status, std::string_view doing, std::string_view subject = "") const;
   /// The same for an allocation. If memory has run out, the error says how much there is.
   void checkAllocation(CUresult status, size_t bytes) const;
+  /// If the driver is too old for the image, the error says which is needed.
+  CUmodule loadModule(const void *image) const;
 };
 
 /// Loads it on first use, and makes its context current on this thread.

@@ -50,7 +50,7 @@ Function *mgpuModuleGetFunction(Module *module, const char *name) {
     return &known->second;
   const Driver &cuda = driver();
   if (!module->handle)
-    cuda.check(cuda.cuModuleLoadData(&module->handle, module->image), "loading the kernels");
+    module->handle = cuda.loadModule(module->image);
   CUfunction handle;
   cuda.check(cuda.cuModuleGetFunction(&handle, module->handle, name), "finding ", name);
   return &(module->functions[name] = {name, handle});

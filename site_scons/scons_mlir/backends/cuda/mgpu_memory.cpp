@@ -60,7 +60,21 @@ std::pair<Address, size_t> extent(int64_t rank, const Descriptor &memref, int64_
   return {memref.aligned + memref.offset * width, span * width};
 }
 
+bool takesHostPointers() {
+  const Driver &cuda = driver();
+  int answer;
+  cuda.check(cuda.cuDeviceGetAttribute(
+                 &answer, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, cuda.device),
+             "asking about the GPU");
+  return answer;
+}
+
 void registerRange(Address start, size_t bytes) {
+  static const bool mayRegister = takesHostPointers();
+  if (!mayRegister)
+    fail("this GPU and driver cannot use the host's address of registered memory, which "
+         "gpu.host_register and the reference pipelines rely on. Build from tensors with "
+         "pipeline=tuned, or allocate with gpu.alloc.");
   driver().check(driver().cuMemHostRegister(reinterpret_cast<void *>(start), bytes,
                                             CU_MEMHOSTREGISTER_DEVICEMAP),
                  "registering host memory");

@@ -21,8 +21,7 @@ static_assert(bytes % (blocks * threads * 64) == 0);
 Peaks measurePeaks() {
   const cuda::Driver &cuda = cuda::driver();
   const Buffer data = memory::allocate(bytes);
-  CUmodule module;
-  cuda.check(cuda.cuModuleLoadData(&module, ptx), "loading the kernels that measure the peaks");
+  const CUmodule module = cuda.loadModule(ptx);
   const auto seconds = [&](const char *name, uint64_t amount) {
     CUfunction kernel;
     cuda.check(cuda.cuModuleGetFunction(&kernel, module, name), "finding ", name);

@@ -1,0 +1,58 @@
+"""Keeps each buffer's shape with its kernel, where lowering leaves only a bare pointer.
+
+The shapes end up in the PTX, as an array beside each kernel, for the emulator's exact checks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from scons_mlir.ir import Module, Op, Shaped, Value
+from scons_mlir.ir.model import users_in
+from scons_mlir.ir.syntax import integers, items, quote, read_signature
+from scons_mlir.ir.types import is_memref
+
+_EXTENTS = "scons_mlir.extents"
+
+
+def note_extents(module: Module) -> None:
+    for kernel in module.walk():
+        if kernel.name == "gpu.func" and "gpu.kernel" in kernel.attributes:
+            inputs, _ = read_signature(kernel.properties["function_type"] or "")
+            parameters, users = kernel.body.arguments[: len(inputs)], users_in(kernel)
+            arrays = (_extents(value, users[value], parameters) for value in parameters)
+            kernel.attributes[_EXTENTS] = f"[{', '.join(map(_spell, arrays))}]"
+
+
+def extents_as_llvm(device: Op) -> str:
+    """For each parameter, a count and then that many numbers. docs/emulator.md has the format."""
+    lines = []
+    for kernel in device.body.ops:
+        noted = [integers(array) for array in items(kernel.attributes.get(_EXTENTS))]
+        if any(noted) and len(noted) == len(kernel.body.arguments):
+            numbers = [f"i64 {n}" for each in noted for n in (len(each), *each)]
+            array = f"[{len(numbers)} x i64] [{', '.join(numbers)}]"
+            lines.append(
+                f"@{quote(f'__extents_{kernel.symbol}')} = addrspace(1) constant {array}\n"
+            )
+    return "".join(lines)
+
+
+def _extents(buffer: Value, users: Sequence[Op], parameters: list[Value]) -> list[int]:
+    if not is_memref(buffer.type) or "vector<" in buffer.type:
+        return []
+    shaped, given = Shaped.of(buffer.type), []
+    views = [op for op in users if op.name not in ("memref.load", "memref.store")]
+    if shaped.rank == 0 and views:  # how the kernel ABI passes a buffer with open sizes
+        if len(users) > 1 or views[0].name != "memref.reinterpret_cast":
+            return []
+        shaped, given = Shaped.of(views[0].result.type), views[0].operands[1:]
+    known = shaped.sizes + shaped.strides
+    if shaped.offset != 0 or known.count(None) != len(given) or not {*given} <= {*parameters}:
+        return []
+    positions = map(parameters.index, given)
+    return [shaped.width, *(~next(positions) if n is None else n for n in known)]
+
+
+def _spell(numbers: list[int]) -> str:
+    return f"array<i64: {', '.join(map(str, numbers))}>" if numbers else "array<i64>"
