@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.attributes import integers
 
 #: On a reduction loop that a schedule wants neighbouring threads to share.
 SHARED_BY = "scons_mlir.shared_by"

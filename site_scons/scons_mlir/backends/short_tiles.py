@@ -6,8 +6,7 @@ The built-in schedules leave no such tile, so only builds with a user's script p
 from dataclasses import replace
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module, Shaped, Value, users_in
-from scons_mlir.ir.syntax import items
+from scons_mlir.ir import Module, Shaped, Value, affine, attributes, users_in
 
 _LARGEST = 16384  # bytes, as for the tiles of fixed size
 
@@ -33,10 +32,9 @@ def reserve_whole_tiles(module: Module) -> None:
 
 def _limit(size: Value) -> int | None:
     """Tiling takes the least of the tile's size and what is left."""
-    bounds: list[str] = []
+    bounds: list[int | None] = []
     if least := size.made_by("affine.min"):
-        bounds = items(str(least.properties["map"]).partition("-> ")[2])
+        bounds += affine.constant_results(least.properties["map"])
     elif least := size.made_by("arith.minsi"):
-        constants = [value.made_by("arith.constant") for value in least.operands]
-        bounds = [str(op.properties["value"]).split()[0] for op in constants if op]
-    return min((int(bound) for bound in bounds if bound.isdecimal()), default=None)
+        bounds += map(attributes.constant_integer, least.operands)
+    return min((bound for bound in bounds if bound is not None and bound >= 0), default=None)

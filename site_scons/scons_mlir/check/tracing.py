@@ -11,6 +11,7 @@ from scons_mlir.backends.cuda.fused import TEMPORARY
 from scons_mlir.cxx import Compile
 from scons_mlir.ir import Op, Shaped, Value
 from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import complex_part
 from scons_mlir.job import Job
 from scons_mlir.program.host import argument_attributes
 
@@ -48,7 +49,7 @@ class KernelCall:
 
     def __init__(self, function: Op, kernels: dict[str, Op]) -> None:
         names = {
-            value: f"a{n}, b{n}" if value.type.startswith("complex") else f"a{n}"
+            value: f"a{n}, b{n}" if complex_part(value.type) else f"a{n}"
             for n, value in enumerate(function.body.arguments)
         }
         self.parameters = ", ".join(_declare(value, name) for value, name in names.items())
@@ -91,7 +92,7 @@ def _trace(kernel: str, buffer: Value, names: dict[Value, str]) -> str:
 
 def _declare(value: Value, name: str) -> str:
     """Integers of any width travel in one register, and a complex number in two."""
-    if value.type.startswith("complex"):
-        part = _FLOATS[value.type[len("complex<") : -1]]
+    if element := complex_part(value.type):
+        part = _FLOATS[element]
         return f"{part} {name.replace(', ', f', {part} ')}"
     return f"{_FLOATS.get(value.type, 'int64_t')} {name}"

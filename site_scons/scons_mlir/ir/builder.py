@@ -1,10 +1,11 @@
 """Makes new ops. The mlir-opt run that follows every rewrite verifies them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from scons_mlir.ir.affine import Affine, write_map
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
-from scons_mlir.ir.types import Extent, Shaped
+from scons_mlir.ir.types import Extent, Shaped, is_tensor
 
 
 class Builder:
@@ -54,7 +55,7 @@ class Builder:
 
     def open_sizes(self, shaped: Value) -> list[Value]:
         """The sizes that a tensor's or memref's type leaves open."""
-        dim = f"{shaped.type.partition('<')[0]}.dim"
+        dim = "tensor.dim" if is_tensor(shaped.type) else "memref.dim"
         return [
             self.add(Op(dim, [shaped, self.constant(axis)], [Value("index")])).result
             for axis, size in enumerate(Shaped.of(shaped.type).sizes)
@@ -87,6 +88,12 @@ class Builder:
 
     def loop_index(self, loop: int) -> Value:
         return self.add(Op("linalg.index", [], [Value("index")], {"dim": f"{loop} : i64"})).result
+
+    def affine(self, expression: Affine, point: Mapping[int, Value]) -> Value:
+        """Its value where the loops have these indices."""
+        operands = ", ".join(f"${position}" for position in range(len(point)))
+        syntax = f"affine.apply {write_map(list(point), [expression])}({operands})"
+        return self.value("index", syntax, *point.values())
 
     def reinterpret(self, base: Value, shaped: Shaped, open_extents: Sequence[Value]) -> Value:
         """A view of a 0-d memref, given the offset, sizes and strides that are left open."""

@@ -1,16 +1,15 @@
 """Making and reshaping linalg.generic ops."""
 
-import re
 from collections.abc import Sequence
 
-from scons_mlir.ir import linalg
+from scons_mlir.ir import affine, linalg
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.types import Shaped, is_tensor
 
 
 def identity(rank: int) -> Access:
-    return Access(tuple(f"d{loop}" for loop in range(rank)))
+    return Access.of_loops(range(rank))
 
 
 def elementwise(inputs: Sequence[Value], destination: Value, body: Block) -> Op:
@@ -52,8 +51,7 @@ def is_copy(op: Op) -> bool:
 
 
 def set_accesses(op: Op, accesses: Sequence[Access]) -> None:
-    loops = ", ".join(identity(linalg.loop_count(op)).axes)
-    maps = (f"affine_map<({loops}) -> ({', '.join(access.axes)})>" for access in accesses)
+    maps = (affine.write_map(range(linalg.loop_count(op)), access.axes) for access in accesses)
     op.properties["indexing_maps"] = f"[{', '.join(maps)}]"
 
 
@@ -70,9 +68,7 @@ def reorder_loops(op: Op, order: Sequence[int]) -> None:
     """The loop that was order[i] becomes loop i. A loop that nothing uses may be left out."""
     reductions = linalg.reduction_loops(op)
     accesses = [
-        Access(
-            tuple(re.sub(r"d(\d+)", lambda d: f"d{order.index(int(d[1]))}", a) for a in old.axes)
-        )
+        Access(tuple(axis.substitute(lambda n: affine.loop(order.index(n))) for axis in old.axes))
         for old in linalg.accesses(op)
     ]
     set_iterators(op, ["reduction" if loop in reductions else "parallel" for loop in order])

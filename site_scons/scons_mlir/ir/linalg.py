@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from scons_mlir.ir import affine, attributes
+from scons_mlir.ir.affine import Affine
+from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.model import Op, Value
-from scons_mlir.ir.syntax import integers, items
+from scons_mlir.ir.syntax import items
 from scons_mlir.ir.types import Extent, Shaped, is_memref, is_tensor
 
 GENERIC = "linalg.generic"
@@ -17,16 +20,29 @@ GENERIC = "linalg.generic"
 class Access:
     """An indexing map: one expression of the loops for each axis of an operand."""
 
-    axes: tuple[str, ...]
+    axes: tuple[Affine, ...]
+
+    @staticmethod
+    def of_loops(loops: Iterable[int]) -> Access:
+        return Access(tuple(map(affine.loop, loops)))
 
     @property
     def loops(self) -> set[int]:
-        return {int(loop) for axis in self.axes for loop in re.findall(r"d(\d+)", axis)}
+        return {loop for axis in self.axes for loop in axis.loops}
 
     @property
     def plain_loops(self) -> list[int | None]:
-        """For each axis, the loop that it follows, or None where it is a sum or a constant."""
-        return [int(axis[1:]) if re.fullmatch(r"d\d+", axis) else None for axis in self.axes]
+        """For each axis, the loop that it follows, or None where it is computed or a constant."""
+        return [axis.plain_loop for axis in self.axes]
+
+    @property
+    def has_window(self) -> bool:
+        """Whether some axis is a sum or a difference, as those of a convolution's image are."""
+        return any(axis.has_sum for axis in self.axes)
+
+    def axes_along(self, *loops: int) -> list[int]:
+        """The positions of the axes that any of these loops moves."""
+        return [position for position, axis in enumerate(self.axes) if axis.loops & {*loops}]
 
     def is_permutation_of(self, loops: list[int]) -> bool:
         return len(self.axes) == len(loops) and set(self.plain_loops) == set(loops)
@@ -43,7 +59,7 @@ def outputs(op: Op) -> list[Value]:
 def accesses(op: Op) -> tuple[Access, ...]:
     if op.name == GENERIC:
         return _read_maps(op.properties["indexing_maps"])
-    whole = Access(tuple(f"d{loop}" for loop in parallel_loops(op)))  # a fill or a copy
+    whole = Access.of_loops(parallel_loops(op))  # a fill or a copy
     return tuple(whole if is_shaped(value) else Access(()) for value in op.operands)
 
 
@@ -72,7 +88,7 @@ def loop_sizes(op: Op) -> list[Extent]:
 
 def index_loop(index: Op) -> int:
     """The loop that a linalg.index asks for."""
-    return int(str(index.properties["dim"]).split()[0])
+    return attributes.integer(index.properties["dim"])
 
 
 def reads(op: Op, position: int) -> bool:
@@ -107,9 +123,13 @@ def is_shaped(value: Value) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _read_maps(maps: str) -> tuple[Access, ...]:
-    return tuple(Access(tuple(items(map.partition("-> ")[2]))) for map in items(maps))
+    return tuple(Access(affine.results_of(map)) for map in items(maps))
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_iterators(iterators: str | None) -> tuple[str, ...]:
+    return tuple(map(attributes.case, items(iterators)))
 
 
 def _loops(iterators: str | None, kind: str) -> list[int]:
-    kinds = re.findall(r"parallel|reduction", iterators or "")
-    return [loop for loop, found in enumerate(kinds) if found == kind]
+    return [loop for loop, found in enumerate(_read_iterators(iterators)) if found == kind]

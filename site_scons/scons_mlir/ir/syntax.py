@@ -56,11 +56,6 @@ def write_signature(inputs: Iterable[str], outputs: Iterable[str]) -> str:
     return f"({', '.join(inputs)}) -> ({', '.join(outputs)})"
 
 
-def integers(array: str | None) -> list[int]:
-    """The numbers of an `array<i64: 1, 2>`."""
-    return [int(number) for number in re.findall(r"-?\d+", (array or "").partition(":")[2])]
-
-
 def quote(text: str | bytes) -> str:
     raw = text.encode() if isinstance(text, str) else text
     return f'"{raw.decode("latin-1").translate(_ESCAPES)}"'

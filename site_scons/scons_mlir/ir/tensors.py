@@ -64,7 +64,7 @@ def transpose(build: Builder, source: Value, order: Sequence[int]) -> Value:
     sizes = build.sizes(source)
     destination = empty(build, [sizes[axis] for axis in order], Shaped.of(source.type).element)
     op = generic.copy(source, destination)
-    read = Access(tuple(f"d{order.index(axis)}" for axis in range(len(order))))
+    read = Access.of_loops(map(order.index, range(len(order))))
     generic.set_accesses(op, [read, generic.identity(len(order))])
     return build.add(op).result
 

@@ -1,11 +1,11 @@
-"""Tensor and memref types."""
+"""What types say. An op keeps their text, and passes ask here."""
 
 from __future__ import annotations
 
 import functools
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir.syntax import split
@@ -14,6 +14,9 @@ from scons_mlir.ir.syntax import split
 Extent = int | None
 
 _SHAPE = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
+_INTEGER = re.compile(r"[su]?i(\d+)")
+_FLOAT = re.compile(r"b?f(\d+)")
+_LAYOUTS = ("strided<", "affine_map<")
 _STRIDED = re.compile(r"strided<\[(.*)\](?:, offset: (.*))?>")
 
 
@@ -25,12 +28,62 @@ def is_memref(type: str) -> bool:
     return type.startswith("memref<")
 
 
+def is_unranked(type: str) -> bool:
+    return type.startswith(("tensor<*", "memref<*"))
+
+
+def is_vector(type: str) -> bool:
+    return type.startswith("vector<")
+
+
+def is_of_a_dialect(type: str) -> bool:
+    return type.startswith("!")
+
+
+def is_float(type: str) -> bool:
+    return bool(_FLOAT.match(type))
+
+
+def is_integer(type: str) -> bool:
+    """With or without a sign. `index` is none."""
+    return bool(_INTEGER.fullmatch(type))
+
+
+def is_signless(type: str) -> bool:
+    return is_integer(type) and signless(type) == type
+
+
+def is_unsigned(type: str) -> bool:
+    return is_integer(type) and type.startswith("u")
+
+
+def signless(type: str) -> str:
+    """The type that arith takes in its place."""
+    return type.lstrip("su") if is_integer(type) else type
+
+
+def complex_part(type: str) -> str | None:
+    return type[len("complex<") : -1] if type.startswith("complex<") else None
+
+
+def element_of(type: str) -> str:
+    """A scalar is its own."""
+    return (
+        Shaped.of(type).element if is_tensor(type) or is_memref(type) or is_vector(type) else type
+    )
+
+
+def as_memref(type: str) -> str:
+    """A tensor's buffer. Any other type stays."""
+    return "memref" + type.removeprefix("tensor") if is_tensor(type) else type
+
+
 def bit_width(element: str) -> int:
     if element == "index":
         return 64
-    if element.startswith("complex<"):
-        return 2 * bit_width(element[len("complex<") : -1])
-    if bits := re.match(r"(?:[su]?i|b?f)(\d+)", element):
+    if part := complex_part(element):
+        return 2 * bit_width(part)
+    if bits := _INTEGER.fullmatch(element) or _FLOAT.match(element):
         return int(bits[1])
     raise UserError(f"elements of type {element} are not supported; use floats or integers")
 
@@ -42,11 +95,15 @@ def byte_width(element: str) -> int:
 
 @dataclass(frozen=True)
 class Shaped:
+    """A tensor, a memref or a vector."""
+
     sizes: tuple[Extent, ...]
     element: str
     #: None for the contiguous, row-major layout.
     layout: tuple[Extent, ...] | None = None
     offset: Extent = 0
+    #: A memref's memory space, or a tensor's encoding. The types that are spelled here have none.
+    space: str | None = field(default=None, compare=False)
 
     @staticmethod
     @functools.lru_cache(maxsize=4096)
@@ -55,7 +112,8 @@ class Shaped:
         if shape.startswith("*"):
             raise UserError(f"{type} has no rank; give it one, with ? for sizes that vary")
         sizes, element = _SHAPE.findall(shape)[0]
-        shaped = Shaped(tuple(map(_extent, sizes.split("x")[:-1])), element)
+        space = next((each for each in extras if not each.startswith(_LAYOUTS)), None)
+        shaped = Shaped(tuple(map(_extent, sizes.split("x")[:-1])), element, space=space)
         if strided := extras and _STRIDED.fullmatch(extras[0]):
             strides = tuple(map(_extent, strided[1].split(", "))) if strided[1] else ()
             return replace(shaped, layout=strides, offset=_extent(strided[2] or "0"))
@@ -91,6 +149,10 @@ class Shaped:
     @property
     def tensor(self) -> str:
         return f"tensor<{self.shape}>"
+
+    @property
+    def vector(self) -> str:
+        return f"vector<{self.shape}>"
 
     @property
     def memref(self) -> str:

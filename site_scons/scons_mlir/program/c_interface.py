@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from scons_mlir.ir import Block, Builder, Op, Value
 from scons_mlir.ir.builder import declaration, function
-from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.types import is_memref, signless
 from scons_mlir.program.pointers import POINTER, slots_of
 
 _RUNTIME = "sconsMlirCallFromC"
@@ -40,7 +40,7 @@ def c_function(name: str, number: int, inputs: Sequence[str], outputs: Sequence[
 def _c_type(type: str) -> str:
     if is_memref(type):
         return POINTER
-    return "i64" if type == "index" else type.removeprefix("s").removeprefix("u")
+    return "i64" if type == "index" else signless(type)
 
 
 def _stack_slots(build: Builder, count: int) -> Value:

@@ -122,7 +122,7 @@ class _Mover:
 def _channel_loop(op: Op, followed: list[Access], reads: list[Access]) -> int | None:
     """The parallel loop that the result should have last, if any should be moved there."""
     parallel, sizes = linalg.parallel_loops(op), linalg.loop_sizes(op)
-    images = followed or [read for read in reads if any("+" in axis for axis in read.axes)]
+    images = followed or [read for read in reads if read.has_window]
     if not images:
         return None
     image = max(images, key=lambda read: len(read.axes))

@@ -13,7 +13,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote, unquote
-from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.types import complex_part, is_memref, is_unranked
 from scons_mlir.program.c_interface import c_function, declare_runtime
 from scons_mlir.program.hoist import SETUP_PREFIX
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
@@ -50,8 +50,8 @@ def pack_entries(module: Module, weights: Sequence[int] = ()) -> None:
 
 def fits_a_file(type: str) -> bool:
     if not is_memref(type):
-        return type in _ELEMENTS and not type.startswith("complex")
-    if type.startswith("memref<*"):
+        return type in _ELEMENTS and not complex_part(type)
+    if is_unranked(type):
         return False
     shaped = Shaped.of(type)
     return shaped.element in _ELEMENTS and shaped.layout is None and shaped.memref == type

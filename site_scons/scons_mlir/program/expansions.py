@@ -3,8 +3,7 @@
 expand-strided-metadata ignores `output_shape` and divides instead, so it crashes on them.
 """
 
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value
-from scons_mlir.ir.syntax import items
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, attributes
 from scons_mlir.program.host import expanded_sizes, rewrite_ops
 
 
@@ -18,7 +17,7 @@ def _spell_out(build: Builder, op: Op) -> Value | None:
         build.add(op)
         return None
     shaped, sizes = Shaped.of(op.result.type), expanded_sizes(op)
-    groups = [[int(axis) for axis in items(g)] for g in items(op.properties["reassociation"])]
+    groups = attributes.read(op.properties["reassociation"])
     base, offset, *extents = build.strided_metadata(op.operands[0])
     strides = [
         build.product([stride, *sizes[axis + 1 : group[-1] + 1]])

@@ -5,14 +5,12 @@ no conflict and has nothing to copy.
 """
 
 import itertools
-import re
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.attributes import Elements, integers
 from scons_mlir.ir.tensors import behind_reshapes, filled_with
+from scons_mlir.ir.types import element_of, is_signless, is_tensor
 from scons_mlir.program.host import KERNEL, host_blocks, rewrite_ops
-
-_SPLAT = re.compile(r'dense<([^\["(>]+)> : tensor')
 
 
 def group_kernels(module: Module) -> None:
@@ -24,11 +22,14 @@ def group_kernels(module: Module) -> None:
 
 
 def _splat_to_fill(build: Builder, op: Op) -> Value | None:
-    splat = op.name == "arith.constant" and _SPLAT.match(op.properties["value"] or "")
-    if not splat or not re.fullmatch(r"i\d+|b?f\d+|index", Shaped.of(op.result.type).element):
+    is_tensor_constant = op.name == "arith.constant" and is_tensor(op.result.type)
+    elements = Elements.of(op.properties["value"]) if is_tensor_constant else None
+    element = element_of(op.result.type) if elements else ""
+    is_number = is_signless(element) or element in ("index", "f16", "bf16", "f32", "f64")
+    if not elements or not elements.splat or not is_number:
         build.add(op)
         return None
-    scalar = build.constant(splat[1], Shaped.of(op.result.type).element)
+    scalar = build.constant(elements.splat, element)
     return build.add(generic.fill(scalar, build.empty(op.result.type, []))).result
 
 

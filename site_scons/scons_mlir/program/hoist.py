@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
+from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.tensors import RESHAPES
 from scons_mlir.ir.types import is_tensor
@@ -191,7 +192,8 @@ def _is_static_tensor(value: Value) -> bool:
 
 
 def _is_splat(constant: Op) -> bool:
-    return not (constant.properties["value"] or "").startswith(("dense<[", 'dense<"', "dense_res"))
+    elements = Elements.of(constant.properties["value"])
+    return not elements or elements.splat is not None
 
 
 def _bytes(value: Value) -> int:

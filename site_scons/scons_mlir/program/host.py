@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 
 from scons_mlir.ir import Block, Builder, Op, Shaped, Value
-from scons_mlir.ir.syntax import Attributes, integers, items, read_dictionary
+from scons_mlir.ir.attributes import mixed_lists
+from scons_mlir.ir.syntax import Attributes, items, read_dictionary
 
 RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
 VIEWS = (*RESHAPES, "memref.subview", "memref.reshape", "memref.reinterpret_cast", "memref.view")
@@ -15,8 +16,6 @@ WEIGHT = "scons_mlir.weight"
 STATE = "scons_mlir.state"
 #: On the linalg ops of one kernel: a number of their own.
 KERNEL = "scons_mlir.kernel"
-
-_DYNAMIC = -(2**63)
 
 
 def host_blocks(op: Op) -> Iterator[Block]:
@@ -61,21 +60,11 @@ def underlying(buffer: Value) -> Value:
 
 def slice_bounds(subview: Op) -> list[tuple[int | Value, ...]]:
     """The offset, size and step along each axis of the source."""
-    given = iter(subview.operands[1:])
-    columns = [
-        [
-            next(given) if n == _DYNAMIC else n
-            for n in integers(subview.properties[f"static_{name}"])
-        ]
-        for name in ("offsets", "sizes", "strides")
-    ]
-    return list(zip(*columns, strict=True))
+    return list(zip(*mixed_lists(subview, "offsets", "sizes", "strides"), strict=True))
 
 
 def expanded_sizes(expansion: Op) -> list[int | Value]:
-    given = iter(expansion.operands[1:])
-    sizes = integers(expansion.properties["static_output_shape"])
-    return [next(given) if size == _DYNAMIC else size for size in sizes]
+    return mixed_lists(expansion, "output_shape")[0]
 
 
 def alignment(buffer: Value, at_most: int) -> int:

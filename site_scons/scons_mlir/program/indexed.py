@@ -2,9 +2,9 @@
 
 import functools
 
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, generic
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value, affine, generic
+from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.syntax import integers
 
 
 def lower_gather(build: Builder, op: Op) -> Value:
@@ -41,7 +41,8 @@ def lower_scatter(build: Builder, op: Op) -> Value:
     ]
     here = functools.reduce(functools.partial(inner.binary, "andi"), matches)
     inner.add(Op("linalg.yield", [inner.select(here, *body.arguments)]))
-    read = Access((*(f"d{n}" for n in batch), *("0" if n in chosen else f"d{n}" for n in axes)))
+    within = (affine.constant(0) if n in chosen else affine.loop(n) for n in axes)
+    read = Access((*map(affine.loop, batch), *within))
     return build.add(generic.reduction(source, read, destination, len(batch), body)).result
 
 

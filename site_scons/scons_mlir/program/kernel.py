@@ -111,7 +111,7 @@ class Kernel:
             if self.main.name == "linalg.copy":
                 return "copy"
             return "map" if self.inputs or len(self.main.body.ops) > 1 else "fill"
-        if any("+" in axis for access in linalg.accesses(self.main) for axis in access.axes):
+        if any(access.has_window for access in linalg.accesses(self.main)):
             return "window"
         reused = sum(bool(self.reusing(input)) for input in self.inputs)
         return (
@@ -140,7 +140,7 @@ def _typical(size: Extent) -> int:
 def _describe(tensor: Value, access: linalg.Access) -> Input:
     opened = tensor.made_by("bufferization.to_tensor")
     shaped = Shaped.of((opened.operands[0] if opened else tensor).type)
-    last_axis = linalg.Access(access.axes[-1:]).loops
+    last_axis = access.axes[-1].loops
     return Input(
         access.loops,
         min(last_axis) if last_axis and shaped.strides[-1] == 1 else None,

@@ -34,7 +34,7 @@ def _can_merge(op: Op, outer: int) -> bool:
     ):
         return False
     for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-        axes = [n for n, axis in enumerate(access.axes) if Access((axis,)).loops & pair]
+        axes = access.axes_along(*pair)
         if not axes:
             continue
         first, shaped = axes[0], Shaped.of(value.type)

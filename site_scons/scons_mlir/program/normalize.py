@@ -6,7 +6,7 @@ from collections.abc import Callable
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import bit_width, is_tensor
+from scons_mlir.ir.types import bit_width, is_tensor, signless
 from scons_mlir.program.host import rewrite_ops
 from scons_mlir.program.indexed import lower_gather, lower_scatter
 
@@ -80,8 +80,8 @@ def _bitcast(build: Builder, op: Op) -> Value:
         raise UserError(f"'{op.name}' from {source.type} to {new.tensor} has no meaning")
     body = Block([Value(old), Value(new.element)])
     inner = Builder(body.ops)
-    bits = inner.cast(_CAST, body.arguments[0], old.lstrip("su"))  # arith takes no signs
-    bits = inner.cast("arith.bitcast", bits, new.element.lstrip("su"))
+    bits = inner.cast(_CAST, body.arguments[0], signless(old))
+    bits = inner.cast("arith.bitcast", bits, signless(new.element))
     inner.add(Op("linalg.yield", [inner.cast(_CAST, bits, new.element)]))
     type = Shaped(Shaped.of(source.type).sizes, new.element).tensor
     cast = generic.elementwise([source], build.empty(type, build.open_sizes(source)), body)

@@ -2,6 +2,7 @@
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic, linalg
+from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.types import is_tensor
 from scons_mlir.program.host import rewrite_ops
 
@@ -23,26 +24,21 @@ def forget_kept_outputs(op: Op) -> None:
     op.substitute({mark.result: mark.operands[0] for mark in marks})
 
 
-def last_position(build: Builder, axis: str, extents: dict[int, Value | int]) -> Value:
+def last_position(build: Builder, axis: Affine, extents: dict[int, Value | int]) -> Value:
     """Where an axis of an indexing map points when all its loops are at their ends."""
-    loops = sorted(linalg.Access((axis,)).loops)
-    lasts = [build.binary("subi", build.index(extents[loop]), 1) for loop in loops]
-    names = ", ".join(f"d{loop}" for loop in loops)
-    operands = ", ".join(f"${n}" for n in range(len(loops)))
-    return build.value(
-        "index", f"affine.apply affine_map<({names}) -> ({axis})>({operands})", *lasts
-    )
+    lasts = {n: build.binary("subi", build.index(extents[n]), 1) for n in sorted(axis.loops)}
+    return build.affine(axis, lasts)
 
 
 def _protect(build: Builder, op: Op) -> None:
     if op.name == linalg.GENERIC:
         inputs = len(linalg.inputs(op))
-        for position, access in enumerate(linalg.accesses(op)):
-            if not is_tensor(op.operands[position].type):
+        for position, operand in enumerate(op.operands):
+            if not is_tensor(operand.type):
                 continue
             if position >= inputs:
                 _keep_the_rest(op, position)
-            elif any("+" in axis or "*" in axis for axis in access.axes):
+            else:
                 _trim_window(build, op, position)
     build.add(op)
 
@@ -74,8 +70,9 @@ def _trim_window(build: Builder, op: Op, position: int) -> None:
         n
         for n, axis in enumerate(access.axes)
         if access.plain_loops[n] is None
-        and not any(word in axis for word in ("-", "mod", "div"))
-        and any(known[loop] in (None, 1) for loop in linalg.Access((axis,)).loops)
+        and axis.linear
+        and axis.linear.is_increasing
+        and any(known[loop] in (None, 1) for loop in axis.loops)
     ]
     if not at_risk:
         return

@@ -1,7 +1,8 @@
 """Says which arguments an entry may write: never a tensor, and a memref if its code does."""
 
 from scons_mlir.ir import Module, Op, Value, linalg, users_in
-from scons_mlir.ir.syntax import integers, unquote, write_dictionary
+from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.syntax import unquote, write_dictionary
 from scons_mlir.ir.types import is_memref, is_tensor
 from scons_mlir.program.entries import WRITTEN
 from scons_mlir.program.host import STATE, argument_attributes

@@ -2,7 +2,7 @@
 
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.syntax import read_signature, write_signature
-from scons_mlir.ir.types import is_tensor
+from scons_mlir.ir.types import as_memref, is_tensor
 from scons_mlir.program.host import STATE, attributes_of, host_blocks
 
 
@@ -11,7 +11,7 @@ def convert_boundaries(module: Module) -> None:
     for function in (op for op in module.ops if op.name == "func.func"):
         sides = read_signature(function.properties["function_type"] or "")
         function.properties["function_type"] = write_signature(
-            *(map(_buffer_type, types) for types in sides)
+            *(map(as_memref, types) for types in sides)
         )
         for block in host_blocks(function):
             build = Builder()
@@ -26,18 +26,14 @@ def convert_boundaries(module: Module) -> None:
             block.ops = build.ops
 
 
-def _buffer_type(type: str) -> str:
-    return "memref" + type.removeprefix("tensor") if is_tensor(type) else type
-
-
 def _send(build: Builder, value: Value) -> Value:
-    return build.cast("bufferization.to_buffer", value, _buffer_type(value.type))
+    return build.cast("bufferization.to_buffer", value, as_memref(value.type))
 
 
 def _receive(build: Builder, value: Value) -> Value:
     if not is_tensor(value.type):
         return value
-    buffer = Value(_buffer_type(value.type))
+    buffer = Value(as_memref(value.type))
     build.add(Op("bufferization.to_tensor", [buffer], [value]))
     return buffer
 

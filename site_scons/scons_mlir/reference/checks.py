@@ -3,6 +3,7 @@
 from scons_mlir.ir import Block, Builder, Module, Op, linalg
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.syntax import quote, unquote
+from scons_mlir.ir.types import is_memref, is_unranked
 from scons_mlir.program.guards import guard_sizes
 from scons_mlir.program.host import rewrite_ops
 from scons_mlir.program.pointers import POINTER
@@ -22,7 +23,7 @@ def check_sizes_and_indices(module: Module) -> None:
 def _is_hand_lowered(function: Op) -> bool:
     return any(
         op.name.startswith(("gpu.launch", "affine.for", "affine.parallel"))
-        or any(value.type.startswith("memref<*") for value in (*op.operands, *op.results))
+        or any(is_memref(v.type) and is_unranked(v.type) for v in (*op.operands, *op.results))
         for op in function.walk()
     )
 

@@ -6,8 +6,7 @@ buffers first move to the runtime's memory, as the driver pins only whole, writa
 
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import declaration
-from scons_mlir.ir.syntax import split
-from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.types import is_memref, is_unranked
 from scons_mlir.program.host import host_blocks
 from scons_mlir.program.pointers import POINTER, buffer_at, first_address
 from scons_mlir.reference.arguments import is_public
@@ -69,9 +68,8 @@ def _copy_of_global(build: Builder, op: Op) -> Value:
 
 def _registration(buffer: Value) -> list[Op]:
     build = Builder()
-    if is_memref(buffer.type) and not buffer.type.startswith("memref<*"):
-        _, *extras = split(buffer.type, len("memref"))[0]
-        if all(extra.startswith(("strided", "affine_map")) for extra in extras):  # no memory space
-            unranked = f"memref<*x{Shaped.of(buffer.type).element}>"
-            build.add(Op("gpu.host_register", [build.cast("memref.cast", buffer, unranked)]))
+    is_ranked = is_memref(buffer.type) and not is_unranked(buffer.type)
+    if is_ranked and not Shaped.of(buffer.type).space:
+        unranked = f"memref<*x{Shaped.of(buffer.type).element}>"
+        build.add(Op("gpu.host_register", [build.cast("memref.cast", buffer, unranked)]))
     return build.ops

@@ -1,10 +1,8 @@
 """What upstream's passes leave undone around kernels and their launches."""
 
-import re
-
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes
+from scons_mlir.ir.attributes import integers
 from scons_mlir.program.host import rewrite_ops
 
 _LARGEST_Y_AND_Z = 65535
@@ -56,8 +54,7 @@ def _mapping(loop: Op) -> str:
 
 
 def _is_short(*bounds: Value) -> bool:
-    constants = [bound.made_by("arith.constant") for bound in bounds]
-    numbers = [int((op.properties["value"] or "").split()[0]) for op in constants if op]
+    numbers = [n for n in map(attributes.constant_integer, bounds) if n is not None]
     return len(numbers) == 2 and numbers[1] - numbers[0] <= _LARGEST_Y_AND_Z
 
 
@@ -91,7 +88,7 @@ def _expand_global_id(build: Builder, op: Op) -> Value | None:
     if op.name != "gpu.global_id":
         build.add(op)
         return None
-    (axis,) = re.findall(r"dim (\w)", op.properties["dimension"] or "")
+    axis = attributes.case(op.properties["dimension"])
     block, size, thread = (
         build.value("index", f"gpu.{name} {axis}")
         for name in ("block_id", "block_dim", "thread_id")

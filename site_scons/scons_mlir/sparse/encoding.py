@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Shaped
+from scons_mlir.ir.sparse import SparseEncoding
 
 #: On the first of the arguments that hold a matrix: `Encoding.description`.
 #: Also on the loops that walk one.
@@ -15,9 +15,8 @@ SPARSE = "scons_mlir.sparse"
 ENCODING = "#sparse_tensor.encoding"
 
 _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
-_LEVELS = re.compile(r"-> \(d([01]) : (\w+)(?:\(([^)]*)\))?, d[01] : (\w+)(?:\([^)]*\))?\)")
 #: By the kinds of the two levels: the names by rows and by columns, and the arrays of indices.
-_FORMATS = {
+_FORMATS: dict[tuple[str, ...], tuple[tuple[str, str], list[str]]] = {
     ("dense", "compressed"): (("CSR", "CSC"), ["positions1", "coordinates1"]),
     ("compressed", "compressed"): (
         ("DCSR", "DCSC"),
@@ -47,25 +46,26 @@ class Encoding:
 
     @staticmethod
     def of(type: str) -> Encoding:
-        shaped, levels = Shaped.of(type), _LEVELS.search(type)
-        known = levels and _FORMATS.get((levels[2], levels[4]))
-        if shaped.rank != 2 or not levels or not known or "slice" in type:
+        shaped = Shaped.of(type)
+        given = SparseEncoding.of(shaped.space or "")
+        known = given and _FORMATS.get(tuple(level.format for level in given.levels))
+        if shaped.rank != 2 or not given or not known:
             raise UserError(f"{type} is not supported. Use a matrix in CSR, CSC, DCSR or COO.")
-        if levels[4] == "singleton" and "nonunique" not in (levels[3] or ""):
+        first, second = given.levels
+        if second.format == "singleton" and "nonunique" not in first.properties:
             raise UserError(f"{type} is not supported. COO's first level is compressed(nonunique).")
         if shaped.element not in _ELEMENTS:
             raise UserError(
                 f"a sparse matrix of {shaped.element} is not supported. "
                 f"Use one of {', '.join(_ELEMENTS)}."
             )
-        widths = dict(re.findall(r"(pos|crd)Width = ([1-9]\d*)", type))
         names, arrays = known
         parts = {"rows": "index", "columns": "index"}
         for array in arrays:
-            width = widths.get("pos" if array.startswith("positions") else "crd")
+            width = given.position_bits if array.startswith("positions") else given.coordinate_bits
             parts[array] = f"tensor<?x{f'i{width}' if width else 'index'}>"
         parts["values"] = f"tensor<?x{shaped.element}>"
-        by_columns = levels[1] == "1"
+        by_columns = first.axis == 1
         return Encoding(names[by_columns], shaped, by_columns, parts)
 
     @property

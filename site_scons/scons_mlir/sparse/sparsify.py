@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from scons_mlir import ir
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
+from scons_mlir.ir.attributes import constant_integer, literal
 from scons_mlir.ir.builder import function as make_function
-from scons_mlir.ir.syntax import Attributes, quote
+from scons_mlir.ir.syntax import Attributes, quote, read_signature
 from scons_mlir.ir.types import is_memref
 from scons_mlir.job import Job
 from scons_mlir.program.host import STATE, WEIGHT, argument_attributes, rewrite_ops
@@ -169,8 +170,8 @@ class _Entry:
         rewrite_ops(function, self._rewrite)
         body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
         made = make_function(function.symbol, body, attributes)
-        results = (function.properties["function_type"] or "").rpartition(") -> ")[2]
-        if is_sparse(results) or any(is_sparse(v.type) for v in body.ops[-1].operands):
+        results = read_signature(function.properties["function_type"] or "")[1]
+        if any(map(is_sparse, results)) or any(is_sparse(v.type) for v in body.ops[-1].operands):
             raise UserError(f"@{function.symbol} returns a sparse tensor. Return a dense one.")
         function.properties |= made.properties
         return function
@@ -221,7 +222,7 @@ class _Entry:
                 outer[inner.result] = source
                 by_levels.add(inner.result)
             elif source in self.matrices and inner.name in _ARRAYS:
-                level = (inner.properties.get("level") or " ")[0].strip()
+                level = literal(inner.properties.get("level"))
                 outer[inner.result] = self.matrices[source].parts[
                     inner.name.partition(".")[2] + level
                 ]
@@ -258,8 +259,7 @@ class _Entry:
 
 
 def _axis(query: Op, outer: dict[Value, Value]) -> int | None:
-    constant = outer.get(query.operands[1], query.operands[1]).made_by("arith.constant")
-    return int(str(constant.properties["value"]).split()[0]) if constant else None
+    return constant_integer(outer.get(query.operands[1], query.operands[1]))
 
 
 def _refuse_the_rest(module: Module) -> None:

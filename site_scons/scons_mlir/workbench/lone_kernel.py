@@ -3,11 +3,11 @@
 Its sources are kernel.mlir and call.mlir, whose entry takes each buffer as a flat array.
 """
 
-import re
 from collections.abc import Sequence
 
 from scons_mlir import ir
 from scons_mlir.ir import Block, Module, Op, Shaped, Value, linalg
+from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job
@@ -94,11 +94,9 @@ def _open_extents(kernel: Op, size: int) -> dict[Value, int]:
     return extents
 
 
-def _reach(axis: str, loops: Sequence[int]) -> int:
-    """At least the size of an axis that is indexed by a sum of loops and numbers."""
-    last = re.sub(r"d(\d+)", lambda loop: str(loops[int(loop[1])] - 1), axis)
-    terms = re.findall(r"(\d+)(?: \* (\d+))?", last)
-    return 1 + sum(int(number) * int(factor or 1) for number, factor in terms)
+def _reach(axis: Affine, loops: Sequence[int]) -> int:
+    """At least the size that an axis needs."""
+    return 1 + axis.bounds()[1].at([size - 1 for size in loops])
 
 
 def _span(buffer: Buffer, extents: dict[Value, int]) -> int:

@@ -44,13 +44,13 @@ class _Product:
         reductions = linalg.reduction_loops(op)
         if not (reductions and write.axes and write.is_permutation_of(linalg.parallel_loops(op))):
             return None
-        column = max(Access(write.axes[-1:]).loops)
+        column = max(write.axes[-1].loops)
         packed = [n for n, read in enumerate(reads) if column in read.loops]
         left = [read for read in reads if column not in read.loops and read.loops & {*reductions}]
         simple = all(reads[n].is_permutation_of(list(reads[n].loops)) for n in packed)
         if not (left and packed and simple) or any(o.name == "linalg.index" for o in op.walk()):
             return None
-        order = [loop for axis in left[0].axes for loop in sorted(Access((axis,)).loops)]
+        order = [loop for axis in left[0].axes for loop in sorted(axis.loops)]
         reductions.sort(key=lambda loop: order.index(loop) if loop in order else -1)
         shared = {loop for n in packed for loop in reads[n].loops}
         rows = _count(op, [loop for loop in linalg.parallel_loops(op) if loop not in shared])
@@ -138,14 +138,14 @@ class _Packer:
         is_exact = all(length is not None and length % width == 0 for length in lengths)
         lane = column if lengths == {width} else linalg.loop_count(op)
         outer = [loop for loop in linalg.parallel_loops(op) if loop != lane]
-        loops = [f"d{loop}" for loop in (*outer, *product.reductions, lane)]
+        loops = [*outer, *product.reductions, lane]
         for position in by_column:
             value, access = operands[position], accesses[position]
             axis = access.plain_loops.index(column)
             access = access if lane == column else with_axis(access, axis, lane)
             order = list(range(len(access.axes)))
             if position in product.packed:
-                order.sort(key=[loops.index(axis) for axis in access.axes].__getitem__)
+                order.sort(key=[loops.index(min(axis.loops)) for axis in access.axes].__getitem__)
             if not is_exact:
                 value = _padded(build, value, axis, width, order)
             elif lane != column:

@@ -3,7 +3,7 @@
 With a reshape between them they would no longer form one kernel.
 """
 
-from scons_mlir.ir import Builder, Op, Shaped, Value, generic, linalg, tensors
+from scons_mlir.ir import Builder, Op, Shaped, Value, affine, generic, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.program.host import rewrite_ops
 
@@ -80,7 +80,7 @@ def with_loop(op: Op, loop: int, operands: list[Value], accesses: list[Access]) 
 
 
 def with_axis(access: Access, after: int, loop: int) -> Access:
-    return Access((*access.axes[: after + 1], f"d{loop}", *access.axes[after + 1 :]))
+    return Access((*access.axes[: after + 1], affine.loop(loop), *access.axes[after + 1 :]))
 
 
 def _joined(build: Builder, split: Value, axis: int, original: Value) -> Value:
@@ -94,7 +94,7 @@ def _is_map(op: Op | None) -> bool:
 
 def _can_split(op: Op, loop: int) -> bool:
     for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-        axes = [n for n, axis in enumerate(access.axes) if loop in Access((axis,)).loops]
+        axes = access.axes_along(loop)
         if axes and (len(axes) > 1 or access.plain_loops[axes[0]] != loop):
             return False
         if axes and Shaped.of(value.type).sizes[axes[0]] is None:

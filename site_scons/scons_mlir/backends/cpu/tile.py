@@ -1,13 +1,10 @@
 """What a schedule says about the registers of a CPU kernel."""
 
-import json
 import math
-import re
 from dataclasses import dataclass, field, fields
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op, linalg
-from scons_mlir.ir.syntax import read_dictionary
+from scons_mlir.ir import Op, attributes, linalg
 from scons_mlir.program.kernel import ROLE, free_order_combiner
 
 #: On a kernel: a dictionary with the fields of a RegisterTile.
@@ -36,12 +33,9 @@ class RegisterTile:
     @staticmethod
     def read(text: str, reduction: Op) -> "RegisterTile":
         try:
-            given = read_dictionary(text)[0].items()
-            tile = RegisterTile(
-                **{k: json.loads(re.sub(r" : i\d+", "", v or "")) for k, v in given}
-            )
+            tile = RegisterTile(**attributes.read(text))
             fault = tile._fault(reduction)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, UserError):
             names = ", ".join(each.name for each in fields(RegisterTile))
             fault = f"takes numbers and lists of them for {names}"
         if fault:

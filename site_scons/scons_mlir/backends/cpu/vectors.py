@@ -4,23 +4,22 @@ Upstream's vectoriser takes a whole op of a fixed shape, and no windows or strid
 vector of any op: what cannot be done on vectors is done lane by lane.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Op, Shaped, Value, linalg
 from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.types import element_of, is_signless, is_vector
 
 #: Those that lie in a vector as they lie in memory.
-_LOADABLE = re.compile(r"i(8|16|32|64)|f(16|32|64)|bf16")
-_SCALAR = re.compile(r"i\d+|f(16|32|64)|bf16|index")
+_LOADABLE = ("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")
 
 
 def is_vectorisable(op: Op) -> bool:
     if op.name != linalg.GENERIC:
-        return all(_SCALAR.fullmatch(_element(value)) for value in op.operands)
+        return all(_is_scalar(_element(value)) for value in op.operands)
     values = [*op.body.arguments, *(value for inner in op.body.ops for value in inner.results)]
-    return all(_SCALAR.fullmatch(value.type) for value in values)
+    return all(_is_scalar(value.type) for value in values)
 
 
 @dataclass(frozen=True)
@@ -81,18 +80,12 @@ class Span:
         point = dict(self.point)
         if lane:
             point[self.loop] = self.build.binary("addi", point[self.loop], lane)
-        indices = []
-        for axis, plain in zip(access.axes, access.plain_loops, strict=True):
-            loops = sorted(Access((axis,)).loops)
-            names, places = (f"d{n}" for n in loops), (f"${n}" for n in range(len(loops)))
-            map = f"affine_map<({', '.join(names)}) -> ({axis})>({', '.join(places)})"
-            operands = (point[loop] for loop in loops)
-            indices.append(
-                self.build.value("index", f"affine.apply {map}", *operands)
-                if plain is None
-                else point[plain]
-            )
-        return indices
+        return [
+            self.build.affine(axis, {loop: point[loop] for loop in sorted(axis.loops)})
+            if axis.plain_loop is None
+            else point[axis.plain_loop]
+            for axis in access.axes
+        ]
 
     def _operand(self, op: Op, position: int, known: Mapping[Value, Value]) -> Value:
         buffer, access = op.operands[position], linalg.accesses(op)[position]
@@ -111,12 +104,11 @@ class Span:
 
     def _is_contiguous(self, buffer: Value, access: Access) -> bool:
         shaped = Shaped.of(buffer.type)
-        if self.lanes == 1 or not _LOADABLE.fullmatch(shaped.element) or shaped.strides[-1] != 1:
+        if self.lanes == 1 or shaped.element not in _LOADABLE or shaped.strides[-1] != 1:
             return False
-        last = access.axes[-1]
-        is_sum = re.fullmatch(r"[d\d +*]+", last) and f"d{self.loop}" in last.split(" + ")
-        once = len(re.findall(rf"d{self.loop}\b", " ".join(access.axes))) == 1
-        return bool(is_sum and once)
+        last = access.axes[-1].linear
+        steps_by_one = last and last.is_increasing and last.coefficients.get(self.loop) == 1
+        return bool(steps_by_one) and access.axes_along(self.loop) == [shaped.rank - 1]
 
     def _index(self, loop: int) -> Value:
         if loop != self.loop or self.lanes == 1:
@@ -131,7 +123,7 @@ class Span:
     def _lane(self, value: Value, lane: int) -> Value:
         if not _is_vector(value):
             return value
-        element = value.type.removesuffix(">").partition("x")[2]
+        element = element_of(value.type)
         syntax = f"vector.extract $0[{lane}] : {element} from {value.type}"
         return self.build.value(element, syntax, value)
 
@@ -140,8 +132,12 @@ class Span:
 
 
 def _is_vector(value: Value) -> bool:
-    return value.type.startswith("vector<")
+    return is_vector(value.type)
+
+
+def _is_scalar(type: str) -> bool:
+    return type in (*_LOADABLE, "index") or is_signless(type)
 
 
 def _element(value: Value) -> str:
-    return Shaped.of(value.type).element if linalg.is_shaped(value) else value.type
+    return element_of(value.type) if linalg.is_shaped(value) else value.type

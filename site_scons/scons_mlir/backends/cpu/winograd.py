@@ -6,12 +6,23 @@ results. Transforming columns too would save more products, but move twice the d
 """
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scons_mlir.backends.cpu.splitting import Splitter
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, tensors
+from scons_mlir.ir import (
+    Block,
+    Builder,
+    Module,
+    Op,
+    Shaped,
+    Value,
+    affine,
+    generic,
+    linalg,
+    tensors,
+)
+from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
 from scons_mlir.program.hoist import Fixed
 from scons_mlir.program.host import rewrite_ops
@@ -85,9 +96,11 @@ def _window(op: Op) -> tuple[int, int, int] | None:
     is_simple = result.is_permutation_of(linalg.parallel_loops(op)) and len(result.axes) > 1
     if not is_simple or not weights.is_permutation_of([*weights.loops]):
         return None
-    slide = re.fullmatch(r"d(\d+) \+ d(\d+)", image.axes[-2]) if image.axes[1:] else None
+    slide = image.axes[-2].linear if image.axes[1:] else None
     *pixels, column, filter = (loop or 0 for loop in result.plain_loops)
-    if not slide or len(taps := set(map(int, slide.groups())) - {column}) != 1:
+    if not slide or slide.constant or [*slide.coefficients.values()] != [1, 1]:
+        return None
+    if len(taps := slide.coefficients.keys() - {column}) != 1:
         return None
     tap, channel = taps.pop(), image.plain_loops[-1]
     if channel is None or len({tap, channel} & {*linalg.reduction_loops(op)} & weights.loops) < 2:
@@ -124,24 +137,24 @@ def _convolve(
     # In each of these three, the loops are the result's axes and then the one that is summed.
     axis, sizes = weighed.plain_loops.index(tap), build.sizes(weights)
     sizes[axis] = points
-    read = [f"d{len(sizes) if n == axis else n}" for n in range(len(sizes))]
+    read = [affine.loop(len(sizes) if n == axis else n) for n in range(len(sizes))]
     weights = _mix(build, method.weights, axis, weights, read, _zeros(build, sizes))
 
     *outer, _, channels = build.sizes(image)
     rank = len(outer) + 3
-    read = [f"d{n}" for n in range(1, rank)]
-    read[-2] += f" * {step} + d{rank}"
+    read = list(map(affine.loop, range(1, rank)))
+    read[-2] = read[-2] * step + affine.loop(rank)
     image = _mix(
         build, method.image, 0, image, read, _zeros(build, [points, *outer, steps, channels])
     )
 
     # The taps have become the points, and the columns the steps.
     *outer, _, filters = build.sizes(start)
-    seen = Access((f"d{tap}", *seen.axes[:-2], f"d{column}", seen.axes[-1]))
+    seen = Access((affine.loop(tap), *seen.axes[:-2], affine.loop(column), seen.axes[-1]))
     products = tensors.with_operands(
         op,
         [image, weights, _zeros(build, [points, *outer, steps, filters])],
-        [seen, weighed, Access((f"d{tap}", *written.axes))],
+        [seen, weighed, Access((affine.loop(tap), *written.axes))],
     )
     summed = set(linalg.reduction_loops(op)) - {tap}
     loops = range(linalg.loop_count(op))
@@ -151,7 +164,7 @@ def _convolve(
     build.add(products)
 
     axis = len(outer)
-    read = [f"d{axis + 3}", *(f"d{n}" for n in range(axis + 1)), f"d{axis + 2}"]
+    read = list(map(affine.loop, [axis + 3, *range(axis + 1), axis + 2]))
     start = splitter.start(build, start, axis, step)
     results = _mix(build, method.results, axis + 1, products.result, read, start)
     return splitter.join(build, results, axis, op.result)
@@ -162,7 +175,7 @@ def _zeros(build: Builder, sizes: Sequence[tensors.Index]) -> Value:
 
 
 def _mix(
-    build: Builder, matrix: _Matrix, axis: int, source: Value, read: list[str], start: Value
+    build: Builder, matrix: _Matrix, axis: int, source: Value, read: list[Affine], start: Value
 ) -> Value:
     """Multiplies by a constant matrix whose rows follow this axis of the result."""
     rows = ", ".join(f"[{', '.join(f'{entry:.8e}' for entry in row)}]" for row in matrix)
@@ -175,6 +188,6 @@ def _mix(
     rank = Shaped.of(start.type).rank
     op = generic.elementwise([constant, source], start, body)
     generic.set_iterators(op, ["parallel"] * rank + ["reduction"])
-    accesses = [Access((f"d{axis}", f"d{rank}")), Access(tuple(read)), generic.identity(rank)]
+    accesses = [Access.of_loops([axis, rank]), Access(tuple(read)), generic.identity(rank)]
     generic.set_accesses(op, accesses)
     return build.add(op).result

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from scons_mlir.ir import Block, Builder, Op, Value
+from scons_mlir.ir import Block, Builder, Op, Value, attributes
 from scons_mlir.ir.syntax import Attributes
-from scons_mlir.ir.types import byte_width
+from scons_mlir.ir.types import Shaped, byte_width, is_vector
 
 WARP = 32
 GLOBAL = "!llvm.ptr<1>"
@@ -107,8 +107,8 @@ class Code(Builder):
     def number(self, number: Number) -> Index:
         if isinstance(number, Index):
             return Index(self, number.held)
-        if isinstance(number, Value) and (constant := number.made_by("arith.constant")):
-            return Index(self, int(str(constant.properties["value"]).split()[0]))
+        if isinstance(number, Value) and (known := attributes.constant_integer(number)) is not None:
+            return Index(self, known)
         return Index(self, number)
 
     def total(self, sizes: Sequence[Number]) -> Index:
@@ -249,10 +249,10 @@ def vector(count: int, element: str) -> str:
 
 
 def elements_of(type: str) -> tuple[int, str]:
-    if not type.startswith("vector<"):
+    if not is_vector(type):
         return 1, type
-    count, _, element = type[len("vector<") : -1].partition("x")
-    return int(count), element
+    shaped = Shaped.of(type)
+    return shaped.sizes[0] or 0, shaped.element
 
 
 def _aligned(type: str) -> str:

@@ -1,7 +1,6 @@
 """From kernels in the NVVM dialect to a fatbin: by way of LLVM IR and PTX, each a stage's file."""
 
 import os
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,8 @@ from scons_mlir.backends.cuda.device_module import merge_gpu_modules
 from scons_mlir.backends.cuda.extents import extents_as_llvm
 from scons_mlir.backends.cuda.miscompiled import avoid_miscompilation
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module
-from scons_mlir.ir.syntax import STRING, quote, unquote_bytes
+from scons_mlir.ir import Module, attributes
+from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.stage import Stage
 
@@ -47,7 +46,7 @@ def write_llvm_ir(job: Job) -> None:
     passes = ["gpu-module-to-binary{format=llvm}"]
     compiled = job.opt(str(file).encode(), passes, generic=True, needs=["cuda"])
     (binary,) = ir.parse(compiled.decode()).ops
-    *_, bitcode = map(unquote_bytes, re.findall(STRING, binary.properties["objects"] or ""))
+    bitcode = attributes.strings(binary.properties["objects"])[-1]
     job.output.write_bytes(job.run("opt", "-S", stdin=bitcode) + extents_as_llvm(device).encode())
 
 

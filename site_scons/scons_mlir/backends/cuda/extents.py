@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from scons_mlir.ir import Module, Op, Shaped, Value
+from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.model import users_in
-from scons_mlir.ir.syntax import integers, items, quote, read_signature
-from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.syntax import items, quote, read_signature
+from scons_mlir.ir.types import element_of, is_memref, is_vector
 
 _EXTENTS = "scons_mlir.extents"
 
@@ -39,7 +40,7 @@ def extents_as_llvm(device: Op) -> str:
 
 
 def _extents(buffer: Value, users: Sequence[Op], parameters: list[Value]) -> list[int]:
-    if not is_memref(buffer.type) or "vector<" in buffer.type:
+    if not is_memref(buffer.type) or is_vector(element_of(buffer.type)):
         return []
     shaped, given = Shaped.of(buffer.type), []
     views = [op for op in users if op.name not in ("memref.load", "memref.store")]

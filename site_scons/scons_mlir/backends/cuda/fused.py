@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -17,8 +16,8 @@ from scons_mlir.backends.cuda.code import Code, Index
 from scons_mlir.backends.cuda.launch import Launch, device_function
 from scons_mlir.backends.cuda.rows import MANY_BLOCKS, Member, Rows
 from scons_mlir.backends.cuda.work import Work
-from scons_mlir.ir import Op, Shaped, Value
-from scons_mlir.ir.syntax import quote, read_dictionary, unquote
+from scons_mlir.ir import Op, Shaped, Value, attributes
+from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.program.host import argument_attributes
 
 #: On a call: the number of its chain, or that every block repeats it.
@@ -57,11 +56,9 @@ class _Member:
     @property
     def allowed_rows(self) -> Rows:
         """One row, unless its schedule says how it tiles and the grid bears that out."""
-        given = read_dictionary(self.work.kernel.attributes.get(_TILING) or "{}")[0]
-        numbers, tile = (
-            [int(n) for n in re.findall(r"-?\d+", given.get(name) or "")]
-            for name in ("sizes", "tile")
-        )
+        given = attributes.read(self.work.kernel.attributes.get(_TILING, "{}"))
+        # A transform script gives these as strings of numbers.
+        numbers, tile = ([*map(int, given.get(name, "").split())] for name in ("sizes", "tile"))
         sizes = [None if size < 0 else size for size in numbers]
         counts = [size and -(-size // step) for size, step in zip(sizes, tile, strict=True) if step]
         actual = [size if isinstance(size, int) else None for size in self.work.grid.sizes]

@@ -14,7 +14,7 @@ from scons_mlir.backends.cuda.code import WARP, Code, Index
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.grid import SHARED_BY, Grid
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Shaped, Value, affine, attributes
 from scons_mlir.ir.syntax import read_dictionary, unquote
 from scons_mlir.ir.types import bit_width, byte_width
 from scons_mlir.program.kernel import NEUTRAL
@@ -50,7 +50,7 @@ class SharedLoop:
         if len(written) != 1 or not written <= {op.result for op in grid.private}:
             raise UserError(f"{kernel}: a loop that threads share may write only its accumulator")
         numbers = {
-            name: int(str(given[name]).split()[0])
+            name: attributes.integer(given[name])
             for name in ("lanes", "across", "blocks", "unroll")
             if name in given
         }
@@ -228,8 +228,7 @@ class SharedLoop:
 
 def _limits_to(minimum: Op, step: Index) -> bool:
     """Whether it is the one that tiling makes: what is left of the loop, or a step."""
-    results = str(minimum.properties["map"]).partition("-> (")[2].removesuffix(")>")
-    return str(step.known) in results.split(", ")
+    return step.known in affine.constant_results(minimum.properties["map"])
 
 
 def _to_bits(code: Code, value: Value, type: str) -> Value:

@@ -3,10 +3,9 @@
 benchmarks/gpu/sweep.py finds these.
 """
 
-import re
-
 from scons_mlir.ir import Module, Op, Value
 from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import Shaped, element_of, is_vector
 
 
 def keep_signs_of_zeros(module: Module) -> None:
@@ -14,9 +13,7 @@ def keep_signs_of_zeros(module: Module) -> None:
     intrinsics = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
     for device in (op for op in module.ops if op.name == "gpu.module"):
         for op in device.walk():
-            if op.name in intrinsics and re.fullmatch(
-                r"(vector<\d+x)?b?f(16|32|64)>?", op.result.type
-            ):
+            if op.name in intrinsics and not _has_several_axes(op.result.type):
                 op.name, op.properties = intrinsics[op.name], {}
 
 
@@ -29,9 +26,13 @@ def _respelled(op: Op) -> list[Op]:
     if op.name == "llvm.call" and unquote(op.properties.get("callee")) == "__nv_sqrtf":
         # It is approximate, unless a flag that MLIR 20 lacks says otherwise.
         return [Op("llvm.intr.sqrt", op.operands, op.results)]
-    if op.name in ("llvm.fptosi", "llvm.fptoui"):
+    if op.name in ("llvm.fptosi", "llvm.fptoui") and element_of(type := op.result.type) == "i1":
         # To i1, LLVM 22 tests whether the float's bits are all zero.
-        wider = Value(re.sub(r"i1\b", "i32", op.result.type))
-        if wider.type != op.result.type:
-            return [Op(op.name, op.operands, [wider]), Op("llvm.trunc", [wider], op.results)]
+        wider = Value(Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32")
+        return [Op(op.name, op.operands, [wider]), Op("llvm.trunc", [wider], op.results)]
     return [op]
+
+
+def _has_several_axes(type: str) -> bool:
+    """LLVM's vectors have one."""
+    return is_vector(type) and Shaped.of(type).rank != 1

@@ -4,6 +4,7 @@ import re
 
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import bit_width, is_signless
 
 _CONVERSION = re.compile(r"%[-+ #0-9.]*(h{0,2}|l{0,2})([a-zA-Z%])")
 
@@ -32,8 +33,8 @@ def _promote_arguments(build: Builder, call: Op) -> None:
 def _resized(build: Builder, value: Value, bits: int, is_signed: bool) -> Value:
     if value.type == "index":
         return build.cast("arith.index_cast", value, f"i{bits}")
-    if not (integer := re.fullmatch(r"i(\d+)", value.type)):
+    if not is_signless(value.type):
         return value
-    width = int(integer[1])
+    width = bit_width(value.type)
     name = "trunci" if width > bits else "extsi" if is_signed and width > 1 else "extui"
     return build.cast(f"arith.{name}", value, f"i{bits}")

@@ -8,8 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scons_mlir.ir import Op
-from scons_mlir.ir.syntax import integers, read_dictionary
+from scons_mlir.ir import Op, attributes
 from scons_mlir.ir.types import Extent
 from scons_mlir.program.kernel import TYPICAL_SIZE
 
@@ -80,9 +79,9 @@ class Member:
     def of(kernel: Op) -> Member | None:
         if _MEMBER not in kernel.attributes:
             return None
-        given = read_dictionary(kernel.attributes[_MEMBER] or "")[0]
-        rows = Rows(tuple(integers(given["rows"]))) if "rows" in given else None
-        return Member(rows, int(str(given["threads"]).split()[0]))
+        given = attributes.read(kernel.attributes[_MEMBER])
+        rows = Rows(tuple(given["rows"])) if "rows" in given else None
+        return Member(rows, given["threads"])
 
     def mark(self, kernel: Op) -> None:
         rows = f"rows = array<i64: {', '.join(map(str, self.rows.factors))}>, " if self.rows else ""

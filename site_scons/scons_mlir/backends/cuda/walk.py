@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scons_mlir.ir import Op, Shaped, Value, linalg
+from scons_mlir.ir import Op, Shaped, Value, attributes, linalg
 from scons_mlir.ir.types import Extent
 from scons_mlir.program.host import argument_attributes
 from scons_mlir.program.kernel import ALIGNMENT, WIDEST_LOAD
-
-_TERM = re.compile(r"d(\d+)(?: \* (\d+))?|(\d+)")
 
 
 @dataclass(frozen=True)
@@ -34,18 +31,15 @@ class Walk:
             return None
         buffer, access = opened.operands[0], linalg.accesses(op)[position]
         given = argument_attributes(function)[function.body.arguments.index(parameter_of(buffer))]
-        found = [
-            (axis, _TERM.fullmatch(term))
-            for axis, expression in enumerate(access.axes)
-            for term in expression.split(" + ")
-        ]
-        terms = [
-            (axis, int(term[1]) if term[1] else None, int(term[2] or term[3] or 1))
-            for axis, term in found
-            if term
-        ]
-        alignment = int(str(given.get(ALIGNMENT, 1)).split()[0])
-        return Walk(buffer, access, alignment, terms, len(terms) == len(found))
+        forms = [axis.linear for axis in access.axes]
+        terms: list[tuple[int, int | None, int]] = []
+        for axis, form in enumerate(forms):
+            if form and form.is_increasing:
+                terms += [(axis, loop, by) for loop, by in form.coefficients.items()]
+                terms += [(axis, None, form.constant)] if form.constant else []
+        alignment = attributes.integer(given.get(ALIGNMENT, "1"))
+        is_linear = all(form and form.is_increasing for form in forms)
+        return Walk(buffer, access, alignment, terms, is_linear)
 
     @staticmethod
     def all_of(function: Op, op: Op) -> list[Walk]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from scons_mlir.backends.cuda.code import Code, Index
 from scons_mlir.backends.cuda.lanes import SharedLoop
 from scons_mlir.backends.grid import Grid
-from scons_mlir.ir import Op, Value
+from scons_mlir.ir import Op, Value, attributes
 
 #: On a kernel whose every point takes a whole block: the block's threads.
 WHOLE_BLOCK = "scons_mlir.whole_block"
@@ -25,7 +25,7 @@ class Work:
         #: The threads for each point, and the fewest that a block should have.
         self.lanes, self.threads = 1, BLOCK
         if self.takes_whole_block:
-            self.lanes = self.threads = int(str(kernel.attributes[WHOLE_BLOCK]).split()[0])
+            self.lanes = self.threads = attributes.integer(kernel.attributes[WHOLE_BLOCK])
         elif self.shared:
             self.lanes, self.threads = self.shared.lanes, max(BLOCK, self.shared.team)
 

@@ -1,13 +1,11 @@
 """Rewrites of scheduled kernels, on the way to scf.parallel."""
 
-import re
-
 from scons_mlir.backends.kokkos.emitter.statements import SIMD
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg
-from scons_mlir.ir.syntax import Attributes, items
-from scons_mlir.ir.types import bit_width
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, affine, linalg
+from scons_mlir.ir.syntax import Attributes
+from scons_mlir.ir.types import bit_width, is_float
 from scons_mlir.program.host import rewrite_ops
 from scons_mlir.program.kernel import NEUTRAL, ROLE
 
@@ -42,8 +40,7 @@ def separate_whole_tiles(module: Module) -> None:
 def _whole_size(values: list[Value]) -> int | None:
     if len(values) != 1 or not (least := values[0].made_by("affine.min")):
         return None
-    bounds = items((least.properties["map"] or "").partition("-> ")[2])
-    return min((int(bound) for bound in bounds if re.fullmatch(r"\d+", bound)), default=None)
+    return min(affine.constant_results(least.properties["map"]), default=None)
 
 
 def _at_whole_size(build: Builder, op: Op) -> Value | None:
@@ -85,9 +82,10 @@ def spell_tile_counts(module: Module) -> None:
     """lower-affine would make seven ops of each."""
 
     def rewrite(build: Builder, op: Op) -> Value | None:
-        map = op.properties.get("map") if op.name == "affine.apply" else None
-        if (tile := re.search(r"-> \([ds]0 ceildiv (\d+)\)", map or "")) and len(op.operands) == 1:
-            return build.binary("ceildivsi", op.operands[0], int(tile[1]))
+        if op.name == "affine.apply" and len(op.operands) == 1:
+            (count,) = affine.results_of(op.properties["map"] or "")
+            if count.kind == "ceildiv" and not count.operands[0].operands:
+                return build.binary("ceildivsi", op.operands[0], count.operands[1].number)
         build.add(op)
         return None
 
@@ -163,16 +161,10 @@ def _share(function: Op, block: Block, reduction: Op) -> None:
 def _evaluate(build: Builder, reduction: Op, combiner: Op, point: list[Value]) -> Value:
     """The term that the combiner takes at this point of the loops."""
     values: dict[Value, Value] = {}
-    loops, operands = (", ".join(f"{mark}{n}" for n in range(len(point))) for mark in "d$")
     for element, value, access in zip(
         reduction.body.arguments, linalg.inputs(reduction), linalg.accesses(reduction), strict=False
     ):
-        at = [
-            build.value(
-                "index", f"affine.apply affine_map<({loops}) -> ({axis})>({operands})", *point
-            )
-            for axis in access.axes
-        ]
+        at = [build.affine(axis, dict(enumerate(point))) for axis in access.axes]
         is_shaped = linalg.is_shaped(value)
         load = Op("memref.load", [value, *at], [Value(element.type)])
         values[element] = build.add(load).result if is_shaped else value
@@ -198,7 +190,7 @@ def _neutral(combiner: str, type: str) -> str:
     if combiner in NEUTRAL:
         return NEUTRAL[combiner]
     bits, is_largest = bit_width(type), combiner.startswith("max")
-    if "f" not in type:
+    if not is_float(type):
         return str(-(2 ** (bits - 1)) if is_largest else 2 ** (bits - 1) - 1)
     infinity = 0x7F800000 if bits == 32 else 0x7FF << 52
     return hex(infinity | is_largest << bits - 1)

@@ -13,6 +13,7 @@ from scons_mlir.backends.kokkos.emitter.program import Item, Program, write_prog
 from scons_mlir.cxx import Compile
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.constants import SYMBOL
+from scons_mlir.ir.types import bit_width, is_unsigned, signless
 from scons_mlir.job import Job
 from scons_mlir.library.interface import identifier
 
@@ -199,5 +200,6 @@ def _stored_type(item: Item) -> str:
     """As a safetensors file has it."""
     element = item.shaped.element
     named = {"i1": "BOOL", "index": "I64", "complex<f32>": "C64"}
-    dtype = named.get(element) or element.replace("ui", "u").replace("si", "i").upper()
+    plain = f"U{bit_width(element)}" if is_unsigned(element) else signless(element).upper()
+    dtype = named.get(element, plain)
     return "x".join([*map(str, item.shaped.sizes), dtype])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from scons_mlir.backends.spirv.rewriting import rewrite_kernels
 from scons_mlir.backends.spirv.stored import from_stored, to_stored
-from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir import Builder, Module, Op, Value, attributes
+from scons_mlir.ir.types import complex_part
 
 #: The others have the name of their arith op, without its last i.
 _INDEX_OPS = {
@@ -19,7 +20,7 @@ def split_complex_selects(module: Module) -> None:
     """convert-complex-to-standard leaves these, and with them a type that SPIR-V lacks."""
 
     def split(build: Builder, op: Op) -> Sequence[Value] | None:
-        if op.name != "arith.select" or not op.result.type.startswith("complex"):
+        if op.name != "arith.select" or not complex_part(op.result.type):
             return None
         condition, *choices = op.operands
         pairs = zip(*(to_stored(build, choice) for choice in choices), strict=True)
@@ -35,8 +36,7 @@ def index_ops_to_arith(module: Module) -> None:
     def convert(build: Builder, op: Op) -> Sequence[Value] | None:
         dialect, _, name = op.name.partition(".")
         if op.name == "index.cmp":
-            predicate = str(op.properties["pred"]).split()[-1].removesuffix(">")
-            return [build.compare(predicate, op.operands[0], op.operands[1])]
+            return [build.compare(attributes.predicate(op), op.operands[0], op.operands[1])]
         if op.name == "index.sizeof":
             return [build.constant(64)]
         if dialect == "index":

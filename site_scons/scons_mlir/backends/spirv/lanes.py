@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from scons_mlir.backends.grid import SHARED_BY, Grid
 from scons_mlir.backends.spirv.limits import WORKGROUP, WORKGROUP_MEMORY
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Op, Shaped, Value
+from scons_mlir.ir import Builder, Op, Shaped, Value, attributes
 from scons_mlir.ir.syntax import read_dictionary, unquote
 from scons_mlir.program.kernel import NEUTRAL
 
@@ -35,7 +35,7 @@ class Lanes:
         else:
             return None
         given = read_dictionary(mark)[0]
-        count = int(str(given["lanes"]).split()[0])
+        count = attributes.integer(given["lanes"])
         if count < 1 or WORKGROUP % count:
             raise UserError(f"{kernel}: lanes must divide the workgroup's {WORKGROUP}, not {count}")
         inside = (inner for op in [*before, loop] for inner in op.walk())

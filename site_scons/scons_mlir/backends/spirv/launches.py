@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Module, Op, Value
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.syntax import split_symbols
 from scons_mlir.program.pointers import POINTER, slots_of
 
 
@@ -28,7 +29,7 @@ def replace_launches(module: Module, dispatch: Callable[[Builder, Launch], None]
                 build.add(op)
                 continue
             count = integers(op.properties["operandSegmentSizes"])[-2]
-            name = str(op.properties["kernel"]).partition("::")[0].removeprefix("@")
+            name = split_symbols(op.properties["kernel"] or "")[0]
             slots = pack(build, op.operands[-count:])
             dispatch(
                 build, Launch(function.symbol, name, op.operands[0], op.operands[1], slots, count)

@@ -13,10 +13,9 @@ from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.backends.spirv.stored import from_stored, stored_types, to_stored
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.attributes import mixed_lists
 from scons_mlir.ir.types import Extent, byte_width, is_memref
 
-_DYNAMIC = -(2**63)
 _STORAGE = {"memref.alloca": "Function", "memref.alloc": "Workgroup"}
 
 
@@ -66,7 +65,7 @@ class _Lowering:
             case "memref.cast":
                 self.views[op.result] = self.views[op.operands[0]]
             case "memref.reinterpret_cast":
-                (offset,), sizes, strides = _reinterpreted(op)
+                (offset,), sizes, strides = mixed_lists(op, "offsets", "sizes", "strides")
                 self.views[op.result] = _View(
                     self.views[op.operands[0]].base, offset, sizes, strides
                 )
@@ -129,12 +128,3 @@ class _Cell:
 
 def _known(extents: Sequence[Extent]) -> list[int]:
     return [extent for extent in extents if extent is not None]
-
-
-def _reinterpreted(op: Op) -> list[list[Value | int]]:
-    """The offset, the sizes and the strides."""
-    given = iter(op.operands[1:])
-    return [
-        [next(given) if n == _DYNAMIC else n for n in integers(op.properties[f"static_{name}"])]
-        for name in ("offsets", "sizes", "strides")
-    ]

@@ -8,7 +8,6 @@ goes on, and the others follow as the calls return. That serves one barrier, out
 """
 
 import itertools
-import re
 from collections.abc import Sequence
 
 from scons_mlir.backends.cpu.threads import declare_sharing, share
@@ -18,6 +17,7 @@ from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function
+from scons_mlir.ir.spirv import Pointer
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.program.pointers import POINTER, slots_of
 
@@ -59,7 +59,7 @@ class _Shader:
         self.name = name
         (self.main,) = (op for op in shader.body.ops if op.name == "spirv.func")
         self.variables = [op for op in shader.body.ops if op.name == "spirv.GlobalVariable"]
-        self.shared = [op for op in self.variables if _type_of(op).endswith("Workgroup>")]
+        self.shared = [op for op in self.variables if _pointer_of(op).storage == "Workgroup"]
         barriers = [op for op in self.main.walk() if op.name == _BARRIER]
         self.has_barrier = bool(barriers)
         if barriers[1:] or (barriers and barriers[0] not in self.main.body.ops):
@@ -98,8 +98,8 @@ class _Shader:
         build = Builder(body.ops)
         memory = []
         for variable in self.shared:
-            ((count, element),) = re.findall(r"array<(\d+) x (\w+)", _type_of(variable))
-            memory.append(on_stack(build, element, int(count)))
+            count, element = _pointer_of(variable).array
+            memory.append(on_stack(build, element, count))
 
         def invoke(build: Builder, number: Value, _: list[Value]) -> list[Value]:
             build.call(f"{self.name}.invocation", number, *body.arguments, *memory)
@@ -186,5 +186,5 @@ def _triple(build: Builder, numbers: list[Value]) -> Value:
     return cell
 
 
-def _type_of(variable: Op) -> str:
-    return str(variable.properties["type"])
+def _pointer_of(variable: Op) -> Pointer:
+    return Pointer.of(variable.properties["type"] or "")

@@ -1,20 +1,19 @@
 """How a value lies in memory or in an argument: as one or two numbers of a type SPIR-V has."""
 
-import re
 from collections.abc import Sequence
 
 from scons_mlir.ir import Builder, Value
-from scons_mlir.ir.types import bit_width, byte_width
+from scons_mlir.ir.types import bit_width, byte_width, complex_part, signless
 
 
 def stored_types(type: str) -> list[str]:
-    if part := _part_of_complex(type):
+    if part := complex_part(type):
         return stored_types(part) * 2
     return [type if type in ("f32", "f64") else f"i{8 * byte_width(type)}"]
 
 
 def to_stored(build: Builder, value: Value) -> list[Value]:
-    if part := _part_of_complex(value.type):
+    if part := complex_part(value.type):
         parts = (build.cast(f"complex.{which}", value, part) for which in ("re", "im"))
         return [stored for each in parts for stored in to_stored(build, each)]
     (stored,) = stored_types(value.type)
@@ -25,7 +24,7 @@ def to_stored(build: Builder, value: Value) -> list[Value]:
 
 
 def from_stored(build: Builder, stored: Sequence[Value], type: str) -> Value:
-    if part := _part_of_complex(type):
+    if part := complex_part(type):
         parts = [from_stored(build, [each], part) for each in stored]
         return build.value(type, f"complex.create $0, $1 : {type}", *parts)
     (value,) = stored
@@ -51,15 +50,8 @@ def from_slots(build: Builder, slots: Sequence[Value], type: str) -> Value:
     return from_stored(build, stored, type)
 
 
-def _part_of_complex(type: str) -> str | None:
-    found = re.fullmatch(r"complex<(.*)>", type)
-    return found[1] if found else None
-
-
 def _same_bits(type: str) -> str:
     """The op that goes between this type and the plain integer of its width."""
     if type == "index":
         return "arith.index_cast"
-    return (
-        "builtin.unrealized_conversion_cast" if type.startswith(("ui", "si")) else "arith.bitcast"
-    )
+    return "builtin.unrealized_conversion_cast" if signless(type) != type else "arith.bitcast"

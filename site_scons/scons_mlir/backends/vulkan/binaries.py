@@ -1,13 +1,11 @@
 """Serialises each kernel's SPIR-V, and hands it to the runtime with each launch."""
 
-import re
-
 from scons_mlir import ir
 from scons_mlir.backends.spirv.launches import Launch, replace_launches
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir import Builder, Module, Op, attributes
 from scons_mlir.ir.builder import declaration
-from scons_mlir.ir.syntax import STRING, quote
+from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.program.pointers import POINTER
 
@@ -33,11 +31,7 @@ def serialize_and_validate(job: Job) -> None:
 
 
 def code_of(binary: Op) -> bytes:
-    return re.sub(
-        rb"\\([0-9A-F]{2}|\\)",
-        lambda escape: b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode()),
-        _literal(binary)[1:-1].encode(),
-    )
+    return attributes.strings(binary.properties["objects"])[-1]
 
 
 def call_runtime(module: Module) -> None:
@@ -54,14 +48,10 @@ def call_runtime(module: Module) -> None:
         binary = binaries[launch.module]
         name, code = (
             constant("name", quote(launch.kernel + "\0")),
-            constant("code", _literal(binary)),
+            constant("code", quote(code_of(binary))),
         )
         size, count = build.constant(len(code_of(binary))), build.constant(launch.slot_count)
         build.call(_LAUNCH, name, code, size, launch.columns, launch.rows, launch.slots, count)
 
     replace_launches(module, dispatch)
     module.ops = [*top.ops, *(op for op in module.ops if op.name != "gpu.binary")]
-
-
-def _literal(binary: Op) -> str:
-    return str(re.findall(STRING, str(binary.properties["objects"]))[-1])

@@ -8,14 +8,13 @@ import itertools
 import operator
 from collections.abc import Mapping
 
-from scons_mlir.ir import Op, Value
-from scons_mlir.ir.types import bit_width
+from scons_mlir.ir import Op, Value, attributes
+from scons_mlir.ir.types import bit_width, is_signless
 
 Bounds = tuple[int, int]
 
 _MONOTONIC = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MONOTONIC |= {"minsi": min, "maxsi": max}
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _DEEPEST = 32  # ops
 
 
@@ -30,7 +29,7 @@ class Bounder:
         """A slice's check has the form `inside or size == 0`, so that case is taken apart."""
         either = condition.made_by("arith.ori")
         for side, other in itertools.permutations(either.operands) if either else ():
-            if (test := side.made_by("arith.cmpi")) and _predicate(test) == "eq":
+            if (test := side.made_by("arith.cmpi")) and attributes.predicate(test) == "eq":
                 (low, high), number = map(self.of, test.operands)
                 if number == (low, low) and low < high:
                     return Bounder({test.operands[0]: (low + 1, high)}).of(other) == (1, 1)
@@ -42,9 +41,13 @@ class Bounder:
         half = 2 ** (bit_width(value.type) - 1)
         least, greatest = (0, 1) if value.type == "i1" else (-half, half - 1)
         op = value.producer
-        integers = op and all(v.type[0] == "i" for v in op.operands) and depth < _DEEPEST
+        integers = op and all(map(_is_whole, op.operands)) and depth < _DEEPEST
         found = op and integers and _result(op, [self.of(v, depth + 1) for v in op.operands])
         return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
+
+
+def _is_whole(value: Value) -> bool:
+    return value.type == "index" or is_signless(value.type)
 
 
 def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
@@ -52,11 +55,10 @@ def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
     natural = [bounds for bounds in operands if bounds[0] >= 0]
     is_flag = bool(op.operands) and op.operands[0].type == "i1"
     if name == "constant":
-        literal = str(op.properties["value"]).split()[0]
-        number = int({"true": "1", "false": "0"}.get(literal, literal))
+        number = attributes.integer(op.properties["value"])
         return number, number
     if name == "cmpi":
-        return None if is_flag else _compare(_predicate(op), *operands)
+        return None if is_flag else _compare(attributes.predicate(op), *operands)
     if is_flag:
         pick = {"andi": min, "ori": max}.get(name)
         return pick and (pick(low for low, _ in operands), pick(high for _, high in operands))
@@ -70,10 +72,6 @@ def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
     if name in ("index_cast", "extsi") or (name in ("index_castui", "extui") and natural):
         return operands[0]
     return None
-
-
-def _predicate(comparison: Op) -> str:
-    return _PREDICATES[int(str(comparison.properties["predicate"]).split()[0])]
 
 
 def _compare(predicate: str, left: Bounds, right: Bounds) -> Bounds | None:

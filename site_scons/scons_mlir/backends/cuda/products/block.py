@@ -208,8 +208,5 @@ def _element(code: Code, op: Op, position: int, indices: Sequence[Value]) -> lis
     """An operand's buffer, and where in it the op is at this point."""
     opened = op.operands[position].producer
     assert opened
-    loops, operands = (", ".join(f"{c}{n}" for n in range(len(indices))) for c in "d$")
-    return [opened.operands[0]] + [
-        code.value("index", f"affine.apply affine_map<({loops}) -> ({axis})>({operands})", *indices)
-        for axis in linalg.accesses(op)[position].axes
-    ]
+    axes = linalg.accesses(op)[position].axes
+    return [opened.operands[0], *(code.affine(axis, dict(enumerate(indices))) for axis in axes)]

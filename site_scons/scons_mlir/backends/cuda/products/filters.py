@@ -16,9 +16,8 @@ def _order(build: Builder, op: Op) -> None:
     if op.name == linalg.GENERIC and len(op.operands) == 3 and len(op.results) == 1:
         image, filters, _ = linalg.accesses(op)
         summed = linalg.reduction_loops(op)
-        is_window = any("+" in axis for axis in image.axes)
         has_filters = filters.is_permutation_of([*filters.loops]) and filters.loops - image.loops
-        channel = image.plain_loops[-1] if is_window and has_filters else None
+        channel = image.plain_loops[-1] if image.has_window and has_filters else None
         if channel is not None and channel in summed[:-1] and channel in filters.loops:
             summed.remove(channel)
             generic.reorder_loops(op, [*linalg.parallel_loops(op), *summed, channel])

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.backends.cuda.products.product import Product
 from scons_mlir.backends.cuda.tf32 import TF32
-from scons_mlir.ir import Op
+from scons_mlir.ir import Op, attributes
 from scons_mlir.ir.syntax import read_dictionary
 from scons_mlir.ir.types import byte_width
 
@@ -55,7 +54,7 @@ class Tiling:
         given = read_dictionary(kernel.attributes[TILES] or "")[0]
 
         def numbers(name: str) -> list[int]:
-            return [int(n) for n in re.findall(r"(?<!\w)-?\d+", given.get(name) or "")] or [0]
+            return attributes.integers(given.get(name)) or [0]
 
         return Tiling(numbers("tile"), numbers("warps"), numbers("stages")[0], numbers("blocks")[0])
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, braced, call, product, total
 from scons_mlir.backends.kokkos.emitter.scalars import cxx_type
-from scons_mlir.ir import Op, Shaped, Value
-from scons_mlir.ir.syntax import integers, items
+from scons_mlir.ir import Op, Shaped, Value, attributes
+from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.syntax import items
 from scons_mlir.ir.types import Extent
 from scons_mlir.program.host import expanded_sizes, slice_bounds
-
-_OPEN = -(2**63)
 
 
 @dataclass(frozen=True)
@@ -120,11 +118,8 @@ def _slice(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buffe
 
 
 def _reinterpreted(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buffer:
-    given = map(term, op.operands[1:])
-    (offset,), sizes, strides = (
-        _filled([None if n == _OPEN else n for n in integers(op.properties[f"static_{k}"])], given)
-        for k in ("offsets", "sizes", "strides")
-    )
+    lists = attributes.mixed_lists(op, "offsets", "sizes", "strides")
+    (offset,), sizes, strides = (tuple(map(term, each)) for each in lists)
     return replace(source, offset=offset, sizes=sizes, strides=strides)
 
 
@@ -145,8 +140,7 @@ def _collapsed(op: Op, source: Buffer) -> Buffer:
 
 
 def _groups(op: Op) -> list[list[int]]:
-    groups = items(op.properties["reassociation"])
-    return [[int(axis) for axis in re.findall(r"\b\d+", group)] for group in groups]
+    return list(map(integers, items(op.properties["reassociation"])))
 
 
 def _row_major(sizes: Sequence[Term]) -> tuple[Term, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +12,7 @@ from scons_mlir.backends.kokkos.emitter.scalars import cxx_type, no_translation
 from scons_mlir.frontends.constants import SYMBOL
 from scons_mlir.frontends.literals import Literal
 from scons_mlir.ir import Module, Op, Shaped, Value
+from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import is_memref
 from scons_mlir.program.hoist import SETUP_PREFIX
@@ -203,15 +203,12 @@ def _item(role: str, name: str, value: Value) -> Item:
 
 
 def _bytes_of(constant: Op, shaped: Shaped) -> bytes:
-    found = re.match(
-        r'dense<(?:"0x(\w*)"|([^>]*))>', constant.properties.get("initial_value") or ""
-    )
-    if not found:
+    elements = Elements.of(constant.properties.get("initial_value"))
+    if not elements or elements.resource:
         raise no_translation(f"the value of the 'memref.global' @{constant.symbol}")
     if not shaped.static_bytes:
         return b""
-    is_hex = found[1] is not None
-    text = found[1 if is_hex else 2].encode()
-    repeats = not is_hex and not text.startswith(b"[")
+    is_hex, repeats = elements.hexadecimal is not None, elements.splat is not None
+    text = (elements.hexadecimal or elements.literals or "").encode()
     literal = Literal(text, 0, len(text), is_hex, Shaped((), shaped.element) if repeats else shaped)
     return b"".join(literal.chunks())

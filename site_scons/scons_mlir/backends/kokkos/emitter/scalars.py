@@ -3,12 +3,19 @@
 An integer is held in the next larger signed type, sign-extended. An i1 is a bool.
 """
 
-import re
-
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, call, choice, infix, prefix
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op
-from scons_mlir.ir.types import bit_width, byte_width
+from scons_mlir.ir import Op, attributes
+from scons_mlir.ir.syntax import items
+from scons_mlir.ir.types import (
+    bit_width,
+    byte_width,
+    complex_part,
+    is_float,
+    is_integer,
+    is_unsigned,
+    signless,
+)
 
 TRUE = Code("true")
 
@@ -84,17 +91,17 @@ def no_translation(what: str) -> UserError:
 def cxx_type(type: str) -> str:
     if type in _TYPES:
         return _TYPES[type]
-    if re.fullmatch(r"[su]?i\d+", type) and 1 < bit_width(type) <= 64:
-        return f"{'u' * type.startswith('u')}int{8 * byte_width(type)}_t"
+    if is_integer(type) and 1 < bit_width(type) <= 64:
+        return f"{'u' * is_unsigned(type)}int{8 * byte_width(type)}_t"
     raise no_translation(f"the type {type}")
 
 
 def literal(attribute: str, type: str) -> Term:
-    text = attribute.partition(" : ")[0]
+    text = attributes.literal(attribute)
     name = cxx_type(type)
     if type == "i1":
         return Code(text)
-    if "f" not in type:
+    if not is_float(type):
         return Code("INT64_MIN") if int(text) == -(2**63) else int(text)
     if text.startswith("0x"):  # an infinity or a NaN
         return call(f"bit_cast<{name}>", Code(f"uint{bit_width(type)}_t({text})"))
@@ -106,8 +113,8 @@ def constant(op: Op) -> Term | None:
     if op.name in ("arith.constant", "index.constant", "index.bool.constant"):
         return literal(op.properties["value"] or "", op.result.type)
     if op.name == "complex.constant":
-        parts = re.findall(r"([^\s\[,]+)(?: : f\d+)?[,\]]", op.properties["value"] or "")
-        element = op.result.type[len("complex<") : -1]
+        parts = items(op.properties["value"])
+        element = complex_part(op.result.type) or ""
         return call(cxx_type(op.result.type), *(literal(part, element) for part in parts))
     return call(cxx_type(op.result.type)) if op.name == "ub.poison" else None
 
@@ -128,7 +135,7 @@ def expressions(op: Op, operands: list[Term]) -> list[Code]:
             if isinstance(chosen, int):  # or a product with it might be computed as an int
                 chosen = call(cxx_type(op.result.type), chosen)
             return [choice(condition, chosen, otherwise)]
-        translate = _on_floats if "f" in op.operands[0].type else _on_integers
+        translate = _on_floats if is_float(op.operands[0].type) else _on_integers
         found = translate(name, op, operands)
     if not found:
         raise no_translation(f"'{op.name}'")
@@ -136,7 +143,7 @@ def expressions(op: Op, operands: list[Term]) -> list[Code]:
 
 
 def _changes_sign_only(op: Op) -> bool:
-    types = [value.type.lstrip("su") for value in (*op.operands, *op.results)]
+    types = [signless(value.type) for value in (*op.operands, *op.results)]
     return len(types) == 2 and types[0] == types[1]
 
 
@@ -259,9 +266,8 @@ def _extended(name: str, op: Op, operands: list[Term]) -> list[Code]:
 
 def _predicate(op: Op) -> int:
     if op.name == "index.cmp":
-        spelled = re.findall(r"\w+", op.properties["pred"] or "")[-1]
-        return ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"].index(spelled)
-    return int(str(op.properties["predicate"]).split()[0])
+        return attributes.PREDICATES.index(attributes.predicate(op))
+    return attributes.integer(op.properties["predicate"])
 
 
 def _signed(term: Term, type: str) -> Term:

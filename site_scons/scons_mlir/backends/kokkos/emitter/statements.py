@@ -10,7 +10,7 @@ from scons_mlir.backends.kokkos.emitter import scalars
 from scons_mlir.backends.kokkos.emitter.buffers import Buffer, declare_parts, view_of
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Names, Term, infix, prefix
 from scons_mlir.ir import Block, Op, Value, users_in
-from scons_mlir.ir.syntax import integers
+from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.types import is_memref
 
 #: On an scf.for whose iterations are independent.

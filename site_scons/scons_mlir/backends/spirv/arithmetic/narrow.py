@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from scons_mlir.backends.spirv.arithmetic.number import Number
 from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Value
-from scons_mlir.ir.types import bit_width
+from scons_mlir.ir import Builder, Module, Op, Value, attributes
+from scons_mlir.ir.types import bit_width, is_memref, is_of_a_dialect, is_signless
 
 _NATIVE = ("i1", "i8", "i16", "i32", "i64", "index", "f32", "f64")
 _HALVES = ("f16", "bf16")
@@ -19,7 +19,6 @@ _EXACT = ("arith.select", "arith.negf", "math.absf", "arith.bitcast")
 #: What SPIR-V can do with a bool. For any other op, it is an integer of one bit.
 _LOGICAL = ("andi", "ori", "xori", "select", "constant", "extui", "extsi", "trunci", "uitofp")
 _UNSIGNED = re.compile(r"arith\.(\w+ui|uitofp)|math\.ct\w+")
-_FIRST_UNSIGNED_PREDICATE = 6
 
 
 def widen_types(module: Module) -> None:
@@ -52,7 +51,7 @@ def _on_one_bit(build: Builder, op: Op) -> Sequence[Value] | None:
 
 def _is_unsigned(op: Op) -> bool:
     if op.name == "arith.cmpi":
-        return int(str(op.properties["predicate"]).split()[0]) >= _FIRST_UNSIGNED_PREDICATE
+        return attributes.predicate(op).startswith("u")
     return bool(_UNSIGNED.fullmatch(op.name))
 
 
@@ -85,7 +84,7 @@ def _widen(kernel: Op) -> None:
 def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
     name, wide = op.name.partition(".")[2], op.result.type
     if name == "constant":
-        return _constant(build, str(op.properties["value"]), wide)
+        return _constant(build, op, wide)
     operands = [Number(build, value) for value in op.operands]
     if _is_unsigned(op):
         operands = [
@@ -108,11 +107,11 @@ def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
 
 
 def _wide_type(type: str, kernel: str) -> str:
-    if type in _NATIVE or type.startswith(("!", "memref<")):
+    if type in _NATIVE or is_of_a_dialect(type) or is_memref(type):
         return type
     if type in _HALVES:
         return "f32"
-    if re.fullmatch(r"i\d+", type) and bit_width(type) < 64:
+    if is_signless(type) and bit_width(type) < 64:
         return "i32" if bit_width(type) < 32 else "i64"
     raise UserError(
         f"{kernel} computes with {type}, which SPIR-V kernels lack. They have f16, bf16, f32, f64 "
@@ -120,8 +119,8 @@ def _wide_type(type: str, kernel: str) -> str:
     )
 
 
-def _constant(build: Builder, attribute: str, wide: str) -> Number:
-    literal, type = attribute.split(" : ")
+def _constant(build: Builder, op: Op, wide: str) -> Number:
+    literal, type = attributes.literal(op.properties["value"]), op.result.type
     if type in _HALVES and literal.startswith("0x"):
         return _from_bits(Number(build, build.constant(literal, "i16")), type)
     return Number(build, build.constant(literal, wide))

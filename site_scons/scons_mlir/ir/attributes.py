@@ -1,0 +1,116 @@
+"""What attributes say. An op keeps their text, and passes ask here. Other syntax is an error."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir.model import Op, Value
+from scons_mlir.ir.syntax import STRING, items, read_dictionary, unquote, unquote_bytes
+
+#: Of arith.cmpi and index.cmp, by number.
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+
+_INTEGER = re.compile(r"(-?\d+)(?: : \w+)?")
+_ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
+_ELEMENTS = re.compile(r'dense(_resource)?<(?:"0x(\w*)"|([^>]*))>')
+#: In a list of offsets, sizes or strides, it stands for the next operand.
+_DYNAMIC = -(2**63)
+
+
+def read(text: str | None) -> Any:
+    """An integer, a truth or a string, or a list or a dictionary of such."""
+    text = text or ""
+    if number := _INTEGER.fullmatch(text):
+        return int(number[1])
+    if text in ("true", "false"):
+        return text == "true"
+    if text.startswith('"'):
+        return unquote(text)
+    if text.startswith("array<"):
+        return [read(item.strip()) for item in text[:-1].partition(":")[2].split(",") if item]
+    if text.startswith("["):
+        return list(map(read, items(text)))
+    if text.startswith("{"):
+        return {name: read(value) for name, value in read_dictionary(text)[0].items()}
+    raise UserError(f"expected an integer, a string, a list or a dictionary, and got '{text[:80]}'")
+
+
+@functools.lru_cache(maxsize=4096)
+def integer(text: str | None) -> int:
+    if not isinstance(number := read(text), int):
+        raise UserError(f"expected an integer, and got '{text}'")
+    return int(number)
+
+
+def integers(text: str | None) -> list[int]:
+    """Of `array<i64: 1, 2>`, `[1, 2]` or a lone number. An absent attribute has none."""
+    return list(_integers(text)) if text else []
+
+
+@functools.lru_cache(maxsize=4096)
+def _integers(text: str) -> tuple[int, ...]:
+    numbers = found if isinstance(found := read(text), list) else [found]
+    if not all(isinstance(number, int) for number in numbers):
+        raise UserError(f"expected integers, and got '{text}'")
+    return tuple(numbers)
+
+
+def case(text: str | None) -> str:
+    """Of an enum: x for `#gpu<dim x>`, and parallel for `#linalg.iterator_type<parallel>`."""
+    if not (found := _ENUM.fullmatch(text or "")):
+        raise UserError(f"expected an enum, and got '{text}'")
+    return found[1]
+
+
+def literal(text: str | None) -> str:
+    """A number or a truth as it is written, without its type."""
+    return (text or "").partition(" : ")[0]
+
+
+def strings(text: str | None) -> list[bytes]:
+    """All that are in it, such as the code in a `#gpu.object`."""
+    return list(map(unquote_bytes, re.findall(STRING, text or "")))
+
+
+def predicate(comparison: Op) -> str:
+    """Of arith.cmpi or index.cmp."""
+    if comparison.name == "index.cmp":
+        return case(comparison.properties["pred"])
+    return PREDICATES[integer(comparison.properties["predicate"])]
+
+
+def constant_integer(value: Value) -> int | None:
+    """None unless an arith.constant makes it."""
+    op = value.made_by("arith.constant")
+    return integer(op.properties["value"]) if op else None
+
+
+def mixed_lists(op: Op, *names: str, first_operand: int = 1) -> list[list[Value | int]]:
+    """Lists such as `static_sizes`, with the op's operands where they leave a number open."""
+    given = iter(op.operands[first_operand:])
+    lists = (integers(op.properties[f"static_{name}"]) for name in names)
+    return [[next(given) if n == _DYNAMIC else n for n in numbers] for numbers in lists]
+
+
+@dataclass(frozen=True)
+class Elements:
+    """A tensor's value. One of these is given."""
+
+    resource: str | None = None
+    hexadecimal: str | None = None
+    #: Nested lists, or what every element is.
+    literals: str | None = None
+
+    @staticmethod
+    def of(text: str | None) -> Elements | None:
+        if not (found := _ELEMENTS.match(text or "")):
+            return None
+        return Elements(found[3]) if found[1] else Elements(None, found[2], found[3])
+
+    @property
+    def splat(self) -> str | None:
+        return None if self.literals is None or self.literals.startswith("[") else self.literals

@@ -1,0 +1,24 @@
+"""The types of the SPIR-V dialect that passes look into."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from scons_mlir.ir.syntax import split
+
+
+@dataclass(frozen=True)
+class Pointer:
+    pointee: str
+    storage: str
+
+    @staticmethod
+    def of(type: str) -> Pointer:
+        return Pointer(*split(type, len("!spirv.ptr"))[0])
+
+    @property
+    def array(self) -> tuple[int, str]:
+        """The length and the element type of the one array that it points to, or into."""
+        ((count, element),) = re.findall(r"array<(\d+) x (\w+)", self.pointee)
+        return int(count), element
