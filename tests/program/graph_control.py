@@ -8,14 +8,19 @@ from program.graph import Graph, Tensor, typed, types
 _KEEP_THE_TYPE = [graph_compute.arithmetic, graph_moves.insert_slice, graph_moves.single_element]
 
 
-def random_graph(seed):
-    """The graph, and the tensors that it returns."""
+def random_graph(seed, required=None):
+    """The graph, and the tensors that it returns. It has the step `required` at least twice."""
     g = Graph(seed)
     with np.errstate(over="ignore"):  # integers wrap, and floats that overflow are dropped
-        made = []
+        made, wanted = [], []
         while not made:
             made = _grow(g, g.random.randint(3, 12))
-    results = [made[-1], *g.random.choices(made, k=g.random.randint(0, 3))]
+        for _ in range(2 if required else 0):
+            while not (step := g.attempt(required)):
+                g.argument(g.array([g.random.choice([1, 5, 8, 37])] * 2, "f32"), "f32")
+            made += [step, *_grow(g, g.random.randint(0, 2))]
+            wanted.append(step)
+    results = [*wanted[-1:], made[-1], *g.random.choices(made, k=g.random.randint(0, 3))]
     return g, results + g.random.choices(g.visible, k=g.chance(0.2))
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from emulator_support import every_emulation
 from program.graph_control import random_graph
+from program.graph_maps import remapped
 from support import Project
 
 SEEDS = range(int(os.environ.get("SCONS_MLIR_GRAPHS", "30")))
@@ -24,17 +25,18 @@ def check(executable, seed, graph, results):
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     @functools.cache
-    def project(first):
-        graphs = {seed: random_graph(seed) for seed in SEEDS[first : first + PER_FILE]}
+    def project(first, required):
+        graphs = {seed: random_graph(seed, required) for seed in SEEDS[first : first + PER_FILE]}
         made = Project(tmp_path_factory.mktemp("graphs"))
         made.write("net.mlir", "".join(g.function(f"g{n}", r) for n, (g, r) in graphs.items()))
         return made
 
-    return functools.cache(lambda first, target: project(first).build_file("net.mlir", target))
+    return functools.cache(lambda target, *which: project(*which).build_file("net.mlir", target))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_graph(build, target, seed, monkeypatch):
-    graph = random_graph(seed)
+@pytest.mark.parametrize("required", [None, remapped], ids=["any", "remapped"])
+def test_graph(build, target, required, seed, monkeypatch):
+    graph = random_graph(seed, required)
     for _ in every_emulation(target, monkeypatch):
-        check(build(seed - seed % PER_FILE, target), seed, *graph)
+        check(build(target, seed - seed % PER_FILE, required), seed, *graph)

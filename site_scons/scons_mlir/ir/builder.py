@@ -95,6 +95,12 @@ class Builder:
         syntax = f"affine.apply {write_map(list(point), [expression])}({operands})"
         return self.value("index", syntax, *point.values())
 
+    def at_last_turn(self, expression: Affine, extents: Mapping[int, Value | int]) -> Value:
+        """Its value where each loop is at its end."""
+        loops = sorted(expression.loops)
+        lasts = {n: self.binary("subi", self.index(extents[n]), 1) for n in loops}
+        return self.affine(expression, lasts)
+
     def reinterpret(self, base: Value, shaped: Shaped, open_extents: Sequence[Value]) -> Value:
         """A view of a 0-d memref, given the offset, sizes and strides that are left open."""
         placeholders = (f"${position + 1}" for position in range(len(open_extents)))

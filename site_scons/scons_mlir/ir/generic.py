@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from scons_mlir.ir import affine, linalg
+from scons_mlir.ir.builder import Builder
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.types import Shaped, is_tensor
@@ -37,6 +38,17 @@ def fill(scalar: Value, destination: Value) -> Op:
 def copy(source: Value, destination: Value) -> Op:
     new, old = (Value(Shaped.of(source.type).element) for _ in range(2))
     return elementwise([source], destination, Block([new, old], [Op("linalg.yield", [new])]))
+
+
+def extents(build: Builder, op: Op) -> dict[int, Value | int]:
+    """Each loop's size, from the last operand that follows it."""
+    return {
+        loop: size
+        for value, access in zip(op.operands, linalg.accesses(op), strict=True)
+        if linalg.is_shaped(value)
+        for loop, size in zip(access.plain_loops, build.sizes(value), strict=True)
+        if loop is not None
+    }
 
 
 def is_copy(op: Op) -> bool:

@@ -5,11 +5,13 @@ Canonicalization removes the checks that always hold.
 """
 
 from scons_mlir.ir import Builder, Module, Op, Value, linalg
+from scons_mlir.ir.affine import Affine
 from scons_mlir.program.host import expanded_sizes, rewrite_ops, slice_bounds
-from scons_mlir.program.partial import last_position
 
 _MISMATCH = "sizes that the model needs to be equal differ; check the inputs' shapes"
 _OUTSIDE = "an index or a slice lies outside its tensor; check the inputs' shapes and values"
+
+_Extents = dict[int, Value | int]
 
 
 def guard_sizes(module: Module) -> None:
@@ -36,24 +38,58 @@ def _guard(build: Builder, op: Op) -> None:
 
 def _guard_loops(build: Builder, op: Op) -> None:
     axes = [
-        (loop, axis, size)
+        (axis, size)
         for value, access in zip(op.operands, linalg.accesses(op), strict=True)
         if linalg.is_shaped(value)
-        for loop, axis, size in zip(
-            access.plain_loops, access.axes, build.sizes(value), strict=True
-        )
+        for axis, size in zip(access.axes, build.sizes(value), strict=True)
     ]
-    if all(isinstance(size, int) for _, _, size in axes):
-        return
     extents: dict[int, Value | int] = {}
-    for loop, _, size in axes:
-        if loop is not None:
-            _require(build, "eq", extents.setdefault(loop, size), size, message=_MISMATCH)
-    for loop, axis, size in axes:
-        if loop is None:  # a window, as in a convolution: its last position must fit
-            fits = build.compare("slt", last_position(build, axis, extents), size)
-            idle = build.compare("eq", build.product(list(extents.values())), 0)
-            build.require(build.binary("ori", fits, idle), _OUTSIDE)
+    for axis, size in axes:
+        if axis.plain_loop is not None:
+            extent = extents.setdefault(axis.plain_loop, size)
+            _require(build, "eq", extent, size, message=_MISMATCH)
+    for axis, size in axes:
+        if axis.plain_loop is None and not _is_known_to_fit(axis, size, extents):
+            _guard_index(build, axis, size, extents)
+
+
+def _is_known_to_fit(index: Affine, size: Value | int, extents: _Extents) -> bool:
+    lasts = {loop: extent - 1 for loop, extent in extents.items() if isinstance(extent, int)}
+    low, high = index.bounds()
+    if isinstance(size, Value) or not (low.loops | high.loops) <= lasts.keys():
+        return -1 in lasts.values()
+    return -1 in lasts.values() or 0 <= low.at(lasts) <= high.at(lasts) < size
+
+
+def _guard_index(build: Builder, index: Affine, size: Value | int, extents: _Extents) -> None:
+    """A computed index, such as a convolution's window, must stay inside its axis."""
+    low, high = index.bounds()
+    fits = build.compare("slt", build.at_last_turn(high, extents), size)
+    if low.loops or low.at(()) < 0:
+        fits = build.binary("andi", fits, build.compare("sge", build.at_last_turn(low, extents), 0))
+    idle = build.compare("eq", build.product(list(extents.values())), 0)
+    is_safe = build.binary("ori", fits, idle)
+    if index.reaches_bounds:
+        build.require(is_safe, _OUTSIDE)
+        return
+    each = Builder()  # the bounds may be too wide, so try every point
+    _guard_points(each, index, size, extents, {})
+    build.when(is_safe, [], each.ops)
+
+
+def _guard_points(
+    build: Builder, index: Affine, size: Value | int, extents: _Extents, point: dict[int, Value]
+) -> list[Value]:
+    if left := index.loops - point.keys():
+        loop = min(left)
+        return build.loop(
+            0,
+            extents[loop],
+            1,
+            lambda inner, turn, _: _guard_points(inner, index, size, extents, point | {loop: turn}),
+        )
+    build.require(build.compare("ult", build.affine(index, point), size), _OUTSIDE)
+    return []
 
 
 def _guard_slice(build: Builder, op: Op) -> None:

@@ -1,8 +1,7 @@
 """Protects ops that touch only part of an operand from passes that assume they touch it all."""
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value, generic, linalg
-from scons_mlir.ir.affine import Affine
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, affine, generic, linalg, tensors
 from scons_mlir.ir.types import is_tensor
 from scons_mlir.program.host import rewrite_ops
 
@@ -22,12 +21,6 @@ def forget_kept_outputs(op: Op) -> None:
         raise UserError("a 'linalg.generic' sets one element of its output. Use tensor.insert.")
     op.body.ops = [inner for inner in op.body.ops if inner not in marks]
     op.substitute({mark.result: mark.operands[0] for mark in marks})
-
-
-def last_position(build: Builder, axis: Affine, extents: dict[int, Value | int]) -> Value:
-    """Where an axis of an indexing map points when all its loops are at their ends."""
-    lasts = {n: build.binary("subi", build.index(extents[n]), 1) for n in sorted(axis.loops)}
-    return build.affine(axis, lasts)
 
 
 def _protect(build: Builder, op: Op) -> None:
@@ -69,28 +62,17 @@ def _trim_window(build: Builder, op: Op, position: int) -> None:
     at_risk = [
         n
         for n, axis in enumerate(access.axes)
-        if access.plain_loops[n] is None
-        and axis.linear
-        and axis.linear.is_increasing
-        and any(known[loop] in (None, 1) for loop in axis.loops)
+        if axis.plain_loop is None and any(known[loop] in (None, 1) for loop in axis.loops)
     ]
     if not at_risk:
         return
-    extents = {
-        loop: size
-        for value, other in zip(op.operands, linalg.accesses(op), strict=True)
-        if linalg.is_shaped(value)
-        for loop, size in zip(other.plain_loops, build.sizes(value), strict=True)
-        if loop is not None
-    }
+    extents = generic.extents(build, op)
     sizes = build.sizes(image)
     for n in at_risk:
-        used = build.binary("addi", last_position(build, access.axes[n], extents), 1)
+        moving = access.axes[n].substitute(
+            lambda loop: affine.constant(0) if known[loop] == 1 else affine.loop(loop)
+        )
+        used = build.binary("addi", build.at_last_turn(moving.bounds()[1], extents), 1)
         sizes[n] = build.binary("minsi", build.binary("maxsi", used, 0), sizes[n])
-    type = Shaped(tuple(n if isinstance(n, int) else None for n in sizes), shaped.element).tensor
-    given = [size for size in sizes if isinstance(size, Value)]
-    spelled = (f"${given.index(n) + 1}" if isinstance(n, Value) else str(n) for n in sizes)
-    syntax = (
-        f"tensor.extract_slice $0{[0] * shaped.rank} [{', '.join(spelled)}] {[1] * shaped.rank}"
-    )
-    op.operands[position] = build.value(type, f"{syntax} : {image.type} to {type}", image, *given)
+    type = tensors.tensor_type(sizes, shaped.element)
+    op.operands[position] = tensors.extract_slice(build, image, [(0, n, 1) for n in sizes], type)
