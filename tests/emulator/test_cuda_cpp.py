@@ -1,12 +1,14 @@
 """Kernels that NVIDIA's compiler has made of CUDA C++ give the right numbers."""
 
 import ctypes
+import functools
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from emulator_support import EVERY_SETTING, Built, emulator_for
+from emulator_support import EVERY_SETTING, Built, emulator_for, fails
 from scons_mlir.toolchain import Toolchains
 
 COMPILERS = Path(__file__).parent / "compilers"
@@ -15,7 +17,9 @@ BUILDS = [("sm_80", "", settings) for settings in EVERY_SETTING]
 BUILDS += [("sm_120", "", {}), ("sm_80", "-G", {})]
 
 
-def compile_to_ptx(source, chip, flags):
+@functools.cache
+def compile_to_ptx(chip, flags):
+    source = (COMPILERS / "kernels.cu").read_bytes()
     root = Toolchains.for_project(COMPILERS)["nvrtc"].install() / "targets/x86_64-linux"
     ctypes.CDLL(str(next(root.glob("lib/libnvrtc-builtins.so.*"))))
     nvrtc, program = ctypes.CDLL(str(root / "lib/libnvrtc.so.12")), ctypes.c_void_p()
@@ -42,7 +46,7 @@ def compile_to_ptx(source, chip, flags):
 @pytest.fixture(scope="module", params=BUILDS, ids=str)
 def cuda(request, tmp_path_factory):
     chip, flags, settings = request.param
-    ptx = compile_to_ptx((COMPILERS / "kernels.cu").read_bytes(), chip, flags)
+    ptx = compile_to_ptx(chip, flags)
     built = Built(emulator_for(chip, tmp_path_factory.getbasetemp()), [ptx])
     with built.open(tmp_path_factory.mktemp("run"), **settings) as driver:
         yield driver
@@ -199,6 +203,32 @@ def test_recursion_and_calls_through_a_table(cuda):
     ]
     expected = [3 * functions[n % 3](n // 3 + 2) for n in range(40)]
     assert list(cuda.download(results, 40, np.int32)) == expected
+
+
+def test_a_lock_in_shared_memory(cuda):
+    _, total = cuda.run("lockedInShared", np.array([10, 20, 30], "i4"), np.zeros(1, "i4"), block=66)
+    assert total == 11 * (60 + 15)
+
+
+def test_a_spin_on_a_later_warps_store_and_the_sign_of_a_nan(cuda):
+    flag, signs = cuda.run("spin", np.zeros(1, "i4"), np.zeros(64, "f4"), block=64)
+    assert (flag, set(signs)) == (3, {1})
+
+
+@pytest.mark.parametrize(
+    ("kernel", "error", "cause"),
+    [
+        ("countTooEarly", "LAUNCH_FAILED", "missing barrier"),
+        ("waitTooLate", "LAUNCH_FAILED", "missing barrier"),
+        ("readTooFar", "ILLEGAL_ADDRESS", "offset 64 of a shared array"),
+    ],
+)
+def test_a_counted_run_finds_mistakes(tmp_path_factory, tmp_path, kernel, error, cause):
+    built = Built(
+        emulator_for("sm_80", tmp_path_factory.getbasetemp()), [compile_to_ptx("sm_80", "")]
+    )
+    with built.open(tmp_path, counts=os.devnull) as cuda, fails(cuda, error, cause):
+        cuda.run(kernel, np.arange(64, dtype=np.int32), block=64)
 
 
 def test_printf(cuda):

@@ -73,6 +73,23 @@ def test_modules_with_symbols_of_one_name_become_one(tmp_path_factory, tmp_path)
         assert [cuda.get("cuDeviceGetAttribute", part, 0) for part in COMPUTE_CAPABILITY] == [9, 0]
 
 
+def test_merged_names_are_new_and_fit_ptx(tmp_path_factory, tmp_path):
+    source = module('"a.1"', 1) + module("b", 2) + module("c", 3).replace("@kernel", "@b__kernel")
+    source += module("d", 4).replace("@kernel", '@"1 my-kernel"')
+    with build(source, tmp_path_factory).open(tmp_path) as cuda:
+        names = ["a_1__kernel", "b__kernel_", "b__kernel", "_1_my_kernel"]
+        assert [cuda.run(name, np.zeros(1, np.int32))[0][0] for name in names] == [1, 2, 3, 4]
+
+
+def test_a_load_may_be_wider_than_what_is_used_of_it(tmp_path_factory, tmp_path):
+    built = Built(emulator_for("sm_90", tmp_path_factory.getbasetemp()), [])
+    load = "ld.param.u64 %rd2, [out]; ld.global.v2.u32 {%r2, %r3}, [%rd2]; add.u32 %r1, 1, "
+    with built.open(tmp_path, counts=tmp_path / "counts.json") as cuda:
+        assert result_of(cuda, kernel(f"{load}%r2;").encode()) == 1
+        with fails(cuda, "ILLEGAL_ADDRESS", "reads 8 bytes at offset 0 of argument 0, which has 4"):
+            result_of(cuda, kernel(f"{load}%r3;").encode())
+
+
 def test_a_model_with_no_kernel(tmp_path_factory, tmp_path):
     with build("module {}", tmp_path_factory).open(tmp_path) as cuda:
         assert list(cuda.download(cuda.upload(np.ones(2, np.float32)), 2)) == [1, 1]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from support import TARGETS, Project
+from support import TARGETS, Executable, Project
 
 #: Two units in the last place of a 16-bit type. Wider types get what their libraries promise.
 TOLERANCES = {"f16": 2**-9, "bf16": 2**-6, "f32": 1e-6, "f64": 1e-14}
@@ -118,3 +118,32 @@ def test_integers(built, target, bits):
     inputs = [values.astype(f"i{bits // 8}") for values in (A, B, B)]
     results = built[target](*inputs, options=["--entry", f"kernel_i{bits}"])
     np.testing.assert_array_equal(results, list(integer_ops(bits).values()))
+
+
+@pytest.mark.parametrize("pipeline", ["tuned", "reference"])
+def test_rounding_modes(project, target, pipeline):
+    modes = ["to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away"]
+    wide, narrow = "tensor<?xf32>", "tensor<?xf16>"
+    casts = "".join(f"%{mode} = arith.truncf %x {mode} : {wide} to {narrow}\n" for mode in modes)
+    types = ", ".join([narrow] * len(modes))
+    text = (
+        f"func.func @f(%x: {wide}) -> ({types}) {{ {casts} return %{', %'.join(modes)} : {types} }}"
+    )
+    project.scons(
+        f"model={project.write('net.mlir', text)}",
+        f"target={target}",
+        f"pipeline={pipeline}",
+        "emulate=yes",
+    )
+    (folder,) = project.root.glob(f"build/net.mlir/{target}*")
+    sizes = np.array(
+        [0, 1, 1.0009, 1 + 2**-11, 1 + 3 * 2**-11, 1e-9, 2**-25, 65519, 70000, np.inf], "f4"
+    )
+    x = np.array([*sizes, *-sizes, np.nan], "f4")
+    with np.errstate(all="ignore"):
+        nearest, limit = x.astype("f2"), np.float16(np.inf)
+        down = np.where(nearest > x, np.nextafter(nearest, -limit), nearest)
+        up = np.where(nearest < x, np.nextafter(nearest, limit), nearest)
+        tied = np.where(up - x == x - down, np.where(x < 0, down, up), nearest)
+    expected = [nearest, down, up, np.where(x < 0, up, down), tied]
+    np.testing.assert_array_equal(Executable(folder / "net")(x), expected)

@@ -23,6 +23,7 @@ from scons_mlir.program.ownership import (
 )
 from scons_mlir.program.partial import protect_partial_accesses
 from scons_mlir.program.plan import plan_arena
+from scons_mlir.program.rounding import expand_rounding_modes
 from scons_mlir.program.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Stage, Transform
@@ -40,6 +41,7 @@ PREPARE = Stage(
         normalize_ops,
         skip_empty_slices,
         expand_float_classes,
+        expand_rounding_modes,
         clamp_gathers,
         protect_partial_accesses,
         "resolve-shaped-type-result-dims",

@@ -11,6 +11,7 @@ from scons_mlir.program.expansions import spell_out_expansions
 from scons_mlir.program.float_classes import expand_float_classes
 from scons_mlir.program.normalize import normalize_ops
 from scons_mlir.program.partial import forget_kept_outputs, protect_partial_accesses
+from scons_mlir.program.rounding import expand_rounding_modes
 from scons_mlir.reference.arguments import mark_arguments
 from scons_mlir.reference.boundaries import convert_boundaries, own_state_results
 from scons_mlir.reference.checks import check_sizes_and_indices
@@ -67,6 +68,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
             "linalg-generalize-named-ops",
             normalize_ops,
             expand_float_classes,
+            expand_rounding_modes,
             protect_partial_accesses,
             _DECOMPOSE,
             "canonicalize",  # moves tensor constants out of loop bodies

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scons_mlir.backends.cuda.device_module import merged_name
+from scons_mlir.backends.cuda.device_module import merged_name, ptx_name
 from scons_mlir.ir.syntax import unquote, unquote_bytes
 from scons_mlir.job import Call, Job
 from scons_mlir.report.kernels import SYMBOL, Kernel
@@ -58,7 +58,7 @@ def _describe(job: Job, kernels: Sequence[Kernel], dump: str) -> None:
     usages = {name: tuple(map(int, numbers)) for name, *numbers in _USAGE.findall(dump)}
     for kernel in kernels:
         merged = merged_name(kernel.module or "", kernel.name)
-        name = kernel.entry = merged if merged in entries else kernel.name
+        name = kernel.entry = merged if merged in entries else ptx_name(kernel.name)
         kernel.listings["PTX"] = re.sub(
             r"^(?=[a-z@]|\.(?:reg|param))", "  ", entries.get(name, ""), flags=re.M
         )

@@ -248,8 +248,57 @@ KERNEL calls(Problem problem) {
   problem.results[n] = functions[n % 3](n / 3 + problem.offset) * problem.scale;
 }
 
+// Its pointer is an argument or a variable of the module, and its lock is in shared memory.
+KERNEL lockedInShared(const int *given, int *total) {
+  __shared__ int lock, sum;
+  if (threadIdx.x == 0)
+    lock = sum = 0;
+  __syncthreads();
+  const int *numbers = threadIdx.x % 2 ? given : weights[1];
+  while (atomicCAS(&lock, 0, 1))
+    __nanosleep(10);
+  __threadfence_block();
+  sum += numbers[threadIdx.x % 3];
+  __threadfence_block();
+  atomicExch(&lock, 0);
+  __syncthreads();
+  *total = sum;
+}
+
+KERNEL spin(int *flag, float *sign) {
+  if (threadIdx.x == 63)
+    *flag = __fns(0b101100, 0, 2);
+  while (!*flag)
+    __threadfence_block();
+  sign[threadIdx.x] = copysignf(1, sign[threadIdx.x] / sign[threadIdx.x]);
+}
+
+// Each of these three is wrong.
+
+KERNEL countTooEarly(int *counts) {
+  __shared__ int count;
+  atomicAdd(&count, 1);
+  counts[threadIdx.x] = count;
+}
+
+KERNEL waitTooLate(int *numbers) {
+  __shared__ int near[64];
+  const unsigned place = __cvta_generic_to_shared(&near[threadIdx.x]);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(numbers + threadIdx.x));
+  __syncthreads();
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  numbers[threadIdx.x] = near[63 - threadIdx.x];
+}
+
+KERNEL readTooFar(int *offsets) {
+  __shared__ char first[64], second[64];
+  first[threadIdx.x] = second[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  offsets[threadIdx.x] = first[offsets[threadIdx.x] + 1] + second[63 - threadIdx.x];
+}
+
 KERNEL greet(int count) {
   const char *names[] = {"zero", "one"};
   if (threadIdx.x < count)
-    printf("%s:%3d|%c|%.1f\n", names[threadIdx.x], -int(threadIdx.x), 'a' + threadIdx.x, 0.5f);
+    printf("%s:%*d|%c|%.1f\n", names[threadIdx.x], 3, -int(threadIdx.x), 'a' + threadIdx.x, 0.5f);
 }

@@ -1,5 +1,6 @@
 """All of a file's gpu.modules as one, so that a model has one file of PTX and one fatbin."""
 
+import re
 from collections import Counter
 
 from scons_mlir.ir import Module, Op
@@ -8,26 +9,24 @@ from scons_mlir.ir.syntax import quote, split_symbols, unquote
 
 def merged_name(module: str, symbol: str) -> str:
     """What a symbol is called where several modules have one of its name."""
-    return f"{module}__{symbol}"
+    return ptx_name(f"{module}__{symbol}")
+
+
+def ptx_name(symbol: str) -> str:
+    name = re.sub(r"[^\w$]", "_", symbol, flags=re.ASCII)
+    return name if re.match(r"[A-Za-z]|[_$].", name) else f"_{name}"
 
 
 def merge_gpu_modules(file: Module) -> Op | None:
-    """Moves everything into the first, and returns that."""
+    """Moves everything into the first, under names that PTX can spell, and returns that."""
     modules = [op for op in file.ops if op.name == "gpu.module"]
-    if len(modules) < 2:
-        return next(iter(modules), None)
-    first = modules[0]
-    uses = Counter(op.symbol for module in modules for op in module.body.ops)
-    renamed: dict[str, dict[str, str]] = {}
-    symbols: dict[str | Op, Op] = {}
+    if not modules:
+        return None
+    first, renamed = modules[0], _new_names(modules)
+    symbols: dict[str | Op, Op] = {}  # each declaration once
     for module in modules:
-        names = renamed[module.symbol] = {
-            op.symbol: merged_name(module.symbol, op.symbol)
-            for op in module.body.ops
-            if op.symbol and uses[op.symbol] > 1 and not _is_declaration(op)
-        }
         for op in module.body.ops:
-            _rename(op, names)
+            _rename(op, renamed[module.symbol])
             symbols.setdefault(op.symbol or op, op)
     first.body.ops = list(symbols.values())
     file.ops = [op for op in file.ops if op.name != "gpu.module" or op is first]
@@ -38,6 +37,21 @@ def merge_gpu_modules(file: Module) -> Op | None:
                 kernel = renamed[owner].get(kernel, kernel)
                 op.properties["kernel"] = f"@{quote(first.symbol)}::@{quote(kernel)}"
     return first
+
+
+def _new_names(modules: list[Op]) -> dict[str, dict[str, str]]:
+    """For each module, those of its definitions that cannot keep theirs."""
+    uses = Counter(op.symbol for module in modules for op in module.body.ops)
+    taken, renamed = set(uses), {module.symbol: dict[str, str]() for module in modules}
+    for module in modules:
+        for old in (op.symbol for op in module.body.ops if op.symbol and not _is_declaration(op)):
+            new = merged_name(module.symbol, old) if uses[old] > 1 else ptx_name(old)
+            if new != old:
+                while new in taken:
+                    new += "_"
+                taken.add(new)
+                renamed[module.symbol][old] = new
+    return renamed
 
 
 def _is_declaration(op: Op) -> bool:

@@ -6,7 +6,7 @@ from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import bit_width, is_signless
 
-_CONVERSION = re.compile(r"%[-+ #0-9.]*(h{0,2}|l{0,2})([a-zA-Z%])")
+_CONVERSION = re.compile(r"%([-+ #0-9.*]*)(h{0,2}|l{0,2})([a-zA-Z%])")
 
 
 def promote_printed_integers(module: Module) -> None:
@@ -23,7 +23,9 @@ def promote_printed_integers(module: Module) -> None:
 
 def _promote_arguments(build: Builder, call: Op) -> None:
     conversions = _CONVERSION.findall(unquote(call.properties["format"]))
-    used = [(length, kind) for length, kind in conversions if kind != "%"]
+    used: list[tuple[str, str]] = []
+    for flags, length, kind in conversions:  # each * takes a width or a precision first
+        used += [("", "d")] * flags.count("*") + [(length, kind)] * (kind != "%")
     for position, (length, kind) in enumerate(used[: len(call.operands)]):
         if kind in "diouxXc":
             bits = 64 if "l" in length else 32

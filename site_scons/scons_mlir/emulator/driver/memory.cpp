@@ -128,12 +128,13 @@ Region emulator::regionAround(u64 address) {
     const u64 padded = roundUp(size, allocationAlignment);
     if (offset > padded)
       return {};
-    return {{address - offset, size}, pointer(allocation->first), false, padded - size};
+    return {{address - offset, size}, pointer(allocation->first), false, false, padded - size};
   }
   for (const auto *ranges : {&memory().registered, &memory().forKernels})
     if (const auto *range = atOrBefore(*ranges, address))
       if (const auto &[start, host] = *range; address - start <= host.size)
-        return {{start, host.size}, pointer(start), host.isReadOnly};
+        return {
+            {start, host.size}, pointer(start), host.isReadOnly, ranges == &memory().forKernels};
   return {};
 }
 

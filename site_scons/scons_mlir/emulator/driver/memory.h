@@ -15,6 +15,7 @@ struct Region {
   Range addresses = {};
   char *bytes = nullptr;
   bool isReadOnly = false;
+  bool isKernelsOwn = false;
   u64 padding = 0; ///< The bytes after it on which a GPU would not fault.
 };
 

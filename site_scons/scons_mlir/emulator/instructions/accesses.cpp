@@ -1,6 +1,7 @@
 // ld and st, and the instructions that only order memory or advise caches.
 
-#include "../machine/addresses.h"
+#include "../driver/settings.h"
+#include "../machine/watch.h"
 #include "instructions.h"
 
 #include <string.h>
@@ -51,6 +52,13 @@ template <typename T> void loadArgument(Warp &warp, const Instruction &instructi
   memcpy(&value, warp.block->launch->arguments + instruction.constant, sizeof value);
   LaneOf<T> *result = warp.lanesOf<LaneOf<T>>(instruction.operands[0]);
   forLanes(lanes, [&](u32 lane) { result[lane] = value; });
+}
+
+/// With one, a kernel may well order its accesses without a barrier.
+void fence(Warp &, const Instruction &, u32) {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  if (settings.watches)
+    watchBarrier();
 }
 
 template <typename Make> Handler byBytes(u32 bytes, Make make) {
@@ -111,6 +119,7 @@ void access(Decoder &d) {
                  isStore ? Slots{} : values, isStore ? values : Slots{});
     d.last().origin = type.width() >= 32 ? loadedOrigin : noOrigin;
     d.draft.kernel.sites.back().isStrong = isStrong;
+    d.draft.kernel.sites.back().mayBeWidened = !isStore;
   }
   for (u32 item = 0; item < count && !isStore; ++item)
     d.assign(items[item], type, values[item], !type.isSigned());
@@ -119,10 +128,13 @@ void access(Decoder &d) {
 } // namespace
 
 bool emulator::takeAccessModifiers(Decoder &d) {
-  d.ignore({"weak", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1::", "L2::", "mmio", "cta",
+  d.ignore({"weak", "nc", "ca", "cg", "cs", "lu", "wb", "wt", "L1::", "L2::", "mmio", "cta",
             "cluster", "gpu", "sys"});
-  const bool isStrong = d.choose({"relaxed", "acquire", "release", "acq_rel"}) >= 0;
-  d.draft.kernel.mayPoll |= d.take("volatile") || isStrong;
+  const int order = d.choose({"relaxed", "volatile", "acquire", "release", "acq_rel"});
+  const bool isStrong = order >= 0;
+  d.draft.kernel.mayPoll |= d.take("cv") || isStrong;
+  if (order >= 2)
+    d.emit(fence, {}, {});
   return isStrong;
 }
 
@@ -134,8 +146,8 @@ bool emulator::decodeAccess(Decoder &d) {
     d.assign(0, types::b64, d.constant(0, true));
   } else if (d.isAny({"fence", "membar"})) {
     d.ignoreAll();
-    d.emit([](Warp &, const Instruction &, u32) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }, {},
-           {});
+    d.emit(fence, {}, {});
+    d.draft.kernel.mayPoll = true;
   } else if (d.isAny({"prefetch", "prefetchu", "applypriority", "discard"})) {
     d.ignoreAll();
   } else {

@@ -1,8 +1,9 @@
 // cp.async. PTX leaves the destination undefined until the thread has waited for the copy's group,
 // so it holds poison until then.
 
-#include "../machine/addresses.h"
+#include "../driver/settings.h"
 #include "../machine/faults.h"
+#include "../machine/watch.h"
 #include "instructions.h"
 
 #include <string.h>
@@ -50,8 +51,11 @@ void await(Warp &warp, const Instruction &instruction, u32 lanes) {
   for (const u32 lane : Each{lanes}) {
     auto &[calls, copies, committedGroups] = warp.extras[lane];
     auto copy = copies.begin();
-    for (; copy != copies.end() && committedGroups - copy->group > instruction.constant; ++copy)
+    for (; copy != copies.end() && committedGroups - copy->group > instruction.constant; ++copy) {
       memcpy(copy->to, copy->words, copy->bytes);
+      if (settings.watches)
+        watchArrival(warp, lane, *copy);
+    }
     copies.erase(copies.begin(), copy);
   }
 }
@@ -62,7 +66,7 @@ void start(Decoder &d) {
   d.ignore({"L2::"});
   const Address to = d.address(0, d.takeSpace()), from = d.address(1, d.takeSpace());
   const u64 bytes = d.integer(2);
-  if (bytes > sizeof(PendingCopy::words))
+  if (to.space != Space::Shared || bytes > sizeof(PendingCopy::words))
     d.refuse();
   Slot size = d.constant(bytes);
   if (d.operandCount() - hasPolicy > 3) { // a size, or whether to ignore the source

@@ -85,6 +85,17 @@ Slot count(Decoder &d, Type type) {
   });
 }
 
+Slot findSetBit(Decoder &d, Type type) {
+  const auto find = [](u32 mask, u32 base, i32 count) {
+    const i32 step = count > 0 ? 1 : -1;
+    for (u32 bit = base; bit < 32; bit += step)
+      if (!count || (mask >> bit & 1 && !(count -= step)))
+        return mask >> bit & 1 ? bit : ~0u;
+    return ~0u;
+  };
+  return d.compute(find, d.source(1, type), d.source(2, type), d.source(3, type));
+}
+
 Slot reverse(Decoder &d, Type type) {
   return byWidth(type.isWide(), [&]<typename T>(T) {
     return d.compute([](T a) { return T(__builtin_bitreverse64(a) >> (64 - widthOf<T>)); },
@@ -157,6 +168,7 @@ bool emulator::decodeBits(Decoder &d) {
                          : d.is("bfi")                                ? insert
                          : d.is("bmsk")                               ? mask
                          : d.is("brev")                               ? reverse
+                         : d.is("fns")                                ? findSetBit
                          : d.is("lop3")                               ? logicByTable
                          : d.is("prmt")                               ? permute
                          : d.is("shf")                                ? funnelShift

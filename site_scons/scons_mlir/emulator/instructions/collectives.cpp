@@ -188,6 +188,8 @@ void decodeBarrier(Decoder &d) {
   if (d.take("warp"))
     return emitMeeting(d, "warp barrier", meetOnly, {}, {d.constant(0)}, maskOf(d));
   d.ignore({"cta", "aligned"});
+  if (d.take("cluster"))
+    d.refuse();
   const int kind = d.require({"sync", "arrive", "red"});
   const bool reduces = kind == 2, isCounted = d.operandCount() > (reduces ? 3 : 1);
   const Slots sources = {d.source(reduces, b32),

@@ -170,6 +170,7 @@ void trap(Warp &warp, const Instruction &, u32 lanes) {
 bool emulator::decodeControl(Decoder &d) {
   if (d.isAny({"bra", "brx", "call", "ret"}))
     d.ignore({"uni"});
+  d.draft.kernel.mayPoll |= d.is("nanosleep");
   if (d.isAny({"bra", "brx"}))
     decodeBranch(d);
   else if (d.is("call"))

@@ -19,7 +19,7 @@ struct Manner {
 /// how. This is off by less, for half of the results that are not exact. So a program that counts
 /// on correct rounding fails here as it would on a GPU.
 float approximately(double exact) {
-  return isnormal(float(exact)) ? roundedToOdd<float>(exact) : float(exact);
+  return isnormal(float(exact)) ? roundedToOdd<float>(exact) : canonical(float(exact));
 }
 
 template <typename Exact> Slot approximate(Decoder &d, Exact, Slot value) {
@@ -72,13 +72,13 @@ Slot exactly(Decoder &d, const Slots &x, const Manner &manner) {
   // A sum or a product of 16-bit floats may be rounded twice: f32 has more than twice their digits.
   const Slot result = byPrecision(manner.element.bits == 64, [&]<typename T>(T) {
     // clang-format off
-    if (d.is("add")) return d.compute([](T a, T b) { return a + b; }, x[0], x[1]);
-    if (d.is("sub")) return d.compute([](T a, T b) { return a - b; }, x[0], x[1]);
-    if (d.is("mul")) return d.compute([](T a, T b) { return a * b; }, x[0], x[1]);
-    if (d.is("div")) return d.compute([](T a, T b) { return a / b; }, x[0], x[1]);
-    if (d.is("rcp")) return d.compute([](T a) { return 1 / a; }, x[0]);
-    if (d.is("sqrt")) return d.compute([](T a) { return sqrt(a); }, x[0]);
-    if (x.size() == 3) return d.compute([](T a, T b, T c) { return fma(a, b, c); }, x[0], x[1], x[2]);
+    if (d.is("add")) return d.compute([](T a, T b) { return canonical(a + b); }, x[0], x[1]);
+    if (d.is("sub")) return d.compute([](T a, T b) { return canonical(a - b); }, x[0], x[1]);
+    if (d.is("mul")) return d.compute([](T a, T b) { return canonical(a * b); }, x[0], x[1]);
+    if (d.is("div")) return d.compute([](T a, T b) { return canonical(a / b); }, x[0], x[1]);
+    if (d.is("rcp")) return d.compute([](T a) { return canonical(1 / a); }, x[0]);
+    if (d.is("sqrt")) return d.compute([](T a) { return canonical(sqrt(a)); }, x[0]);
+    if (x.size() == 3) return d.compute([](T a, T b, T c) { return canonical(fma(a, b, c)); }, x[0], x[1], x[2]);
     // clang-format on
     d.refuse();
   });
@@ -88,7 +88,7 @@ Slot exactly(Decoder &d, const Slots &x, const Manner &manner) {
 
 template <typename T> T extremeOf(T a, T b, bool wantsLeast, bool keepsNan) {
   if (isnan(a) || isnan(b))
-    return keepsNan ? a + b : isnan(a) ? b : a;
+    return canonical(keepsNan ? a + b : isnan(a) ? b : a);
   const bool isLess = a == b ? signbit(a) : a < b; // -0 is less than +0
   return isLess == wantsLeast ? a : b;
 }

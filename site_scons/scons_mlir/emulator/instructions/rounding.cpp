@@ -128,5 +128,5 @@ Slot emulator::saturated(Decoder &d, Slot value) {
 }
 
 Slot emulator::rectified(Decoder &d, Slot value) {
-  return d.compute([](float a) { return a <= 0 ? 0 : a; }, value);
+  return d.compute([](float a) { return a <= 0 ? 0 : canonical(a); }, value);
 }

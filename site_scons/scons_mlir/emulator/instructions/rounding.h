@@ -24,6 +24,10 @@ template <typename To, typename From> To roundedToOdd(From exact) {
   return fromLane<To>((exact < 0 ? exact < nearest : exact > nearest) ? bits + 1 : bits - 1);
 }
 
+/// A GPU's f32 arithmetic gives one NaN, which is positive. That of x86 keeps signs and payloads.
+inline float canonical(float value) { return value != value ? bitCast<float>(~0u >> 1) : value; }
+inline double canonical(double value) { return value; }
+
 inline u16 nearestBf16(float value) {
   const u32 bits = bitCast<u32>(value);
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;

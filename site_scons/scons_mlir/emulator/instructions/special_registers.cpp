@@ -72,6 +72,12 @@ Slot emulator::readSpecialRegister(Decoder &d, const ptx::Operand &operand) {
     return READ(~1u << lane);
   if (name == "%dynamic_smem_size")
     return READ(launch.dynamicSharedBytes);
+  if (name.starts_with("%reserved_smem_offset_") && !name.ends_with("end") &&
+      !name.ends_with("cap")) {
+    // Cooperative groups keep their scratch there.
+    static const ptx::Variable reserved = {.space = Space::Shared, .bytes = 1024, .alignment = 16};
+    return sum(d, d.draft.sharedAddress(reserved), d.constant(name.ends_with('1') ? 64 : 0, true));
+  }
   if (name == "%total_smem_size")
     return READ(launch.sharedBytes());
   if (name == "%clock" || name == "%clock64" || name == "%globaltimer" ||

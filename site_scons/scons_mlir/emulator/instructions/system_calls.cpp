@@ -79,15 +79,23 @@ void print(const SystemCall &call) {
     return call.giveBack(-1);
   Printer printer = {call, call.parameter(2)};
   for (const char *format = call.readText(call.parameter(1), firstText); *format;) {
-    char conversion[32] = "";
-    const u64 length = *format == '%' ? strspn(format + 1, "#+- .0123456789hl") + 2 : 0;
-    if (length && length < sizeof conversion && format[length - 1]) {
-      memcpy(conversion, format, length);
-      printer.print(conversion, format[length - 1]);
-      format += length;
-    } else {
+    const u64 length = *format == '%' ? strspn(format + 1, "#+- .*0123456789hl") + 2 : 0;
+    if (!length || length > 32 || !format[length - 1]) {
       putchar(*format++);
+      continue;
     }
+    char conversion[32 * sizeof "-2147483648"], *end = conversion;
+    for (const char *next = format + length; format != next; ++format) {
+      const int number = *format == '*' ? printer.next<int>() : 0;
+      if (*format != '*')
+        *end++ = *format;
+      else if (number < 0 && end[-1] == '.') // as if there were no precision
+        --end;
+      else
+        end += sprintf(end, "%d", number);
+    }
+    *end = 0;
+    printer.print(conversion, end[-1]);
   }
   call.giveBack(printer.count);
 }

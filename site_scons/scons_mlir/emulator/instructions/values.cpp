@@ -39,9 +39,12 @@ Slot emulator::extended(Decoder &d, Slot value, Type type, bool isWide) {
 }
 
 Slot emulator::sum(Decoder &d, Slot one, Slot other) {
-  return d.keepingAddress(0b11, byWidth(d.isWide(one), [&]<typename T>(T) {
-                            return d.compute([](T a, T b) { return a + b; }, one, other);
-                          }));
+  const Slot result =
+      d.keepingAddress(0b11, byWidth(d.isWide(one), [&]<typename T>(T) {
+                         return d.compute([](T a, T b) { return a + b; }, one, other);
+                       }));
+  d.last().isSum = true;
+  return result;
 }
 
 Slot emulator::negation(Decoder &d, Slot predicate) {

@@ -99,7 +99,7 @@ void emulator::locate(Warp &warp, const Request &request, Places &places) {
   }
   for (const u32 lane : Each{request.lanes}) {
     const u64 address = genericAddress(site, request.bases[lane]);
-    const u32 bytes = request.sizes ? request.sizes[lane] : site.bytes;
+    const u32 bytes = request.sizes ? request.sizes[lane] : site.neededBytes;
     places.of[lane] = strayBits(window, address, site.bytes)
                           ? search(warp, lane, site, address, bytes, window)
                           : reinterpret_cast<char *>(address + window.toHost);

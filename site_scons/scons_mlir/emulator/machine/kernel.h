@@ -46,6 +46,10 @@ struct Site {
   u64 offset;
   bool isStrong = false; ///< It has a memory order of its own, and so needs no barrier.
   bool isInLoop = false;
+  /// Compilers widen an aligned load past the end of its buffer, and leave the rest unused. Only so
+  /// many of its bytes must then be inside: up to the first of the last register that is read.
+  bool mayBeWidened = false;
+  u32 neededBytes = bytes;
   std::vector<Origin> origins = {};
 };
 
@@ -57,6 +61,7 @@ struct Instruction {
   bool isGuardNegated = false;
   /// The sources that, if they are addresses, make the result one into the same buffer.
   u8 addressSources = 0;
+  bool isSum = false;
   Slot guard = noSlot;
   u32 target = 0; ///< Of a branch.
   u32 site = 0;   ///< Its position in `Kernel::sites`, or 0.

@@ -37,7 +37,7 @@ private:
 /// Who has used a byte of shared memory since the last barrier.
 struct Users {
   u64 phase;
-  u32 readingWarps, writingWarps;
+  u32 warps[2][2]; ///< By whether the access was strong, and then whether it wrote.
 };
 
 struct LaneAccess {
@@ -102,16 +102,17 @@ u32 parameterAt(const Site &site, u64 address) {
 
 /// The access must stay in one of the buffers that its address may come from.
 void checkBounds(const Warp &warp, u32 lane, const Site &site, LaneAccess access) {
+  const u64 needed = std::min<u64>(access.bytes, site.neededBytes);
   Origin left = noOrigin;
   for (const Origin origin : site.origins) {
     const Range range = boundsOf(site, origin);
-    if (range.contains(access.address, access.bytes))
+    if (range.contains(access.address, needed))
       return;
     const bool isInSpace = isIn(Space::Shared, range.start) == isIn(Space::Shared, access.address);
     if (range.start && isInSpace && left == noOrigin)
       left = origin;
   }
-  if (left == noOrigin)
+  if (left == noOrigin || regionAround(access.address).isKernelsOwn)
     return;
   const Range range = boundsOf(site, left);
   char what[32] = "a shared array";
@@ -123,7 +124,8 @@ void checkBounds(const Warp &warp, u32 lane, const Site &site, LaneAccess access
              access.bytes, left < bounds->size() ? i64(offset) : i32(offset), what, range.size);
 }
 
-/// Two warps that write the same byte may well write the same value, so that alone passes.
+/// Two warps that write the same byte may well write the same value, so that alone passes. So do
+/// two strong accesses.
 void checkForRace(const Warp &warp, u32 lane, const Site &site, LaneAccess access) {
   const u32 self = 1u << warp.number;
   const u64 offset = access.address - windowOf(Space::Shared);
@@ -131,13 +133,17 @@ void checkForRace(const Warp &warp, u32 lane, const Site &site, LaneAccess acces
   for (u64 byte = offset; byte < std::min<u64>(offset + access.bytes, sharedCapacity); ++byte) {
     Users &users = sharedUsers[byte];
     if (users.phase != phase)
-      users = {phase, 0, 0};
-    if (const u32 others = (loads ? users.writingWarps : users.readingWarps) & ~self)
+      users = {phase, {}};
+    const auto &[weak, strong] = users.warps;
+    const u32 readers = loads ? 0 : weak[0] | (site.isStrong ? 0 : strong[0]);
+    const u32 writers = site.isStrong ? weak[1] : (loads ? weak[1] : 0) | strong[1];
+    if (const u32 others = (readers | writers) & ~self)
       raiseFault(warp, lane, CUDA_ERROR_LAUNCH_FAILED,
                  "missing barrier: it %s byte %lu of shared memory, which warp %u has %s since the "
                  "last one",
-                 verb(site), byte, firstOf(others), loads ? "written" : "read");
-    (loads ? users.readingWarps : users.writingWarps) |= self;
+                 verb(site), byte, firstOf(others),
+                 writers >> firstOf(others) & 1 ? "written" : "read");
+    users.warps[site.isStrong][!loads] |= self;
   }
 }
 
@@ -212,6 +218,11 @@ void emulator::watchLaunch(const Launch &next) {
 
 void emulator::watchBarrier() { ++phase; }
 
+void emulator::watchArrival(const Warp &warp, u32 lane, const PendingCopy &copy) {
+  const u64 address = windowOf(Space::Shared) + (copy.to - warp.block->shared);
+  checkForRace(warp, lane, {Space::Shared, Access::Store, copy.bytes, 0}, {address, copy.bytes});
+}
+
 void emulator::watchRequest(const Warp &warp, const Site &site, const Request &request) {
   LaneAccess global[warpSize], shared[warpSize] = {};
   u32 globalCount = 0;
@@ -228,8 +239,7 @@ void emulator::watchRequest(const Warp &warp, const Site &site, const Request &r
       global[globalCount++] = access;
       continue;
     }
-    if (!site.isStrong)
-      checkForRace(warp, lane, site, access);
+    checkForRace(warp, lane, site, access);
     shared[lane] = access;
     anyShared = true;
   }

@@ -52,6 +52,7 @@ struct Draft {
 void arrange(std::vector<Instruction> &code, std::vector<Site> &sites);
 /// Finds where each site's address may come from.
 void traceOrigins(Draft &draft);
+void findNeededBytes(Draft &draft);
 /// Gives each register its place. Those that live in one block share theirs, so as to fit a cache.
 void assignSlots(Draft &draft);
 

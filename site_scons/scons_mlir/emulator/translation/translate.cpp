@@ -126,6 +126,7 @@ Kernel emulator::translate(LoadedModule &module, u32 function) {
   link(draft, functions);
   placeDynamicSharedMemory(draft);
   traceOrigins(draft);
+  findNeededBytes(draft);
   assignSlots(draft);
   return std::move(draft.kernel);
 }
