@@ -30,7 +30,8 @@ gpu.module @{name} {{
 
 def kernel(body, target="sm_80"):
     """It stores %r1."""
-    return f""".version 8.0
+    return f"""// fatbinary drops the first line
+        .version 8.0
         .target {target}
         .address_size 64
         .visible .entry kernel(.param .u64 out) {{
@@ -113,7 +114,7 @@ def test_what_it_cannot_load_is_refused(cuda, tmp_path):
         (kernel("", "sm_100").encode(), "NO_BINARY_FOR_GPU", "for sm_100, and this .* sm_90"),
         (bytes(damaged), "INVALID_IMAGE", "damaged"),
         (b"BC\xc0\xde", "INVALID_PTX", "neither a fatbin nor PTX"),
-        (kernel("mov.u32 %r1 5;").encode(), "INVALID_PTX", "line 6 of the PTX: .* at '5'"),
+        (kernel("mov.u32 %r1 5;").encode(), "INVALID_PTX", "line 7 of the PTX: .* at '5'"),
         (kernel("{" * 100_000).encode(), "INVALID_PTX", "levels of nesting"),
     ]:
         with fails(cuda, error, cause):
@@ -132,7 +133,7 @@ def test_what_it_cannot_load_is_refused(cuda, tmp_path):
     ],
 )
 def test_what_it_lacks_is_named(cuda, statement, name):
-    with fails(cuda, "NOT_SUPPORTED", f"'kernel': .* does not have .* '{name}' .line 6 of the PTX"):
+    with fails(cuda, "NOT_SUPPORTED", f"'kernel': .* does not have .* '{name}' .line 7 of the PTX"):
         result_of(cuda, kernel(statement).encode())
 
 

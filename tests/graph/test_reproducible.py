@@ -110,7 +110,7 @@ def test_the_record_says_what_made_the_executable(first):
     assert (record["format"], record["target"], record["pipeline"]) == (1, "sm_80", "tuned")
     assert record["toolchains"] == {
         name: {"version": TOOLCHAINS[name].description, "digest": TOOLCHAINS[name].digest}
-        for name in ("cuda", "new", "old")
+        for name in ("cuda", "new", "nvptx", "old")
     }
     pinned = "{name}@{revision}".format(**record["checkpoint"])
     assert pinned in (first / "models/llama/SConscript").read_text()

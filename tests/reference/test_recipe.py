@@ -40,8 +40,9 @@ def test_case(project, name, target, pipeline):
 def test_stages(project):
     folder = build(project, CASES / "strided_copy.mlir", "sm_80", "reference-gpu-first").path.parent
     stages = {path.stem[3:]: path for path in sorted(folder.glob("[0-9][0-9]-*"))}
-    recipe = ["bufferize", "outline", "host-register", "nvvm", "wrappers", "binary", "translate"]
-    assert list(stages)[list(stages).index("bufferize") :][:8] == [*recipe, "llc"]
+    recipe = ["bufferize", "outline", "host-register", "nvvm", "wrappers", "llvm", "device-llvm"]
+    recipe += ["ptx", "binary", "translate", "llc"]
+    assert list(stages)[list(stages).index("bufferize") :][: len(recipe)] == recipe
     for stage, op in {
         "bufferize": "gpu.alloc",
         "outline": "gpu.launch_func",

@@ -88,6 +88,7 @@ class Assemble:
             except ToolFailure as failure:
                 named = str(failure).replace(str(ptx), str(source))
                 raise UserError(named.replace(str(cubin), os.devnull)) from None
+            ptx.write_text("\n" + ptx.read_text())  # fatbinary drops the first line
             images = [
                 f"--image3=kind={kind},sm={number},file={path}"
                 for kind, path in (("elf", cubin), ("ptx", ptx))

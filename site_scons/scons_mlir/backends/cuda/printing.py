@@ -6,7 +6,7 @@ from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import bit_width, is_signless
 
-_CONVERSION = re.compile(r"%([-+ #0-9.*]*)(h{0,2}|l{0,2})([a-zA-Z%])")
+_CONVERSION = re.compile(r"%([-+ #0-9.*]*)(hh?|ll?|)([a-zA-Z%])")
 
 
 def promote_printed_integers(module: Module) -> None:
