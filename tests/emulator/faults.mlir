@@ -36,10 +36,6 @@ gpu.module @faults {
     %kept = memref.load %static[%block] : !tile
     %small = arith.fptosi %kept : f32 to i8
     memref.store %small, %dynamic[%byte] : !bytes
-    affine.for %n = 0 to %block { // or LLVM would remove the stores, which nothing reads
-      %stored = memref.load %dynamic[%n] : !bytes
-      gpu.printf "%d", %stored : i8
-    }
     gpu.return
   }
 

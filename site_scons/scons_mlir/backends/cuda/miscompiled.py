@@ -26,6 +26,8 @@ def _respelled(op: Op) -> list[Op]:
     if op.name == "llvm.call" and unquote(op.properties.get("callee")) == "__nv_sqrtf":
         # It is approximate, unless a flag that MLIR 20 lacks says otherwise.
         return [Op("llvm.intr.sqrt", op.operands, op.results)]
+    if op.name == "llvm.mlir.global" and "__dynamic_shmem__" in op.symbol:
+        op.properties["linkage"] = "#llvm.linkage<external>"  # or it is one byte of static memory
     if op.name in ("llvm.fptosi", "llvm.fptoui") and element_of(type := op.result.type) == "i1":
         # To i1, LLVM 22 tests whether the float's bits are all zero.
         wider = Value(Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32")
