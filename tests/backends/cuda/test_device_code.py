@@ -108,6 +108,7 @@ def test_printed_integers_take_the_width_and_sign_of_their_conversion(project):
     [
         ["--sample=100", "--target=sm_80"],
         ["--sample=100", "--target=sm_120", "--seed=1"],
+        ["--target=sm_90", "sitofp_i1_*"],
         ["--target=sm_75", "sqrt_*_by_2", "divf_*_by_2", "fpto*_i1_by_2", "m??imumf_*_by_2"],
     ],
     ids=" ".join,

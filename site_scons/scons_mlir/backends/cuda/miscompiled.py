@@ -32,6 +32,11 @@ def _respelled(op: Op) -> list[Op]:
         # To i1, LLVM 22 tests whether the float's bits are all zero.
         wider = Value(Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32")
         return [Op(op.name, op.operands, [wider]), Op("llvm.trunc", [wider], op.results)]
+    if op.name == "llvm.sitofp" and element_of(op.operands[0].type) == "i1":
+        # From sm_90 on, LLVM 22 makes +1 of true in bf16.
+        zero, one = Value(op.result.type), Value(op.result.type)
+        made = [Op("llvm.mlir.zero", [], [zero]), Op("llvm.uitofp", op.operands, [one])]
+        return [*made, Op("llvm.fsub", [zero, one], op.results)]
     return [op]
 
 
