@@ -1,7 +1,8 @@
-"""Large constants live in an object file of their own. The IR has only their names."""
+"""Constants as globals. Large ones live in an object file, and the IR has their names."""
 
 from scons_mlir.ir import Module
 from scons_mlir.ir.attributes import Elements
+from scons_mlir.ir.syntax import unquote
 
 SYMBOL = "sconsMlirData"
 
@@ -20,3 +21,18 @@ def link_constants(module: Module) -> None:
     for op in module.walk() if symbols else ():
         if op.name == "memref.get_global" and op.properties["name"] in symbols:
             op.properties["name"] = symbols[op.properties["name"]]
+
+
+def order_constants(module: Module) -> None:
+    """Bufferization takes functions by their addresses, so its globals differ from run to run."""
+    if len(module.functions()) < 2:
+        return
+    made = {op.symbol: op for op in module.ops if op.symbol.startswith("__constant_")}
+    numbers: dict[str, int] = {}
+    for op in module.walk():
+        if op.name == "memref.get_global" and (name := unquote(op.properties["name"])) in made:
+            op.properties["name"] = f"@__constant_{numbers.setdefault(name, len(numbers))}"
+    others = [op for op in module.ops if op.symbol not in made]
+    for name, number in numbers.items():
+        made[name].properties["sym_name"] = f'"__constant_{number}"'
+    module.ops = [*(made[name] for name in numbers), *others]

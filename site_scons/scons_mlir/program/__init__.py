@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scons_mlir.frontends.constants import link_constants
+from scons_mlir.frontends.constants import link_constants, order_constants
 from scons_mlir.program.addresses import lower_to_addresses
 from scons_mlir.program.casts import copy_views_cast_to_contiguous
 from scons_mlir.program.empty import drop_empty_loops, skip_empty_slices
@@ -98,6 +98,7 @@ BUFFERIZE = Stage(
         "scf-forall-to-for",  # its body launches kernels, and they have the device to themselves
         "cse",  # makes the two sides of a copy in place the same value
         "canonicalize",
+        order_constants,
     ],
     removes=["tensor", "bufferization"],
     shared=True,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from scons_mlir import program
-from scons_mlir.frontends.constants import link_constants
+from scons_mlir.frontends.constants import link_constants, order_constants
 from scons_mlir.ir import Module, linalg
 from scons_mlir.program.casts import copy_views_cast_to_contiguous
 from scons_mlir.program.expansions import spell_out_expansions
@@ -53,6 +53,7 @@ def _forget_kept_outputs(module: Module) -> None:
 _BEFORE_LOOPS: _Passes = [
     "linalg-generalize-named-ops",
     _forget_kept_outputs,
+    order_constants,
     link_constants,
     check_sizes_and_indices,
     spell_out_expansions,
