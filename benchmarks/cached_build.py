@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 
 ROOT = Path(__file__).parents[1]
 SCONS = [str(Path(sys.executable).with_name("scons")), "-s", "model=llama", "target=sm_80"]

@@ -15,8 +15,9 @@ from scons_mlir.backends import cuda
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.device_code import to_binary
 from scons_mlir.backends.cuda.extents import note_extents
+from scons_mlir.engine.perform import perform
 from scons_mlir.ir.syntax import unquote_bytes
-from scons_mlir.job import Job, perform
+from scons_mlir.job import Job
 from scons_mlir.stage import Pipeline, Stage
 from support import TOOLCHAINS, Project
 

@@ -9,7 +9,13 @@ import time
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["pytest", "SCons.Script", "SCons.Platform.posix", "scons_mlir.graph", "scons_mlir.cache.entry"]
+    [
+        "pytest",
+        "SCons.Script",
+        "SCons.Platform.posix",
+        "scons_mlir.graph",
+        "scons_mlir.engine.cache.entry",
+    ]
 )
 
 

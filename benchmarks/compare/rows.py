@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from contestants import Ours, Peer, Setup, output_of
 
-from scons_mlir.checkpoint import read_location
+from scons_mlir.frontends.checkpoint import read_location
 
 RESNET50 = "microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19"
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"

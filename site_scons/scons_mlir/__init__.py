@@ -4,8 +4,8 @@ from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.job import Job
-from scons_mlir.machine import require_supported_machine
 from scons_mlir.stage import Pipeline, Stage, Transform
+from scons_mlir.system.machine import require_supported_machine
 
 __all__ = ["Job", "Pipeline", "Stage", "Transform", "UserError", "exists", "generate"]
 

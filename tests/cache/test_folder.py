@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scons_mlir.cache import FolderCache
 from scons_mlir.cli import main
+from scons_mlir.engine.cache import FolderCache
 from support import refusal
 
 

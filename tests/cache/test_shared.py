@@ -14,10 +14,10 @@ import trustme
 
 import cache_support
 from cache_support import PASSWORD, TOKEN
-from scons_mlir.cache import action_result
-from scons_mlir.cache.action_result import Blob
-from scons_mlir.cache.address import parse_address
-from scons_mlir.cache.server import Server
+from scons_mlir.engine.cache import action_result
+from scons_mlir.engine.cache.action_result import Blob
+from scons_mlir.engine.cache.address import parse_address
+from scons_mlir.engine.cache.server import Server
 from support import Project, refusal, stages_run
 
 STAGES = 6

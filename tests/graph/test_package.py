@@ -12,7 +12,7 @@ import pytest
 
 import llama_support
 from machine_support import lacking
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from support import TOOLCHAINS, Executable, Project, refusal, save_weights, succeeded
 
 GLIBC = [

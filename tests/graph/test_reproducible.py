@@ -12,7 +12,7 @@ import sys
 import pytest
 
 import cache_support
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from support import ROOT, TOOLCHAINS, stages_run, succeeded
 
 LLAMA = ("model=llama", "target=cpu,sm_80")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scons_mlir.reference.survey import Survey, survey
+from scons_mlir.backends.reference.survey import Survey, survey
 from support import Executable, refusal, tool
 
 HERE = Path(__file__).parent

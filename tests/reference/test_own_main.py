@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import flat_llama_support as flat_llama
-from scons_mlir.reference import NAMES
+from scons_mlir.backends.reference import NAMES
 from support import Executable, Project, refusal
 
 MAIN = Path(__file__).with_name("llama-main.cpp")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scons_mlir.reference import NAMES
+from scons_mlir.backends.reference import NAMES
 from support import CASES, Executable, refusal
 
 #: Each needs a part that the published commands lack.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 from toolchain.channel import COMMAND, Channel, Project, contents, reply
 
 PATIENCE = 60  # seconds; only a failing test waits this long

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.rewriting import replace_ops
 
-#: On a reduction loop that a schedule wants neighbouring threads to share.
-SHARED_BY = "scons_mlir.shared_by"
 _HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.store", "llvm.store")
 
 
@@ -22,11 +21,10 @@ class Grid:
 
     def __init__(self, function: Op) -> None:
         #: Moved to the top of the function, which is where LLVM turns them into registers.
-        self.private = [op for op in function.walk() if op.name == "memref.alloca"]
+        self.private = function.named("memref.alloca")
         if any(op.operands for op in self.private):
             raise UserError(f"the schedule of {function.symbol} leaves a tile's size to run time")
-        for block in [block for op in function.walk() for block in op.blocks()]:
-            block.ops = [op for op in block.ops if op.name != "memref.alloca"]
+        replace_ops(function, {op: [] for op in self.private})
 
         ops = function.body.ops[:-1]
         self.loop = next((op for op in ops if op.name == "scf.forall"), None)

@@ -2,7 +2,12 @@
 
 from scons_mlir.stage import Stage
 
+CLEAN_UP = ["resolve-shaped-type-result-dims", "canonicalize", "cse"]
+
 BUFFERIZE = ["one-shot-bufferize", "canonicalize", "cse", "canonicalize"]
+
+#: For a back end that still works on linalg ops afterwards.
+TO_BUFFERS = Stage("kernel-bufferize", passes=BUFFERIZE, removes=["tensor"])
 
 TO_LOOPS = [
     "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=16384 "
@@ -28,4 +33,12 @@ LOWERED = ["arith", "func", "math", "memref", "vector", "builtin.unrealized_conv
 
 TRANSLATE = Stage(
     "kernel-translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll"
+)
+
+#: For host functions that only launch kernels.
+LLC = Stage(
+    "kernel-llc",
+    tool="llc",
+    arguments=["-O1", "-relocation-model=pic", "-filetype=obj"],
+    suffix=".o",
 )

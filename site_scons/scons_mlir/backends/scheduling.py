@@ -8,20 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from scons_mlir import ir
+from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
-from scons_mlir.backends.schedule import TEMPLATES, Renderer, shortened
-from scons_mlir.backends.schedule import Schedule as Schedule
-from scons_mlir.backends.short_tiles import reserve_whole_tiles
-from scons_mlir.backends.trial import Annotation, Script, try_scripts
-from scons_mlir.backends.tuning_file import Winner, read_winners, script_digest
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
-from scons_mlir.program.kernel import Kernel
-from scons_mlir.stage import Pipeline, Stage
+from scons_mlir.kernels.short_tiles import reserve_whole_tiles
+from scons_mlir.kernels.templates import TEMPLATES, Renderer, shortened
+from scons_mlir.kernels.templates import Schedule as Schedule
+from scons_mlir.kernels.trial import Annotation, Script, try_scripts
+from scons_mlir.kernels.tuning_file import Winner, read_winners, script_digest
+from scons_mlir.stage import Makes, Pipeline, Stage
 
 SCHEDULE = "scons_mlir.schedule"
 #: In the output of 'choose', on a kernel with a built-in schedule: its parameters, as JSON.
@@ -51,17 +50,17 @@ class Choose:
     tuning: tuple[Path, str] | None = None
 
     def __call__(self, job: Job) -> None:
-        module = ir.parse(job.opt(job.source, generic=True).decode())
+        module = job.read(job.source)
         functions, _ = kernels_and_helpers(module)
         self._check_patterns([function.symbol for function in functions])
         renderer = Renderer()
-        schedules = self.schedules(list(map(Kernel, functions)), renderer, job.notes)
+        schedules = self.schedules(list(map(Kernel.of, functions)), renderer, job.notes)
         chosen = list(zip(functions, schedules, strict=True))
         if doubtful := list(self._doubtful(chosen)):
             try_scripts(job, doubtful, self.annotations)
         scripts = []
         for function, schedule in chosen:
-            kernel = Kernel(function)
+            kernel = Kernel.of(function)
             function.attributes[SCHEDULE] = quote(schedule.template.stem)
             text, otherwise = renderer.text(schedule, kernel), None
             if not self.is_own(schedule):  # whose failure is an error
@@ -69,7 +68,7 @@ class Choose:
                 otherwise = renderer.text(plain(kernel), kernel)
             scripts.append((kernel.name, text, None if otherwise == text else otherwise))
         add_script(module, scripts, renderer)
-        job.output.write_bytes(job.opt(str(module).encode()))
+        job.output.write_bytes(job.opt(module))
 
     def schedules(
         self, kernels: Sequence[Kernel], renderer: Renderer, notes: list[str]
@@ -89,7 +88,7 @@ class Choose:
         return schedules
 
     def untuned(self, kernel: Kernel, renderer: Renderer) -> Schedule:
-        """The user's template gets the parameters of the built-in one, and that as a rival."""
+        """The user's template gets the parameters of the built-in one, and that as a candidate."""
         built_in = self.pick(kernel)
         if own := self.script_of(kernel):
             schedule = replace(built_in, template=own, alternatives=[built_in])
@@ -111,7 +110,7 @@ class Choose:
         for function, schedule in chosen:
             if self.is_own(schedule):
                 yield Script(function, schedule)
-            elif self.tuning and schedule != self.pick(Kernel(function)):
+            elif self.tuning and schedule != self.pick(Kernel.of(function)):
                 yield Script(function, schedule, self.tuning[0])
 
     def _tuned(
@@ -163,21 +162,28 @@ def choose_stage(
     pick: Callable[[Kernel], Schedule], templates: Path, annotations: Sequence[Annotation] = ()
 ) -> Stage:
     files = sorted([*TEMPLATES.glob("*.mlir"), *templates.glob("*.mlir")])
-    return Stage("choose", reads=["kernels"], function=Choose(pick, annotations), files=files)
+    return Stage(
+        "choose",
+        reads=["kernels"],
+        function=Choose(pick, annotations),
+        files=files,
+        makes=Makes.SCRIPTS,
+    )
 
 
 def override_schedules(
     pipeline: Pipeline, overrides: Mapping[str, Path], tuning: tuple[Path, str] | None = None
 ) -> Pipeline:
-    stage = pipeline["choose"]
-    if not isinstance(stage.function, Choose):
-        raise UserError("this pipeline has its own stage 'choose', so it takes no schedules")
+    """A pipeline that chooses no schedules stays as it is."""
+    stage = pipeline.making(Makes.SCRIPTS)
+    if not stage or not isinstance(stage.function, Choose):
+        return pipeline
     names = [file.stem for file in overrides.values()]
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
             pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
-    return pipeline.change("choose", function=choose, files=[*stage.files, *overrides.values()])
+    return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
 
 
 def _drop_script(module: Module) -> None:
@@ -195,7 +201,11 @@ def _report_fallback(module: Module, function: Op) -> None:
     del function.attributes[_FELL_BACK]
 
 
-APPLY = Stage("schedule", passes=["transform-interpreter", _drop_script, "canonicalize", "cse"])
+APPLY = Stage(
+    "schedule",
+    passes=["transform-interpreter", _drop_script, "canonicalize", "cse"],
+    makes=Makes.SCHEDULED,
+)
 
 BUFFERIZE = Stage(
     "kernel-bufferize",

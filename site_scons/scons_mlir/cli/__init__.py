@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from scons_mlir.errors import UserError
-from scons_mlir.machine import require_supported_machine
+from scons_mlir.system.machine import require_supported_machine
 
 SUBCOMMANDS = [
     "init",

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from scons_mlir.cache.folder import FolderCache, Stored
-from scons_mlir.cache.size import LIMIT, format_size, parse_size, size_limit
+from scons_mlir.engine.cache.folder import FolderCache, Stored
+from scons_mlir.engine.cache.size import LIMIT, format_size, parse_size, size_limit
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

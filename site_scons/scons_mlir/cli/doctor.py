@@ -1,19 +1,19 @@
 """Report on this machine, the toolchains, the driver and GPU, and the cache."""
 
 import argparse
+import functools
 import os
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from scons_mlir.cache.folder import FolderCache
-from scons_mlir.cache.size import format_size, size_limit
+from scons_mlir.engine.cache.folder import FolderCache
+from scons_mlir.engine.cache.size import format_size, size_limit
+from scons_mlir.engine.pins import doubt_about
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
-from scons_mlir.machine import describe_machine
-from scons_mlir.pinned import doubt_about
-from scons_mlir.releases import major
+from scons_mlir.system.home import home
+from scons_mlir.system.machine import describe_machine
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.project import FOLDER, find_root, has_pins
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     problems = 0
-    for title, section in _SECTIONS.items():
+    for title, section in _sections():
         print(title)
         findings: list[_Finding] = []
         try:
@@ -64,49 +64,6 @@ def _toolchains() -> Iterator[_Finding]:
             yield error
 
 
-def _gpu() -> Iterator[_Finding]:
-    from scons_mlir.backends import cuda
-    from scons_mlir.nvidia import FIRST_DRIVERS, Driver
-
-    try:
-        driver = Driver()
-    except OSError as error:
-        yield f"no NVIDIA driver ({error})"
-        yield "NVIDIA targets still build, and `run` and `check` use the emulator"
-        return
-    yield "the NVIDIA driver supports CUDA {}.{}".format(*driver.cuda_version())
-    cuda_tools = Toolchains.for_project(find_root(Path.cwd()))["cuda"]
-    if (needed := major(cuda_tools.version)) and driver.cuda_version()[0] < needed:
-        release = f", which is {FIRST_DRIVERS[needed]} or later" if needed in FIRST_DRIVERS else ""
-        yield UserError(
-            f"it is too old for what {cuda_tools.description} builds. That needs a driver for CUDA "
-            f"{needed}.0{release}. Update the driver, or pin an earlier toolchain 'cuda'."
-        )
-    gpus = driver.gpus()
-    if not gpus:
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
-        why = "" if hidden is None else f" (CUDA_VISIBLE_DEVICES is '{hidden}')"
-        yield UserError(f"it finds no GPU{why}. To run NVIDIA targets here, add emulate=yes.")
-    chips = [int(name[3:]) for name in cuda.NAMES if name[3:].isdigit()]
-    for gpu in gpus:
-        about = f"{gpu.name}, sm_{gpu.capability}"
-        if fitting := [chip for chip in chips if chip <= gpu.capability]:
-            yield f"{about}: build with target=sm_{max(fitting)}"
-        else:
-            yield UserError(f"{about} is older than sm_{min(chips)}. Use target=cpu.")
-
-
-def _vulkan() -> Iterator[_Finding]:
-    from scons_mlir.backends import vulkan
-    from scons_mlir.backends.target import PinnedDriver
-
-    target = vulkan.target("vulkan")
-    if target and isinstance(target.emulator, PinnedDriver) and target.emulator.is_needed():
-        yield f"no GPU or no loader, so `run` and `check` use {target.emulator.title}"
-    else:
-        yield "there is a GPU and a loader; a program chooses its device as it starts"
-
-
 def _cache() -> Iterator[_Finding]:
     cache = FolderCache(home() / "cache", size_limit())
     entries = cache.entries()
@@ -121,10 +78,15 @@ def _cache() -> Iterator[_Finding]:
         yield UserError(f"{nearest} is mounted noexec, so no toolchain can run. {elsewhere}")
 
 
-_SECTIONS = {
-    "Machine": _machine,
-    "Toolchains": _toolchains,
-    "GPU": _gpu,
-    "Vulkan": _vulkan,
-    "Cache": _cache,
-}
+def _device(find: Callable[[Toolchains], Iterator[_Finding]]) -> Iterator[_Finding]:
+    yield from find(Toolchains.for_project(find_root(Path.cwd())))
+
+
+def _sections() -> Iterator[tuple[str, Callable[[], Iterator[_Finding]]]]:
+    from scons_mlir import backends
+
+    yield from {"Machine": _machine, "Toolchains": _toolchains}.items()
+    for backend in backends.known():
+        for title, find in getattr(backend, "DOCTOR", {}).items():
+            yield title, functools.partial(_device, find)
+    yield "Cache", _cache

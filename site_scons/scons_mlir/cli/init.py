@@ -5,9 +5,9 @@ import os
 import shlex
 from pathlib import Path
 
-from scons_mlir import shipped
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.files import replacing
+from scons_mlir.system import shipped
+from scons_mlir.system.files import replacing
 from scons_mlir.toolchain.lock import LOCK
 from scons_mlir.toolchain.manifest import MANIFEST
 from scons_mlir.toolchain.project import DEFAULT_PINS, FOLDER, SCONSTRUCTS, has_pins

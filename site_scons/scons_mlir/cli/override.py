@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from scons_mlir import overrides
+from scons_mlir.engine import overrides
+from scons_mlir.engine.history import History, Stamp
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.files import replacing
-from scons_mlir.history import History, Stamp
+from scons_mlir.system.files import replacing
 from scons_mlir.toolchain.project import find_root
 
 _SET_ASIDE = re.compile(r"\.edited(-\d+)?(?=\.\w+$)")

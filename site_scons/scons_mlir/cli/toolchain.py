@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from scons_mlir.toolchain import Toolchains
+from scons_mlir.toolchain.inventory import differences, files_in, read_record
 from scons_mlir.toolchain.local import Local
 from scons_mlir.toolchain.lock import LOCK, read_lock
 from scons_mlir.toolchain.manifest import MANIFEST
@@ -22,7 +23,6 @@ from scons_mlir.toolchain.project import (
     has_pins,
     refuse_misplaced_manifest,
 )
-from scons_mlir.toolchain.record import differences, files_in, read_record
 from scons_mlir.toolchain.stored import Stored
 
 _DIFFERENCES_SHOWN = 10

@@ -10,9 +10,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from scons_mlir import shipped
-from scons_mlir.checkpoint import LIST_INTO, vendor_checkpoint
 from scons_mlir.errors import UserError
+from scons_mlir.frontends.checkpoint import LIST_INTO, vendor_checkpoint
+from scons_mlir.system import shipped
 from scons_mlir.toolchain import Toolchain, Toolchains
 from scons_mlir.toolchain.fetch import VENDORED, fetch_all
 from scons_mlir.toolchain.offline import VENDOR, is_offline, mark_filled, require_fillable

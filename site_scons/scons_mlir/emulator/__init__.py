@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scons_mlir.backends.target import Emulator, Native
+from scons_mlir.engine.cxx import Native
 
 _HERE = Path(__file__).parent
 
@@ -25,10 +25,10 @@ _DRIVER = Native(
 )
 
 
-def emulator_of(capability: int) -> Emulator:
+def parts_for(capability: int) -> list[Native]:
     """It poses as a GPU of this compute capability, such as 80."""
     flags = [f"-DCAPABILITY={capability}", "-fvisibility=hidden"]
     device = Native(
         f"emulator-{capability}", [_HERE / "start.cpp"], ["cuda"], flags=flags, included=_INCLUDED
     )
-    return Emulator("libcuda.so.1", [_DRIVER, device])
+    return [_DRIVER, device]

@@ -17,7 +17,7 @@ from scons_mlir.backends.target import PinnedDriver, Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
-from scons_mlir.graph.rule import say
+from scons_mlir.graph.rules.rule import say
 
 _RUNNING = {"run", "check"}
 _NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "bench", "tune"}

@@ -3,19 +3,19 @@
 import re
 import sys
 
-from scons_mlir.cache import Cache, FolderCache
-from scons_mlir.cache.size import size_limit
+from scons_mlir.engine.cache import Cache, FolderCache
+from scons_mlir.engine.cache.size import size_limit
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.console import say
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 
 
 def chosen_cache() -> Cache | None:
     chosen = variables.given("cache") or ""
     uploads = variables.choice("upload", ["no", "yes"]) == "yes"
     if "://" in chosen:
-        from scons_mlir.cache.shared import SharedCache
+        from scons_mlir.engine.cache.shared import SharedCache
 
         return SharedCache(FolderCache(home() / "cache", size_limit()), chosen, uploads, _warn)
     if re.match(r"(?![.~])[^/]*[:@]", chosen):  # not quoted, as it may hold a password

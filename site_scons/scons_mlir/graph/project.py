@@ -7,12 +7,12 @@ from typing import Any
 
 from SCons.Script import Dir
 
-from scons_mlir import shipped
-from scons_mlir.digests import Digests
+from scons_mlir.engine.history import History, Listing
+from scons_mlir.engine.pins import doubt_about
 from scons_mlir.graph.caching import chosen_cache
 from scons_mlir.graph.console import say
-from scons_mlir.history import History, Listing
-from scons_mlir.pinned import doubt_about
+from scons_mlir.system import shipped
+from scons_mlir.system.digests import Digests
 from scons_mlir.toolchain import Toolchains
 
 

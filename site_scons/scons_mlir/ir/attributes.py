@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,11 @@ from scons_mlir.ir.syntax import STRING, items, read_dictionary, unquote, unquot
 
 #: Of arith.cmpi and index.cmp, by number.
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+#: Of arith.cmpf.
+FLOAT_PREDICATES = (
+    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+)
 
 _INTEGER = re.compile(r"(-?\d+)(?: : \w+)?")
 _ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
@@ -59,6 +65,19 @@ def _integers(text: str) -> tuple[int, ...]:
     return tuple(numbers)
 
 
+def array(numbers: Sequence[int], type: str = "i64") -> str:
+    return f"array<{type}: {', '.join(map(str, numbers))}>" if numbers else f"array<{type}>"
+
+
+def segments(op: Op) -> list[int]:
+    """How many operands it has of each kind."""
+    return integers(op.properties.get("operandSegmentSizes"))
+
+
+def set_segments(op: Op, *counts: int) -> None:
+    op.properties["operandSegmentSizes"] = array(counts, "i32")
+
+
 def case(text: str | None) -> str:
     """Of an enum: x for `#gpu<dim x>`, and parallel for `#linalg.iterator_type<parallel>`."""
     if not (found := _ENUM.fullmatch(text or "")):
@@ -69,6 +88,16 @@ def case(text: str | None) -> str:
 def literal(text: str | None) -> str:
     """A number or a truth as it is written, without its type."""
     return (text or "").partition(" : ")[0]
+
+
+def is_bits(text: str | None) -> bool:
+    """Whether a float is written as its bits, as infinities and NaNs are."""
+    return (text or "").startswith("0x")
+
+
+def kind(text: str | None) -> str:
+    """Of a dialect's attribute, such as ml_program.extern. Empty for a built-in one."""
+    return text[1:].partition("<")[0] if text and text.startswith("#") else ""
 
 
 def strings(text: str | None) -> list[bytes]:

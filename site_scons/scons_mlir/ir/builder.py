@@ -1,11 +1,17 @@
 """Makes new ops. The mlir-opt run that follows every rewrite verifies them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from scons_mlir.ir.affine import Affine, write_map
+from scons_mlir.ir.attributes import FLOAT_PREDICATES, PREDICATES, constant_integer
 from scons_mlir.ir.model import Block, Op, Value
+from scons_mlir.ir.number import Number
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
-from scons_mlir.ir.types import Extent, Shaped, is_tensor
+from scons_mlir.ir.types import Extent, Shaped, filled_in, is_float, is_tensor
 
 
 class Builder:
@@ -25,29 +31,53 @@ class Builder:
     def value(self, type: str, syntax: str, *operands: Value) -> Value:
         return self.op(syntax, *operands, types=[type]).result
 
+    def make(self, name: str, type: str, *operands: Value, **properties: str | None) -> Value:
+        """An op of one result, in the generic form."""
+        return self.add(Op(name, list(operands), [Value(type)], properties)).result
+
     def constant(self, literal: int | str, type: str = "index") -> Value:
         value = str(literal) if literal in ("true", "false") else f"{literal} : {type}"
-        return self.add(Op("arith.constant", [], [Value(type)], {"value": value})).result
+        return self.make("arith.constant", type, value=value)
 
     def index(self, number: Value | int) -> Value:
         return self.constant(number) if isinstance(number, int) else number
 
+    def number(self, number: Number | Value | int) -> Number:
+        """For arithmetic with Python's operators. An int is of type index."""
+        held = number.held if isinstance(number, Number) else number
+        is_index = isinstance(number, Value) and number.type == "index"
+        known = constant_integer(number) if isinstance(number, Value) and is_index else None
+        return Number(self, held if known is None else known)
+
+    def total(self, factors: Sequence[Number | Value | int]) -> Number:
+        return functools.reduce(operator.mul, factors, Number(self, 1))
+
     def binary(self, name: str, left: Value, right: Value | int) -> Value:
-        if isinstance(right, int):
-            right = self.constant(right, left.type)
-        return self.add(Op(f"arith.{name}", [left, right], [Value(left.type)])).result
+        right = self.constant(right, left.type) if isinstance(right, int) else right
+        return self.make(f"arith.{name}", left.type, left, right)
 
     def compare(self, predicate: str, left: Value, right: Value | int) -> Value:
-        if isinstance(right, int):
-            right = self.constant(right, left.type)
-        return self.value("i1", f"arith.cmpi {predicate}, $0, $1 : {left.type}", left, right)
+        right = self.constant(right, left.type) if isinstance(right, int) else right
+        name, known = ("cmpf", FLOAT_PREDICATES) if is_float(left.type) else ("cmpi", PREDICATES)
+        number = f"{known.index(predicate)} : i64"
+        return self.make(f"arith.{name}", "i1", left, right, predicate=number)
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
-        operands = [condition, chosen, otherwise]
-        return self.add(Op("arith.select", operands, [Value(chosen.type)])).result
+        return self.make("arith.select", chosen.type, condition, chosen, otherwise)
 
     def cast(self, name: str, value: Value, type: str) -> Value:
-        return value if value.type == type else self.add(Op(name, [value], [Value(type)])).result
+        return value if value.type == type else self.make(name, type, value)
+
+    def load(self, buffer: Value, *indices: Value) -> Value:
+        """From a memref or a tensor."""
+        name = "tensor.extract" if is_tensor(buffer.type) else "memref.load"
+        return self.make(name, Shaped.of(buffer.type).element, buffer, *indices)
+
+    def store(self, value: Value, buffer: Value, *indices: Value) -> None:
+        self.add(Op("memref.store", [value, buffer, *indices]))
+
+    def allocate(self, type: str, name: str = "memref.alloc") -> Value:
+        return self.value(type, f"{name}() : {type}")
 
     def call(self, callee: str, *operands: Value, types: Sequence[str] = ()) -> Op:
         results = [Value(type) for type in types]
@@ -57,14 +87,13 @@ class Builder:
         """The sizes that a tensor's or memref's type leaves open."""
         dim = "tensor.dim" if is_tensor(shaped.type) else "memref.dim"
         return [
-            self.add(Op(dim, [shaped, self.constant(axis)], [Value("index")])).result
+            self.make(dim, "index", shaped, self.constant(axis))
             for axis, size in enumerate(Shaped.of(shaped.type).sizes)
             if size is None
         ]
 
     def sizes(self, shaped: Value) -> list[Value | int]:
-        open_sizes = iter(self.open_sizes(shaped))
-        return [next(open_sizes) if n is None else n for n in Shaped.of(shaped.type).sizes]
+        return filled_in(Shaped.of(shaped.type).sizes, self.open_sizes(shaped))
 
     def product(self, factors: Sequence[Value | int]) -> Value:
         product = self.constant(1)
@@ -79,21 +108,22 @@ class Builder:
         results = [Value(type) for type in types]
         return self.add(Op("memref.extract_strided_metadata", [buffer], results)).results
 
-    def empty(self, type: str, open_sizes: Sequence[Value]) -> Value:
-        return self.add(Op("tensor.empty", list(open_sizes), [Value(type)])).result
+    def open_extents(self, buffer: Value) -> list[Value]:
+        """The sizes and strides that its type leaves open, which the kernel ABI passes."""
+        shaped = Shaped.of(buffer.type)
+        pairs = zip(self.strided_metadata(buffer)[2:], shaped.sizes + shaped.strides, strict=True)
+        return [extent for extent, known in pairs if known is None]
 
-    def extract(self, tensor: Value, indices: Sequence[Value]) -> Value:
-        element = Value(Shaped.of(tensor.type).element)
-        return self.add(Op("tensor.extract", [tensor, *indices], [element])).result
+    def empty(self, type: str, open_sizes: Sequence[Value]) -> Value:
+        return self.make("tensor.empty", type, *open_sizes)
 
     def loop_index(self, loop: int) -> Value:
-        return self.add(Op("linalg.index", [], [Value("index")], {"dim": f"{loop} : i64"})).result
+        return self.make("linalg.index", "index", dim=f"{loop} : i64")
 
     def affine(self, expression: Affine, point: Mapping[int, Value]) -> Value:
         """Its value where the loops have these indices."""
-        operands = ", ".join(f"${position}" for position in range(len(point)))
-        syntax = f"affine.apply {write_map(list(point), [expression])}({operands})"
-        return self.value("index", syntax, *point.values())
+        map = write_map(list(point), [expression])
+        return self.make("affine.apply", "index", *point.values(), map=map)
 
     def at_last_turn(self, expression: Affine, extents: Mapping[int, Value | int]) -> Value:
         """Its value where each loop is at its end."""
@@ -106,7 +136,7 @@ class Builder:
         placeholders = (f"${position + 1}" for position in range(len(open_extents)))
 
         def spell(extents: Sequence[Extent]) -> str:
-            return ", ".join(next(placeholders) if n is None else str(n) for n in extents)
+            return ", ".join(map(str, filled_in(extents, placeholders)))
 
         return self.value(
             shaped.memref,
@@ -117,6 +147,15 @@ class Builder:
             *open_extents,
         )
 
+    def to_tensor(self, buffer: Value, options: str = "restrict") -> Value:
+        type = Shaped.of(buffer.type).tensor
+        syntax = f"bufferization.to_tensor $0 {options} : {buffer.type} to {type}"
+        return self.value(type, syntax, buffer)
+
+    def materialize(self, tensor: Value, buffer: Value, options: str = "writable") -> None:
+        syntax = f"bufferization.materialize_in_destination $0 in {options} $1"
+        self.op(f"{syntax} : ({tensor.type}, {buffer.type}) -> ()", tensor, buffer)
+
     def require(self, condition: Value, message: str) -> None:
         self.add(Op("cf.assert", [condition], properties={"msg": quote(message)}))
 
@@ -125,7 +164,7 @@ class Builder:
         start: Value | int,
         end: Value | int,
         step: int,
-        body: Callable[["Builder", Value, list[Value]], Sequence[Value]],
+        body: Callable[[Builder, Value, list[Value]], Sequence[Value]],
         carried: Sequence[Value] = (),
     ) -> list[Value]:
         """An scf.for. `body` takes the index and the carried values, and returns their next."""
@@ -144,6 +183,9 @@ class Builder:
 
 
 def function(name: str, body: Block, argument_attributes: Sequence[Attributes] = ()) -> Op:
+    """A body that does not end yet returns nothing."""
+    if not any(op.successors or op.name.endswith(".return") for op in body.ops[-1:]):
+        body.ops.append(Op("func.return"))
     properties: Attributes = {
         "sym_name": quote(name),
         "function_type": write_signature(
@@ -151,9 +193,14 @@ def function(name: str, body: Block, argument_attributes: Sequence[Attributes] =
             (value.type for value in body.ops[-1].operands),
         ),
     }
+    made = Op("func.func", properties=properties, regions=[[body]])
     if any(argument_attributes):
-        properties["arg_attrs"] = f"[{', '.join(map(write_dictionary, argument_attributes))}]"
-    return Op("func.func", properties=properties, regions=[[body]])
+        set_argument_attributes(made, argument_attributes)
+    return made
+
+
+def set_argument_attributes(function: Op, attributes: Iterable[Attributes]) -> None:
+    function.properties["arg_attrs"] = f"[{', '.join(map(write_dictionary, attributes))}]"
 
 
 def declaration(name: str, inputs: Sequence[str], outputs: Sequence[str] = ()) -> Op:

@@ -1,17 +1,14 @@
-"""Questions about a linalg op."""
+"""Indexing maps, and new linalg.generic ops."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import affine, attributes
 from scons_mlir.ir.affine import Affine
-from scons_mlir.ir.attributes import integers
-from scons_mlir.ir.model import Op, Value
-from scons_mlir.ir.syntax import items
-from scons_mlir.ir.types import Extent, Shaped, is_memref, is_tensor
+from scons_mlir.ir.model import Block, Op, Value
+from scons_mlir.ir.types import Shaped, is_tensor
 
 GENERIC = "linalg.generic"
 
@@ -44,92 +41,52 @@ class Access:
         """The positions of the axes that any of these loops moves."""
         return [position for position, axis in enumerate(self.axes) if axis.loops & {*loops}]
 
-    def is_permutation_of(self, loops: list[int]) -> bool:
+    def is_permutation_of(self, loops: Collection[int]) -> bool:
         return len(self.axes) == len(loops) and set(self.plain_loops) == set(loops)
 
-
-def inputs(op: Op) -> list[Value]:
-    return op.operands[: integers(op.properties["operandSegmentSizes"])[0]]
-
-
-def outputs(op: Op) -> list[Value]:
-    return op.operands[len(inputs(op)) :]
+    @property
+    def is_permutation(self) -> bool:
+        return self.is_permutation_of(self.loops)
 
 
-def accesses(op: Op) -> tuple[Access, ...]:
-    if op.name == GENERIC:
-        return _read_maps(op.properties["indexing_maps"])
-    whole = Access.of_loops(parallel_loops(op))  # a fill or a copy
-    return tuple(whole if is_shaped(value) else Access(()) for value in op.operands)
+def identity(rank: int) -> Access:
+    return Access.of_loops(range(rank))
 
 
-def parallel_loops(op: Op) -> list[int]:
-    if op.name != GENERIC:
-        return list(range(Shaped.of(op.operands[-1].type).rank))
-    return _loops(op.properties["iterator_types"], "parallel")
+def generic(
+    inputs: Sequence[Value],
+    output: Value,
+    body: Block,
+    reads: Sequence[Access] = (),
+    reductions: int = 0,
+) -> Op:
+    """Its first loops are the output's axes. Without `reads`, the inputs follow them too."""
+    rank = Shaped.of(output.type).rank
+    op = Op(GENERIC, [*inputs, output], [Value(output.type)] * is_tensor(output.type))
+    op.regions = [[body]]
+    attributes.set_segments(op, len(inputs), 1)
+    accesses = [*(reads or [identity(rank)] * len(inputs)), identity(rank)]
+    set_loops(op, accesses, rank + reductions, range(rank, rank + reductions))
+    return op
 
 
-def reduction_loops(op: Op) -> list[int]:
-    return _loops(op.properties["iterator_types"], "reduction") if op.name == GENERIC else []
+def fill(scalar: Value, output: Value) -> Op:
+    return generic([], output, Block([Value(scalar.type)], [Op("linalg.yield", [scalar])]))
 
 
-def loop_count(op: Op) -> int:
-    return len(parallel_loops(op)) + len(reduction_loops(op))
+def copy(source: Value, output: Value, *reads: Access) -> Op:
+    new, old = (Value(Shaped.of(source.type).element) for _ in range(2))
+    return generic([source], output, Block([new, old], [Op("linalg.yield", [new])]), reads)
 
 
-def loop_sizes(op: Op) -> list[Extent]:
-    sizes: list[Extent] = [None] * loop_count(op)
-    for value, access in zip(op.operands, accesses(op), strict=True):
-        for axis, loop in enumerate(access.plain_loops):
-            if loop is not None and sizes[loop] is None:
-                sizes[loop] = Shaped.of(value.type).sizes[axis]
-    return sizes
+def set_loops(op: Op, accesses: Iterable[Access], count: int, reductions: Collection[int]) -> None:
+    kinds = ("reduction" if loop in reductions else "parallel" for loop in range(count))
+    spelled = (f"#linalg.iterator_type<{kind}>" for kind in kinds)
+    op.properties["iterator_types"] = f"[{', '.join(spelled)}]"
+    maps = (affine.write_map(range(count), access.axes) for access in accesses)
+    op.properties["indexing_maps"] = f"[{', '.join(maps)}]"
 
 
-def index_loop(index: Op) -> int:
-    """The loop that a linalg.index asks for."""
-    return attributes.integer(index.properties["dim"])
-
-
-def reads(op: Op, position: int) -> bool:
-    """Whether a generic's body uses the elements of this operand."""
-    element = op.body.arguments[position]
-    return any(element in inner.operands for inner in op.walk())
-
-
-def is_map(op: Op) -> bool:
-    """Whether it computes each element of its one result once, from its inputs alone."""
-    return (
-        op.name == GENERIC
-        and len(outputs(op)) == 1
-        and not reduction_loops(op)
-        and accesses(op)[-1].is_permutation_of(parallel_loops(op))
-        and not reads(op, -1)
-    )
-
-
-def combiner(op: Op) -> Op | None:
-    """The op that folds each new value into a reduction's one accumulator, if it is so simple."""
-    if len(outputs(op)) != 1:
-        return None
-    accumulator, (folded,) = op.body.arguments[-1], op.body.ops[-1].operands
-    uses = [inner for inner in op.walk() for value in inner.operands if value is accumulator]
-    return uses[0] if uses == [folded.producer] and len(uses[0].operands) == 2 else None
-
-
-def is_shaped(value: Value) -> bool:
-    return is_tensor(value.type) or is_memref(value.type)
-
-
-@functools.lru_cache(maxsize=4096)
-def _read_maps(maps: str) -> tuple[Access, ...]:
-    return tuple(Access(affine.results_of(map)) for map in items(maps))
-
-
-@functools.lru_cache(maxsize=4096)
-def _read_iterators(iterators: str | None) -> tuple[str, ...]:
-    return tuple(map(attributes.case, items(iterators)))
-
-
-def _loops(iterators: str | None, kind: str) -> list[int]:
-    return [loop for loop, found in enumerate(_read_iterators(iterators)) if found == kind]
+def index_loop(op: Op) -> int | None:
+    """The loop that it asks for, if it is a linalg.index."""
+    return attributes.integer(op.properties["dim"]) if op.name == "linalg.index" else None

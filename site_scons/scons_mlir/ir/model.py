@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from scons_mlir.ir.syntax import Attributes, unquote
+from scons_mlir.ir.syntax import Attributes, quote, unquote
+from scons_mlir.ir.types import is_memref, is_tensor
 
 
 @dataclass(eq=False, slots=True)
@@ -14,6 +15,10 @@ class Value:
     type: str
     #: None for a block's argument.
     producer: Op | None = field(default=None, repr=False)
+
+    @property
+    def is_shaped(self) -> bool:
+        return is_tensor(self.type) or is_memref(self.type)
 
     def made_by(self, *names: str) -> Op | None:
         return self.producer if self.producer and self.producer.name in names else None
@@ -54,9 +59,18 @@ class Op:
     def symbol(self) -> str:
         return unquote(self.properties.get("sym_name") or self.attributes.get("sym_name"))
 
+    @property
+    def callee(self) -> str:
+        """Empty unless it is a call."""
+        return unquote(self.properties.get("callee"))
+
     def blocks(self) -> Iterator[Block]:
         for region in self.regions:
             yield from region
+
+    def named(self, *names: str) -> list[Op]:
+        """Those of this op and all within it that have one of these names."""
+        return [op for op in self.walk() if op.name in names]
 
     def walk(self) -> Iterator[Op]:
         """This op and all within it, each before what it contains."""
@@ -119,6 +133,12 @@ class Module:
     resources: str = ""
     #: What a rewrite has to tell the user.
     notes: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def of(ops: Iterable[Op], name: str = "") -> Module:
+        root = Op("builtin.module", regions=[[Block([], list(ops))]])
+        root.properties |= {"sym_name": quote(name)} if name else {}
+        return Module(root)
 
     @property
     def ops(self) -> list[Op]:

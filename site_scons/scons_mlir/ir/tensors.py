@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from scons_mlir.ir import generic, linalg
+from scons_mlir.ir import linalg
 from scons_mlir.ir.builder import Builder
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.model import Op, Value
+from scons_mlir.ir.model import Value
 from scons_mlir.ir.types import Shaped
 
 #: An offset, a size or a step.
@@ -63,10 +63,8 @@ def transpose(build: Builder, source: Value, order: Sequence[int]) -> Value:
     """Axis i of the result is axis order[i] of the source."""
     sizes = build.sizes(source)
     destination = empty(build, [sizes[axis] for axis in order], Shaped.of(source.type).element)
-    op = generic.copy(source, destination)
     read = Access.of_loops(map(order.index, range(len(order))))
-    generic.set_accesses(op, [read, generic.identity(len(order))])
-    return build.add(op).result
+    return build.add(linalg.copy(source, destination, read)).result
 
 
 def behind_reshapes(value: Value) -> Value:
@@ -75,28 +73,8 @@ def behind_reshapes(value: Value) -> Value:
     return value
 
 
-def filled_with(tensor: Value) -> Value | None:
-    """The scalar in all its elements, if a fill made it."""
-    op = behind_reshapes(tensor).producer
-    if not (op and linalg.is_map(op) and len(op.body.ops) == 1):
-        return None
-    if any(map(linalg.is_shaped, linalg.inputs(op))):
-        return None
-    (yielded,) = op.body.ops[-1].operands
-    return dict(zip(op.body.arguments, op.operands, strict=True)).get(yielded, yielded)
-
-
 def filled(build: Builder, scalar: Value, sizes: Sequence[Index]) -> Value:
-    return build.add(generic.fill(scalar, empty(build, sizes, scalar.type))).result
-
-
-def with_operands(op: Op, operands: Sequence[Value], accesses: Sequence[Access]) -> Op:
-    """A copy of a generic that reads and writes other tensors."""
-    new = op.clone()
-    new.operands = list(operands)
-    new.results = [Value(output.type, new) for output in linalg.outputs(new)]
-    generic.set_accesses(new, accesses)
-    return new
+    return build.add(linalg.fill(scalar, empty(build, sizes, scalar.type))).result
 
 
 def _spell(extents: Sequence[Index], operands: list[Value]) -> str:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir.syntax import split
 
 #: None where the type leaves it to run time.
 Extent = int | None
+_Given = TypeVar("_Given")
 
 _SHAPE = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
 _INTEGER = re.compile(r"[su]?i(\d+)")
@@ -134,6 +137,10 @@ class Shaped:
         return tuple(_product(self.sizes[axis + 1 :]) for axis in range(self.rank))
 
     @property
+    def open_extents(self) -> int:
+        return (self.sizes + self.strides).count(None)
+
+    @property
     def width(self) -> int:
         return byte_width(self.element)
 
@@ -167,6 +174,12 @@ class Shaped:
         if None not in self.strides and self.strides == contiguous.strides:
             return contiguous
         return replace(self, offset=offset)
+
+
+def filled_in(extents: Iterable[Extent], given: Iterable[_Given]) -> list[_Given | int]:
+    """With the next of `given` for each that is open."""
+    rest = iter(given)
+    return [next(rest) if extent is None else extent for extent in extents]
 
 
 def spell(extent: Extent) -> str:

@@ -4,19 +4,18 @@
 """
 
 from scons_mlir.ir import Builder, Op, Shaped, Value
+from scons_mlir.ir.rewriting import rewrite_ops
 
 #: On a tensor.extract that needs no clamping.
 IN_BOUNDS = "scons_mlir.in_bounds"
 
 
 def bound_inner_loops(host: Builder, nest: Op, output: Value) -> None:
-    for block in [block for op in nest.walk() for block in op.blocks()]:
-        build = Builder()
-        for op in block.ops:
-            if op.name == "scf.for" and _walks_entries(op):
-                _bound(host, build, op, output)
-            build.add(op)
-        block.ops = build.ops
+    def bound(build: Builder, loop: Op) -> None:
+        if _walks_entries(loop):
+            _bound(host, build, loop, output)
+
+    rewrite_ops(nest, bound, "scf.for")
 
 
 def _walks_entries(loop: Op) -> bool:
@@ -27,9 +26,11 @@ def _walks_entries(loop: Op) -> bool:
 def _bound(host: Builder, before: Builder, loop: Op, output: Value) -> None:
     """It ends where the arrays that it walks do. Unsigned, a negative index is a large one."""
     (position, *_), (start, end, *_) = loop.body.arguments, loop.operands
-    build, shortest = Builder(), host.constant(-1)
-    for op in loop.body.ops:
-        if op.name == "tensor.extract" and (table := op.operands[0]) is not output:
+    shortest = host.constant(-1)
+
+    def clamp(build: Builder, op: Op) -> None:
+        nonlocal shortest
+        if (table := op.operands[0]) is not output:
             sizes = list(map(host.index, host.sizes(table)))
             if Shaped.of(table.type).rank == 1 and op.operands[1] is position:
                 shortest = host.binary("minui", shortest, sizes[0])
@@ -38,7 +39,7 @@ def _bound(host: Builder, before: Builder, loop: Op, output: Value) -> None:
                 pairs = zip(op.operands[1:], lasts, strict=True)
                 op.operands[1:] = [build.binary("minui", *pair) for pair in pairs]
             op.attributes[IN_BOUNDS] = None
-        build.add(op)
-    loop.body.ops = build.ops
+
+    rewrite_ops(loop, clamp, "tensor.extract")
     end = before.binary("minui", end, shortest)
     loop.operands[:2] = before.binary("minui", start, end), end

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Shaped
+from scons_mlir.ir.attributes import kind
 from scons_mlir.ir.sparse import SparseEncoding
+from scons_mlir.ir.types import is_tensor, is_unranked
 
 #: On the first of the arguments that hold a matrix: `Encoding.description`.
 #: Also on the loops that walk one.
 SPARSE = "scons_mlir.sparse"
-ENCODING = "#sparse_tensor.encoding"
+ENCODING = "sparse_tensor.encoding"
 
 _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
 #: By the kinds of the two levels: the names by rows and by columns, and the arrays of indices.
@@ -27,7 +29,7 @@ _FORMATS: dict[tuple[str, ...], tuple[tuple[str, str], list[str]]] = {
 
 
 def is_sparse(type: str) -> bool:
-    return ENCODING in type
+    return is_tensor(type) and not is_unranked(type) and kind(Shaped.of(type).space) == ENCODING
 
 
 def refuse_sparse_kernels(module: Module) -> None:

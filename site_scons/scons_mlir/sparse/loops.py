@@ -1,6 +1,8 @@
 """Puts the sparsifier's loops for one op inside a linalg.generic over its result."""
 
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, generic
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value, attributes, linalg
+from scons_mlir.ir.attributes import constant_integer
+from scons_mlir.ir.rewriting import replace_ops
 from scons_mlir.sparse import scatter
 from scons_mlir.sparse.bounds import bound_inner_loops
 
@@ -19,13 +21,13 @@ def as_generic(host: Builder, ops: list[Op], output: Value, start: Value) -> Val
     element = Shaped.of(start.type).element
     body = Block([Value(element), Value(element)])
     build = Builder(body.ops)
-    for block in [block for op in nest.walk() for block in op.blocks()][::-1]:
-        block.ops = [n for op in block.ops for n in (op.body.ops[:-1] if op in loops else [op])]
+    for loop in loops:
+        replace_ops(nest, {loop: loop.body.ops[:-1]})
     nest.substitute({loop.body.arguments[0]: build.loop_index(n) for n, loop in enumerate(loops)})
     loaded: dict[Value, Value] = {}
     last = _carry(nest.body, output, body.arguments[0], loaded)
     body.ops += [*nest.body.ops, Op("linalg.yield", [last])]
-    op = generic.elementwise([start], start, body)
+    op = linalg.generic([start], start, body)
     op.substitute(loaded)
     for inner in list(op.walk()):
         _share_sum(inner)
@@ -55,8 +57,7 @@ def _loops_over_result(nest: Op, output: Value) -> list[Op] | None:
 
 def _is_whole(loop: Op) -> bool:
     """The sparsifier starts at a constant 0 only where it walks all of a dense level."""
-    first = loop.operands[0].made_by("arith.constant")
-    return not loop.results and bool(first and first.properties["value"] == "0 : index")
+    return not loop.results and constant_integer(loop.operands[0]) == 0
 
 
 def _carry(block: Block, output: Value, current: Value, loaded: dict[Value, Value]) -> Value:
@@ -100,7 +101,8 @@ def _share_sum(loop: Op) -> None:
     joining = Block(pair, [add, Op("scf.reduce.return", [add.result])])
     ops = [*(op for op in ops if op is not add), Op("scf.reduce", [term], regions=[[joining]])]
     loop.name, loop.regions = "scf.parallel", [[Block([index], ops)]]
-    loop.properties = {"operandSegmentSizes": "array<i32: 1, 1, 1, 1>"}
+    loop.properties = {}
+    attributes.set_segments(loop, 1, 1, 1, 1)
 
 
 def _uses(loop: Op, value: Value) -> list[Op]:

@@ -5,7 +5,9 @@ every stage, that op reads and writes all its output. Until the output is a buff
 stand for the loads and stores. They take an element's row-major number, which no reshaping changes.
 """
 
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.ir import Block, Builder, Number, Op, Shaped, Value, linalg, rewrite
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import quote
 from scons_mlir.ir.types import is_memref
 
@@ -17,17 +19,15 @@ def on_one_thread(host: Builder, nest: Op, output: Value, start: Value) -> Value
     """`nest` holds ops that read and write `output` in place."""
     sizes, element = host.sizes(start), Shaped.of(start.type).element
     last = host.binary("subi", host.product(sizes), 1)
-    for block in [block for op in nest.walk() for block in op.blocks()]:
-        build = Builder()
-        for op in block.ops:
-            if output in op.operands:
-                at = op.operands.index(output)
-                number = build.binary("minui", _number(build, op.operands[at + 1 :], sizes), last)
-                op.name, op.operands = _CALL, [*op.operands[:at], number]
-                op.properties = {"callee": _LOAD if op.results else _STORE}
-            build.add(op)
-        block.ops = build.ops
 
+    def hide(build: Builder, op: Op) -> None:
+        if output in op.operands:
+            at = op.operands.index(output)
+            number = build.binary("minui", _number(build, op.operands[at + 1 :], sizes), last)
+            op.name, op.operands = _CALL, [*op.operands[:at], number]
+            op.properties = {"callee": _LOAD if op.results else _STORE}
+
+    rewrite_ops(nest, hide)
     old, first, new = (Value(element) for _ in range(3))
     build = Builder()
     zero = build.constant(0)
@@ -41,32 +41,25 @@ def on_one_thread(host: Builder, nest: Op, output: Value, start: Value) -> Value
     branches = [[Block([], work)], [Block([], [Op("scf.yield", [old])])]]
     build.add(Op("scf.if", [build.compare("eq", here, zero)], [new], regions=branches))
     build.add(Op("linalg.yield", [new]))
-    op = generic.elementwise([], start, Block([old], build.ops))
-    generic.set_iterators(op, ["reduction"] * len(sizes))
+    op = linalg.generic([], start, Block([old], build.ops))
+    Generic(op).set_reductions(range(len(sizes)))
     return host.add(op).result
 
 
-def resolve_output_accesses(module: Module) -> None:
+@rewrite(Generic)
+def resolve_output_accesses(_: Builder, generic: Generic) -> None:
     """After bufferization, or in kernels, whose outputs are buffers opened as tensors."""
-    for op in [op for op in module.walk() if op.name == linalg.GENERIC]:
-        if not any(map(_is_access, op.walk())):
-            continue
-        buffer = op.operands[-1]
-        while not is_memref(buffer.type) and buffer.producer:
-            buffer = buffer.producer.operands[0]
-        for block in [block for inner in op.walk() for block in inner.blocks()]:
-            build = Builder()
-            for inner in block.ops:
-                if _is_access(inner):
-                    *stored, number = inner.operands
-                    inner.name, inner.properties = f"memref.{'store' if stored else 'load'}", {}
-                    inner.operands = [*stored, buffer, *_indices(build, number, buffer)]
-                build.add(inner)
-            block.ops = build.ops
 
+    def resolve(build: Builder, op: Op) -> None:
+        if op.properties["callee"] in (_LOAD, _STORE):
+            (*stored, number), buffer = op.operands, generic.outputs[-1]
+            while not is_memref(buffer.type) and buffer.producer:
+                buffer = buffer.producer.operands[0]
+            indices = Number(build, number).digits(build.sizes(buffer))
+            op.name, op.properties = f"memref.{'store' if stored else 'load'}", {}
+            op.operands = [*stored, buffer, *(index.value for index in indices)]
 
-def _is_access(op: Op) -> bool:
-    return op.name == _CALL and op.properties["callee"] in (_LOAD, _STORE)
+    rewrite_ops(generic.op, resolve, _CALL)
 
 
 def _number(build: Builder, indices: list[Value], sizes: list[Value | int]) -> Value:
@@ -74,11 +67,3 @@ def _number(build: Builder, indices: list[Value], sizes: list[Value | int]) -> V
     for index, size in zip(indices, sizes, strict=True):
         number = build.binary("addi", build.binary("muli", number, size), index)
     return number
-
-
-def _indices(build: Builder, number: Value, buffer: Value) -> list[Value]:
-    sizes, indices = build.sizes(buffer), []
-    for size in reversed(sizes[1:]):
-        indices.append(build.binary("remui", number, size))
-        number = build.binary("divui", number, size)
-    return [number, *reversed(indices)] if sizes else []

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from scons_mlir import ir
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.host import STATE, WEIGHT, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, users_in
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, rewrite, users_in
 from scons_mlir.ir.attributes import constant_integer, literal
 from scons_mlir.ir.builder import function as make_function
+from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.syntax import Attributes, quote, read_signature
 from scons_mlir.ir.types import is_memref
 from scons_mlir.job import Job
-from scons_mlir.program.host import STATE, WEIGHT, argument_attributes, rewrite_ops
 from scons_mlir.sparse.bounds import IN_BOUNDS
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
@@ -30,41 +31,34 @@ def sparsify(job: Job, text: bytes) -> bytes:
     """A model without a sparse tensor is returned as it is."""
     if ENCODING.encode() not in text:
         return text
-    module = ir.parse(job.opt(text, _TO_GENERIC, generic=True).decode())
-    for function in module.functions():
-        _expand_conversions(function)
-    ops = [op for op in module.walk() if op.name == linalg.GENERIC and _reads_sparse(op)]
+    module = job.read(text, _TO_GENERIC)
+    _expand_conversions(module)
+    ops = [op for op in module.walk() if op.name == Generic.NAME and _reads_sparse(op)]
     alone = [_outline(op, f"op{number}") for number, op in enumerate(ops)]
     loops: dict[Op, Op] = {}
     if ops:
-        library = Module(Op("builtin.module", regions=[[Block([], alone)]]))
-        written = ir.parse(job.opt(str(library).encode(), _SPARSIFIER, generic=True).decode())
+        written = job.read(Module.of(alone), _SPARSIFIER)
         loops = dict(zip(ops, written.functions(), strict=True))
     module.ops = [
         _Entry(op, loops).on_plain_tensors() if op in module.functions() else op
         for op in module.ops
     ]
     _refuse_the_rest(module)
-    return job.opt(str(module).encode())
+    return job.opt(module)
 
 
 def _reads_sparse(op: Op) -> bool:
     return any(is_sparse(value.type) for value in op.operands)
 
 
-def _expand_conversions(function: Op) -> None:
+@rewrite("sparse_tensor.convert", within=host_blocks)
+def _expand_conversions(build: Builder, op: Op) -> Value | None:
     """To a dense tensor, it is a copy."""
-
-    def rewrite(build: Builder, op: Op) -> Value | None:
-        if op.name != "sparse_tensor.convert" or is_sparse(op.result.type) or not _reads_sparse(op):
-            build.add(op)
-            return None
-        (source,) = op.operands
-        dense = build.empty(Shaped.of(source.type).tensor, build.open_sizes(source))
-        copied = build.add(generic.copy(source, dense)).result
-        return build.cast("tensor.cast", copied, op.result.type)
-
-    rewrite_ops(function, rewrite)
+    if is_sparse(op.result.type) or not _reads_sparse(op):
+        return None
+    (source,) = op.operands
+    dense = build.empty(Shaped.of(source.type).tensor, build.open_sizes(source))
+    return build.cast("tensor.cast", build.add(linalg.copy(source, dense)).result, op.result.type)
 
 
 def _read_by(op: Op) -> list[Value]:
@@ -152,7 +146,7 @@ class _Entry:
         function, body, checks = self.function, self.function.body, Builder()
         arguments: list[Value] = []
         attributes: list[Attributes] = []
-        for value, given in zip(body.arguments, argument_attributes(function), strict=True):
+        for value, given in described_arguments(function).items():
             if not is_sparse(value.type):
                 arguments.append(value)
                 attributes.append(given)
@@ -167,7 +161,7 @@ class _Entry:
             matrix.check(checks)
         if not self.matrices:
             return function
-        rewrite_ops(function, self._rewrite)
+        rewrite_ops(function, self._rewrite, within=host_blocks)
         body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
         made = make_function(function.symbol, body, attributes)
         results = read_signature(function.properties["function_type"] or "")[1]
@@ -189,7 +183,6 @@ class _Entry:
             if op in self.loops:
                 self._require_equal_sizes(build, op)
                 return self._inline(build, op, self.loops[op])
-        build.add(op)
         return None
 
     def _sizes(self, build: Builder, value: Value) -> list[Value | int]:
@@ -200,8 +193,8 @@ class _Entry:
 
     def _require_equal_sizes(self, build: Builder, op: Op) -> None:
         extents: dict[int, Value] = {}
-        for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-            sizes = self._sizes(build, value) if linalg.is_shaped(value) else []
+        for value, access in Generic(op).shaped:
+            sizes = self._sizes(build, value)
             for loop, size in zip(access.plain_loops, map(build.index, sizes), strict=True):
                 if loop is not None and extents.setdefault(loop, size) is not size:
                     build.require(build.compare("eq", extents[loop], size), _MISMATCH)
@@ -212,12 +205,13 @@ class _Entry:
         outer = dict(zip(loops.body.arguments, _read_by(op), strict=True))
         outer[output] = output
         by_levels: set[Value] = set()
-        for inner in list(loops.walk()):
+        moved: dict[Op, list[Op]] = {}
+        for inner in loops.walk():
             source = outer.get(inner.operands[0]) if inner.operands else None
             if inner.name == "arith.constant":
                 outer[inner.result] = host.add(inner.clone()).result
             elif inner.name == "linalg.fill" and outer.get(inner.operands[1]) is output and source:
-                start = host.add(generic.fill(source, start)).result
+                start = host.add(linalg.fill(source, start)).result
             elif source and inner.name in _VIEWS:
                 outer[inner.result] = source
                 by_levels.add(inner.result)
@@ -234,11 +228,10 @@ class _Entry:
                 outer[inner.result] = host.index(sizes[axis])
             elif inner.name not in ("bufferization.to_tensor", "func.return"):
                 continue
-            inner.name = "moved"
-        for block in [block for inner in loops.walk() for block in inner.blocks()]:
-            block.ops = [inner for inner in block.ops if inner.name != "moved"]
+            moved[inner] = []
+        replace_ops(loops, moved)
         loops.substitute(outer)
-        is_plain = all(None not in access.plain_loops for access in linalg.accesses(op))
+        is_plain = all(None not in access.plain_loops for access in Generic(op).accesses)
         checked = [m.parts["positions1"] for m in self.matrices.values() if m.has_dense_level]
         for inner in loops.walk():
             if inner.name == "memref.load":

@@ -20,7 +20,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
+from scons_mlir.system.files import replacing
 from scons_mlir.toolchain.manifest import is_inside
 
 if sys.version_info >= (3, 14):

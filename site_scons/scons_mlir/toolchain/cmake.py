@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.llvm_preset import preset_options
 from scons_mlir.toolchain.manifest import Build
 from scons_mlir.toolchain.places import Places

@@ -15,7 +15,7 @@ import requests
 import urllib3
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from scons_mlir.toolchain.mirror import without_password
 
 RETRY_DELAYS = (0.5, 2.0, 6.0)  # seconds

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from scons_mlir.toolchain.download import Address, Report, download
 from scons_mlir.toolchain.git import export_commit
 from scons_mlir.toolchain.lock import PYPI, Package

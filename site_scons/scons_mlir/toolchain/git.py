@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
+from scons_mlir.system.files import replacing
 from scons_mlir.toolchain.manifest import Commit
 from scons_mlir.toolchain.mirror import without_password
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from scons_mlir.digests import Digests
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
-from scons_mlir.home import home
+from scons_mlir.system.digests import Digests
+from scons_mlir.system.files import replacing
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.manifest import Entry
 from scons_mlir.toolchain.toolchain import Toolchain, digest_of
 from scons_mlir.toolchain.versions import fits, told_version

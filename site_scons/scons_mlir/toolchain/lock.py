@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError, require_format
-from scons_mlir.files import replacing
+from scons_mlir.system.files import replacing
 from scons_mlir.toolchain.manifest import PLAIN_NAME, Request
 
 LOCK = "toolchains.lock"

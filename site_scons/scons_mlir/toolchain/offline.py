@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from scons_mlir.errors import UserError, require_format
-from scons_mlir.files import replacing
+from scons_mlir.system.files import replacing
 
 OFFLINE = "SCONS_MLIR_OFFLINE"
 VENDOR = "SCONS_MLIR_VENDOR"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 
 
 class Places(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.local import Local
 from scons_mlir.toolchain.places import Places
 from scons_mlir.toolchain.project import Toolchains

@@ -25,7 +25,7 @@ from pypi_simple import (
 )
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
 from scons_mlir.toolchain.download import Address, chunks, download, request, retrying
 from scons_mlir.toolchain.lock import PYPI, Package, python_release
 

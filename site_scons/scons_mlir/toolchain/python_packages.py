@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
+from scons_mlir.system.files import replacing
 
 #: The extra that `sconsw` installs.
 _EXTRA = "test"

@@ -8,8 +8,8 @@ from pathlib import Path
 import rattler
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import replacing
-from scons_mlir.home import home
+from scons_mlir.system.files import replacing
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.archive import zstd
 from scons_mlir.toolchain.download import Address, chunks, request, retrying
 from scons_mlir.toolchain.mirror import MIRROR, channel_url, without_password

@@ -13,7 +13,7 @@ import rattler
 from rattler.exceptions import InvalidMatchSpecError, SolverError
 
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.lock import LOCK, PYPI, Package, Pin, read_lock, write_lock
 from scons_mlir.toolchain.manifest import (
     DEFAULT_PINS,

@@ -11,9 +11,9 @@ from pathlib import Path
 import filelock
 
 from scons_mlir.errors import UserError
-from scons_mlir.home import home
+from scons_mlir.system.home import home
+from scons_mlir.toolchain.inventory import write_record
 from scons_mlir.toolchain.places import Places
-from scons_mlir.toolchain.record import write_record
 
 _one_at_a_time = threading.RLock()  # a terminal has room for one bar
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scons_mlir.errors import UserError
-from scons_mlir.files import sha256
+from scons_mlir.system.files import sha256
+from scons_mlir.toolchain.inventory import changed_tools
 from scons_mlir.toolchain.llvm_preset import preset_options
 from scons_mlir.toolchain.lock import Pin
 from scons_mlir.toolchain.manifest import Archive, Build, Commit, Entry, fill_in_version
 from scons_mlir.toolchain.places import Places
-from scons_mlir.toolchain.record import changed_tools
 from scons_mlir.toolchain.toolchain import Toolchain, digest_of
 from scons_mlir.toolchain.users import BUILD, note_use
 

@@ -18,10 +18,10 @@ from scons_mlir.toolchain.archive import (
     write_members,
     zip_members,
 )
+from scons_mlir.toolchain.inventory import files_in
 from scons_mlir.toolchain.lock import Package, python_release
 from scons_mlir.toolchain.manifest import Layout
 from scons_mlir.toolchain.patterns import compile_patterns
-from scons_mlir.toolchain.record import files_in
 
 #: Where a wheel's other files go, by the folder that they have in its `.data`.
 _WHEEL_SCHEMES = {"scripts": "bin/", "headers": "include/", "data": ""}

@@ -5,7 +5,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from scons_mlir.home import home
+from scons_mlir.system.home import home
 from scons_mlir.toolchain.places import Places
 
 #: A project's folder here holds links: this one, and one for each toolchain that it has used.

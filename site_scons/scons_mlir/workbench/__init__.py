@@ -1,1 +1,1 @@
-"""Measuring and tuning kernels: `bench`, `tune` and `scons-mlir problem`."""
+"""`scons-mlir problem`: one kernel or stub as a small project of its own."""

@@ -6,16 +6,17 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from scons_mlir import backends, ir
+from scons_mlir import backends
+from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.backends.grid import kernels_and_helpers
-from scons_mlir.backends.schedule import Renderer, Schedule
 from scons_mlir.backends.scheduling import PARAMETERS, SCHEDULE, Choose
-from scons_mlir.history import History
+from scons_mlir.engine.history import History
 from scons_mlir.ir import Op
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.writer import write
 from scons_mlir.job import Job
-from scons_mlir.program.kernel import Kernel
+from scons_mlir.kernels.templates import Renderer, Schedule
+from scons_mlir.stage import Makes
 from scons_mlir.toolchain import Toolchains
 
 _HEADING = """\
@@ -38,7 +39,7 @@ class Build:
 def builds_in(root: Path) -> list[Build]:
     builds = []
     for listing in History(root).listings():
-        if name := listing.files.get("choose"):
+        if name := listing.scripts:
             file, (_, *model, folder, _) = root / name, Path(name).parts
             if file.is_file() and "check" not in model[2:]:
                 home = (root / listing.overrides).parent
@@ -51,7 +52,7 @@ class Chosen:
         self._build = build
         toolchains = {"new": Toolchains.for_project(root)["new"]}
         self._job = Job([build.file], build.file, build.file, toolchains)
-        module = ir.parse(self._job.opt(build.file, generic=True).decode())
+        module = self._job.read(build.file)
         self.kernels = {kernel.symbol: kernel for kernel in kernels_and_helpers(module)[0]}
 
     def source(self, name: str) -> str:
@@ -64,7 +65,7 @@ class Chosen:
         """The schedule that the build gave it, with no template's marks left."""
         function = self.kernels[name]
         if schedule := self._built_in(function):
-            text = Renderer().text(schedule, Kernel(function))
+            text = Renderer().text(schedule, Kernel.of(function))
         else:
             text = self._as_printed(name)
         text = re.sub(r"\n\s*\n", "\n", text).strip()
@@ -73,11 +74,12 @@ class Chosen:
         return f"{_HEADING.format(kernel=name, target=self._build.target)}\n{text}\n"
 
     def _built_in(self, function: Op) -> Schedule | None:
-        choose = backends.tuned(backends.find_target(self._build.target))["choose"].function
+        stage = backends.tuned(backends.find_target(self._build.target)).making(Makes.SCRIPTS)
+        choose = stage and stage.function
         if PARAMETERS not in function.attributes or not isinstance(choose, Choose):
             return None
         name, parameters = (unquote(function.attributes[mark]) for mark in (SCHEDULE, PARAMETERS))
-        family = choose.pick(Kernel(function)).family()
+        family = choose.pick(Kernel.of(function)).family()
         return next(
             (s.change(json.loads(parameters)) for s in family if s.template.stem == name), None
         )

@@ -3,25 +3,24 @@
 Its sources are kernel.mlir and call.mlir, whose entry takes each buffer as a flat array.
 """
 
-from collections.abc import Sequence
-
-from scons_mlir import ir
-from scons_mlir.ir import Block, Module, Op, Shaped, Value, linalg
-from scons_mlir.ir.affine import Affine
+from scons_mlir.analysis.buffers import Buffer, buffers_of
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.kernel import roles_in
+from scons_mlir.ir import Module, Op, Shaped, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job
-from scons_mlir.program.entries import WRITTEN
-from scons_mlir.stage import Pipeline, Stage
-from scons_mlir.workbench.operands import Buffer, accesses_of, buffers_of, linalg_ops
+from scons_mlir.passes.entries import WRITTEN
+from scons_mlir.passes.split import LIBRARY
+from scons_mlir.stage import Makes, Pipeline, Stage
 
 
 def _join(job: Job) -> None:
-    caller, kernel = (ir.parse(job.opt(file, generic=True).decode()) for file in job.sources)
+    caller, kernel = (job.read(file) for file in job.sources)
     for function in kernel.functions():
         function.properties["sym_visibility"] = quote("private")
     caller.ops = [*caller.functions(), *kernel.functions()]
-    job.output.write_bytes(job.opt(str(caller).encode()))
+    job.output.write_bytes(job.opt(caller))
 
 
 #: For `export=`: makes one ordinary program of the two sources.
@@ -31,19 +30,17 @@ JOIN = Stage("join", function=_join)
 def _set_kernel_apart(module: Module) -> None:
     entry, kernel = module.functions()
     del kernel.properties["sym_visibility"]
-    library = Op("builtin.module", regions=[[Block([], [kernel])]])
-    library.properties["sym_name"] = quote("kernels")
+    library = Module.of([kernel], LIBRARY).root
     types = [value.type for value in kernel.body.arguments]
     module.ops = [entry, declaration(kernel.symbol, types), library]
 
 
 def as_it_is(pipeline: Pipeline) -> Pipeline:
     """For `edit=`: leaves out the stages that would make other kernels of it."""
-    names = [stage.name for stage in pipeline]
-    if "split" not in names:
+    if not (split := pipeline.making(Makes.SPLIT)):
         return pipeline
-    split = Stage("split", reads=[JOIN.name], passes=[_set_kernel_apart], shared=True)
-    later = pipeline.stages[names.index("split") + 1 :]
+    later = pipeline.stages[pipeline.stages.index(split) + 1 :]
+    split = split.change(reads=[JOIN.name], passes=[_set_kernel_apart])
     return Pipeline(pipeline.name, [pipeline[JOIN.name], split, *later])
 
 
@@ -79,12 +76,14 @@ def _open_extents(kernel: Op, size: int) -> dict[Value, int]:
     """Sizes that the loops stay within, and strides that leave no gaps."""
     buffers = buffers_of(kernel)
     extents: dict[Value, int] = {}
-    for op in linalg_ops(kernel):
-        loops = [size if known is None else known for known in linalg.loop_sizes(op)]
-        for buffer, access in accesses_of(op, buffers):
-            for extent, axis in zip(buffer.sizes, access.axes, strict=True):
+    for generic in map(Generic, roles_in(kernel.body).values()):
+        lasts = [(size if known is None else known) - 1 for known in generic.sizes]
+        for value, access in generic.shaped:
+            for extent, axis in zip(
+                buffers[value].sizes if value in buffers else (), access.axes, strict=False
+            ):
                 if isinstance(extent, Value):
-                    extents.setdefault(extent, _reach(axis, loops))
+                    extents.setdefault(extent, axis.bounds()[1].at(lasts) + 1)
     for buffer in buffers.values():
         step = 1
         for extent, stride in reversed([*zip(buffer.sizes, buffer.strides, strict=True)]):
@@ -92,11 +91,6 @@ def _open_extents(kernel: Op, size: int) -> dict[Value, int]:
             known = extents.setdefault(stride, step) if isinstance(stride, Value) else stride
             step = max(step, length * known)
     return extents
-
-
-def _reach(axis: Affine, loops: Sequence[int]) -> int:
-    """At least the size that an axis needs."""
-    return 1 + axis.bounds()[1].at([size - 1 for size in loops])
 
 
 def _span(buffer: Buffer, extents: dict[Value, int]) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scons_mlir.backends.cpu.machine import Machine
+from scons_mlir.kernels.machine import Machine
 from support import Executable, Project, refusal, save_weights, tool
 
 RANDOM = np.random.default_rng(7)

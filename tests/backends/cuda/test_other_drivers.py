@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from emulator_support import emulator_for, run_stage
-from scons_mlir.cxx import Compile, Link
+from scons_mlir.engine.cxx import Compile, Link
 from scons_mlir.stage import Stage
 from support import CASES, Project, refusal, succeeded
 

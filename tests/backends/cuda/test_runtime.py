@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from emulator_support import run_stage, variables
-from scons_mlir.cxx import Compile, Link
+from scons_mlir.engine.cxx import Compile, Link
 from scons_mlir.stage import Stage
 from support import Executable, Project
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from scons_mlir.backends.cpu.machine import Machine
+from scons_mlir.analysis.kernel import Kernel, Map, Reduce
 from scons_mlir.backends.cpu.tile import RegisterTile
-from scons_mlir.backends.cpu.vectors import is_vectorisable
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.ir import Shaped
-from scons_mlir.program.kernel import Kernel
+from scons_mlir.ir.types import element_of
+from scons_mlir.kernels.machine import Machine
+from scons_mlir.kernels.vectors import is_vectorisable
 
 _REGISTERS = Path(__file__).with_name("schedules") / "registers.mlir"
 #: The fewest points of a kernel's loops that a thread takes at a time.
@@ -31,13 +31,11 @@ class PickSchedule:
     machine: Machine
 
     def __call__(self, kernel: Kernel) -> Schedule:
-        if not kernel.independent:
-            return plain(kernel)
-        if not kernel.reductions:
+        if isinstance(kernel, Map):
             return _runs(kernel)
-        if "reduce" not in kernel.ops or not all(map(is_vectorisable, kernel.ops.values())):
+        if not isinstance(kernel, Reduce) or not all(map(is_vectorisable, kernel.ops.values())):
             return plain(kernel)
-        lanes = self.machine.lanes(Shaped.of(kernel.main.operands[-1].type).element)
+        lanes = self.machine.lanes(element_of(kernel.main.outputs[0].type))
         across = [loop for loop in kernel.parallel if _is_contiguous(kernel, loop, lanes)]
         along = [loop for loop in kernel.reductions if _is_contiguous(kernel, loop, lanes)]
         if along and kernel.combiner and not across:

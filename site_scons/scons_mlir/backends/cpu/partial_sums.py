@@ -5,36 +5,30 @@ Upstream's split_reduction takes only one loop, and only sizes that the parts di
 
 import math
 
-from scons_mlir.backends.cpu.splitting import split_axis, with_axis, with_loop
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, generic, linalg, tensors
+from scons_mlir.analysis.generic import NEUTRAL, Generic
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value, linalg, rewrite, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.program.host import rewrite_ops
-from scons_mlir.program.kernel import NEUTRAL, free_order_combiner
+from scons_mlir.ir.rewriting import host_blocks
+from scons_mlir.kernels.splitting import split_axis, with_axis
 
 _FEW_RESULTS = 16
 _MANY_TERMS = 2**17
 _PARTS = 64
 
 
-def split_long_reductions(module: Module) -> None:
-    for function in module.functions():
-        rewrite_ops(function, _rewrite)
-
-
-def _rewrite(build: Builder, op: Op) -> Value | None:
-    loop = _long_loop(op)
-    if loop is None or not (combiner := free_order_combiner(op)):
-        build.add(op)
+@rewrite(Generic, within=host_blocks)
+def split_long_reductions(build: Builder, generic: Generic) -> Value | None:
+    loop = _long_loop(generic)
+    if loop is None or not (combiner := generic.free_order_combiner):
         return None
-    size, start = linalg.loop_sizes(op)[loop] or 0, op.operands[-1]
+    size, start = generic.sizes[loop] or 0, generic.outputs[0]
     length = size // _PARTS
-    *reads, write = linalg.accesses(op)
+    *reads, write = generic.accesses
 
     def cut(first: int, count: int) -> list[Value]:
-        pairs = zip(op.operands, reads, strict=False)
-        return [_slice(build, value, read, loop, first, count) for value, read in pairs]
+        return [_slice(build, value, read, loop, first, count) for value, read in generic.reads]
 
-    part, inputs = linalg.loop_count(op), cut(0, length * _PARTS)
+    part, inputs = generic.loop_count, cut(0, length * _PARTS)
     parted = list(reads)
     for position, read in enumerate(reads):
         if loop in read.loops:
@@ -42,36 +36,32 @@ def _rewrite(build: Builder, op: Op) -> Value | None:
             inputs[position] = split_axis(build, inputs[position], axis, length)
             parted[position] = with_axis(read, axis - 1, part)
     written = with_axis(write, len(write.axes) - 1, part)
-    parts = with_loop(op, part, [*inputs, _starts(build, start, combiner)], [*parted, written])
+    parts = generic.copy([*inputs, _starts(build, start, combiner)], [*parted, written], part).op
     build.add(parts)
     if rest := size % _PARTS:
-        tail = tensors.with_operands(op, [*cut(size - rest, rest), start], [*reads, write])
+        tail = generic.copy([*cut(size - rest, rest), start], [*reads, write]).op
         start = build.add(tail).result
 
     body = Block([Value(combiner.result.type), Value(combiner.result.type)])
     combined = Op(combiner.name, list(body.arguments), [Value(combiner.result.type)])
     body.ops += [combined, Op("linalg.yield", [combined.result])]
-    read = generic.identity(len(write.axes) + 1)
-    return build.add(generic.reduction(parts.result, read, start, 1, body)).result
+    read = linalg.identity(len(write.axes) + 1)
+    return build.add(linalg.generic([parts.result], start, body, [read], 1)).result
 
 
-def _long_loop(op: Op) -> int | None:
+def _long_loop(generic: Generic) -> int | None:
     """The first reduction loop that is long enough to cut, if the op is worth it."""
-    if op.name != linalg.GENERIC or len(op.results) != 1:
+    if not generic.op.results or not generic.is_simple_reduction or generic.indexed_loops:
         return None
-    *reads, write = linalg.accesses(op)
-    parallel, reductions = linalg.parallel_loops(op), linalg.reduction_loops(op)
-    if not reductions or not write.is_permutation_of(parallel):
+    if not all(
+        Shaped.of(v.type).is_static and access.is_permutation for v, access in generic.shaped
+    ):
         return None
-    if not all(Shaped.of(value.type).is_static for value in op.operands if linalg.is_shaped(value)):
-        return None
-    sizes = [size or 0 for size in linalg.loop_sizes(op)]
-    results, terms = (math.prod(sizes[loop] for loop in loops) for loops in (parallel, reductions))
+    sizes, reductions = [size or 0 for size in generic.sizes], generic.reductions
+    results, terms = (
+        math.prod(sizes[n] for n in loops) for loops in (generic.parallel, reductions)
+    )
     if not 0 < results < _FEW_RESULTS or terms < _MANY_TERMS:
-        return None
-    if not all(read.is_permutation_of([*read.loops]) for read in reads):
-        return None
-    if any(inner.name == "linalg.index" for inner in op.walk()):
         return None
     return next((loop for loop in reductions if sizes[loop] >= _PARTS), None)
 
@@ -91,6 +81,5 @@ def _starts(build: Builder, start: Value, combiner: Op) -> Value:
     sizes, element = [*build.sizes(start), _PARTS], combiner.result.type
     if neutral := NEUTRAL.get(combiner.name.removeprefix("arith.")):
         return tensors.filled(build, build.constant(neutral, element), sizes)
-    copy = generic.copy(start, tensors.empty(build, sizes, element))
-    generic.set_accesses(copy, [generic.identity(len(sizes) - 1), generic.identity(len(sizes))])
-    return build.add(copy).result
+    read = linalg.identity(len(sizes) - 1)
+    return build.add(linalg.copy(start, tensors.empty(build, sizes, element), read)).result

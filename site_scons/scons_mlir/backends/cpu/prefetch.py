@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Shaped, Value
-from scons_mlir.program.pointers import POINTER, first_address
+from scons_mlir.passes.pointers import POINTER, as_pointer, first_address
 
 _CACHE_LINE = 64
 _LARGEST_PART = 2**19  # bytes; a larger one would push its own beginning out of the cache
@@ -48,8 +48,7 @@ class NextPart:
 def _fetch(build: Builder, address: Value, bytes: int) -> None:
     """Not memref.prefetch, whose indices must be in range."""
     for offset in range(0, bytes, _CACHE_LINE):
-        number = build.cast("arith.index_cast", build.binary("addi", address, offset), "i64")
-        pointer = build.cast("llvm.inttoptr", number, POINTER)
+        pointer = as_pointer(build, build.binary("addi", address, offset))
         options = "cache = 1 : i32, hint = 2 : i32, rw = 0 : i32"  # data, to the second level
         build.op(f'"llvm.intr.prefetch"($0) <{{{options}}}> : ({POINTER}) -> ()', pointer)
 

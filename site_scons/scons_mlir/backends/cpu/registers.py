@@ -9,14 +9,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from scons_mlir.analysis.generic import NEUTRAL, Generic
+from scons_mlir.analysis.kernel import ROLE, roles_in
 from scons_mlir.backends.cpu.prefetch import NextPart, fetch_ahead
 from scons_mlir.backends.cpu.tile import REGISTERS, RegisterTile
-from scons_mlir.backends.cpu.vectors import Span, is_vectorisable
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Value, linalg
-from scons_mlir.ir.syntax import unquote
-from scons_mlir.program.host import host_blocks
-from scons_mlir.program.kernel import NEUTRAL, ROLE, free_order_combiner
+from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.rewriting import host_blocks, replace_ops
+from scons_mlir.kernels.vectors import Span, is_vectorisable
 
 #: Where vector.reduction has another name for a combiner.
 _KINDS = {"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul"}
@@ -46,17 +46,15 @@ def tile_in_registers(module: Module) -> None:
 def _tile_kernel(function: Op, given: str) -> None:
     for block in host_blocks(function):
         ops = [op for op in block.ops if ROLE in op.attributes]
-        if [unquote(op.attributes[ROLE]) for op in ops] == ["start", "reduce", "finish"]:
+        if len(ops) == 3 and list(roles_in(block)) == ["start", "reduce", "finish"]:
             break
     else:
         raise UserError("a register tile needs the start, the reduction and the finish in one tile")
     if not all(map(is_vectorisable, ops)):
         raise UserError("a register tile cannot compute on a type that no vector can hold")
     build = Builder()
-    _Nest(build, ops, RegisterTile.read(given, ops[1])).emit(build)
-    block.ops = [
-        new for op in block.ops for new in (build.ops if op is ops[-1] else [op]) if new not in ops
-    ]
+    _Nest(build, ops, RegisterTile.read(given, Generic(ops[1]))).emit(build)
+    replace_ops(function, {op: build.ops if op is ops[-1] else [] for op in ops})
 
 
 class _Nest:
@@ -67,26 +65,26 @@ class _Nest:
         self.start, self.reduce, self.finish = ops
         self.tile = tile
         self.accumulator = self.reduce.operands[-1]
-        self.reductions = linalg.reduction_loops(self.reduce)
+        self.main = Generic(self.reduce)
+        self.reductions = self.main.reductions
         self.sizes: dict[int, _Size] = {}
         for op in (self.finish, self.reduce):
-            for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-                if linalg.is_shaped(value) and value is not self.accumulator:
+            for value, access in Generic(op).shaped:
+                if value is not self.accumulator:
                     for loop, size in zip(access.plain_loops, build.sizes(value), strict=True):
                         if loop is not None and not isinstance(self.sizes.get(loop), int):
                             self.sizes[loop] = size
-        reads = zip(linalg.inputs(self.reduce), linalg.accesses(self.reduce), strict=False)
         outermost = {*itertools.chain(*tile.groups[:1])}
         #: The input that is loaded in vectors and that the fewest copies share, with its access.
         self.streamed = max(
-            ((value, read) for value, read in reads if tile.loop in read.loops),
+            ((value, read) for value, read in self.main.reads if tile.loop in read.loops),
             key=lambda pair: (bool(outermost & pair[1].loops), len(pair[1].axes)),
             default=None,
         )
 
     def emit(self, build: Builder) -> None:
         named = {self.tile.loop, *itertools.chain(*self.tile.groups)}
-        others = [loop for loop in linalg.parallel_loops(self.reduce) if loop not in named]
+        others = [loop for loop in self.main.parallel if loop not in named]
         self._loops(build, {}, others, self._columns, [])
 
     def _loops(
@@ -233,7 +231,7 @@ class _Nest:
     def _reduce_along(
         self, build: Builder, copies: list[_Point], totals: list[Value]
     ) -> list[Value]:
-        combiner = free_order_combiner(self.reduce)
+        combiner = self.main.free_order_combiner
         assert combiner
         tile, count, name = self.tile, len(copies), combiner.name.removeprefix("arith.")
         element = combiner.result.type
@@ -257,8 +255,7 @@ class _Nest:
             return carried
 
         def combine(left: Value, right: Value) -> Value:
-            op = Op(combiner.name, [left, right], [Value(left.type)], dict(combiner.properties))
-            return build.add(op).result
+            return build.make(combiner.name, left.type, left, right, **combiner.properties)
 
         outer = [loop for loop in self.reductions if loop != tile.loop]
         carried = self._loops(build, {}, outer, row, carried)
@@ -275,20 +272,18 @@ class _Nest:
         self, build: Builder, point: _Point, firsts: list[Value], totals: list[Value], width: _Width
     ) -> None:
         """In loops over the copies, so that a long finish is compiled once."""
-        type = f"memref<{len(totals)}x{totals[0].type}>"
-        spilled = build.value(type, f"memref.alloca() : {type}")
+        spilled = build.allocate(f"memref<{len(totals)}x{totals[0].type}>", "memref.alloca")
         for position, total in enumerate(totals):
-            build.add(Op("memref.store", [total, spilled, build.constant(position)]))
+            build.store(total, spilled, build.constant(position))
 
         def one_copy(build: Builder, point: _Point, position: Value) -> list[Value]:
             first = build.binary("muli", position, width.vectors)
             results = []
             for number, span in enumerate(self._spans(build, point, width)):
-                at = build.binary("addi", first, number)
-                total = build.add(Op("memref.load", [spilled, at], [Value(totals[0].type)])).result
+                total = build.load(spilled, build.binary("addi", first, number))
                 results.append((span, span.evaluate(self.finish, {self.accumulator: total})))
             for span, result in results:
-                span.store(result, self.finish.operands[-1], linalg.accesses(self.finish)[-1])
+                span.store(result, self.finish.operands[-1], Generic(self.finish).accesses[-1])
             return []
 
         def each(build: Builder, point: _Point, group: int, position: Value) -> list[Value]:

@@ -6,20 +6,19 @@ LLVM would lose that, and keep accumulators in memory.
 
 from collections.abc import Iterator, Sequence
 
+from scons_mlir.analysis.host import argument_attributes
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
+from scons_mlir.backends.host import declare_sharing, share
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
-from scons_mlir.ir.builder import declaration, function
+from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import is_memref
-from scons_mlir.program.host import argument_attributes
-from scons_mlir.program.pointers import buffer_at, first_address
+from scons_mlir.passes.pointers import buffer_at, first_address
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
 _WORTH_THREADS = 32 * 1024
 #: On a kernel whose schedule wants its tiles handed out as threads become free.
 _ON_DEMAND = "scons_mlir.on_demand"
-#: In team.cpp, and the type of the function that it calls.
-_SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 _SLOT = 16  # bytes for each argument: a complex<f64> is the largest
 _INTERNAL: Attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
 
@@ -32,23 +31,12 @@ def share_between_threads(module: Module) -> None:
         module.ops += [_launcher(kernel, grid), _part(kernel), _range_function(kernel, grid)]
 
 
-def declare_sharing() -> Op:
-    return declaration(_SHARE, [_PART, "index", "index", "index"])
-
-
-def share(build: Builder, part: str, address: Value, count: Value, on_demand: bool = False) -> None:
-    """Has the threads call `part` with the address and a range. `count` is at least 2."""
-    function = build.value(_PART, f"func.constant @{part} : {_PART}")
-    build.call(_SHARE, function, address, count, build.constant(int(on_demand)))
-
-
 def _range_function(kernel: Op, grid: Grid) -> Op:
     begin, end, point = (Value("index") for _ in range(3))
     body = Block([*kernel.body.arguments, begin, end], [*grid.private, *grid.setup])
     build = Builder(body.ops)
     each = Block([point], [*grid.at(point, grid.work), Op("scf.yield")])
     build.add(Op("scf.for", [begin, end, build.constant(1)], regions=[[each]]))
-    build.add(Op("func.return"))
     made = function(f"{kernel.symbol}.range", body, [*argument_attributes(kernel), {}, {}])
     made.attributes = kernel.attributes | _INTERNAL | {"passthrough": '["noinline"]'}
     return made
@@ -65,12 +53,11 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
     slots = first_address(team, team.value(type, f"memref.alloca() {{alignment = 64}} : {type}"))
     for argument, slot in zip(arguments, _slots(team, slots, arguments), strict=True):
         passed = first_address(team, argument) if is_memref(argument.type) else argument
-        team.add(Op("memref.store", [passed, slot]))
+        team.store(passed, slot)
     share(team, f"{kernel.symbol}.part", slots, count, _ON_DEMAND in kernel.attributes)
 
     is_large = build.compare("uge", _operand_bytes(build, kernel, grid), _WORTH_THREADS)
     build.when(build.binary("andi", is_large, build.compare("ugt", count, 1)), team.ops, alone.ops)
-    build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()
 
 
@@ -79,11 +66,10 @@ def _part(kernel: Op) -> Op:
     build, (slots, begin, end), wanted = Builder(body.ops), body.arguments, kernel.body.arguments
     arguments = []
     for argument, slot in zip(wanted, _slots(build, slots, wanted), strict=True):
-        value = build.add(Op("memref.load", [slot], [Value(Shaped.of(slot.type).element)])).result
+        value = build.load(slot)
         is_buffer = is_memref(argument.type)
         arguments.append(buffer_at(build, value, argument.type, []) if is_buffer else value)
     build.call(f"{kernel.symbol}.range", *arguments, begin, end)
-    build.add(Op("func.return"))
     made = function(f"{kernel.symbol}.part", body)
     made.properties["sym_visibility"], made.attributes = '"private"', dict(_INTERNAL)
     return made

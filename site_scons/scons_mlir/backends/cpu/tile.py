@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass, field, fields
 
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.kernel import ROLE
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op, attributes, linalg
-from scons_mlir.program.kernel import ROLE, free_order_combiner
+from scons_mlir.ir import Op, attributes
+from scons_mlir.ir.syntax import unquote
 
 #: On a kernel: a dictionary with the fields of a RegisterTile.
 REGISTERS = "scons_mlir.registers"
@@ -31,7 +33,7 @@ class RegisterTile:
     fetch_next: bool = False
 
     @staticmethod
-    def read(text: str, reduction: Op) -> "RegisterTile":
+    def read(text: str, reduction: Generic) -> "RegisterTile":
         try:
             tile = RegisterTile(**attributes.read(text))
             fault = tile._fault(reduction)
@@ -42,13 +44,13 @@ class RegisterTile:
             raise UserError(f"the register tile {fault}")
         return tile
 
-    def _fault(self, reduction: Op) -> str | None:
+    def _fault(self, reduction: Generic) -> str | None:
         grouped = [loop for group in self.groups for loop in group]
-        others = set(linalg.parallel_loops(reduction)) - {self.loop}
+        others = set(reduction.parallel) - {self.loop}
         counts = [self.vectors, *self.copies]
         if not all(type(n) is int for n in (self.loop, self.lanes, self.ahead, *counts)):
             raise TypeError
-        if not 0 <= self.loop < linalg.loop_count(reduction):
+        if not 0 <= self.loop < reduction.loop_count:
             return f"has no loop {self.loop}"
         if len(self.groups) != len(self.copies) or not all(self.groups):
             return "needs one number of copies for each group of loops"
@@ -56,14 +58,14 @@ class RegisterTile:
             return f"can group only the loops {sorted(others)}, each once"
         if min(self.lanes, *counts) < 1 or max(self.lanes, math.prod(counts)) > _MOST:
             return f"takes from 1 to {_MOST} lanes, and as many vectors in all its copies"
-        if self.loop in linalg.reduction_loops(reduction) and not free_order_combiner(reduction):
+        if self.loop in reduction.reductions and not reduction.free_order_combiner:
             return "must take its terms in order, so vectors cannot run along the reduction"
         return None
 
 
 def check_tile(function: Op) -> None:
     for op in function.walk():
-        if op.attributes.get(ROLE) == '"reduce"':
-            RegisterTile.read(function.attributes[REGISTERS] or "", op)
+        if unquote(op.attributes.get(ROLE)) == "reduce":
+            RegisterTile.read(function.attributes[REGISTERS] or "", Generic(op))
             return
     raise UserError("a register tile is for a reduction to one result, and this kernel has none")

@@ -9,23 +9,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scons_mlir.backends.cpu.splitting import Splitter
-from scons_mlir.ir import (
-    Block,
-    Builder,
-    Module,
-    Op,
-    Shaped,
-    Value,
-    affine,
-    generic,
-    linalg,
-    tensors,
-)
+from scons_mlir.analysis.contraction import Contraction
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, affine, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
-from scons_mlir.program.hoist import Fixed
-from scons_mlir.program.host import rewrite_ops
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.kernels.splitting import Splitter
+from scons_mlir.passes.hoist import Fixed
 
 _TAPS = 3
 #: With fewer channels, transforming costs more than it saves.
@@ -80,21 +71,25 @@ def use_winograd(module: Module) -> None:
 def _rewrite(function: Op) -> None:
     fixed, splitter = Fixed(function), Splitter()
 
-    def rewrite(build: Builder, op: Op) -> Value | None:
-        if (found := _window(op)) and op.operands[1] in fixed:
-            return _convolve(build, splitter, op, *found)
+    def pattern(build: Builder, op: Op) -> Value | None:
+        if (generic := Generic.of(op)) and (found := _window(generic)) and op.operands[1] in fixed:
+            return _convolve(build, splitter, generic, *found)
         return splitter.follow(build, op)
 
-    rewrite_ops(function, rewrite)
+    rewrite_ops(function, pattern, within=host_blocks)
 
 
-def _window(op: Op) -> tuple[int, int, int] | None:
+def _window(generic: Generic) -> tuple[int, int, int] | None:
     """Of a convolution with channels last: its column and tap loops, and the results per step."""
-    if op.name != linalg.GENERIC or len(op.operands) != 3 or not _multiplies_and_adds(op):
+    found = Contraction.of(generic) if len(generic.op.operands) == 3 else None
+    if (
+        not found
+        or (found.left.element, found.right.element, found.add.result.type) != ("f32",) * 3
+    ):
         return None
-    image, weights, result = linalg.accesses(op)
-    is_simple = result.is_permutation_of(linalg.parallel_loops(op)) and len(result.axes) > 1
-    if not is_simple or not weights.is_permutation_of([*weights.loops]):
+    image, weights, result = generic.accesses
+    is_simple = generic.is_independent and len(result.axes) > 1 and weights.is_permutation
+    if not is_simple or found.left.position == found.right.position:
         return None
     slide = image.axes[-2].linear if image.axes[1:] else None
     *pixels, column, filter = (loop or 0 for loop in result.plain_loops)
@@ -103,11 +98,11 @@ def _window(op: Op) -> tuple[int, int, int] | None:
     if len(taps := slide.coefficients.keys() - {column}) != 1:
         return None
     tap, channel = taps.pop(), image.plain_loops[-1]
-    if channel is None or len({tap, channel} & {*linalg.reduction_loops(op)} & weights.loops) < 2:
+    if channel is None or len({tap, channel} & {*generic.reductions} & weights.loops) < 2:
         return None
     if {column, tap, filter} & Access(image.axes[:-2]).loops or column in weights.loops:
         return None
-    sizes = [size or 0 for size in linalg.loop_sizes(op)]
+    sizes = [size or 0 for size in generic.sizes]
     if sizes[tap] != _TAPS or min(sizes[channel], sizes[filter]) < _FEWEST_CHANNELS:
         return None
     if sizes[column] * math.prod(sizes[loop] or 1 for loop in pixels) < _FEWEST_PIXELS:
@@ -115,24 +110,12 @@ def _window(op: Op) -> tuple[int, int, int] | None:
     return next(((column, tap, step) for step in _METHODS if sizes[column] % step == 0), None)
 
 
-def _multiplies_and_adds(op: Op) -> bool:
-    if [inner.name for inner in op.body.ops] != ["arith.mulf", "arith.addf", "linalg.yield"]:
-        return False
-    (left, right, total), (product, sum, end) = op.body.arguments, op.body.ops
-    return (
-        total.type == "f32"
-        and set(product.operands) == {left, right}
-        and set(sum.operands) == {total, product.result}
-        and end.operands == sum.results
-    )
-
-
 def _convolve(
-    build: Builder, splitter: Splitter, op: Op, column: int, tap: int, step: int
+    build: Builder, splitter: Splitter, generic: Generic, column: int, tap: int, step: int
 ) -> Value:
     method, points = _METHODS[step], step + _TAPS - 1
-    (image, weights, start), (seen, weighed, written) = op.operands, linalg.accesses(op)
-    steps = (linalg.loop_sizes(op)[column] or 0) // step
+    (image, weights, start), (seen, weighed, written) = generic.op.operands, generic.accesses
+    steps = (generic.sizes[column] or 0) // step
 
     # In each of these three, the loops are the result's axes and then the one that is summed.
     axis, sizes = weighed.plain_loops.index(tap), build.sizes(weights)
@@ -151,23 +134,20 @@ def _convolve(
     # The taps have become the points, and the columns the steps.
     *outer, _, filters = build.sizes(start)
     seen = Access((affine.loop(tap), *seen.axes[:-2], affine.loop(column), seen.axes[-1]))
-    products = tensors.with_operands(
-        op,
+    products = generic.copy(
         [image, weights, _zeros(build, [points, *outer, steps, filters])],
         [seen, weighed, Access((affine.loop(tap), *written.axes))],
     )
-    summed = set(linalg.reduction_loops(op)) - {tap}
-    loops = range(linalg.loop_count(op))
-    generic.set_iterators(products, ["reduction" if n in summed else "parallel" for n in loops])
-    order = [loop for loop in linalg.accesses(products)[-1].plain_loops if loop is not None]
-    generic.reorder_loops(products, [*order, *sorted(summed)])
-    build.add(products)
+    products.set_reductions(set(generic.reductions) - {tap})
+    order = [loop for loop in products.accesses[-1].plain_loops if loop is not None]
+    products.reorder_loops([*order, *products.reductions])
+    build.add(products.op)
 
     axis = len(outer)
     read = list(map(affine.loop, [axis + 3, *range(axis + 1), axis + 2]))
     start = splitter.start(build, start, axis, step)
-    results = _mix(build, method.results, axis + 1, products.result, read, start)
-    return splitter.join(build, results, axis, op.result)
+    results = _mix(build, method.results, axis + 1, products.op.result, read, start)
+    return splitter.join(build, results, axis, generic.op.result)
 
 
 def _zeros(build: Builder, sizes: Sequence[tensors.Index]) -> Value:
@@ -185,9 +165,5 @@ def _mix(
     inner.add(
         Op("linalg.yield", [inner.binary("addf", total, inner.binary("mulf", factor, element))])
     )
-    rank = Shaped.of(start.type).rank
-    op = generic.elementwise([constant, source], start, body)
-    generic.set_iterators(op, ["parallel"] * rank + ["reduction"])
-    accesses = [Access.of_loops([axis, rank]), Access(tuple(read)), generic.identity(rank)]
-    generic.set_accesses(op, accesses)
-    return build.add(op).result
+    reads = [Access.of_loops([axis, Shaped.of(start.type).rank]), Access(tuple(read))]
+    return build.add(linalg.generic([constant, source], start, body, reads, 1)).result

@@ -1,48 +1,43 @@
 """The CUDA back end: kernels through NVVM into a fatbin, and host functions that launch them."""
 
+import functools
 import re
 from pathlib import Path
 
-from scons_mlir import program
+from scons_mlir import emulator
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cuda import launches
 from scons_mlir.backends.cuda.chip import PTX_VERSIONS, Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
-from scons_mlir.backends.cuda.device_code import to_binary
+from scons_mlir.backends.cuda.device_code import attach_target, to_binary
 from scons_mlir.backends.cuda.extents import note_extents
+from scons_mlir.backends.cuda.installed import diagnose
+from scons_mlir.backends.cuda.listings import add_ptx
 from scons_mlir.backends.cuda.miscompiled import keep_signs_of_zeros
 from scons_mlir.backends.cuda.outline import outline_kernels
+from scons_mlir.backends.cuda.pins import require_chip
 from scons_mlir.backends.cuda.printing import promote_printed_integers
 from scons_mlir.backends.cuda.products.filters import order_filters
 from scons_mlir.backends.cuda.products.lowering import LowerProducts, tiled_product
 from scons_mlir.backends.cuda.products.tiling import TILES
+from scons_mlir.backends.cuda.reference import reference_stages
 from scons_mlir.backends.cuda.spread import SCHEDULES
-from scons_mlir.backends.target import Native, Target
-from scons_mlir.backends.trial import Annotation
-from scons_mlir.emulator import emulator_of
+from scons_mlir.backends.cuda.stock_runtime import with_stock_runtime
+from scons_mlir.backends.cuda.tf32 import with_tf32
+from scons_mlir.backends.gpu import launches
+from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
-from scons_mlir.program.channels import move_channels_last
+from scons_mlir.kernels.trial import Annotation
+from scons_mlir.passes import HOIST
+from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent
 
 NAMES = list(PTX_VERSIONS)
+DOCTOR = {"GPU": diagnose}
 
 
-def attach_target(chip: str) -> str:
-    return f"nvvm-attach-target{{chip={chip} features=+ptx{PTX_VERSIONS[chip]} O=3}}"
-
-
-LAYOUT = Stage(
-    "layout",
-    passes=[
-        move_channels_last,
-        order_filters,
-        "resolve-shaped-type-result-dims",
-        "canonicalize",
-        "cse",
-    ],
-)
+LAYOUT = Stage("layout", passes=[move_channels_last, order_filters, *lowering.CLEAN_UP])
 
 OUTLINE = Stage(
     "outline",
@@ -83,14 +78,6 @@ def _nvvm(chip: str) -> Stage:
     )
 
 
-LLC = Stage(
-    "kernel-llc",
-    tool="llc",
-    arguments=["-O1", "-relocation-model=pic", "-filetype=obj"],
-    suffix=".o",
-)
-
-
 def target(name: str) -> Target | None:
     if name not in PTX_VERSIONS:
         if re.fullmatch(r"sm_\d+", name):
@@ -106,12 +93,20 @@ def target(name: str) -> Target | None:
         _nvvm(name),
         *to_binary(Chip(name), "nvvm"),
         lowering.TRANSLATE,
-        LLC,
+        lowering.LLC,
     ]
-    stand_in = emulator_of(Chip(name).capability)
-    inserted = {"fuse": [LAYOUT, program.HOIST], "split": [launches.STAGE]}
-    device, host_device = _device("device.cpp"), _device("host_device.cpp")
-    return Target(name, stages, device, stand_in, host_device, inserted)
+    return Target(
+        name,
+        stages,
+        _device("device.cpp"),
+        Emulator("libcuda.so.1", emulator.parts_for(Chip(name).capability)),
+        host_device=_device("host_device.cpp"),
+        inserted={"fuse": [LAYOUT, HOIST], "split": [launches.STAGE]},
+        reference_stages=functools.partial(reference_stages, name),
+        options={"tf32": with_tf32, "cuda_runtime": with_stock_runtime},
+        check_toolchains=functools.partial(require_chip, name),
+        inspect=add_ptx,
+    )
 
 
 def _device(source: str) -> Native:

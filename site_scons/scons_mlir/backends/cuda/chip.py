@@ -7,7 +7,7 @@ from dataclasses import dataclass
 PTX_VERSIONS = {
     **{"sm_75": 71, "sm_80": 71, "sm_86": 71, "sm_87": 74, "sm_89": 78, "sm_90": 78, "sm_90a": 80},
     **{"sm_100": 86, "sm_101": 86, "sm_103": 88, "sm_120": 87, "sm_121": 88},
-    **{"sm_88": 90, "sm_110": 90},  # pinned.py refuses these until the pins know them
+    **{"sm_88": 90, "sm_110": 90},  # pins.py refuses these until the pins know them
 }
 
 

@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.products.panel import Layout
-from scons_mlir.backends.cuda.products.product import Product
 from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
 from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
+from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.program.kernel import WIDEST_LOAD, Kernel
 
 
 @dataclass(frozen=True)

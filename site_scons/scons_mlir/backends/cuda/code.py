@@ -1,13 +1,11 @@
-"""Writes device code: index arithmetic as Python expressions, and control flow as `with` blocks."""
+"""Writes device code: control flow as `with` blocks, and memory through pointers."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
-from scons_mlir.ir import Block, Builder, Op, Value, attributes
+from scons_mlir.ir import Block, Builder, Number, Op, Value
 from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import Shaped, byte_width, is_vector
 
@@ -15,84 +13,8 @@ WARP = 32
 GLOBAL = "!llvm.ptr<1>"
 
 
-@dataclass(frozen=True, eq=False)
-class Index:
-    """A number that is not negative. It stays a Python int for as long as it is known."""
-
-    code: Code
-    held: Value | int
-
-    @property
-    def known(self) -> int | None:
-        return self.held if isinstance(self.held, int) else None
-
-    @property
-    def value(self) -> Value:
-        return self.code.index(self.held)
-
-    def __add__(self, other: Number) -> Index:
-        if self.known == 0:
-            return self.code.number(other)
-        return self._apply("addi", operator.add, other, neutral=0)
-
-    def __sub__(self, other: Number) -> Index:
-        return self._apply("subi", operator.sub, other, neutral=0)
-
-    def __mul__(self, other: Number) -> Index:
-        if 0 in (self.known, self.code.number(other).known):
-            return self.code.number(0)
-        return self._apply("muli", operator.mul, other, neutral=1)
-
-    def __floordiv__(self, other: Number) -> Index:
-        return self._apply("divui", operator.floordiv, other, neutral=1)
-
-    def __mod__(self, other: Number) -> Index:
-        if self.code.number(other).known == 1:
-            return self.code.number(0)
-        return self._apply("remui", operator.mod, other)
-
-    def __xor__(self, other: Number) -> Index:
-        return self._apply("xori", operator.xor, other, neutral=0)
-
-    def at_most(self, other: Number) -> Index:
-        return self._apply("minui", min, other)
-
-    def at_least(self, other: Number) -> Index:
-        return self._apply("maxui", max, other)
-
-    def pieces_of(self, size: Number) -> Index:
-        """Division, rounded up."""
-        return (self + (self.code.number(size) - 1)) // size
-
-    def below(self, other: Number) -> Value:
-        return self.code.compare("ult", self.value, self.code.number(other).value)
-
-    def equals(self, other: Number) -> Value:
-        return self.code.compare("eq", self.value, self.code.number(other).value)
-
-    def is_multiple_of(self, factor: int) -> bool:
-        return factor == 1 or (self.known is not None and self.known % factor == 0)
-
-    def digits(self, sizes: Sequence[Number]) -> list[Index]:
-        """The indices of this position among nested loops of these sizes."""
-        rest, digits = self, []
-        for size in reversed(sizes[1:]):
-            digits.append(rest % size)
-            rest //= size
-        return [rest, *reversed(digits)] if sizes else []
-
-    def _apply(
-        self, name: str, fold: Callable[[int, int], int], other: Number, neutral: int = -1
-    ) -> Index:
-        right = self.code.number(other)
-        if self.known is not None and right.known is not None:
-            return Index(self.code, fold(self.known, right.known))
-        if right.known == neutral:
-            return self
-        return Index(self.code, self.code.binary(name, self.value, right.value))
-
-
-Number = Index | Value | int
+#: What stands for an index.
+Index = Number | Value | int
 
 
 class Code(Builder):
@@ -104,44 +26,31 @@ class Code(Builder):
         #: What the module must declare for this code.
         self.variables = [] if variables is None else variables
 
-    def number(self, number: Number) -> Index:
-        if isinstance(number, Index):
-            return Index(self, number.held)
-        if isinstance(number, Value) and (known := attributes.constant_integer(number)) is not None:
-            return Index(self, known)
-        return Index(self, number)
+    def thread(self) -> Number:
+        return Number(self, self.value("index", f"gpu.thread_id x upper_bound {self.threads}"))
 
-    def total(self, sizes: Sequence[Number]) -> Index:
-        product = self.number(1)
-        for size in sizes:
-            product *= size
-        return product
-
-    def thread(self) -> Index:
-        return Index(self, self.value("index", f"gpu.thread_id x upper_bound {self.threads}"))
-
-    def block(self) -> Index:
-        return Index(self, self.value("index", "gpu.block_id x"))
+    def block(self) -> Number:
+        return Number(self, self.value("index", "gpu.block_id x"))
 
     def barrier(self) -> None:
         self.add(Op("gpu.barrier"))
 
     @contextmanager
-    def only_if(self, condition: Value | None) -> Iterator[None]:
+    def only_if(self, condition: Number | Value | None) -> Iterator[None]:
         if condition is None:
             yield
             return
         with self._inside(Block()) as body:
             yield
-        self.when(condition, body.ops)
+        self.when(self.number(condition).value, body.ops)
 
     @contextmanager
     def each(
-        self, lower: Number, upper: Number, step: Number = 1, unroll: int | None = None
-    ) -> Iterator[Index]:
+        self, lower: Index, upper: Index, step: Index = 1, unroll: int | None = None
+    ) -> Iterator[Number]:
         bounds = [self.number(bound).value for bound in (lower, upper, step)]
         with self._inside(Block([Value("index")])) as body:
-            yield Index(self, body.arguments[0])
+            yield Number(self, body.arguments[0])
             self.add(Op("scf.yield"))
         loop = self.add(Op("scf.for", bounds, regions=[[body]]))
         if unroll:
@@ -149,11 +58,11 @@ class Code(Builder):
             loop.attributes["loop_annotation"] = f"#llvm.loop_annotation<unroll = <{how}>>"
 
     @contextmanager
-    def every(self, count: Number) -> Iterator[Index]:
+    def every(self, count: Index) -> Iterator[Number]:
         """The scf.forall that a schedule would make."""
         bound = self.number(count).value
         with self._inside(Block([Value("index")])) as body:
-            yield Index(self, body.arguments[0])
+            yield Number(self, body.arguments[0])
             self.add(Op("scf.forall.in_parallel", regions=[[Block()]]))
         properties: Attributes = {
             "operandSegmentSizes": "array<i32: 0, 1, 0, 0>",
@@ -181,7 +90,7 @@ class Code(Builder):
     def counters(self, count: int) -> Value:
         return self._variable(f"(dense<0> : tensor<{count}xi32>)", f"!llvm.array<{count} x i32>", 1)
 
-    def at(self, pointer: Value, offset: Number, element: str = "i8") -> Value:
+    def at(self, pointer: Value, offset: Index, element: str = "i8") -> Value:
         """The address that lies this many elements on."""
         steps = self.cast("arith.index_cast", self.number(offset).value, "i64")
         types = f"({pointer.type}, i64) -> {pointer.type}, i{8 * byte_width(element)}"
@@ -189,12 +98,12 @@ class Code(Builder):
             pointer.type, f"llvm.getelementptr inbounds $0[$1] : {types}", pointer, steps
         )
 
-    def load(self, pointer: Value, type: str, volatile: bool = False) -> Value:
+    def load_from(self, pointer: Value, type: str, volatile: bool = False) -> Value:
         """It must be aligned to its whole size."""
         syntax = f"llvm.load {'volatile' * volatile} $0 {_aligned(type)} : {pointer.type} -> {type}"
         return self.value(type, syntax, pointer)
 
-    def store(self, pointer: Value, value: Value) -> None:
+    def store_to(self, pointer: Value, value: Value) -> None:
         syntax = f"llvm.store $0, $1 {_aligned(value.type)} : {value.type}, {pointer.type}"
         self.op(syntax, value, pointer)
 
@@ -205,7 +114,7 @@ class Code(Builder):
         type = vector(len(values), values[0].type)
         if len(values) == 1:
             return values[0]
-        return self.add(Op("vector.from_elements", list(values), [Value(type)])).result
+        return self.make("vector.from_elements", type, *values)
 
     def unpack(self, packed: Value) -> list[Value]:
         count, element = elements_of(packed.type)
@@ -234,14 +143,13 @@ class Cell:
     """A variable of one thread. LLVM keeps it in registers."""
 
     def __init__(self, code: Code, type: str) -> None:
-        self.code, self.type = code, type
-        self.buffer = code.value(f"memref<{type}>", f"memref.alloca() : memref<{type}>")
+        self.code, self.buffer = code, code.allocate(f"memref<{type}>", "memref.alloca")
 
     def get(self) -> Value:
-        return self.code.add(Op("memref.load", [self.buffer], [Value(self.type)])).result
+        return self.code.load(self.buffer)
 
     def set(self, value: Value) -> None:
-        self.code.add(Op("memref.store", [value, self.buffer]))
+        self.code.store(value, self.buffer)
 
 
 def vector(count: int, element: str) -> str:

@@ -6,45 +6,63 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scons_mlir import ir
-from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.chip import PTX_VERSIONS, Chip
 from scons_mlir.backends.cuda.device_module import merge_gpu_modules
 from scons_mlir.backends.cuda.extents import extents_as_llvm
 from scons_mlir.backends.cuda.miscompiled import avoid_miscompilation
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module, attributes
+from scons_mlir.ir import attributes
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job, ToolFailure
-from scons_mlir.stage import Stage
+from scons_mlir.stage import Makes, Stage
 
 _NO_KERNELS = b'target triple = "nvptx64-nvidia-cuda"\n'
+
+
+def attach_target(chip: str) -> str:
+    return f"nvvm-attach-target{{chip={chip} features=+ptx{PTX_VERSIONS[chip]} O=3}}"
 
 
 def to_binary(chip: Chip, source: str) -> list[Stage]:
     """They follow the stage `source`, whose gpu.modules have a target."""
     llc = ["-O3", f"-mcpu={chip.name}", f"-mattr=+ptx{chip.ptx_version}"]
     return [
-        Stage("device-llvm", function=write_llvm_ir, needs=["cuda"], suffix=".ll"),
-        Stage("ptx", tool="llc", arguments=llc, toolchain="nvptx", suffix=".ptx"),
+        Stage(
+            "device-llvm",
+            function=write_llvm_ir,
+            needs=["cuda"],
+            suffix=".ll",
+            makes=Makes.DEVICE_CODE,
+        ),
+        Stage(
+            "ptx",
+            tool="llc",
+            arguments=llc,
+            toolchain="nvptx",
+            suffix=".ptx",
+            makes=Makes.DEVICE_CODE,
+        ),
         Stage(
             "binary",
             function=Assemble(chip),
             reads=[source, "ptx"],
             needs=["cuda"],
             removes=["gpu.module"],
+            makes=Makes.DEVICE_CODE,
         ),
     ]
 
 
 def write_llvm_ir(job: Job) -> None:
     """Translated, linked with libdevice and optimised."""
-    file = _read(job)
+    file = job.read(job.source)
     if not (device := merge_gpu_modules(file)):
         job.output.write_bytes(_NO_KERNELS)
         return
-    avoid_miscompilation(device)
     file.ops = [device]
+    avoid_miscompilation(file)
     passes = ["gpu-module-to-binary{format=llvm}"]
-    compiled = job.opt(str(file).encode(), passes, generic=True, needs=["cuda"])
+    compiled = job.opt(file, passes, generic=True, needs=["cuda"])
     (binary,) = ir.parse(compiled.decode()).ops
     bitcode = attributes.strings(binary.properties["objects"])[-1]
     job.output.write_bytes(job.run("opt", "-S", stdin=bitcode) + extents_as_llvm(device).encode())
@@ -59,7 +77,7 @@ class Assemble:
     def __call__(self, job: Job) -> None:
         if len(job.sources) != 2:
             raise UserError("it reads two stages: the one with the gpu.modules, and their PTX")
-        file = _read(job)
+        file = job.read(job.source)
         if device := merge_gpu_modules(file):
             # cuobjdump looks in this section.
             object = (
@@ -72,7 +90,7 @@ class Assemble:
                 "objects": f"[{object}]",
                 "offloadingHandler": "#gpu.select_object",
             }
-        job.output.write_bytes(job.opt(str(file).encode()))
+        job.output.write_bytes(job.opt(file))
 
     def _fatbin(self, job: Job) -> bytes:
         """With machine code, and with the PTX: for later GPUs, and for the emulator."""
@@ -95,7 +113,3 @@ class Assemble:
             ]
             job.run("fatbinary", "-64", *images, f"--create={fatbin}", toolchain="cuda")
             return fatbin.read_bytes()
-
-
-def _read(job: Job) -> Module:
-    return ir.parse(job.opt(job.source, generic=True).decode())

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scons_mlir.ir import Module, Op, Shaped, Value
+from scons_mlir.ir import Module, Op, Shaped, Value, attributes
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.model import users_in
 from scons_mlir.ir.syntax import items, quote, read_signature
-from scons_mlir.ir.types import element_of, is_memref, is_vector
+from scons_mlir.ir.types import element_of, filled_in, is_memref, is_vector
 
 _EXTENTS = "scons_mlir.extents"
 
@@ -22,7 +22,7 @@ def note_extents(module: Module) -> None:
             inputs, _ = read_signature(kernel.properties["function_type"] or "")
             parameters, users = kernel.body.arguments[: len(inputs)], users_in(kernel)
             arrays = (_extents(value, users[value], parameters) for value in parameters)
-            kernel.attributes[_EXTENTS] = f"[{', '.join(map(_spell, arrays))}]"
+            kernel.attributes[_EXTENTS] = f"[{', '.join(map(attributes.array, arrays))}]"
 
 
 def extents_as_llvm(device: Op) -> str:
@@ -51,9 +51,4 @@ def _extents(buffer: Value, users: Sequence[Op], parameters: list[Value]) -> lis
     known = shaped.sizes + shaped.strides
     if shaped.offset != 0 or known.count(None) != len(given) or not {*given} <= {*parameters}:
         return []
-    positions = map(parameters.index, given)
-    return [shaped.width, *(~next(positions) if n is None else n for n in known)]
-
-
-def _spell(numbers: list[int]) -> str:
-    return f"array<i64: {', '.join(map(str, numbers))}>" if numbers else "array<i64>"
+    return [shaped.width, *filled_in(known, (~parameters.index(value) for value in given))]

@@ -12,20 +12,15 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from scons_mlir.backends.cuda.code import Code, Index
+from scons_mlir.analysis.host import described_arguments
+from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.launch import Launch, device_function
-from scons_mlir.backends.cuda.rows import MANY_BLOCKS, Member, Rows
 from scons_mlir.backends.cuda.work import Work
-from scons_mlir.ir import Op, Shaped, Value, attributes
-from scons_mlir.ir.syntax import quote, unquote
-from scons_mlir.program.host import argument_attributes
+from scons_mlir.backends.gpu.marks import CHAIN, MEMBERS, REPEATED, TEMPORARY
+from scons_mlir.backends.gpu.rows import MANY_BLOCKS, Member, Rows
+from scons_mlir.ir import Number, Op, Shaped, Value, attributes
+from scons_mlir.ir.syntax import quote
 
-#: On a call: the number of its chain, or that every block repeats it.
-CHAIN, REPEATED = "scons_mlir.chain", "scons_mlir.repeated"
-#: On a parameter that only repeated kernels write and only this launch reads: its buffer's number.
-TEMPORARY = "scons_mlir.temporary"
-#: On the function and on its gpu.func: the names of its kernels.
-MEMBERS = "scons_mlir.members"
 #: What a schedule says of its scf.forall: the parallel loops' `sizes`, -1 where open, and `tile`.
 _TILING = "scons_mlir.tiling"
 #: Where every block repeats some work, they take several rounds each beyond this many.
@@ -76,7 +71,7 @@ class _Chain:
         for member in members:
             self.rows &= member.allowed_rows
 
-    def turns(self, code: Code, passed: Mapping[Value, Value] | None = None) -> Index:
+    def turns(self, code: Code, passed: Mapping[Value, Value] | None = None) -> Number:
         first = self.members[0]
         if len(self.members) == 1:
             return first.work.rounds(code, first.extents(code, passed))
@@ -111,10 +106,8 @@ class FusedLaunch:
 
     def _copy(self) -> tuple[Op, list[_Member]]:
         function = self.source.clone()
-        calls = (op for op in function.body.ops if op.name == "func.call")
-        return function, [
-            _Member(call, Work(self.kernels[unquote(call.properties["callee"])])) for call in calls
-        ]
+        calls = function.named("func.call")
+        return function, [_Member(call, Work(self.kernels[call.callee])) for call in calls]
 
     def _one_by_one(self, host: Code, count: int) -> Iterator[Launch]:
         for position in range(count):
@@ -165,7 +158,7 @@ def _unfit(
     """The members whose schedules, a user's or tuned ones, need a launch of their own."""
     chained = [m for chain in chains if len(chain.members) > 1 for m in chain.members]
     for member in members if len(members) > 1 else ():
-        splits = member.work.shared and member.work.shared.blocks > 1
+        splits = member.work.team and member.work.team.blocks > 1
         straddles = not member.wanted_rows.survives(member.allowed_rows)
         if member.work.takes_whole_block or (
             member in chained + repeated and (splits or straddles)
@@ -182,7 +175,7 @@ def _threads(member: _Member) -> int:
 
 def _block_counts(
     code: Code, chains: list[_Chain], passed: Mapping[Value, Value], repeats: bool
-) -> list[Index]:
+) -> list[Number]:
     counts = []
     for chain in chains:
         try:
@@ -196,10 +189,8 @@ def _block_counts(
 
 
 def _share_temporaries(code: Code, function: Op, members: list[_Member]) -> None:
-    given = zip(function.body.arguments, argument_attributes(function), strict=True)
-    numbers = {
-        value: attributes[TEMPORARY] for value, attributes in given if TEMPORARY in attributes
-    }
+    described = described_arguments(function).items()
+    numbers = {value: given[TEMPORARY] for value, given in described if TEMPORARY in given}
     memories: dict[str | None, Value] = {}
     for member in members:
         for position, value in enumerate(member.call.operands):
@@ -213,7 +204,7 @@ def _share_temporaries(code: Code, function: Op, members: list[_Member]) -> None
                 member.work.retype(position, type)
 
 
-def _take_turn(launch: Launch, chain: _Chain, turn: Index, turns: Index) -> None:
+def _take_turn(launch: Launch, chain: _Chain, turn: Number, turns: Number) -> None:
     if len(chain.members) == 1:
         _call(launch, chain.members[0], turn, None)
         return
@@ -223,13 +214,13 @@ def _take_turn(launch: Launch, chain: _Chain, turn: Index, turns: Index) -> None
             launch.code.barrier()
 
 
-def _call(launch: Launch, member: _Member, turn: Index, pieces: Index | None) -> None:
+def _call(launch: Launch, member: _Member, turn: Number, pieces: Number | None) -> None:
     """A member stays a function until LLVM inlines it, and so keeps its own `noalias`."""
     caller, work = launch.code, member.work
     code = Code(f"{caller.name}_member{len(launch.callees)}", caller.threads, caller.variables)
     parameters = [Value("index"), Value("index")]
     work.begin(code)
-    if pieces:
+    if pieces is not None:
         count = code.number(pieces.known or parameters[1])
         work.write_piece(code, code.number(parameters[0]), count)
     else:
@@ -237,4 +228,6 @@ def _call(launch: Launch, member: _Member, turn: Index, pieces: Index | None) ->
     callee = device_function(work.kernel, code, Op("func.return"), parameters)
     callee.attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
     launch.callees.append(callee)
-    caller.call(code.name, *member.call.operands, turn.value, (pieces or turn).value)
+    caller.call(
+        code.name, *member.call.operands, turn.value, (turn if pieces is None else pieces).value
+    )

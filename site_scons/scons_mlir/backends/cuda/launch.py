@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from scons_mlir.backends.cuda.code import Code, Index
-from scons_mlir.ir import Block, Op, Value
+from scons_mlir.analysis.host import argument_attributes
+from scons_mlir.analysis.kernel import ALIGNMENT
+from scons_mlir.backends.cuda.code import Code
+from scons_mlir.ir import Block, Number, Op, Value
+from scons_mlir.ir.attributes import array
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import quote
-from scons_mlir.program.host import argument_attributes
-from scons_mlir.program.kernel import ALIGNMENT
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Launch:
     source: Op
     code: Code
     #: As the host computes it.
-    blocks: Index
+    blocks: Number
     #: The functions that it calls.
     callees: list[Op] = field(default_factory=list)
 
@@ -34,9 +35,9 @@ class Launch:
     def definitions(self) -> list[Op]:
         made = device_function(self.source, self.code, Op("gpu.return"))
         made.name = "gpu.func"
-        made.properties["known_block_size"] = f"array<i32: {self.code.threads}, 1, 1>"
+        made.properties["known_block_size"] = array([self.code.threads, 1, 1], "i32")
         if self.blocks.known:
-            made.properties["known_grid_size"] = f"array<i32: {self.blocks.known}, 1, 1>"
+            made.properties["known_grid_size"] = array([self.blocks.known, 1, 1], "i32")
         del made.properties["sym_name"]
         made.attributes |= {"gpu.kernel": None, "sym_name": quote(self.code.name)}
         # Or ptxas saves registers for a full processor, and keeps few loads in flight.

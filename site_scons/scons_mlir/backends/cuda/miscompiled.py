@@ -3,41 +3,44 @@
 benchmarks/gpu/sweep.py finds these.
 """
 
-from scons_mlir.ir import Module, Op, Value
-from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir import Builder, Op, Value, rewrite
+from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import Shaped, element_of, is_vector
 
 
-def keep_signs_of_zeros(module: Module) -> None:
+@rewrite("arith.maximumf", "arith.minimumf", within=device_blocks)
+def keep_signs_of_zeros(_: Builder, op: Op) -> None:
     """arith-expand would make comparisons of these, to which -0 and +0 are equal."""
-    intrinsics = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
-    for device in (op for op in module.ops if op.name == "gpu.module"):
-        for op in device.walk():
-            if op.name in intrinsics and not _has_several_axes(op.result.type):
-                op.name, op.properties = intrinsics[op.name], {}
+    if not _has_several_axes(op.result.type):
+        op.name, op.properties = op.name.replace("arith.", "llvm.intr.").removesuffix("f"), {}
 
 
-def avoid_miscompilation(device: Op) -> None:
-    for block in [block for op in device.walk() for block in op.blocks()]:
-        block.ops = [new for op in block.ops for new in _respelled(op)]
-
-
-def _respelled(op: Op) -> list[Op]:
-    if op.name == "llvm.call" and unquote(op.properties.get("callee")) == "__nv_sqrtf":
-        # It is approximate, unless a flag that MLIR 20 lacks says otherwise.
-        return [Op("llvm.intr.sqrt", op.operands, op.results)]
-    if op.name == "llvm.mlir.global" and "__dynamic_shmem__" in op.symbol:
+@rewrite(
+    "llvm.call",
+    "llvm.mlir.global",
+    "llvm.fptosi",
+    "llvm.fptoui",
+    "llvm.sitofp",
+    within=device_blocks,
+)
+def avoid_miscompilation(build: Builder, op: Op) -> Value | None:
+    if op.callee == "__nv_sqrtf":  # it is approximate, unless a flag that MLIR 20 lacks is given
+        return build.make("llvm.intr.sqrt", op.result.type, *op.operands)
+    if "__dynamic_shmem__" in op.symbol:
         op.properties["linkage"] = "#llvm.linkage<external>"  # or it is one byte of static memory
-    if op.name in ("llvm.fptosi", "llvm.fptoui") and element_of(type := op.result.type) == "i1":
+    if op.name.startswith("llvm.fpto") and element_of(type := op.result.type) == "i1":
         # To i1, LLVM 22 tests whether the float's bits are all zero.
-        wider = Value(Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32")
-        return [Op(op.name, op.operands, [wider]), Op("llvm.trunc", [wider], op.results)]
+        wider = Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32"
+        return build.make("llvm.trunc", type, build.make(op.name, wider, *op.operands))
     if op.name == "llvm.sitofp" and element_of(op.operands[0].type) == "i1":
         # From sm_90 on, LLVM 22 makes +1 of true in bf16.
-        zero, one = Value(op.result.type), Value(op.result.type)
-        made = [Op("llvm.mlir.zero", [], [zero]), Op("llvm.uitofp", op.operands, [one])]
-        return [*made, Op("llvm.fsub", [zero, one], op.results)]
-    return [op]
+        type = op.result.type
+        zero, one = (
+            build.make("llvm.mlir.zero", type),
+            build.make("llvm.uitofp", type, *op.operands),
+        )
+        return build.make("llvm.fsub", type, zero, one)
+    return None
 
 
 def _has_several_axes(type: str) -> bool:

@@ -4,6 +4,7 @@ Upstream's outlining maps at most three loops, leaves a full reduction on the ho
 and makes a module for every kernel.
 """
 
+from scons_mlir.analysis.buffers import members_of
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.fused import FusedLaunch, is_fused
 from scons_mlir.backends.cuda.launch import Launch
@@ -11,19 +12,13 @@ from scons_mlir.backends.cuda.work import Work
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.ir import Block, Module, Op
 from scons_mlir.ir.builder import function
-from scons_mlir.ir.syntax import unquote
 
 
 def outline_kernels(module: Module) -> None:
     kernels, helpers = kernels_and_helpers(module)
     by_name = {kernel.symbol: kernel for kernel in kernels}
     fused = [op for op in helpers if is_fused(op)]
-    members = {
-        unquote(op.properties["callee"])
-        for launch in fused
-        for op in launch.body.ops
-        if op.name == "func.call"
-    }
+    members = {name for launch in fused for name in members_of(launch)}
     on_device = [op for op in helpers if op not in fused]
     launchers = []
     for source in [*(kernel for kernel in kernels if kernel.symbol not in members), *fused]:
@@ -35,7 +30,6 @@ def outline_kernels(module: Module) -> None:
         for launch in launches:
             launch.start(host, source.body.arguments)
             on_device += launch.definitions()
-        host.add(Op("func.return"))
         launchers.append(function(source.symbol, Block(source.body.arguments, host.ops)).clone())
     device = Op("gpu.module", [], [], {"sym_name": '"kernels"'}, regions=[[Block([], on_device)]])
     module.ops = [device, *launchers] if kernels else []

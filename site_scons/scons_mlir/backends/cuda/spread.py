@@ -7,12 +7,11 @@ of 32 bytes and lines of 128, and a large GPU needs megabytes in flight to be ke
 import math
 from pathlib import Path
 
+from scons_mlir.analysis.kernel import Kernel, Map, Reduce
+from scons_mlir.analysis.walk import Walk
 from scons_mlir.backends.cuda.code import WARP
-from scons_mlir.backends.cuda.rows import OPEN_WORK, Member, Rows
-from scons_mlir.backends.cuda.walk import Walk
+from scons_mlir.backends.gpu.rows import OPEN_WORK, Member, Rows
 from scons_mlir.backends.scheduling import Schedule
-from scons_mlir.ir import Op
-from scons_mlir.program.kernel import Kernel
 
 SCHEDULES = Path(__file__).with_name("schedules")
 _SECTOR, _LINE = 32, 128  # bytes
@@ -37,13 +36,13 @@ class Spread:
         self.rows = self.member.rows if self.member else None
         self.tile = [1] * len(kernel.parallel)
         #: The main op's buffers, the largest first.
-        self.walks = sorted(self._walks(kernel.main), key=lambda walk: -self._bytes(walk))
-        self.gathers = any(op.name == "tensor.extract" for op in kernel.main.walk())
+        self.walks = sorted(self._walks(), key=lambda walk: -self._bytes(walk))
+        self.gathers = bool(kernel.main.tables)
 
     def elements(self) -> Schedule:
         """A thread for a few neighbouring results."""
         kernel = self.kernel
-        if not kernel.reductions and kernel.count(kernel.parallel) >= _WORTH_WIDE_LOADS:
+        if isinstance(kernel, Map) and kernel.count(kernel.parallel) >= _WORTH_WIDE_LOADS:
             last = kernel.parallel[-1]
             self._widen(last, self._widest_load(last))
             for walk in self.walks if self.tile[last] == 1 else ():
@@ -51,7 +50,7 @@ class Spread:
                 if along != last and walk.stride(last) != 0:  # a transposition: use whole sectors
                     self._widen(along, _SECTOR // walk.shaped.width)
                     break
-        elif "reduce" in kernel.ops and kernel.count(kernel.parallel) >= _ENOUGH_THREADS:
+        elif isinstance(kernel, Reduce) and kernel.count(kernel.parallel) >= _ENOUGH_THREADS:
             for input in kernel.inputs[:2]:  # a product whose sums must keep their order
                 for reusing in kernel.reusing(input)[-1:]:
                     self._widen(reusing, kernel.divisor(reusing, 4))
@@ -193,8 +192,9 @@ class Spread:
             _power_of_two_below(self.kernel.size(loop)),
         )
 
-    def _walks(self, op: Op) -> list[Walk]:
-        return [walk for walk in Walk.all_of(self.kernel.function, op) if walk.access.loops]
+    def _walks(self) -> list[Walk]:
+        walks = (Walk.of(self.kernel, n) for n in range(len(self.kernel.main.accesses)))
+        return [walk for walk in walks if walk and walk.access.loops]
 
     def _bytes(self, walk: Walk) -> int:
         return self.kernel.count(list(walk.access.loops)) * walk.shaped.width

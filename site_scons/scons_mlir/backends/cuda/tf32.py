@@ -1,21 +1,21 @@
-"""The user's leave to multiply f32 on tensor cores, which keep 10 bits of each factor's 23."""
+"""The option tf32=: f32 is multiplied on tensor cores, which keep 10 bits of each factor's 23."""
 
+from dataclasses import replace
+
+from scons_mlir.backends.gpu.marks import TF32
+from scons_mlir.backends.target import Target
 from scons_mlir.ir import Module
-from scons_mlir.stage import Pipeline
-
-#: On a kernel.
-TF32 = "scons_mlir.tf32"
+from scons_mlir.stage import Makes, Pipeline
 
 
-def allow_tf32(pipeline: Pipeline) -> Pipeline:
-    """A pipeline without scheduled CUDA kernels stays as it is."""
-    if not {"kernels", "schedule", "nvvm"} <= {stage.name for stage in pipeline}:
+def with_tf32(target: Target, value: str) -> Target:
+    return replace(target, edit=_allow_tf32) if value == "yes" else target
+
+
+def _allow_tf32(pipeline: Pipeline) -> Pipeline:
+    if not (kernels := pipeline.making(Makes.KERNELS)):
         return pipeline
-    return pipeline.change("kernels", passes=[*pipeline["kernels"].passes, _mark_kernels])
-
-
-def allows_tf32(pipeline: Pipeline) -> bool:
-    return any(_mark_kernels in stage.passes for stage in pipeline)
+    return pipeline.change(kernels.name, passes=[*kernels.passes, _mark_kernels])
 
 
 def _mark_kernels(module: Module) -> None:

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 
-from scons_mlir.backends.cuda.code import Code, Index
-from scons_mlir.backends.cuda.lanes import SharedLoop
+from scons_mlir.backends.cuda.code import Code
+from scons_mlir.backends.cuda.lanes import Lanes
+from scons_mlir.backends.gpu.rows import BLOCK
 from scons_mlir.backends.grid import Grid
-from scons_mlir.ir import Op, Value, attributes
+from scons_mlir.ir import Number, Op, Value, attributes
 
 #: On a kernel whose every point takes a whole block: the block's threads.
 WHOLE_BLOCK = "scons_mlir.whole_block"
-#: The threads of a block, unless a kernel needs more.
-BLOCK = 128
 
 
 class Work:
@@ -19,15 +18,15 @@ class Work:
     def __init__(self, kernel: Op) -> None:
         self.kernel = kernel.clone()
         self.grid = Grid(self.kernel)
-        self.shared = SharedLoop.find(self.grid, kernel.symbol)
+        self.team = Lanes.find(self.grid, kernel.symbol)
         self.takes_whole_block = WHOLE_BLOCK in kernel.attributes
         _unroll_tile_loops(self.grid)
         #: The threads for each point, and the fewest that a block should have.
         self.lanes, self.threads = 1, BLOCK
         if self.takes_whole_block:
             self.lanes = self.threads = attributes.integer(kernel.attributes[WHOLE_BLOCK])
-        elif self.shared:
-            self.lanes, self.threads = self.shared.lanes, max(BLOCK, self.shared.team)
+        elif self.team:
+            self.lanes, self.threads = self.team.lanes, max(BLOCK, self.team.threads)
 
     @property
     def arguments(self) -> list[Value]:
@@ -36,8 +35,8 @@ class Work:
     @property
     def extents(self) -> list[Value | int]:
         """What the number of rounds depends on: the grid's sizes, then a shared row's length."""
-        splits = self.shared and self.shared.blocks > 1
-        length = self.shared.loop.operands[1] if self.shared and splits else 0
+        splits = self.team and self.team.blocks > 1
+        length = self.team.shared.loop.operands[1] if self.team and splits else 0
         inside = isinstance(length, Value) and length.producer in self.grid.work
         return [*self.grid.sizes, 0 if inside else length]
 
@@ -45,7 +44,7 @@ class Work:
         """The extents, computed in another function from what it would pass."""
         return self.grid.compute(code, self.extents, arguments)
 
-    def rounds(self, code: Code, extents: list[Value | int]) -> Index:
+    def rounds(self, code: Code, extents: list[Value | int]) -> Number:
         *sizes, length = extents
         return code.total(sizes).pieces_of(code.threads // self.lanes) * self._parts(code, length)
 
@@ -62,7 +61,7 @@ class Work:
     def begin(self, code: Code) -> None:
         code.ops += [*self.grid.private, *self.grid.setup]
 
-    def write_round(self, code: Code, round: Index) -> None:
+    def write_round(self, code: Code, round: Number) -> None:
         *sizes, length = self.extents
         points, parts, each = (
             code.total(sizes),
@@ -72,7 +71,7 @@ class Work:
         first, part = round // parts * each, round % parts
         self._write(code, first, points, part, parts, points.is_multiple_of(each))
 
-    def write_piece(self, code: Code, piece: Index, pieces: Index) -> None:
+    def write_piece(self, code: Code, piece: Number, pieces: Number) -> None:
         """One of this many equal runs of its points."""
         count, each = code.total(self.grid.sizes) // pieces, code.threads // self.lanes
         with code.each(0, count, each) as done:
@@ -80,14 +79,14 @@ class Work:
             part, parts = code.number(0), code.number(1)
             self._write(code, first, end, part, parts, count.is_multiple_of(each))
 
-    def _parts(self, code: Code, length: Value | int) -> Index:
-        return self.shared.parts(code, length) if self.shared else code.number(1)
+    def _parts(self, code: Code, length: Value | int) -> Number:
+        return self.team.parts(code, length) if self.team else code.number(1)
 
     def _write(
-        self, code: Code, first: Index, end: Index, part: Index, parts: Index, full: bool
+        self, code: Code, first: Number, end: Number, part: Number, parts: Number, full: bool
     ) -> None:
-        if self.shared:
-            self.shared.write(code, first, end, part, parts, full)
+        if self.team:
+            self.team.write(code, first, end, part, parts, full)
             return
         point = first if self.takes_whole_block else first + code.thread()
         with code.only_if(None if full else point.below(end)):

@@ -1,9 +1,6 @@
 """The Kokkos back end: the whole program as portable C++, and an executable from that."""
 
-from scons_mlir import program
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cpu.machine import this_cpu
-from scons_mlir.backends.cpu.packing import Pack
 from scons_mlir.backends.kokkos import sources
 from scons_mlir.backends.kokkos.choice import MACHINE, SCHEDULES, pick_schedule
 from scons_mlir.backends.kokkos.loops import (
@@ -13,19 +10,19 @@ from scons_mlir.backends.kokkos.loops import (
     spell_tile_counts,
 )
 from scons_mlir.backends.target import Native, Target
-from scons_mlir.cxx import RUNTIME
+from scons_mlir.engine.cxx import RUNTIME, identifier
 from scons_mlir.ir import Module
-from scons_mlir.library.interface import identifier
-from scons_mlir.program.channels import move_channels_last
-from scons_mlir.stage import Stage
+from scons_mlir.kernels.machine import this_cpu
+from scons_mlir.kernels.packing import Pack
+from scons_mlir.passes import HOIST
+from scons_mlir.passes.channels import move_channels_last
+from scons_mlir.stage import Makes, Stage
 
 NAMES = ["kokkos"]
 
-_CLEAN_UP = ["resolve-shaped-type-result-dims", "canonicalize", "cse"]
-
-LAYOUT = Stage("layout", passes=[move_channels_last, *_CLEAN_UP, Pack(MACHINE), *_CLEAN_UP])
-
-BUFFERIZE = Stage("kernel-bufferize", passes=lowering.BUFFERIZE, removes=["tensor"])
+LAYOUT = Stage(
+    "layout", passes=[move_channels_last, *lowering.CLEAN_UP, Pack(MACHINE), *lowering.CLEAN_UP]
+)
 
 PARALLEL = Stage(
     "parallel",
@@ -53,6 +50,7 @@ EMIT = Stage(
     reads=["parallel", "plan"],
     files=sources.FOR_KERNELS,
     suffix=".cpp",
+    makes=Makes.SOURCE,
 )
 
 
@@ -61,8 +59,8 @@ def _keep_signature(module: Module) -> None:
     kept = [
         op for op in module.ops if op.symbol.startswith(("_mlir_ciface_", "sconsMlirSignature"))
     ]
-    called = {op.properties.get("callee") for function in kept for op in function.walk()}
-    module.ops = [op for op in module.ops if op in kept or f"@{op.symbol}" in called]
+    called = {op.callee for function in kept for op in function.walk()}
+    module.ops = [op for op in module.ops if op in kept or op.symbol in called - {""}]
 
 
 SIGNATURE = Stage("signature", passes=[_keep_signature])
@@ -74,7 +72,7 @@ def target(name: str) -> Target | None:
     stages = [
         scheduling.choose_stage(pick_schedule, SCHEDULES),
         scheduling.APPLY,
-        BUFFERIZE,
+        lowering.TO_BUFFERS,
         PARALLEL,
         EMIT,
         Stage(
@@ -90,17 +88,17 @@ def target(name: str) -> Target | None:
         name,
         stages,
         Native("kokkos", [], libraries=["libomp.so"]),  # 'compile' takes in device.cpp
-        inserted={"fuse": [LAYOUT, program.HOIST], "addresses": [SIGNATURE]},
+        inserted={"fuse": [LAYOUT, HOIST], "addresses": [SIGNATURE]},
         by_products=_source_and_header,
     )
 
 
 def _source_and_header(model: str) -> dict[str, Stage]:
     files = [sources.TEMPLATES, sources.SUPPORT]
-    write_source, reads = sources.WriteSource(model), ["emit", "plan", "constants"]
+    write_source, reads = sources.WriteSource(model), [Makes.SOURCE, Makes.PLAN, Makes.CONSTANTS]
     return {
         f"{identifier(model)}.hpp": Stage(
-            "header", function=sources.WriteHeader(model), reads=["plan"], files=files
+            "header", function=sources.WriteHeader(model), reads=[Makes.PLAN], files=files
         ),
         f"{identifier(model)}.cpp": Stage(
             "source", function=write_source, reads=reads, files=files

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from scons_mlir.backends.cpu.machine import Machine
+from scons_mlir.analysis.kernel import Kernel, Reduce
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.ir import Shaped, linalg
-from scons_mlir.program.kernel import Kernel
+from scons_mlir.ir.types import element_of
+from scons_mlir.kernels.machine import Machine
 
 SCHEDULES = Path(__file__).with_name("schedules")
 MACHINE = Machine(vector_bytes=32)
@@ -18,14 +18,14 @@ _HEIGHTS = (4, 5, 3, 7)
 
 
 def pick_schedule(kernel: Kernel) -> Schedule:
-    if not kernel.independent or "reduce" not in kernel.ops:
+    if not isinstance(kernel, Reduce):
         return plain(kernel)
     if _suits_teams(kernel):
         return Schedule(SCHEDULES / "teams.mlir")
     if not kernel.parallel:
         return plain(kernel)
     tile, last = [1] * len(kernel.parallel), kernel.parallel[-1]
-    width = 2 * MACHINE.lanes(Shaped.of(kernel.main.operands[-1].type).element)
+    width = 2 * MACHINE.lanes(element_of(kernel.main.outputs[0].type))
     fits = kernel.sizes[last] is not None and kernel.size(last) <= width * 3 // 2
     tile[last] = max(kernel.size(last), 1) if fits else width
     by_column = [input for input in kernel.inputs if last in input.loops]
@@ -42,6 +42,6 @@ def _suits_teams(kernel: Kernel) -> bool:
     if kernel.count(kernel.reductions) < _LONG_REDUCTION:
         return False
     reading = [input for input in kernel.inputs if kernel.reductions[-1] in input.loops]
-    is_window = any(None in access.plain_loops for access in linalg.accesses(kernel.main))
+    is_window = any(None in access.plain_loops for access in kernel.main.accesses)
     along = all(input.contiguous == kernel.reductions[-1] for input in reading)
     return not kernel.parallel or (along and not is_window)

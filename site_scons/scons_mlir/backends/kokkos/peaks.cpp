@@ -1,1 +1,1 @@
-#include "../cpu/peaks.cpp"
+#include "../host/peaks.cpp"

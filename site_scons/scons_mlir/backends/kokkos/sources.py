@@ -10,12 +10,11 @@ from typing import Any
 from scons_mlir import ir
 from scons_mlir.backends.kokkos.emitter.expressions import Names, string
 from scons_mlir.backends.kokkos.emitter.program import Item, Program, write_program
-from scons_mlir.cxx import Compile
+from scons_mlir.engine.cxx import Compile, identifier
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.constants import SYMBOL
 from scons_mlir.ir.types import bit_width, is_unsigned, signless
 from scons_mlir.job import Job
-from scons_mlir.library.interface import identifier
+from scons_mlir.passes.constants import SYMBOL
 
 HERE = Path(__file__).parent
 TEMPLATES = HERE / "templates"
@@ -60,7 +59,7 @@ _TAKEN = """
 
 def emit(job: Job) -> None:
     """From the kernels and the plan, to the whole program."""
-    kernels = ir.parse(job.opt(job.source, generic=True).decode())
+    kernels = job.read(job.source)
     code, waiting = write_program(_read_plan(job, job.sources[1]), kernels)
     if waiting:
         names = ", ".join(f"@{name}" for name in waiting)
@@ -154,7 +153,7 @@ def _describe(name: str, program: Program, job: Job) -> dict[str, Any]:
 
 
 def _read_plan(job: Job, plan: Path) -> ir.Module:
-    return ir.parse(job.opt(plan, TO_EMITTED, generic=True).decode())
+    return job.read(plan, TO_EMITTED)
 
 
 def _core_library(job: Job) -> Path:

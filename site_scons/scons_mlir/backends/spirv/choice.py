@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel, Reduce
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.backends.spirv.limits import WORKGROUP
-from scons_mlir.program.kernel import WIDEST_LOAD, Kernel
 
 TEMPLATES = Path(__file__).with_name("schedules")
 _TILE = 4
@@ -16,7 +16,7 @@ _FEWEST_STEPS = 4  # of one lane, or combining costs more than sharing saves
 
 
 def pick_schedule(kernel: Kernel) -> Schedule:
-    if "reduce" not in kernel.ops or not kernel.inputs:
+    if not isinstance(kernel, Reduce) or not kernel.inputs:
         return plain(kernel)
     return _tiles(kernel) or _lanes(kernel) or plain(kernel)
 

@@ -1,10 +1,8 @@
 """Small rewrites around what upstream's conversions to SPIR-V leave out or get wrong."""
 
-from collections.abc import Sequence
-
-from scons_mlir.backends.spirv.rewriting import rewrite_kernels
 from scons_mlir.backends.spirv.stored import from_stored, to_stored
-from scons_mlir.ir import Builder, Module, Op, Value, attributes
+from scons_mlir.ir import Builder, Op, Value, attributes, rewrite
+from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import complex_part
 
 #: The others have the name of their arith op, without its last i.
@@ -16,46 +14,36 @@ _INDEX_OPS = {
 }
 
 
-def split_complex_selects(module: Module) -> None:
+@rewrite("arith.select", within=device_blocks)
+def split_complex_selects(build: Builder, op: Op) -> Value | None:
     """convert-complex-to-standard leaves these, and with them a type that SPIR-V lacks."""
-
-    def split(build: Builder, op: Op) -> Sequence[Value] | None:
-        if op.name != "arith.select" or not complex_part(op.result.type):
-            return None
-        condition, *choices = op.operands
-        pairs = zip(*(to_stored(build, choice) for choice in choices), strict=True)
-        parts = [build.select(condition, *pair) for pair in pairs]
-        return [from_stored(build, parts, op.result.type)]
-
-    rewrite_kernels(module, split)
-
-
-def index_ops_to_arith(module: Module) -> None:
-    """convert-index-to-spirv leaves casts that convert-gpu-to-spirv refuses."""
-
-    def convert(build: Builder, op: Op) -> Sequence[Value] | None:
-        dialect, _, name = op.name.partition(".")
-        if op.name == "index.cmp":
-            return [build.compare(attributes.predicate(op), op.operands[0], op.operands[1])]
-        if op.name == "index.sizeof":
-            return [build.constant(64)]
-        if dialect == "index":
-            op.name = f"arith.{_INDEX_OPS.get(name, f'{name}i')}"
+    if not complex_part(op.result.type):
         return None
+    condition, *choices = op.operands
+    pairs = zip(*(to_stored(build, choice) for choice in choices), strict=True)
+    return from_stored(build, [build.select(condition, *pair) for pair in pairs], op.result.type)
 
-    rewrite_kernels(module, convert)
+
+@rewrite(within=device_blocks)
+def index_ops_to_arith(build: Builder, op: Op) -> Value | None:
+    """convert-index-to-spirv leaves casts that convert-gpu-to-spirv refuses."""
+    dialect, _, name = op.name.partition(".")
+    if op.name == "index.cmp":
+        return build.compare(attributes.predicate(op), op.operands[0], op.operands[1])
+    if op.name == "index.sizeof":
+        return build.constant(64)
+    if dialect == "index":
+        op.name = f"arith.{_INDEX_OPS.get(name, f'{name}i')}"
+    return None
 
 
-def guard_empty_loops(module: Module) -> None:
+@rewrite("scf.for", within=device_blocks)
+def guard_empty_loops(build: Builder, op: Op) -> list[Value] | None:
     """A converted scf.for sets its results in its body, so with no round they are undefined."""
-
-    def guard(build: Builder, op: Op) -> Sequence[Value] | None:
-        if op.name != "scf.for" or not op.results:
-            return None
-        lower, upper, _, *starts = op.operands
-        results = [Value(value.type) for value in op.results]
-        build.add(Op(op.name, op.operands, results, regions=op.regions))
-        runs = build.compare("slt", lower, upper)
-        return [build.select(runs, *pair) for pair in zip(results, starts, strict=True)]
-
-    rewrite_kernels(module, guard)
+    if not op.results:
+        return None
+    lower, upper, _, *starts = op.operands
+    results = [Value(value.type) for value in op.results]
+    build.add(Op(op.name, op.operands, results, regions=op.regions))
+    runs = build.compare("slt", lower, upper)
+    return [build.select(runs, *pair) for pair in zip(results, starts, strict=True)]

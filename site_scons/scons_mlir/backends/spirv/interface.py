@@ -84,8 +84,7 @@ def _take_arguments(function: Op) -> str:
 
     def pushed(position: int) -> Value:
         index = build.value("i32", f"spirv.Constant {position} : i32")
-        member = Value("!spirv.ptr<i64, PushConstant>")
-        build.add(Op("spirv.AccessChain", [block, index], [member]))
+        member = build.make("spirv.AccessChain", "!spirv.ptr<i64, PushConstant>", block, index)
         return build.cast("spirv.Load", member, "i64")
 
     def listed(position: int) -> Value:

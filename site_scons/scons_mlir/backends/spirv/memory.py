@@ -9,11 +9,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.backends.spirv.stored import from_stored, stored_types, to_stored
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value
 from scons_mlir.ir.attributes import mixed_lists
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.types import Extent, byte_width, is_memref
 
 _STORAGE = {"memref.alloca": "Function", "memref.alloc": "Workgroup"}
@@ -42,7 +42,7 @@ class _View:
 
 
 def lower_memory(kernel: Op, addresses: Mapping[Value, Value]) -> None:
-    rewrite_within(kernel, _Lowering(kernel.symbol, addresses).lower)
+    rewrite_ops(kernel, _Lowering(kernel.symbol, addresses).lower)
 
 
 class _Lowering:
@@ -60,7 +60,7 @@ class _Lowering:
                 stored = stored_types(shaped.element)
                 count = max(math.prod(_known(shaped.sizes)), 1) * len(stored)
                 type = f"memref<{count}x{stored[0]}, #spirv.storage_class<{_STORAGE[op.name]}>>"
-                flat = build.value(type, f"{op.name}() : {type}")
+                flat = build.allocate(type, op.name)
                 self.views[op.result] = _View.whole(flat, op.result.type)
             case "memref.cast":
                 self.views[op.result] = self.views[op.operands[0]]
@@ -104,14 +104,12 @@ class _Cell:
 
     def load(self, build: Builder) -> Value:
         if is_memref(self.base.type):
-            return build.add(
-                Op("memref.load", [self.base, self.position], [Value(self.type)])
-            ).result
+            return build.load(self.base, self.position)
         return build.value(self.type, self._access("spirv.Load", "$0"), self._pointer(build))
 
     def store(self, build: Builder, value: Value) -> None:
         if is_memref(self.base.type):
-            build.add(Op("memref.store", [value, self.base, self.position]))
+            build.store(value, self.base, self.position)
         else:
             build.op(self._access("spirv.Store", "$0, $1"), self._pointer(build), value)
 

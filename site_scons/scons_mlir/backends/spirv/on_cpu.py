@@ -10,16 +10,19 @@ goes on, and the others follow as the calls return. That serves one barrier, out
 import itertools
 from collections.abc import Sequence
 
-from scons_mlir.backends.cpu.threads import declare_sharing, share
-from scons_mlir.backends.spirv.launches import Launch, on_stack, pack, replace_launches
+from scons_mlir.backends import lowering
+from scons_mlir.backends.host import declare_sharing, share
+from scons_mlir.backends.spirv.launches import Launch, replace_launches
 from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
-from scons_mlir.backends.spirv.rewriting import rewrite_within
+from scons_mlir.backends.spirv.stages import HOST_LLVM
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.spirv import Pointer
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.program.pointers import POINTER, slots_of
+from scons_mlir.passes.pointers import POINTER, as_pointer, on_stack, pack, slots_of
+from scons_mlir.stage import Stage
 
 _CAST = "builtin.unrealized_conversion_cast"
 _TRIPLE = "vector<3xi32>"
@@ -54,13 +57,22 @@ def run_grids_on_cpu(module: Module) -> None:
     module.ops += made
 
 
+GRIDS = Stage("grids", passes=[run_grids_on_cpu], removes=["gpu"])
+
+LLVM = Stage(
+    "kernel-llvm",
+    passes=["convert-spirv-to-llvm", "canonicalize", *HOST_LLVM],
+    removes=[*lowering.LOWERED, "spirv"],
+)
+
+
 class _Shader:
     def __init__(self, name: str, shader: Op) -> None:
         self.name = name
         (self.main,) = (op for op in shader.body.ops if op.name == "spirv.func")
         self.variables = [op for op in shader.body.ops if op.name == "spirv.GlobalVariable"]
         self.shared = [op for op in self.variables if _pointer_of(op).storage == "Workgroup"]
-        barriers = [op for op in self.main.walk() if op.name == _BARRIER]
+        barriers = self.main.named(_BARRIER)
         self.has_barrier = bool(barriers)
         if barriers[1:] or (barriers and barriers[0] not in self.main.body.ops):
             raise UserError(
@@ -78,7 +90,7 @@ class _Shader:
         """Runs a range of workgroups, given the address of what `dispatch` has packed."""
         body = Block([Value("index") for _ in range(3)])
         build, (address, begin, end) = Builder(body.ops), body.arguments
-        grid = build.cast("llvm.inttoptr", build.cast("arith.index_cast", address, "i64"), POINTER)
+        grid = as_pointer(build, address)
         slots = itertools.islice(slots_of(build, grid), 3)
         pushed, *sizes = [build.cast("llvm.load", slot, "i64") for slot in slots]
         pushed = build.cast("llvm.inttoptr", pushed, POINTER)
@@ -90,7 +102,6 @@ class _Shader:
             return []
 
         build.loop(begin, end, 1, run)
-        build.add(Op("func.return"))
         return function(f"{self.name}.part", body)
 
     def _workgroup(self) -> Op:
@@ -106,7 +117,6 @@ class _Shader:
             return []
 
         build.loop(0, 1 if self.has_barrier else WORKGROUP, 1, invoke)
-        build.add(Op("func.return"))
         return function(f"{self.name}.workgroup", body)
 
     def _invocation(self) -> Op:
@@ -137,9 +147,9 @@ class _Shader:
                 return []
             return _fill_gap(build, op)
 
-        rewrite_within(self.main, lower)
+        rewrite_ops(self.main, lower)
         # An allocation in a loop would grow the stack with each round.
-        build.ops += [op for op in self.main.walk() if op.name == "spirv.Variable"]
+        build.ops += self.main.named("spirv.Variable")
         entry = Block(parameters, [*build.ops, Op("func.return")])
         made = function(f"{self.name}.invocation", entry)
         entry.ops[-1] = Op("spirv.Branch", successors=[self.main.body])
@@ -180,7 +190,7 @@ def _address(build: Builder, pointer: Value) -> Value:
 
 def _triple(build: Builder, numbers: list[Value]) -> Value:
     parts = [build.cast("arith.index_cast", number, "i32") for number in numbers]
-    vector = build.add(Op("vector.from_elements", parts, [Value(_TRIPLE)])).result
+    vector = build.make("vector.from_elements", _TRIPLE, *parts)
     cell = on_stack(build, _TRIPLE)
     build.add(Op("llvm.store", [vector, cell]))
     return cell

@@ -13,7 +13,7 @@ from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import quote
 from scons_mlir.ir.types import is_memref
-from scons_mlir.program.pointers import first_address
+from scons_mlir.passes.pointers import first_address
 
 #: The name of the one entry point of each module.
 ENTRY = "main"
@@ -57,7 +57,6 @@ def _launcher(kernel: Op, grid: Grid, points_per_workgroup: int) -> Op:
         f" threads in ($3, $2, $2) args({passed})",
         *(columns, rows, build.constant(1), build.constant(WORKGROUP), *slots),
     )
-    build.add(Op("func.return"))
     return function(kernel.symbol, body).clone()
 
 

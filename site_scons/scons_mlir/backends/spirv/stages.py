@@ -1,4 +1,4 @@
-"""From the kernels to SPIR-V, which both targets share, and from there to LLVM for a CPU."""
+"""From the kernels to SPIR-V, which the targets spirv-cpu and vulkan share."""
 
 from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.spirv.arithmetic import expand_functions
@@ -10,7 +10,6 @@ from scons_mlir.backends.spirv.gaps import (
     split_complex_selects,
 )
 from scons_mlir.backends.spirv.interface import add_entry_points, declare_environment
-from scons_mlir.backends.spirv.on_cpu import run_grids_on_cpu
 from scons_mlir.backends.spirv.outline import outline_kernels
 from scons_mlir.sparse.encoding import refuse_sparse_kernels
 from scons_mlir.stage import Stage
@@ -69,14 +68,6 @@ HOST_LLVM = [
     "reconcile-unrealized-casts",
     "canonicalize",
 ]
-
-GRIDS = Stage("grids", passes=[run_grids_on_cpu], removes=["gpu"])
-
-LLVM = Stage(
-    "kernel-llvm",
-    passes=["convert-spirv-to-llvm", "canonicalize", *HOST_LLVM],
-    removes=[*lowering.LOWERED, "spirv"],
-)
 
 
 def to_spirv() -> list[Stage]:

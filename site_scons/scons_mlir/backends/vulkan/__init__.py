@@ -1,21 +1,30 @@
 """The Vulkan back end: each kernel's SPIR-V as a checked binary, and host functions that run it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from scons_mlir.backends import lowering
+from scons_mlir.backends.spirv.stages import HOST_LLVM, to_spirv
 from scons_mlir.backends.target import Native, PinnedDriver, Target
+from scons_mlir.backends.vulkan.binaries import call_runtime, serialize_and_validate
+from scons_mlir.stage import Stage
+from scons_mlir.toolchain import Toolchains
 
 _HERE = Path(__file__).parent
 
 NAMES = ["vulkan"]
 
+BINARY = Stage("binary", function=serialize_and_validate, needs=["vulkan"], removes=["gpu.module"])
+
+LLVM = Stage("kernel-llvm", passes=[call_runtime, *HOST_LLVM], removes=[*lowering.LOWERED, "gpu"])
+
 
 def target(name: str) -> Target | None:
     if name not in NAMES:
         return None
-    from scons_mlir.backends.vulkan.stages import STAGES  # slow to import
-
+    stages = [*to_spirv(), BINARY, LLVM, lowering.TRANSLATE, lowering.LLC]
     device = Native("vulkan", sorted(_HERE.glob("*.cpp")), needs=["vulkan"])
-    return Target(name, STAGES, device, PinnedDriver("lavapipe", _lacks_gpu))
+    return Target(name, stages, device, PinnedDriver("lavapipe", _lacks_gpu))
 
 
 def _lacks_gpu() -> bool:
@@ -29,3 +38,13 @@ def _lacks_gpu() -> bool:
     except OSError:
         return True
     return False
+
+
+def _diagnose(toolchains: Toolchains) -> Iterator[str]:
+    if _lacks_gpu():
+        yield "no GPU or no loader, so `run` and `check` use lavapipe"
+    else:
+        yield "there is a GPU and a loader; a program chooses its device as it starts"
+
+
+DOCTOR = {"Vulkan": _diagnose}

@@ -7,14 +7,14 @@ from scons_mlir.ir import Builder, Module, Op, attributes
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job, ToolFailure
-from scons_mlir.program.pointers import POINTER
+from scons_mlir.passes.pointers import POINTER, address_of
 
 _LAUNCH = "sconsMlirVulkanLaunch"
 
 
 def serialize_and_validate(job: Job) -> None:
     serialized = job.opt(job.source, ["gpu-module-to-binary"])
-    for op in ir.parse(job.opt(serialized, generic=True).decode()).ops:
+    for op in job.read(serialized).ops:
         if op.name == "gpu.binary":
             try:
                 job.run(
@@ -43,7 +43,7 @@ def call_runtime(module: Module) -> None:
         def constant(kind: str, literal: str) -> ir.Value:
             name = f"@{launch.kernel}.{kind}"
             top.op(f"llvm.mlir.global private constant {name}({literal}) {{alignment = 4}}")
-            return build.value(POINTER, f"llvm.mlir.addressof {name} : {POINTER}")
+            return address_of(build, name)
 
         binary = binaries[launch.module]
         name, code = (

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.checkpoint import hub_environment, read_location
 from scons_mlir.errors import UserError, require_format
+from scons_mlir.frontends.checkpoint import hub_environment, read_location
 from scons_mlir.job import LONGEST_DIAGNOSTIC, Job
 from scons_mlir.stage import Stage
 

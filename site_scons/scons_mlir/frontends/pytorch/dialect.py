@@ -3,7 +3,7 @@
 import mmap
 from pathlib import Path
 
-from scons_mlir.frontends.source import is_bytecode
+from scons_mlir.frontends.mlir.source import is_bytecode
 
 _IN_TEXT = (b"!torch.", b"tm_tensor.")
 _IN_BYTECODE = (b"\0torch\0", b"\0tm_tensor\0")

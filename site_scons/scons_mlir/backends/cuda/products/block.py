@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from scons_mlir.analysis.generic import Generic
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import Cell, Code, Index, vector
+from scons_mlir.backends.cuda.code import Cell, Code, vector
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.cuda.products.cores import Cores, PlainCores, TensorCores
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
-from scons_mlir.backends.cuda.products.product import HALVES, Product
 from scons_mlir.backends.cuda.products.tiling import Tiling, tensor_type
-from scons_mlir.ir import Op, Value, linalg
+from scons_mlir.backends.gpu.product import HALVES, Product
+from scons_mlir.ir import Number, Value
+from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.types import byte_width
 
 #: After each row of sums in shared memory, so that neighbouring rows start in other banks.
@@ -36,10 +38,10 @@ class ProductBlock:
         rows, columns = tiling.tile
         self.tiles = [self.batch, self.m.pieces_of(rows), self.n.pieces_of(columns)]
 
-    def count(self) -> Index:
+    def count(self) -> Number:
         return self.code.total([*self.tiles, self.tiling.blocks])
 
-    def write(self, block: Index) -> None:
+    def write(self, block: Number) -> None:
         code, tiling = self.code, self.tiling
         tile, part = block // tiling.blocks, block % tiling.blocks
         batch, row, column = tile.digits(self.tiles)
@@ -59,19 +61,19 @@ class ProductBlock:
         ):
             self._finish(cores, memory, batch, corner)
 
-    def _sum(self, cores: Cores, memory: Value, first: Index, end: Index) -> None:
+    def _sum(self, cores: Cores, memory: Value, first: Number, end: Number) -> None:
         """While one stage is multiplied, the others are on their way. A step has one barrier."""
         code, stages = self.code, self.tiling.stages
         is_async = any(panel.is_async for panel in self.panels)
 
-        def fetch(step: Index, stage: Index) -> None:
+        def fetch(step: Number, stage: Number) -> None:
             with code.only_if(step.below(end)):
                 for panel, place in zip(self.panels, self._places(memory, stage), strict=True):
                     panel.fetch(step, place)
             if is_async:
                 code.op("nvvm.cp.async.commit.group")
 
-        def put(step: Index, stage: Index) -> None:
+        def put(step: Number, stage: Number) -> None:
             with code.only_if(step.below(end)):
                 for panel, place in zip(self.panels, self._places(memory, stage), strict=True):
                     panel.put(place)
@@ -91,13 +93,15 @@ class ProductBlock:
             cores.multiply(self._places(memory, full))
             put(step + (stages - 1), free)
             filling.set(full.value)
-            reading.set(code.select(full.equals(stages - 1), code.constant(0), (full + 1).value))
+            reading.set(
+                code.select(full.equals(stages - 1).value, code.constant(0), (full + 1).value)
+            )
 
-    def _places(self, memory: Value, stage: Index) -> list[Value]:
+    def _places(self, memory: Value, stage: Number) -> list[Value]:
         left = self.code.at(memory, stage * self.stage_bytes)
         return [left, self.code.at(left, self.panels[0].bytes)]
 
-    def _hand_over(self, cores: Cores, flag: Value, tile: Index, part: Index) -> Value:
+    def _hand_over(self, cores: Cores, flag: Value, tile: Number, part: Number) -> Value:
         """Whether this block is the tile's last. It then has the sums of all its blocks."""
         code, blocks, summed = self.code, self.tiling.blocks, self.product.summed
         cells, run = list(cores.sums.values()), CHUNK // byte_width(summed)
@@ -105,18 +109,18 @@ class ProductBlock:
         tiles, part_bytes = code.total(self.tiles).known or 0, len(groups) * code.threads * CHUNK
         parts = code.global_memory(tiles * blocks * part_bytes)
 
-        def places(part: Index) -> list[Value]:
+        def places(part: Number) -> list[Value]:
             own = code.at(parts, (tile * blocks + part) * part_bytes + code.thread() * CHUNK)
             return [code.at(own, number * code.threads * CHUNK) for number in range(len(groups))]
 
         for group, place in zip(groups, places(part), strict=True):
-            code.store(place, code.pack([cell.get() for cell in group]))
+            code.store_to(place, code.pack([cell.get() for cell in group]))
         is_last = comes_last(code, code.at(code.counters(tiles), tile, "i32"), blocks, flag)
         with code.only_if(is_last):
             cores.clear()
             with code.each(0, blocks, unroll=1) as other:
                 for group, place in zip(groups, places(other), strict=True):
-                    theirs = code.unpack(code.load(place, vector(run, summed), volatile=True))
+                    theirs = code.unpack(code.load_from(place, vector(run, summed), volatile=True))
                     for cell, value in zip(group, theirs, strict=True):
                         cell.set(self._add(cell.get(), value))
         return is_last
@@ -130,14 +134,14 @@ class ProductBlock:
             rows //= 2
         return rows
 
-    def _finish(self, cores: Cores, memory: Value, batch: Index, corner: Sequence[Index]) -> None:
+    def _finish(self, cores: Cores, memory: Value, batch: Number, corner: Sequence[Number]) -> None:
         """By way of shared memory, so that one short loop reads and writes whole rows."""
         code, summed, rows = self.code, self.product.summed, self._slab_rows
         columns = self.tiling.tile[1]
         inner = self.product.kernel.sizes[self.product.right.loops[-1]] or 1
         run = math.gcd(CHUNK // byte_width(summed), inner)
 
-        def place(row: Index, column: Index) -> Value:
+        def place(row: Number, column: Number) -> Value:
             return code.at(memory, row * (columns + _PADDING) + column, summed)
 
         with code.each(0, self.tiling.tile[0], rows, unroll=1) as slab:
@@ -145,68 +149,61 @@ class ProductBlock:
             with code.only_if((cores.corner[0] - slab).below(rows)):
                 own = place(cores.own[0] - slab, cores.own[1])
                 for row, column, values in cores.runs():
-                    code.store(
+                    code.store_to(
                         code.at(own, row * (columns + _PADDING) + column, summed), code.pack(values)
                     )
             code.barrier()
             with code.each(0, rows * columns // run, code.threads, unroll=1) as done:
                 at_row, at_run = (done + code.thread()).digits([rows, columns // run])
                 m, n = corner[0] + slab + at_row, corner[1] + at_run * run
-                with code.only_if(code.binary("andi", m.below(self.m), n.below(self.n))):
-                    sums = code.load(place(at_row, at_run * run), vector(run, summed))
+                with code.only_if(m.below(self.m) & n.below(self.n)):
+                    sums = code.load_from(place(at_row, at_run * run), vector(run, summed))
                     self._finish_run(code.unpack(sums), [batch, m, n])
 
-    def _finish_run(self, sums: list[Value], position: Sequence[Index]) -> None:
+    def _finish_run(self, sums: list[Value], position: Sequence[Number]) -> None:
         code, ops = self.code, self.product.kernel.ops
-        point: dict[int, Index] = {}
+        point: dict[int, Number] = {}
         for loops, index in zip(self.product.loops, position, strict=False):
             point.update(zip(loops, index.digits([self.sizes[n] for n in loops]), strict=True))
         last, results = self.product.right.loops[-1], []
         for n, total in enumerate(sums):
             indices = [(point[loop] + (n if loop == last else 0)).value for loop in sorted(point)]
-            total = self._add(_evaluate(code, ops["start"], indices, total), total)
-            results.append((_evaluate(code, ops["finish"], indices, total), indices))
+            total = self._add(self._evaluate("start", indices, total), total)
+            results.append((self._evaluate("finish", indices, total), indices))
         for result, indices in results:  # after all loads, so that those merge even if it aliases
-            code.add(Op("memref.store", [result, *_element(code, ops["finish"], -1, indices)]))
+            code.store(result, *self._element(*Generic(ops["finish"]).shaped[-1], indices))
 
     def _add(self, left: Value, right: Value) -> Value:
         return self.code.binary(self.product.add.name.removeprefix("arith."), left, right)
 
-    def _loop_size(self, loop: int) -> Index:
+    def _loop_size(self, loop: int) -> Number:
         kernel = self.product.kernel
         if known := kernel.sizes[loop]:
             return self.code.number(known)
         op = kernel.ops["finish" if loop in kernel.parallel else "reduce"]
-        for value, access in zip(op.operands, linalg.accesses(op), strict=True):
-            if (opened := value.made_by("bufferization.to_tensor")) and loop in access.plain_loops:
-                size = self.code.sizes(opened.operands[0])[access.plain_loops.index(loop)]
+        for value, access in Generic(op).shaped:
+            if value in kernel.buffers and loop in access.plain_loops:
+                size = self.code.sizes(kernel.buffers[value].memref)[access.plain_loops.index(loop)]
                 return self.code.number(size)
         raise AssertionError("linalg takes each loop's size from an operand")
 
+    def _evaluate(self, role: str, indices: Sequence[Value], accumulator: Value) -> Value:
+        """What an op without a reduction yields at one point."""
+        op, values = self.product.kernel.ops[role], {}
+        generic = Generic(op)
+        for position, (value, element) in enumerate(
+            zip(op.operands, op.body.arguments, strict=True)
+        ):
+            if value not in self.product.kernel.buffers:
+                values[element] = accumulator if value.is_shaped else value
+            elif generic.uses(position):
+                place = self._element(value, generic.accesses[position], indices)
+                values[element] = self.code.load(*place)
+        generic.inline(self.code, indices, values)
+        (yielded,) = op.body.ops[-1].operands
+        return values.get(yielded, yielded)
 
-def _evaluate(code: Code, op: Op, indices: Sequence[Value], accumulator: Value) -> Value:
-    """What an op without a reduction yields at one point."""
-    renamed = {}
-    for position, (value, element) in enumerate(zip(op.operands, op.body.arguments, strict=True)):
-        if not linalg.is_shaped(value):
-            renamed[element] = value
-        elif not value.made_by("bufferization.to_tensor"):
-            renamed[element] = accumulator
-        elif linalg.reads(op, position):
-            load = Op("memref.load", _element(code, op, position, indices), [Value(element.type)])
-            renamed[element] = code.add(load).result
-    for inner in op.body.ops[:-1]:
-        if inner.name == "linalg.index":
-            renamed[inner.result] = indices[linalg.index_loop(inner)]
-        else:
-            code.add(inner.clone(renamed))
-    (yielded,) = op.body.ops[-1].operands
-    return renamed.get(yielded, yielded)
-
-
-def _element(code: Code, op: Op, position: int, indices: Sequence[Value]) -> list[Value]:
-    """An operand's buffer, and where in it the op is at this point."""
-    opened = op.operands[position].producer
-    assert opened
-    axes = linalg.accesses(op)[position].axes
-    return [opened.operands[0], *(code.affine(axis, dict(enumerate(indices))) for axis in axes)]
+    def _element(self, tensor: Value, access: Access, indices: Sequence[Value]) -> list[Value]:
+        """An operand's buffer, and where in it the op is at this point."""
+        at = (self.code.affine(axis, dict(enumerate(indices))) for axis in access.axes)
+        return [self.product.kernel.buffers[tensor].memref, *at]

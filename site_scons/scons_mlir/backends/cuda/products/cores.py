@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import WARP, Cell, Code, Index, vector
+from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
-from scons_mlir.backends.cuda.products.product import Product
 from scons_mlir.backends.cuda.products.tiling import Tiling
-from scons_mlir.ir import Value
+from scons_mlir.backends.gpu.product import Product
+from scons_mlir.ir import Number, Value
 
 _FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
 
@@ -19,7 +19,7 @@ _FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
 class Cores(ABC):
     """A thread's sums are those of `rows` by `columns`, counted from `own`."""
 
-    own: tuple[Index, Index]
+    own: tuple[Number, Number]
     rows: list[int]
     columns: list[int]
     #: This many of the columns are neighbours each time.
@@ -91,7 +91,7 @@ class PlainCores(Cores):
                 cell.set(sums[place])
 
     def _read(
-        self, side: int, memory: Value, first_k: Index, run: int
+        self, side: int, memory: Value, first_k: Number, run: int
     ) -> dict[tuple[int, int], Value]:
         """By line, and by place along K."""
         panel, lines = self.panels[side], (self.rows, self.columns)[side]
@@ -101,7 +101,7 @@ class PlainCores(Cores):
         ):
             place = panel.place(memory, self.own[side], first_k, line, k)
             for n, value in enumerate(
-                self.code.unpack(self.code.load(place, vector(run, panel.element)))
+                self.code.unpack(self.code.load_from(place, vector(run, panel.element)))
             ):
                 read[(line, n) if panel.along_k else (line + n, k)] = value
         return read
@@ -156,7 +156,7 @@ class TensorCores(Cores):
             if self.type == "tf32" and not panel.along_k:  # ldmatrix transposes only 16-bit types
                 own = self.corner[side] + self.lane // 4, self.lane % 4
                 places = (panel.place(memory, *own, line + 8 * a, k + chunk * b) for a, b in order)
-                registers = [code.load(place, "i32") for place in places]
+                registers = [code.load_from(place, "i32") for place in places]
             else:
                 own = self.corner[side] + eights * 8, chunks * chunk
                 own = (own[0] + within, own[1]) if panel.along_k else (own[0], own[1] + within)

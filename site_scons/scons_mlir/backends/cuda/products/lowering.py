@@ -6,20 +6,19 @@ mask. So this is written out, from the kernel's indexing maps.
 
 from dataclasses import dataclass
 
+from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.products.block import ProductBlock
-from scons_mlir.backends.cuda.products.product import Product
 from scons_mlir.backends.cuda.products.tiling import TILES, Tiling
 from scons_mlir.backends.cuda.work import WHOLE_BLOCK
+from scons_mlir.backends.gpu.product import Product
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Op
-from scons_mlir.program.kernel import Kernel
 
 
 def tiled_product(function: Op) -> tuple[Product, Tiling]:
-    is_whole = any(op.attributes.get("role") == '"finish"' for op in function.body.ops)
-    product = Product.of(Kernel(function)) if is_whole else None
+    product = Product.of(Kernel.of(function)) if "finish" in roles_in(function.body) else None
     if not product:
         raise UserError(
             f"{function.symbol}: {TILES} is for a matrix product or a convolution that its "

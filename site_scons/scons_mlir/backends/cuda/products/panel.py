@@ -11,12 +11,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, Index, Number, vector
-from scons_mlir.backends.cuda.products.product import Factor, Product
+from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, Index, vector
 from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES
-from scons_mlir.ir import Value
+from scons_mlir.backends.gpu.product import Factor, Product
+from scons_mlir.ir import Number, Value
 from scons_mlir.ir.types import byte_width
-from scons_mlir.program.pointers import first_pointer
+from scons_mlir.passes.pointers import first_pointer
 
 CHUNK = 16  # bytes
 _CHUNKS_IN_ALL_BANKS = 8
@@ -67,7 +67,7 @@ class Panel:
         self.is_async = can_copy_async and not self.widens and self.run * self.width >= 4
         self.held: list[Cell] = []
 
-    def begin(self, sizes: Sequence[Index], batch: Index, first_line: Index) -> None:
+    def begin(self, sizes: Sequence[Number], batch: Number, first_line: Number) -> None:
         """Finds the lines that this thread copies. Any past the end repeat the last, unused."""
         code, walk = self.code, self.factor.walk
         self.sizes = sizes
@@ -100,13 +100,13 @@ class Panel:
         if not self.is_async:
             self.held = [Cell(code, self._loaded_type) for _ in self.items]
 
-    def fetch(self, step: Index, memory: Value) -> None:
+    def fetch(self, step: Number, memory: Value) -> None:
         """Starts the loads of one step. Zeros stand for what lies past the end of K."""
         code = self.code
         for number, (more_lines, more_k, start) in enumerate(self.items):
             k, inside = step * self.depth + self.own[1] + more_k, None
             if not self.k_size.is_multiple_of(self.depth):
-                inside = k.below(self.k_size)
+                inside = k.below(self.k_size).value
             loops = self.product.kernel.reductions
             if inside or len(_merged(self.product, self.factor, loops)) > 1:  # a range helps LLVM
                 k = k.at_most(self.k_size - (self.run if self.along_k else 1))
@@ -114,7 +114,7 @@ class Panel:
             if self.is_async:
                 self._copy(self.place(memory, *self.own, more_lines, more_k), source, inside)
                 continue
-            loaded = code.load(source, self._loaded_type)
+            loaded = code.load_from(source, self._loaded_type)
             self.held[number].set(
                 code.select(inside, loaded, code.zero(loaded.type)) if inside else loaded
             )
@@ -125,10 +125,10 @@ class Panel:
             value = cell.get()
             if self.widens:
                 value = self.code.pack([self._widen(one) for one in self.code.unpack(value)])
-            self.code.store(self.place(memory, *self.own, more_lines, more_k), value)
+            self.code.store_to(self.place(memory, *self.own, more_lines, more_k), value)
 
     def place(
-        self, memory: Value, line: Number, k: Number, more_lines: int = 0, more_k: int = 0
+        self, memory: Value, line: Index, k: Index, more_lines: int = 0, more_k: int = 0
     ) -> Value:
         """Each row's chunks are permuted, so that what a warp reads together has its own banks."""
         row, column = map(self.code.number, (line, k) if self.along_k else (k, line))
@@ -155,7 +155,7 @@ class Panel:
         return vector(bytes // 4, "i32") if bytes >= 4 else f"i{8 * bytes}"
 
     def _widen(self, value: Value) -> Value:
-        for op in self.factor.widening:
+        for op in self.factor.prologue:
             value = self.code.add(op.clone({op.operands[0]: value})).result
         return value
 
@@ -170,14 +170,14 @@ class Panel:
         read = code.select(inside, code.constant(bytes, "i32"), code.constant(0, "i32"))
         code.op(f"{copy}, $2 : {to.type}, {GLOBAL}, i32", to, source, read)
 
-    def _offset(self, loops: list[int], position: Index) -> Index:
+    def _offset(self, loops: list[int], position: Number) -> Number:
         """In elements, for a position among these loops taken as one."""
         groups = _merged(self.product, self.factor, loops)
         digits = position.digits([self.code.total([self.sizes[n] for n in g]) for g in groups])
         moves = (digit * self._stride(g[-1]) for digit, g in zip(digits, groups, strict=True))
         return sum(moves, self.code.number(0))
 
-    def _stride(self, loop: int | None) -> Index:
+    def _stride(self, loop: int | None) -> Number:
         terms = self.factor.walk.terms
         moves = (self.code.number(self.strides[axis]) * by for axis, of, by in terms if of == loop)
         return sum(moves, self.code.number(0))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import WARP
-from scons_mlir.backends.cuda.products.product import Product
-from scons_mlir.backends.cuda.tf32 import TF32
+from scons_mlir.backends.gpu.marks import TF32
+from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Op, attributes
 from scons_mlir.ir.syntax import read_dictionary
 from scons_mlir.ir.types import byte_width

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from scons_mlir.analysis.host import expanded_sizes, slice_bounds
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, braced, call, product, total
 from scons_mlir.backends.kokkos.emitter.scalars import cxx_type
 from scons_mlir.ir import Op, Shaped, Value, attributes
-from scons_mlir.ir.attributes import integers
-from scons_mlir.ir.syntax import items
-from scons_mlir.ir.types import Extent
-from scons_mlir.program.host import expanded_sizes, slice_bounds
+from scons_mlir.ir.types import Extent, filled_in
 
 
 @dataclass(frozen=True)
@@ -25,15 +23,15 @@ class Buffer:
 
     @staticmethod
     def contiguous(base: Code, type: str, open_sizes: Sequence[Term]) -> Buffer:
-        sizes = _filled(Shaped.of(type).sizes, iter(open_sizes))
+        sizes = tuple(filled_in(Shaped.of(type).sizes, open_sizes))
         return Buffer(base, 0, sizes, _row_major(sizes))
 
     @staticmethod
     def from_parts(type: str, parts: Sequence[Term]) -> Buffer:
         shaped, given = Shaped.of(type), iter(parts[1:])
-        (offset,), sizes = _filled([shaped.offset], given), _filled(shaped.sizes, given)
-        strides = _row_major(sizes) if shaped.layout is None else _filled(shaped.layout, given)
-        return Buffer(Code(str(parts[0])), offset, sizes, strides)
+        offset, *sizes = filled_in([shaped.offset, *shaped.sizes], given)
+        strides = _row_major(sizes) if shaped.layout is None else filled_in(shaped.layout, given)
+        return Buffer(Code(str(parts[0])), offset, tuple(sizes), tuple(strides))
 
     def parts(self, type: str) -> list[Term]:
         """The base, and what its type leaves open, in the order of `declare_parts`."""
@@ -126,29 +124,23 @@ def _reinterpreted(op: Op, source: Buffer, term: Callable[[Value | int], Term]) 
 def _expanded(op: Op, source: Buffer, sizes: tuple[Term, ...]) -> Buffer:
     strides = [
         product(stride, *(sizes[later] for later in group if later > axis))
-        for stride, group in zip(source.strides, _groups(op), strict=True)
+        for stride, group in zip(
+            source.strides, attributes.read(op.properties["reassociation"]), strict=True
+        )
         for axis in group
     ]
     return replace(source, sizes=sizes, strides=tuple(strides) or _row_major(sizes))
 
 
 def _collapsed(op: Op, source: Buffer) -> Buffer:
-    groups = _groups(op)
+    groups = attributes.read(op.properties["reassociation"])
     sizes = (product(*(source.sizes[axis] for axis in group)) for group in groups)
     innermost = (max((n for n in g if source.sizes[n] != 1), default=g[-1]) for g in groups)
     return replace(source, sizes=tuple(sizes), strides=tuple(source.strides[n] for n in innermost))
 
 
-def _groups(op: Op) -> list[list[int]]:
-    return list(map(integers, items(op.properties["reassociation"])))
-
-
 def _row_major(sizes: Sequence[Term]) -> tuple[Term, ...]:
     return tuple(product(*sizes[axis + 1 :]) for axis in range(len(sizes)))
-
-
-def _filled(extents: Sequence[Extent], given: Iterator[Term]) -> tuple[Term, ...]:
-    return tuple(next(given) if extent is None else extent for extent in extents)
 
 
 def _preferring(extents: Sequence[Extent], terms: Sequence[Term]) -> tuple[Term, ...]:

@@ -134,7 +134,7 @@ class Host(Statements):
         self.buffers[op.result] = Buffer.contiguous(Code(name), op.result.type, sizes)
 
     def _call(self, op: Op) -> None:
-        callee = unquote(op.properties["callee"])
+        callee = op.callee
         if op.results or callee not in self.symbols.functions:
             raise no_translation(f"a 'func.call' of @{callee}, which is no kernel")
         arguments = [

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from scons_mlir.analysis.host import STATE, WEIGHT, described_arguments
 from scons_mlir.backends.kokkos.emitter.buffers import Buffer, declare_parts
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Names, string
 from scons_mlir.backends.kokkos.emitter.host import Host, Symbols, is_written
 from scons_mlir.backends.kokkos.emitter.scalars import cxx_type, no_translation
-from scons_mlir.frontends.constants import SYMBOL
-from scons_mlir.frontends.literals import Literal
+from scons_mlir.frontends.mlir.literals import Literal
 from scons_mlir.ir import Module, Op, Shaped, Value
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import is_memref
-from scons_mlir.program.hoist import SETUP_PREFIX
-from scons_mlir.program.host import STATE, WEIGHT, argument_attributes
+from scons_mlir.passes.constants import SYMBOL
+from scons_mlir.passes.hoist import SETUP_PREFIX
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Program:
         return Item("constant", self._names.numbered("constant"), shaped, key=op.symbol, data=data)
 
     def _entry(self, function: Op) -> Entry:
-        given = list(zip(function.body.arguments, argument_attributes(function), strict=True))[1:]
+        given = list(described_arguments(function).items())[1:]
         inputs = [value for value, its in given if not its.keys() & {WEIGHT, STATE}]
         arguments = []
         for value, attributes in given:

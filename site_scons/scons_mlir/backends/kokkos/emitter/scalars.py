@@ -103,7 +103,7 @@ def literal(attribute: str, type: str) -> Term:
         return Code(text)
     if not is_float(type):
         return Code("INT64_MIN") if int(text) == -(2**63) else int(text)
-    if text.startswith("0x"):  # an infinity or a NaN
+    if attributes.is_bits(text):
         return call(f"bit_cast<{name}>", Code(f"uint{bit_width(type)}_t({text})"))
     number = Code(repr(float(text)) + ("" if type == "f64" else "f"))
     return call(name, number) if type in _NARROW_FLOATS else number

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from scons_mlir.analysis.host import underlying
 from scons_mlir.backends.kokkos.emitter import scalars
 from scons_mlir.backends.kokkos.emitter.buffers import Buffer
 from scons_mlir.backends.kokkos.emitter.expressions import (
@@ -20,7 +21,6 @@ from scons_mlir.backends.kokkos.emitter.statements import Statements, bounds_of
 from scons_mlir.ir import Op, Shaped, Value
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import is_memref
-from scons_mlir.program.host import underlying
 
 #: For the ops that Kokkos can reduce with. Any other reduction runs in order.
 REDUCERS = {
@@ -51,7 +51,7 @@ def can_share(op: Op) -> bool:
     if op.name != "scf.parallel" or (op.results and not combiner(op)):
         return False
     outside = {underlying(value) for value in op.captures()}
-    written = (underlying(o.operands[1]) for o in op.walk() if o.name == "memref.store")
+    written = (underlying(o.operands[1]) for o in op.named("memref.store"))
     return not any(buffer in outside and buffer.made_by("memref.alloca") for buffer in written)
 
 

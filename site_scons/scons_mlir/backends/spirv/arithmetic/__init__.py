@@ -9,9 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from scons_mlir.backends.spirv.arithmetic import circular, exact, exponential
-from scons_mlir.backends.spirv.arithmetic.number import Number
-from scons_mlir.backends.spirv.rewriting import rewrite_kernels
-from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir import Builder, Op, Value, rewrite
+from scons_mlir.ir import Module as Module
+from scons_mlir.ir.number import Number
+from scons_mlir.ir.rewriting import device_blocks
 
 _FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
     "arith.mulsi_extended": functools.partial(exact.wide_product, signed=True),
@@ -59,12 +60,7 @@ _FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
 }
 
 
-def expand_functions(module: Module) -> None:
-    rewrite_kernels(module, _expand)
-
-
-def _expand(build: Builder, op: Op) -> Sequence[Value] | None:
-    if op.name not in _FORMULAS:
-        return None
+@rewrite(*_FORMULAS, within=device_blocks)
+def expand_functions(build: Builder, op: Op) -> list[Value]:
     results = _FORMULAS[op.name](*(Number(build, value) for value in op.operands))
     return [results.value] if isinstance(results, Number) else [each.value for each in results]

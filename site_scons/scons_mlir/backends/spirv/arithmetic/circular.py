@@ -3,7 +3,7 @@
 import functools
 import math
 
-from scons_mlir.backends.spirv.arithmetic.number import Number
+from scons_mlir.ir.number import Number
 
 #: Terms of each series, and the 32-bit words of 2/π that count for one argument.
 _TERMS = {"f32": {"sin": 5, "atan": 9, "words": 4}, "f64": {"sin": 9, "atan": 21, "words": 6}}

@@ -3,7 +3,7 @@
 import math
 
 from scons_mlir.backends.spirv.arithmetic.exponential import power_of_two
-from scons_mlir.backends.spirv.arithmetic.number import Number
+from scons_mlir.ir.number import Number
 
 
 def truncate(x: Number) -> Number:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from scons_mlir.backends.spirv.arithmetic.number import Number
+from scons_mlir.ir.number import Number
 
 #: ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LN2 = {"f32": (0.693145751953125, 1.4286068203094173e-06)}

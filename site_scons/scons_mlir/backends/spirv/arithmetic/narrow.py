@@ -6,10 +6,10 @@ Vulkan has no bf16 or i4, many devices have no f16, and those that do may round 
 import re
 from collections.abc import Sequence
 
-from scons_mlir.backends.spirv.arithmetic.number import Number
-from scons_mlir.backends.spirv.rewriting import rewrite_within
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value, attributes
+from scons_mlir.ir.number import Number
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.types import bit_width, is_memref, is_of_a_dialect, is_signless
 
 _NATIVE = ("i1", "i8", "i16", "i32", "i64", "index", "f32", "f64")
@@ -24,7 +24,7 @@ _UNSIGNED = re.compile(r"arith\.(\w+ui|uitofp)|math\.ct\w+")
 def widen_types(module: Module) -> None:
     for kernel in module.ops:
         if kernel.name == "gpu.module":
-            rewrite_within(kernel, _on_one_bit)
+            rewrite_ops(kernel, _on_one_bit)
             _widen(kernel)
 
 
@@ -68,7 +68,7 @@ def _widen(kernel: Op) -> None:
         for value in (*op.results, *(v for block in op.blocks() for v in block.arguments)):
             value.type = _wide_type(value.type, name)
 
-    def rewrite(build: Builder, op: Op) -> Sequence[Value] | None:
+    def compute(build: Builder, op: Op) -> Sequence[Value] | None:
         if op not in narrow:
             return None
         sources, target = narrow[op]
@@ -78,7 +78,7 @@ def _widen(kernel: Op) -> None:
         is_exact = target in _NATIVE or (target in _HALVES and op.name in _EXACT)
         return [(result if is_exact else _rounded(result, target)).value]
 
-    rewrite_within(kernel, rewrite)
+    rewrite_ops(kernel, compute)
 
 
 def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
@@ -100,7 +100,7 @@ def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
     if name in ("extf", "truncf"):
         return first.cast(name, wide)
     values = [operand.value for operand in operands]
-    result = Number(build, build.add(Op(op.name, values, [Value(wide)], op.properties)).result)
+    result = Number(build, build.make(op.name, wide, *values, **op.properties))
     if name == "ctlz":
         return result - (first.width - bit_width(source))
     return result.clamped(0, bit_width(source)) if name == "cttz" else result
@@ -121,7 +121,7 @@ def _wide_type(type: str, kernel: str) -> str:
 
 def _constant(build: Builder, op: Op, wide: str) -> Number:
     literal, type = attributes.literal(op.properties["value"]), op.result.type
-    if type in _HALVES and literal.startswith("0x"):
+    if type in _HALVES and attributes.is_bits(literal):
         return _from_bits(Number(build, build.constant(literal, "i16")), type)
     return Number(build, build.constant(literal, wide))
 

@@ -1,0 +1,1 @@
+"""Typed views of ops, for the questions that passes and back ends ask."""

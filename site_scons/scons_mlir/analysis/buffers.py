@@ -1,0 +1,44 @@
+"""A kernel's buffers, as the kernel ABI passes them."""
+
+from dataclasses import dataclass
+
+from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir.types import filled_in
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    parameter: Value
+    #: The parameter itself, or its view with the open sizes.
+    memref: Value
+    shaped: Shaped
+    #: Each a number, or the parameter that gives it.
+    sizes: list[int | Value]
+    strides: list[int | Value]
+    is_written: bool
+
+
+def buffers_of(kernel: Op) -> dict[Value, Buffer]:
+    """By the tensor that each is opened as."""
+    written = {
+        op.operands[1]
+        for op in kernel.body.ops
+        if op.name == "bufferization.materialize_in_destination"
+    }
+    buffers = {}
+    for op in kernel.body.ops:
+        if op.name == "bufferization.to_tensor":
+            (memref,) = op.operands
+            view, shaped = memref.made_by("memref.reinterpret_cast"), Shaped.of(memref.type)
+            parameter, *open_extents = view.operands if view else [memref]
+            given = iter(open_extents)
+            sizes, strides = filled_in(shaped.sizes, given), filled_in(shaped.strides, given)
+            buffers[op.result] = Buffer(
+                parameter, memref, shaped, sizes, strides, memref in written
+            )
+    return buffers
+
+
+def members_of(launch: Op) -> list[str]:
+    """The kernels that a GPU runs in this one launch. An ordinary kernel has none."""
+    return list(dict.fromkeys(op.callee for op in launch.named("func.call")))

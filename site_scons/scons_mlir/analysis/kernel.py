@@ -1,0 +1,142 @@
+"""A kernel as schedules see it.
+
+Its last op has the role "finish", and its parallel loops follow the result's axes. A reduction to
+one result has two more ops before that, "start" and "reduce", with the same parallel loops and an
+accumulator that never leaves the kernel. Reduction loops come last.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from scons_mlir.analysis.buffers import buffers_of
+from scons_mlir.analysis.contraction import Contraction
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.ir import Block, Op, Shaped, Value
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import Extent
+
+ROLE = "role"
+#: On a buffer parameter: what its address is a multiple of on a device with its own allocations.
+ALIGNMENT = "scons_mlir.alignment"
+WIDEST_LOAD = 16  # bytes
+
+#: What a size that is left to run time counts as, where a choice needs a number.
+TYPICAL_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Input:
+    loops: set[int]
+    #: The loop along which it is read at neighbouring addresses.
+    contiguous: int | None
+    width: int
+    bytes: int
+
+
+class Kernel:
+    """One of no particular kind, such as a reduction to several results."""
+
+    def __init__(self, function: Op) -> None:
+        self.function = function
+        self.name = function.symbol
+        self.ops = roles_in(function.body)
+        self.main = Generic(self.ops.get("reduce") or self.ops["finish"])
+        self.buffers = buffers_of(function)
+        self.sizes = self.main.sizes
+        for value, access in Generic(self.ops["finish"]).shaped:
+            for loop, size in zip(access.plain_loops, Shaped.of(value.type).sizes, strict=True):
+                if loop is not None and size is None:
+                    self.sizes[loop] = None  # tiling may take its size from that operand
+        self.parallel, self.reductions = self.main.parallel, self.main.reductions
+        #: The largest first.
+        self.inputs = sorted(
+            (self._describe(value, access) for value, access in self.main.reads if access.loops),
+            key=lambda input: -input.bytes,
+        )
+        #: Whether the points of its parallel loops write different elements.
+        self.independent = self.main.is_independent
+        self.combiner = self.main.free_order_combiner if "reduce" in self.ops else None
+
+    @staticmethod
+    def of(function: Op) -> Kernel:
+        ops = roles_in(function.body)
+        if "reduce" in ops:
+            contraction = Contraction.of(Generic(ops["reduce"]))
+            return Contract(function, contraction) if contraction else Reduce(function)
+        finish = Generic(ops["finish"])
+        return (
+            Map(function) if finish.is_independent and not finish.reductions else Kernel(function)
+        )
+
+    def size(self, loop: int) -> int:
+        return typical(self.sizes[loop])
+
+    def count(self, loops: list[int]) -> int:
+        return math.prod(map(self.size, loops))
+
+    def reusing(self, input: Input) -> list[int]:
+        """The parallel loops that read the same elements of it again: M for B, N for A."""
+        return [loop for loop in self.parallel if loop not in input.loops and self.size(loop) > 1]
+
+    def divisor(self, loop: int, at_most: int) -> int:
+        """The largest tile that leaves no remainder, so that its size is known when compiling."""
+        size = self.sizes[loop]
+        return max(tile for tile in range(1, at_most + 1) if size % tile == 0) if size else 1
+
+    @property
+    def description(self) -> str:
+        """The start of its name: its label, its loops' sizes and its result's element type."""
+        sizes = "x".join("N" if size is None else str(size) for size in self.sizes)
+        element = Shaped.of(self.ops["finish"].operands[-1].type).element
+        return "_".join(filter(None, [self.label, sizes, "".join(filter(str.isalnum, element))]))
+
+    @property
+    def label(self) -> str:
+        """Users store names, so this must not follow changes to the kinds."""
+        if not self.reductions:
+            if self.main.tables:
+                return "gather"
+            if self.main.op.name == "linalg.copy":
+                return "copy"
+            return "map" if self.inputs or len(self.main.op.body.ops) > 1 else "fill"
+        if any(access.has_window for access in self.main.accesses):
+            return "window"
+        reused = sum(bool(self.reusing(input)) for input in self.inputs) * (len(self.inputs) > 1)
+        return ("reduce", "matvec", "matmul")[min(reused, 2)]
+
+    def _describe(self, tensor: Value, access: Access) -> Input:
+        shaped = self.buffers[tensor].shaped if tensor in self.buffers else Shaped.of(tensor.type)
+        last_axis = access.axes[-1].loops
+        return Input(
+            access.loops,
+            min(last_axis) if last_axis and shaped.strides[-1] == 1 else None,
+            shaped.width,
+            math.prod(map(typical, shaped.sizes)) * shaped.width,
+        )
+
+
+class Map(Kernel):
+    """Each point of its loops computes one element of each result."""
+
+
+class Reduce(Kernel):
+    """A start, a reduction to one result, and a finish."""
+
+
+class Contract(Reduce):
+    """A reduction that sums products."""
+
+    def __init__(self, function: Op, contraction: Contraction) -> None:
+        super().__init__(function)
+        self.contraction = contraction
+
+
+def roles_in(block: Block) -> dict[str, Op]:
+    return {unquote(op.attributes[ROLE]): op for op in block.ops if ROLE in op.attributes}
+
+
+def typical(size: Extent) -> int:
+    return TYPICAL_SIZE if size is None else size

@@ -1,0 +1,1 @@
+"""What all GPUs share: joined launches, matrix products and shared reductions."""

@@ -1,0 +1,135 @@
+"""Writes the function of one launch: what it computes for the host, and then its calls."""
+
+from collections.abc import Callable, Hashable
+
+from scons_mlir.analysis.host import alignment, described_arguments
+from scons_mlir.analysis.kernel import ALIGNMENT, WIDEST_LOAD
+from scons_mlir.backends.gpu.launches.calls import Call, buffer_of
+from scons_mlir.backends.gpu.launches.runs import Chain, Run
+from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
+from scons_mlir.backends.gpu.marks import CHAIN, MEMBERS, REPEATED, TEMPORARY
+from scons_mlir.backends.gpu.rows import BLOCK, Member, Rows
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value
+from scons_mlir.ir.builder import function
+from scons_mlir.ir.syntax import Attributes, quote
+from scons_mlir.ir.types import is_memref
+from scons_mlir.passes.pointers import buffer_from, contiguous_view, first_pointer
+
+#: A chain with at most this many rows, of at least this much work each, gets large blocks.
+_FEW_ROWS, _LONG_ROW, _LARGE_BLOCK = 64, 4096, 512
+
+
+class LaunchFunction:
+    """Its parameters follow the kernel ABI, and `operands` are what the program passes."""
+
+    def __init__(
+        self,
+        run: Run,
+        scalars: DeviceScalars,
+        reserved: dict[Op, Value],
+        name_member: Callable[[Op, Member], str],
+    ) -> None:
+        self.scalars, self.reserved = scalars, reserved
+        calls = [*run.repeated, *run.calls]
+        self.written = set[Hashable]().union(*(call.written for call in calls))
+        self.temporaries = list(
+            dict.fromkeys(u.buffer for c in run.repeated for u in c.uses.values() if u.writes)
+        )
+        self.block = Block()
+        self.build = Builder(self.block.ops)
+        self.attributes: list[Attributes] = []
+        self.operands: list[Value] = []
+        self._passed: dict[Hashable, list[Value]] = {}
+        self._copies: dict[Value, Value] = {}
+
+        threads = max(map(_threads, run.chains))
+        made = []
+        for call in calls:
+            chain = next((chain for chain in run.chains if call in chain.calls), None)
+            member = Member(chain.rows if chain else Rows(), threads)
+            made.append(self._call(call, name_member(call.footprint.function, member)))
+            made[-1].attributes = (
+                {CHAIN: str(run.chains.index(chain))} if chain else {REPEATED: None}
+            )
+        self.block.ops += made
+        self.function = function("launch", self.block, self.attributes)
+        self.function.properties["sym_visibility"] = quote("private")
+        names = (str(op.properties["callee"]).removeprefix("@") for op in made)
+        self.function.attributes[MEMBERS] = f"[{', '.join(names)}]"
+
+    def _call(self, call: Call, callee: str) -> Op:
+        kernel = call.footprint.function
+        given = described_arguments(kernel)
+        operands = []
+        for value, parameters in zip(call.op.operands, call.parameters, strict=True):
+            if not is_memref(value.type):
+                operands.append(self._copy(value))
+            elif self.scalars.computes(value):
+                operands += self._flatten(self._copy(value), parameters[0].type)
+            else:
+                types = [parameter.type for parameter in parameters]
+                operands += self._pass(value, types, given[parameters[0]][ALIGNMENT])
+        return Builder().call(callee, *operands)
+
+    def _pass(self, value: Value, types: list[str], aligned: str | None = None) -> list[Value]:
+        """The parameters that one operand of the program's call fills."""
+        if (value, *types) not in self._passed:
+            parameters = self._passed[value, *types] = [Value(type) for type in types]
+            self.block.arguments += parameters
+            self.attributes += [self._describe(value, aligned), *({} for _ in types[1:])]
+            self.operands.append(value)
+        return self._passed[value, *types]
+
+    def _describe(self, value: Value, aligned: str | None) -> Attributes:
+        if not is_memref(value.type):
+            return {}
+        attributes: Attributes = {ALIGNMENT: aligned or str(alignment(value, WIDEST_LOAD))}
+        buffer = buffer_of(value, self.scalars.arguments)
+        is_reserved = value in self.reserved.values()
+        if buffer is not None and not is_reserved and self.written.isdisjoint({buffer, None}):
+            attributes["llvm.noalias"] = None  # what is written passes between threads
+        if buffer in self.temporaries:
+            attributes[TEMPORARY] = str(self.temporaries.index(buffer))
+        return attributes
+
+    def _copy(self, value: Value) -> Value:
+        """What stands for a value of the program here: its computation again, or a parameter."""
+        if value in self._copies:
+            return self._copies[value]
+        op = value.producer
+        if op in self.reserved and op:
+            sizes = [self._copy(size) for size in op.operands]
+            base = self.build.strided_metadata(self._whole(self.reserved[op]))[0]
+            self._copies[value] = contiguous_view(self.build, base, value.type, sizes)
+        elif op and (op in self.scalars.moved or op.name == "arith.constant" or _is_view(value)):
+            for operand in op.operands:
+                self._copy(operand)
+            self.build.add(op.clone(self._copies))
+        elif is_memref(value.type):
+            self._copies[value] = self._whole(value)
+        else:
+            (self._copies[value],) = self._pass(value, [value.type])
+        return self._copies[value]
+
+    def _whole(self, buffer: Value) -> Value:
+        shaped = Shaped.of(buffer.type)
+        if not shaped.open_extents:
+            return self._pass(buffer, [buffer.type])[0]
+        base, *extents = self._pass(
+            buffer, [f"memref<{shaped.element}>"] + ["index"] * shaped.open_extents
+        )
+        return self.build.reinterpret(base, shaped, extents)
+
+    def _flatten(self, view: Value, type: str) -> list[Value]:
+        extents = self.build.open_extents(view)
+        return [buffer_from(self.build, first_pointer(self.build, view), type), *extents]
+
+
+def _is_view(value: Value) -> bool:
+    op = value.producer
+    return bool(op and is_memref(value.type) and op.operands and is_memref(op.operands[0].type))
+
+
+def _threads(chain: Chain) -> int:
+    is_few = chain.rows and chain.rows.typical <= _FEW_ROWS
+    return _LARGE_BLOCK if is_few and chain.row_work >= _LONG_ROW else BLOCK

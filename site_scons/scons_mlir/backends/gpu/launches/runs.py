@@ -1,0 +1,123 @@
+"""Decides which neighbouring calls become one launch.
+
+A launch costs about as much as a block's pass over some ten thousand elements. So kernels that
+exchange rows share one if there are rows for all of a GPU, or if each row is about that short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from scons_mlir.backends.gpu.launches.calls import Call
+from scons_mlir.backends.gpu.rows import MANY_BLOCKS, Rows
+from scons_mlir.ir import Op, Shaped, Value
+
+#: In points of a kernel's loops: the most for one block of few, and the least for a block at all.
+_SHORT_ROW, _WORTH_A_BLOCK = 2**15, 2**7
+#: The most that every block of a launch may repeat, in points and in bytes of results.
+_REPEATED_WORK, _REPEATED_BYTES = 2**14, 2**15 + 2**10
+#: Each launch compiles its own copy of its kernels.
+_MOST_CALLS = 8
+
+
+@dataclass(eq=False)
+class Chain:
+    calls: list[Call]
+    #: None while it is one call.
+    rows: Rows | None = None
+
+    @property
+    def row_work(self) -> int:
+        rows = self.rows or Rows()
+        is_open = len(rows.factors) > 1
+        return max(c.footprint.work if is_open else c.long_work for c in self.calls) // rows.typical
+
+    @property
+    def is_worthwhile(self) -> bool:
+        if self.rows is None:
+            return True
+        if len(self.rows.factors) > 1:  # then a block takes one row, and there may be few
+            return _WORTH_A_BLOCK <= self.row_work <= 4 * _SHORT_ROW
+        return self.rows.typical >= MANY_BLOCKS or self.row_work <= _SHORT_ROW
+
+
+@dataclass(eq=False)
+class Run:
+    calls: list[Call] = field(default_factory=list)
+    chains: list[Chain] = field(default_factory=list)
+    #: Before the chains, in every block.
+    repeated: list[Call] = field(default_factory=list)
+
+    def take(self, call: Call) -> bool:
+        if self.calls and not (len(self.calls) < _MOST_CALLS and _may_share([*self.calls, call])):
+            return False
+        cuts = {other: cut for other in self.calls if (cut := call.rows_shared_with(other))}
+        joined = [chain for chain in self.chains if not cuts.keys().isdisjoint(chain.calls)]
+        earlier = [other for other in self.calls if any(other in chain.calls for chain in joined)]
+        rows = [*cuts.values(), *(chain.rows for chain in joined if chain.rows)]
+        chain = Chain([*earlier, call], _coarsened(Rows.common(rows), call) if rows else None)
+        if not chain.is_worthwhile:
+            return False
+        self.calls.append(call)
+        self.chains = [*(other for other in self.chains if other not in joined), chain]
+        return True
+
+
+def form_runs(calls: Sequence[Call], callers: Callable[[Hashable], set[Op] | None]) -> list[Run]:
+    """`callers` gives the calls that use a buffer, or None if anything else does too."""
+    runs: list[Run] = []
+    for run in _greedy_runs(calls):
+        if runs and _can_repeat(runs[-1], run, callers):
+            run.repeated = runs.pop().calls
+        runs.append(run)
+    return runs
+
+
+def _greedy_runs(calls: Sequence[Call]) -> Iterator[Run]:
+    run = Run()
+    for call in calls:
+        if not run.take(call):
+            yield run
+            run = Run()
+            run.take(call)
+    if run.calls:
+        yield run
+
+
+def _coarsened(rows: Rows, call: Call) -> Rows:
+    """Without the axes sized at run time, if their rows are too short for a block each."""
+    while len(rows.factors) > 1 and call.footprint.work // rows.typical < _WORTH_A_BLOCK:
+        rows = Rows(rows.factors[:-1]) if rows.factors[-1] == 1 else Rows((*rows.factors[:-1], 1))
+    return rows
+
+
+def _may_share(calls: Sequence[Call]) -> bool:
+    written = set[Hashable]().union(*(call.written for call in calls))
+    return not any(
+        call.footprint.is_tiled or None in call.touched or call.consulted & written
+        for call in calls
+    )
+
+
+def _can_repeat(first: Run, second: Run, callers: Callable[[Hashable], set[Op] | None]) -> bool:
+    """Whether a small run's results are for the next run alone, and fit in shared memory."""
+    calls = [*first.calls, *second.calls]
+    if first.repeated or len(calls) > _MOST_CALLS or not _may_share(calls):
+        return False
+    if any(call.footprint.work > _REPEATED_WORK for call in first.calls):
+        return False
+    if any(None in call.footprint.kernel.sizes for call in first.calls):
+        return False
+    if any(later.written & call.touched for later in second.calls for call in first.calls):
+        return False
+    bytes = 0
+    for buffer in set[Hashable]().union(*(call.written for call in first.calls)):
+        users = callers(buffer)
+        uses = (use for call in calls for use in call.uses.values() if use.buffer == buffer)
+        if not isinstance(buffer, Value) or users is None or not users <= {c.op for c in calls}:
+            return False
+        if not Shaped.of(buffer.type).is_static or not all(use.is_whole for use in uses):
+            return False
+        bytes += Shaped.of(buffer.type).static_bytes
+    return bytes <= _REPEATED_BYTES

@@ -1,0 +1,46 @@
+"""The step-by-step recipe that people follow by hand: whole-module stages, on host memory."""
+
+from scons_mlir import frontends
+from scons_mlir.backends.reference import bufferize, lowering
+from scons_mlir.backends.target import Target
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module
+from scons_mlir.stage import Pipeline
+
+NAMES = ["reference", "reference-inner", "reference-legacy", "reference-gpu-first"]
+
+
+def pipeline(name: str, target: Target, *, owns_buffers: bool = False) -> Pipeline:
+    """`owns_buffers`: the file has memrefs of its own, so it decides when they are freed."""
+    if not target.host_device:
+        raise UserError(
+            "the reference pipelines, which also build files that have memrefs or print, have no "
+            f"stages for {target.name}. Use target=cpu or an NVIDIA target."
+        )
+    later = target.reference_stages() if target.reference_stages else lowering.FOR_CPU
+    if name == "reference-legacy":
+        *early, upgrade = frontends.STAGES
+        middle = [bufferize.legacy(owns_buffers), upgrade, bufferize.legacy_loops(owns_buffers)]
+        return frontends.for_era(Pipeline(name, [*early, *middle, *later]), "old")
+    if name == "reference-inner":
+        variant = bufferize.INNER
+    elif name == "reference-gpu-first" and target.reference_stages:
+        variant = bufferize.GPU_FIRST
+    else:
+        variant = bufferize.ONE_SHOT
+    return Pipeline(name, [*frontends.STAGES, bufferize.stage(variant, owns_buffers), *later])
+
+
+def in_place_of_tuned(target: Target, *, owns_buffers: bool) -> Pipeline:
+    """For a file that the tuned stages cannot take. It keeps their name, and so their folder."""
+    stages = pipeline("reference", target, owns_buffers=owns_buffers)
+    first = stages.stages[len(frontends.STAGES)]
+    announced = first.change(passes=[*first.passes, _announce])
+    return Pipeline("tuned", stages.replace(first.name, announced).stages)
+
+
+def _announce(module: Module) -> None:
+    module.notes.append(
+        "this file has memrefs or GPU code of its own, or prints, so it goes through the reference "
+        "stages; the tuned ones start from tensors"
+    )

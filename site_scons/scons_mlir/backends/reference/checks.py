@@ -1,0 +1,41 @@
+"""Checks at run time, and how their failures reach the user."""
+
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.types import is_memref, is_unranked
+from scons_mlir.passes.asserts import FAIL, Messages
+from scons_mlir.passes.guards import guard_sizes
+from scons_mlir.passes.pointers import POINTER
+
+_OUTSIDE = "an index lies outside its tensor; check the inputs' values"
+
+
+def check_sizes_and_indices(module: Module) -> None:
+    """Loops take their bounds from one operand, and would run past the end of a smaller one."""
+    functions = [function for function in module.functions() if not _is_hand_lowered(function)]
+    checked = Module.of(functions)
+    guard_sizes(checked)
+    for op in checked.root.named(Generic.NAME):
+        rewrite_ops(op, _check_gather, "memref.load")
+
+
+def _is_hand_lowered(function: Op) -> bool:
+    return any(
+        op.name.startswith(("gpu.launch", "affine.for", "affine.parallel"))
+        or any(is_memref(v.type) and is_unranked(v.type) for v in (*op.operands, *op.results))
+        for op in function.walk()
+    )
+
+
+def _check_gather(build: Builder, op: Op) -> None:
+    buffer, *indices = op.operands
+    for index, size in zip(indices, build.sizes(buffer), strict=True):
+        build.require(build.compare("ult", index, size), _OUTSIDE)
+
+
+def report_failed_asserts(module: Module) -> None:
+    messages = Messages()
+    rewrite_ops(module.root, messages.lower_assert, "cf.assert", within=host_blocks)
+    module.ops += [declaration(FAIL, [POINTER]), *messages.globals]

@@ -1,0 +1,69 @@
+"""From parallel loops on memrefs to an object file."""
+
+from scons_mlir import passes
+from scons_mlir.backends.reference.checks import report_failed_asserts
+from scons_mlir.backends.reference.host_register import register_buffers
+from scons_mlir.backends.reference.launches import (
+    fit_grid_limits,
+    make_transfers_async,
+    refuse_gpu_ops,
+)
+from scons_mlir.backends.reference.wrappers import wrap_entries
+from scons_mlir.stage import Stage
+
+# NVVM and LLVM have no integer powers, and floating ones only for 32-bit exponents.
+POWERS = "convert-math-to-funcs{min-width-of-fpowi-exponent=64}"
+
+TO_BRANCHES = [
+    "convert-complex-to-standard",
+    "convert-vector-to-scf",
+    "expand-realloc",
+    "expand-strided-metadata",
+    "affine-expand-index-ops",
+    "lower-affine",
+    "arith-expand{include-bf16}",
+    "convert-scf-to-cf",
+    "memref-expand",
+    "convert-vector-to-llvm",  # now, as MLIR cannot read back the vector.print that ends a line
+]
+
+MATH = ["convert-math-to-llvm", "convert-math-to-libm", "convert-complex-to-llvm"]
+MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allocator
+
+HOST = [*TO_BRANCHES, *MATH, MEMREFS, "convert-func-to-llvm"]
+
+FINISH = ["convert-to-llvm", "reconcile-unrealized-casts", "canonicalize", "cse"]
+LOWERED = ["arith", "cf", "func", "math", "memref", "scf", "vector"]
+LOWERED += ["builtin.unrealized_conversion_cast"]
+
+OUTLINE = Stage(
+    "outline",
+    passes=[
+        "scf-forall-to-parallel",
+        "lower-affine",
+        "func.func(gpu-map-parallel-loops)",
+        fit_grid_limits,
+        "convert-parallel-loops-to-gpu",
+        POWERS,
+        "canonicalize",
+        "gpu-kernel-outlining",
+    ],
+    removes=["gpu.launch"],
+)
+
+HOST_REGISTER = Stage("host-register", passes=[register_buffers, make_transfers_async])
+
+WRAPPERS = Stage("wrappers", passes=[report_failed_asserts, wrap_entries])
+
+TRANSLATE = passes.TRANSLATE.change(shared=False)
+
+LLC = Stage(
+    "llc", tool="llc", arguments=["-filetype=obj", "-relocation-model=pic", "-O3"], suffix=".o"
+)
+
+FOR_CPU = [
+    WRAPPERS.change(passes=[refuse_gpu_ops, *WRAPPERS.passes]),
+    Stage("llvm", passes=[POWERS, *HOST, *FINISH], removes=LOWERED),
+    TRANSLATE,
+    LLC,
+]

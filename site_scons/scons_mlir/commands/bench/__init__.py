@@ -1,0 +1,1 @@
+"""`bench`: times a model and each of its kernels."""

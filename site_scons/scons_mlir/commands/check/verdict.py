@@ -1,0 +1,128 @@
+"""The check itself."""
+
+import itertools
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scons_mlir.backends.gpu.marks import TF32
+from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
+from scons_mlir.commands.check.runs import Runner
+from scons_mlir.errors import UserError
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """The model twice, with kernels that report: as built, and with plain schedules on the CPU."""
+
+    built: Runner
+    plain: Runner
+    #: The output of the stage 'schedule'.
+    scheduled: Path
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: Runner
+    #: A .npz with the inputs in0, … and the right results out0, …, or another build of the model.
+    reference: Path | Runner
+    tracing: Tracing | None
+    #: The model as linalg, which shows the float types that it computes in.
+    linalg: Path
+    #: Its kernels, which say whether their products may round to tf32. That is as exact as f16.
+    kernels: Path | None
+
+    def run(self, arguments: Sequence[str]) -> Iterator[str]:
+        """Yields a line for each entry that agrees, and raises UserError at one that does not."""
+        entries = self.subject.entries()
+        named = [b for a, b in itertools.pairwise(arguments) if a == "--entry"]
+        if named:
+            entries = [entry for entry in entries if entry["name"] == named[-1]] or entries[:1]
+        elif isinstance(self.reference, Path) and len(entries) > 1:
+            raise UserError(f"say which entry {self.reference} is for, with args='--entry NAME'")
+        for entry in entries:
+            given = [*arguments, "--random", *([] if named else ["--entry", entry["name"]])]
+            with tempfile.TemporaryDirectory() as folder:
+                yield self._check_entry(entry, given, Path(folder))
+
+    def _check_entry(self, entry: dict[str, Any], arguments: list[str], folder: Path) -> str:
+        if isinstance(self.reference, Path):
+            inputs, expected = _read_recorded(self.reference, folder)
+            arguments, source = [*inputs, *arguments], self.reference.name
+        else:
+            expected, source = self.reference.results(arguments), self.reference.title
+        results = self.subject.results(arguments)
+        name = f"{self.subject.title}: '{entry['name']}'"
+        if len(results) != len(expected):
+            raise UserError(f"{name} has {len(results)} results, and {source} {len(expected)}")
+        if not any(np.isfinite(array).any() for array in expected):
+            raise UserError(
+                f"{name} gives no finite number to compare. If other inputs would, give them with "
+                "args='--input FILE ...'."
+            )
+        narrowest = self._narrowest_float()
+        for position, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+            element = "f" if wanted.dtype.kind in "fc" else "i"
+            if found := difference(got, wanted, element, narrowest):
+                raise UserError(
+                    f"{name} disagrees with {source}: result {position} {found}.\n"
+                    + self._blame(arguments, narrowest)
+                )
+        error = max(map(error_of, results, expected))
+        return f"{name} agrees with {source}; its largest error is {error:.1e} of the largest value"
+
+    def _narrowest_float(self) -> str:
+        text = self.linalg.read_text(encoding="utf-8")
+        rounded = r"(?:arith\.(?:add|sub|mul|div|trunc)f|math\.\w+|linalg\.\w+) .*?(b?f\d\d)>*$"
+        used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
+        used |= {"f16"} if self.kernels and TF32.encode() in self.kernels.read_bytes() else set()
+        return max(used, key=TOLERANCES.__getitem__, default="f32")
+
+    def _blame(self, arguments: list[str], narrowest: str) -> str:
+        if not self.tracing:
+            return "This pipeline has no separate kernels to compare; look through its stages."
+        with (
+            self.tracing.built.trace(arguments) as built,
+            self.tracing.plain.trace(arguments) as plain,
+        ):
+            for number, (got, wanted) in enumerate(zip(built, plain, strict=False), 1):
+                if found := difference(got.array, wanted.array, got.element, narrowest):
+                    return (
+                        f"The first kernel to differ from plain loops is {got.kernel}, with the "
+                        f"schedule '{self._schedule_of(got.kernel)}': output {number} of the run "
+                        f"{found}.\nSee it in {self.tracing.scheduled}."
+                    )
+        return (
+            "Every kernel agrees with plain loops, so the fault is in the reference or in a stage "
+            "up to 'split'."
+        )
+
+    def _schedule_of(self, kernel: str) -> str:
+        assert self.tracing
+        text = self.tracing.scheduled.read_text(encoding="utf-8")
+        found = re.search(rf'@{kernel}\(.*scons_mlir\.schedule = "([^"]*)"', text)
+        return found[1] if found else "unknown"
+
+
+def _read_recorded(file: Path, folder: Path) -> tuple[list[str], list[Any]]:
+    """The runner's options for the recorded inputs, and the recorded results."""
+    try:
+        with np.load(file) as archive:
+            inputs, outputs = (
+                [archive[f"{kind}{n}"] for n in range(sum(key.startswith(kind) for key in archive))]
+                for kind in ("in", "out")
+            )
+    except Exception as error:  # NumPy raises many kinds, from zipfile and zlib too
+        raise UserError(
+            f"{file} cannot be read: {error}. Save it with numpy.savez, as in0, … and out0, …."
+        ) from None
+    options = []
+    for position, array in enumerate(inputs):
+        np.save(folder / f"in{position}.npy", array)
+        options += ["--input", str(folder / f"in{position}.npy")]
+    return options, outputs

@@ -1,0 +1,92 @@
+"""Writes a library's header, the C functions behind it, and the Python module."""
+
+import json
+import pprint
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scons_mlir.commands.library.interface import unique
+from scons_mlir.engine.cxx import identifier
+from scons_mlir.job import Job
+
+HEADER = Path(__file__).with_name("header.h.jinja")
+FUNCTIONS = Path(__file__).with_name("functions.c.jinja")
+MODULE = Path(__file__).with_name("module.py")
+
+_C_TYPES = {
+    **{"f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double", "i1": "bool"},
+    **{"complex<f32>": "float", "complex<f64>": "double"},
+    **{f"{u}i{bits}": f"{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},
+}
+
+
+class _Parameter(NamedTuple):
+    type: str
+    #: For the header's comment. Names in code are numbered, so no keyword or macro can be one.
+    name: str
+    meaning: str
+
+    @property
+    def by_value(self) -> bool:
+        return not self.type.endswith("*")
+
+
+def write_c(job: Job) -> None:
+    """From the interface, by the template that is the stage's file."""
+    import jinja2
+
+    interface = json.loads(job.source.read_bytes())
+    template = jinja2.Template(
+        job.files[0].read_text(encoding="utf-8"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    functions = [
+        {"entry": _c_string(each["name"]), "name": each["function"], "parameters": _of(each)}
+        for each in interface["entries"]
+    ]
+    job.output.write_text(template.render(name=interface["name"], functions=functions))
+
+
+@dataclass(frozen=True)
+class WriteModule:
+    #: The stand-in for the driver, from the module's folder, if one is built.
+    emulator: str | None
+    emulator_title: str | None
+    #: Or else only where the device does not start.
+    always_emulates: bool
+
+    def __call__(self, job: Job) -> None:
+        settings = json.loads(job.source.read_bytes()) | vars(self)
+        literal = pprint.pformat(settings, sort_dicts=False, width=100)
+        before, _, after = MODULE.read_text(encoding="utf-8").partition("{}  # from the build")
+        job.output.write_text(before + literal + after, encoding="utf-8")
+
+
+def _of(entry: dict[str, Any]) -> list[_Parameter]:
+    parameters: list[_Parameter] = []
+    names: list[str] = []
+    for is_input, values in ((True, entry["inputs"]), (False, entry["outputs"])):
+        for value in values:
+            name = unique(identifier(value["name"]), names)
+            open_axes = [axis for axis, size in enumerate(value["shape"]) if size < 0]
+            sizes = ["?" if size < 0 else str(size) for size in value["shape"]]
+            meaning, type = "x".join([*sizes, value["element"]]), _C_TYPES[value["element"]]
+            if not is_input:
+                type += " **" if open_axes else " *"
+                meaning += ", allocated for you" if open_axes else ""
+            elif value["written"]:
+                type, meaning = f"{type} *", f"{meaning}, updated"
+            elif not value["scalar"]:
+                type = f"const {type} *"
+            parameters.append(_Parameter(type, name, meaning))
+            size_type = "int64_t" if is_input else "int64_t *"
+            parameters += [_Parameter(size_type, name, f"size of axis {n}") for n in open_axes]
+    return parameters
+
+
+def _c_string(text: str) -> str:
+    escaped = (chr(b) if bytes([b]).isalnum() or b == 95 else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(escaped)}"'

@@ -1,0 +1,1 @@
+"""`package`, and the build record that goes into its archive."""

@@ -1,0 +1,1 @@
+"""Running stages, and remembering what they made."""

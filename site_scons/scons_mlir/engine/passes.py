@@ -1,0 +1,36 @@
+"""How a stage's passes become runs of mlir-opt.
+
+Every stage is signed with this file, so it holds only what can change an output.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+from scons_mlir import ir
+from scons_mlir.errors import UserError
+from scons_mlir.job import Job, releases
+from scons_mlir.stage import Stage, Transform
+
+
+def apply_passes(stage: Stage, job: Job) -> bytes:
+    """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
+    version = job.toolchains[str(stage.toolchain)].version
+    text = releases.as_latest(job.source, version)
+    pending: list[str | Transform] = []
+    for is_rewrite, steps in itertools.groupby(stage.passes, callable):
+        if not is_rewrite:
+            pending = [step for step in steps if not callable(step)]
+            continue
+        printed = job.opt(text, pending, generic=True, needs=stage.needs)
+        module = ir.parse(releases.as_latest(printed, version).decode())
+        for rewrite in filter(callable, steps):
+            result: object = rewrite(module)
+            if isinstance(result, str | bytes | ir.Module) and result is not module:
+                raise UserError(
+                    "a rewrite in passes= must change the module that it is given, but this one "
+                    "returned a new one. To work on the text, use function=."
+                )
+        job.notes += module.notes
+        text, pending = str(module).encode(), []
+    return job.opt(text, pending, needs=stage.needs)

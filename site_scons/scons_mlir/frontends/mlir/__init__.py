@@ -1,0 +1,1 @@
+"""MLIR text and bytecode, of any release from 17 on."""

@@ -1,0 +1,92 @@
+"""Finds the toolchain that reads a model. TOSA changed with every release, and the rest often."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.mlir import migrate
+from scons_mlir.frontends.mlir.source import Text
+from scons_mlir.job import Job, ToolFailure
+
+#: By MLIR's major version.
+TOOLCHAINS = {21: "new", 20: "mlir20", 19: "mlir19", 17: "old"}
+
+_TOSA = re.compile(r"\btosa\.")
+_CUSTOM_TOSA = re.compile(r"= tosa\.")  # since 18
+#: Later releases parse this but ignore the shift, which would change the numbers.
+_SHIFT_ATTRIBUTE = re.compile(r"\btosa\.mul\b[^:]*\{[^}]*\bshift = ")
+_SINCE_20 = re.compile(r"!tosa\.shape|\bnan_mode\b|\btosa\.mul\b[^:{]*:|\btosa\.\w*conv.*acc_type")
+_CHANGED_SINCE_19 = re.compile(r"\b(tosa\.|bufferization\.to_|tensor\.(un)?pack)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    toolchain: str
+    migrated: bool
+    #: As that toolchain prints it.
+    text: bytes
+
+
+def read(job: Job, code: str) -> Reading:
+    failures = {}
+    for toolchain, text in _attempts(code, list(job.toolchains)):
+        try:
+            # MLIR 21 prints a tosa.cond_if without its blocks' arguments.
+            printed = job.opt(text.encode(), generic="tosa.cond_if" in text, toolchain=toolchain)
+            return Reading(toolchain, text != code, printed)
+        except ToolFailure as failure:
+            migrated = " after migration" if text != code else ""
+            failures[f"{failure.toolchain.description}{migrated}"] = failure
+    raise _nothing_reads(job, failures)
+
+
+def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
+    """Its header names the release that wrote it. That one, or the next pinned, is first."""
+    written_by = re.search(rb"MLIR(\d+)", bytecode[:64])
+    major = int(written_by[1]) if written_by else max(TOOLCHAINS)
+    nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < major, abs(other - major)))
+    names = [TOOLCHAINS[version] for version in nearest_first]
+    failures = {}
+    for name in [name for name in names if name in job.toolchains][:2] or list(job.toolchains):
+        try:
+            return job.opt(job.source, toolchain=name)
+        except ToolFailure as failure:
+            failures[failure.toolchain.description] = failure
+    raise _nothing_reads(job, failures)
+
+
+def _attempts(code: str, available: list[str]) -> Iterator[tuple[str, str]]:
+    """The likeliest first, as trying a toolchain installs it."""
+    if len(available) == 1:
+        yield available[0], code
+        if available != ["old"] and (migrated := migrate.to_19(code)) != code:
+            yield available[0], migrated
+        return
+    ignores_shift = ("new", "mlir20") if _SHIFT_ATTRIBUTE.search(code) else ()
+    if "new" not in ignores_shift:
+        yield "new", code
+    if not _CUSTOM_TOSA.search(code):
+        yield "old", code
+    if not _TOSA.search(code) and (migrated := migrate.to_21(code)) != code:
+        yield "new", migrated
+    if _CHANGED_SINCE_19.search(code):
+        between = [("mlir19", text) for text in dict.fromkeys([code, migrate.to_19(code)])]
+        if "mlir20" not in ignores_shift:
+            between.insert(0 if _SINCE_20.search(code) else len(between), ("mlir20", code))
+        yield from between
+
+
+def _nothing_reads(job: Job, failures: dict[str, ToolFailure]) -> UserError:
+    name, nearest = max(failures.items(), key=lambda item: _progress(item[1].diagnostic))
+    diagnostic = re.sub(r"\S*\.failed\.mlir(?=:\d)", lambda _: str(job.source), nearest.diagnostic)
+    return UserError(
+        f"{diagnostic}\nThis is from {name}, which got furthest. Tried: {', '.join(failures)}.\n"
+        "Mend that line, or export the model with MLIR 17 to 21."
+    )
+
+
+def _progress(diagnostic: str) -> tuple[bool, int]:
+    """The verifier, whose messages name an op in this way, runs only once all is parsed."""
+    first = re.search(r":(\d+):\d+: error: (.*)", diagnostic)
+    return (bool(re.match(r"'[\w.]+' op ", first[2])), int(first[1])) if first else (False, 0)

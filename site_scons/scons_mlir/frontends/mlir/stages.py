@@ -1,0 +1,113 @@
+"""What the front end's stages do."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.mlir import eras, migrate
+from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
+from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
+from scons_mlir.frontends.mlir.wrapping import has_wrapping, unwrap
+from scons_mlir.job import Job, ToolFailure
+from scons_mlir.passes.constants import SYMBOL
+from scons_mlir.sparse.sparsify import sparsify
+
+_READ_BY = "// Read by the toolchain "
+_ALIGNMENT = 256
+_TOSA_PASSES = [
+    "tosa-make-broadcastable",
+    "tosa-to-scf",
+    "tosa-optional-decompositions",
+    "tosa-to-linalg-named",
+    "tosa-to-linalg",
+    "tosa-to-tensor",
+    "tosa-to-arith{include-apply-rescale=true}",
+    "cse",  # removes the shapes that nothing uses any more, which no pass lowers
+]
+#: MLIR 21 has none of these.
+_REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
+
+# TOSA's folders try to read an extracted constant's data, for ever. So while they run, it is an op
+# that they do not know.
+_EXTRACTED = rf"(dense_resource<{SYMBOL}\d+> : (tensor<[^ }}]*>))".encode()
+_CONSTANT = re.compile(
+    rb'(?:arith\.constant |"\w+\.const\w*"\(\) <?\{\w+ = )' + _EXTRACTED + rb".*"
+)
+_HIDE = rb'"builtin.unrealized_conversion_cast"() {hidden = \1} : () -> \2'
+_HIDDEN = re.compile(
+    rb"builtin\.unrealized_conversion_cast to .* \{hidden = " + _EXTRACTED + rb"\}"
+)
+
+
+def import_model(job: Job) -> None:
+    code = _extract(job).code
+    check_code(code, job.source)
+    reading = eras.read(job, code.decode(errors="replace"))
+    job.output.write_bytes(f"{_READ_BY}{reading.toolchain}\n".encode() + reading.text)
+    if len(job.toolchains) > 1:
+        migrated = ", after a migration from older syntax" if reading.migrated else ""
+        reader = job.toolchains[reading.toolchain]
+        job.notes.append(
+            f"the model is read by toolchain {reader.name} ({reader.description}){migrated}"
+        )
+
+
+def assemble_constants(job: Job) -> None:
+    """They go in a section for large data, so that the code can still reach its own past 2 GB."""
+    with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
+        data, options = Path(folder, "data"), Path(folder, "options")
+        with data.open("wb") as file, options.open("w") as symbols:
+            for number, literal in enumerate(_extract(job).constants):
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                print(f"--add-symbol={SYMBOL}{number}=.data:{file.tell()},object", file=symbols)
+                file.writelines(data_of(literal, job.source))
+        job.run(
+            "llvm-objcopy",
+            *("--input-target=binary", "--output-target=elf64-x86-64"),
+            *("--wildcard", "--strip-symbol=_binary_*"),  # they spell the file's path
+            "--rename-section=.data=.ldata,alloc,load,data,large",
+            *(f"--set-section-alignment=.data={_ALIGNMENT}", f"@{options}", data, job.output),
+        )
+
+
+def lower_tosa(job: Job) -> None:
+    text = job.source.read_bytes()
+    named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
+    toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
+    if b"tosa." in text:
+        if b"!quant." in text:
+            raise UserError(
+                "quantized element types (!quant.uniform) are not supported. "
+                "Export the model with floats, or with plain integers."
+            )
+        passes = ["tosa-infer-shapes", "canonicalize"] * (b"tensor<*" in text) + _TOSA_PASSES
+        hidden = _CONSTANT.sub(_HIDE, text)
+        text = job.opt(hidden, [f"func.func({','.join(passes)})"], toolchain=toolchain)
+        text = _HIDDEN.sub(rb"arith.constant \1", text)
+    if _REMOVED_NAMED_OPS.search(text):
+        text = job.opt(text, ["func.func(linalg-generalize-named-ops)"], toolchain=toolchain)
+    job.output.write_bytes(text)
+
+
+def upgrade(job: Job) -> None:
+    try:
+        text = job.opt(migrate.to_21(job.source.read_text(encoding="utf-8")).encode())
+    except ToolFailure as failure:
+        raise UserError(
+            f"{failure}\nThis op has changed since the release that wrote it, and no migration "
+            "covers that. Write it as MLIR 21 does, or export the model again."
+        ) from None
+    if has_wrapping(text):
+        module = job.read(text)
+        unwrap(module)
+        job.notes += module.notes
+        text = job.opt(module)
+    job.output.write_bytes(sparsify(job, text))
+
+
+def _extract(job: Job) -> Extracted:
+    text = open_source(job.source)
+    return extract_constants(
+        eras.bytecode_as_text(job, text) if is_bytecode(text) else text, job.source
+    )

@@ -1,0 +1,1 @@
+"""The rules of the commands that work on a finished build."""

@@ -1,0 +1,1 @@
+"""The rules that take a model to objects, and link them."""

@@ -1,0 +1,113 @@
+"""MlirExport, and the models' files that lead to it: Python, .pt2 and the torch dialect."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.frontends import pytorch
+from scons_mlir.frontends.pytorch.dialect import needs_torch_mlir
+from scons_mlir.graph import variables
+from scons_mlir.graph.lowering.checkpoint import identity_of, location_of, use_as_checkpoint
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.recipe import path_of
+from scons_mlir.graph.rules.remembering import remembered
+from scons_mlir.graph.rules.rule import add_rule, file_node
+from scons_mlir.stage import Stage
+
+_SUFFIXES = (".py", ".pt2")
+_DEFAULT_FUNCTION = "model"
+_exports: set[Any] = set()
+
+
+def mlir_export(
+    env: Any,
+    model: str,
+    source: Any,
+    *,
+    function: str = _DEFAULT_FUNCTION,
+    arguments: Mapping[str, Any] | None = None,
+    checkpoint: Any = None,
+    files: Sequence[Any] = (),
+    python: str | Path | None = None,
+) -> list[Any]:
+    """Returns build/<model>/export/model.safetensors, which is a source for MlirProgram."""
+    nodes = [file_node(env, item) for item in env.Flatten([source])]
+    if len(nodes) != 1 or nodes[0].suffix.lower() not in _SUFFIXES:
+        raise UserError(f"MlirExport takes one .py or .pt2 file, not {', '.join(map(str, nodes))}")
+    name_of = project().name_of
+    export = pytorch.Export(
+        name_of(path_of(nodes[0])),
+        function,
+        _as_json(arguments or {}),
+        _interpreter(python) if python else None,
+        name_of(path_of(location_of(env, checkpoint))) if checkpoint else None,
+    )
+    stage = Stage(
+        "export",
+        function=export,
+        toolchain=pytorch.TOOLCHAIN,
+        files=[pytorch.EXPORTER, *env.Flatten([files])],
+    )
+    sources = [*nodes, identity_of(env, checkpoint)] if checkpoint else nodes
+    target = project().build / model / "export" / "model.safetensors"
+    node = add_rule(env, stage, target, sources, finds_files=True)
+    use_as_checkpoint(env, node)
+    _exports.add(node)
+    return [node]
+
+
+def resolve(
+    env: Any, model: str, sources: list[Any], export: Stage | None, checkpoint: Any
+) -> tuple[list[Any], Stage | None, Any]:
+    """A program's sources, first stage and weights, once PyTorch's kinds of file are seen to."""
+    if export or len(sources) != 1:
+        return sources, export, checkpoint
+    (source,) = sources
+    if source.suffix.lower() in _SUFFIXES:
+        options: dict[str, Any] = {
+            "function": variables.mlir_variable(
+                env, "function", _DEFAULT_FUNCTION, "the function that returns the PyTorch module"
+            ),
+            "python": _given_interpreter(env),
+        }
+        sources = mlir_export(env, model, source, checkpoint=checkpoint, **options)
+    elif source in _exports and checkpoint:
+        raise UserError("an export has its own weights. Give checkpoint= to MlirExport instead.")
+    if sources[0] in _exports:
+        return sources, pytorch.UNPACK_PROGRAM, sources
+    if not source.has_builder() and remembered(needs_torch_mlir, path_of(source)):
+        return sources, pytorch.TORCH_TO_LINALG, checkpoint
+    return sources, None, checkpoint
+
+
+def example_of(env: Any, source: Any) -> Any:
+    """The node of a .npz with an export's inputs and PyTorch's results. None for other sources."""
+    if source not in _exports:
+        return None
+    stage = Stage("example", function=pytorch.Unpack("example"), toolchain=None)
+    return add_rule(env, stage, path_of(source).with_name("pytorch.npz"), [source], cached=False)
+
+
+def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(json.dumps(dict(arguments))))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"arguments= takes a dict of what JSON can hold: {error}") from None
+
+
+def _given_interpreter(env: Any) -> str | None:
+    variables.mlir_variable(env, "python", "the pinned one", "the interpreter that runs the model")
+    given = variables.given("python")
+    return str(variables.as_path(given)) if given and "/" in given else given
+
+
+def _interpreter(python: str | Path) -> str:
+    """Links are not followed, as a virtual environment is known by the link's own place."""
+    if found := shutil.which(
+        Path(python).expanduser().absolute() if "/" in str(python) else python
+    ):
+        return str(Path(found).absolute())
+    raise UserError(f"python={python} is not a program. Give a path, such as .venv/bin/python.")

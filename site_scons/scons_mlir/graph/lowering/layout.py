@@ -1,0 +1,116 @@
+"""The numbered files of one pipeline for one target, and their rules."""
+
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.backends.scheduling import Choose
+from scons_mlir.backends.target import PinnedDriver, Target
+from scons_mlir.engine import overrides
+from scons_mlir.engine.history import Listing
+from scons_mlir.graph import variables
+from scons_mlir.graph.lowering.driver import locate_driver
+from scons_mlir.graph.lowering.native import link_emulator
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.overriding import Override, warn_of_unused
+from scons_mlir.graph.rules.rule import add_rule, file_node, is_taken
+from scons_mlir.stage import Makes, Pipeline, Stage
+
+
+class Layout:
+    def __init__(
+        self, env: Any, model_folder: Path, target: Target, pipeline: Pipeline, sources: list[Any]
+    ) -> None:
+        self.env = env
+        self.target = target
+        self.pipeline = pipeline
+        self.sources = sources
+        is_default = pipeline.name == "tuned"
+        self.folder = model_folder / (target.name + ("" if is_default else f"-{pipeline.name}"))
+        self.shared_folder = model_folder if is_default else self.folder
+        self.outputs: dict[str, Any] = {}
+        self._overrides = project().own_folder(env) / overrides.FOLDER
+        self._has_overrides = self._overrides.is_dir()
+        self._add_stages()
+        #: The outputs of the stages that say what they make.
+        self.made = {s.makes: self.outputs[s.name] for s in reversed(pipeline.stages) if s.makes}
+        self._list_files()
+        if env.GetOption("clean"):  # what an earlier `bench` or `tune` left
+            left = [env.fs.Entry(str(self.folder / name)) for name in ("bench", "bench.json")]
+            env.Clean(self.objects(), left)
+        if env.GetOption("clean") and target.emulator and not variables.given("until"):
+            self.emulator()  # an earlier `run` may have built it unasked
+
+    def objects(self) -> list[Any]:
+        read = {name for stage in self.pipeline for name in self.pipeline.inputs(stage)}
+        return [
+            self.outputs[s.name] for s in self.pipeline if s.suffix == ".o" and s.name not in read
+        ]
+
+    def kernel_stages(self) -> list[Stage]:
+        """From 'choose' to the kernels' object file. None without schedules, or such a file."""
+        stages: list[Stage] = []
+        for stage in self.pipeline:
+            follows = stages and stages[-1].name in self.pipeline.inputs(stage)
+            if follows or isinstance(stage.function, Choose):
+                stages.append(stage)
+        joins_program = any(
+            self.pipeline[name].makes == Makes.PLAN
+            for s in stages
+            for name in self.pipeline.inputs(s)
+        )
+        return [] if joins_program else stages
+
+    def emulator(self) -> list[Any]:
+        emulator = self.target.emulator
+        assert emulator
+        if isinstance(emulator, PinnedDriver):
+            nodes = [locate_driver(self.env, self.folder / "emulator", emulator)]
+        else:
+            nodes = link_emulator(self.env, self.folder / "emulator", emulator)
+        nodes[0].attributes.title = emulator.title
+        return nodes
+
+    def _add_stages(self) -> None:
+        for number, stage in enumerate(self.pipeline):
+            inputs = [self.outputs[name] for name in self.pipeline.inputs(stage)] or self.sources
+            follows_target = any(node.dir.abspath == str(self.folder) for node in inputs)
+            can_share = stage.shared and not follows_target
+            for folder in (self.shared_folder, self.folder) if can_share else (self.folder,):
+                path = folder / _file_name(number, stage)
+                override = self._override(stage, path)
+                step = override.stage if override else stage
+                sources = [*inputs, file_node(self.env, override.copy)] if override else inputs
+                if folder == self.folder or not is_taken(step, path, sources):
+                    break
+            self.outputs[stage.name] = add_rule(
+                self.env, step, path, sources, cached=not override, override=override
+            )
+
+    def _override(self, stage: Stage, path: Path) -> Override | None:
+        if self._has_overrides and (copy := self._copy_of(path)).is_file():
+            return Override(stage, copy)
+        return None
+
+    def _copy_of(self, path: Path) -> Path:
+        return overrides.copy_of(path.relative_to(project().build), self._overrides)
+
+    def _list_files(self) -> None:
+        """For the next build, which may number them anew, and for `scons-mlir override`."""
+        files = {name: Path(node.abspath) for name, node in self.outputs.items()}
+        names = {stage: project().name_of(path) for stage, path in files.items()}
+        scripts = self.pipeline.making(Makes.SCRIPTS)
+        project().listings[self.folder] = Listing(
+            names,
+            project().name_of(self._overrides),
+            self.target.name,
+            names[scripts.name] if scripts else "",
+        )
+        if self._has_overrides:
+            folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
+            warn_of_unused(
+                sorted(folders), set(map(self._copy_of, files.values())), self.folder.name
+            )
+
+
+def _file_name(number: int, stage: Stage) -> str:
+    return f"{number:02}-{stage.name}{stage.suffix}"

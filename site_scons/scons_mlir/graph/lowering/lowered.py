@@ -1,0 +1,108 @@
+"""A model through its pipeline to objects: what programs, libraries and modules start from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scons_mlir import backends, frontends
+from scons_mlir.backends.target import Target
+from scons_mlir.errors import UserError
+from scons_mlir.graph import aliases, variables
+from scons_mlir.graph.commands.show import add_show
+from scons_mlir.graph.lowering.export import resolve
+from scons_mlir.graph.lowering.layout import Layout
+from scons_mlir.graph.lowering.pipelines import choose_pipeline, with_runtime_for
+from scons_mlir.graph.lowering.schedules import with_own_schedules
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.rule import add_rule, file_node
+from scons_mlir.stage import Makes, Pipeline, Stage
+
+
+@dataclass(frozen=True)
+class Lowered:
+    name: str
+    layout: Layout
+    #: What MlirCheckpoint returned, if the model has weights.
+    checkpoint: Any
+    emulate: bool
+    #: Gives a pipeline this model's export and era, but not the user's changes.
+    for_model: Callable[[Pipeline], Pipeline]
+
+
+def lower(
+    env: Any,
+    name: str,
+    source: Any,
+    weights: Sequence[int] = (),
+    *,
+    target: str | Sequence[str] = "cpu",
+    pipeline: str | Pipeline = "tuned",
+    edit: Callable[[Pipeline], Pipeline] | None = None,
+    export: Stage | None = None,
+    era: str | None = None,
+    schedules: Mapping[str, Any] | None = None,
+    checkpoint: Any = None,
+    folder: str | None = None,
+    emulate: bool = False,
+    cuda_runtime: str | None = None,
+    tf32: bool = False,
+) -> list[Lowered]:
+    """One for each target. Variables of the same names on the command line win over these."""
+    variables.refuse_near_misses()
+    sources = [file_node(env, item) for item in env.Flatten([source])]
+    own_schedules = {
+        pattern: Path(file_node(env, file).srcnode().abspath)
+        for pattern, file in (schedules or {}).items()
+    }
+    model_folder = project().build / (folder or name)
+    if model_folder.name == "runtime":
+        raise UserError("a model cannot be named 'runtime', as build/runtime is taken; rename it")
+    sources, export, checkpoint = resolve(env, folder or name, sources, export, checkpoint)
+    reader = variables.given("era") or era
+    options = {
+        "tf32": variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]),
+        "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
+    }
+
+    def for_model(stages: Pipeline) -> Pipeline:
+        stages = frontends.for_era(stages, reader) if reader else stages
+        return stages.after_export(export) if export else stages
+
+    lowered = []
+    for chosen in _targets(target):
+        for option, apply in chosen.options.items():
+            if value := options.get(option, variables.given(option)):
+                chosen = apply(chosen, value)
+        stages = for_model(choose_pipeline(pipeline, chosen, sources, (), weights))
+        stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
+        stages = chosen.edit(stages)
+        if edit:
+            stages = edit(stages)
+            if not isinstance(stages, Pipeline):
+                raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
+        chosen.check_toolchains(stages, project().toolchains)
+        chosen = with_runtime_for(stages, chosen, sources)
+        build = Layout(env, model_folder, chosen, stages, sources)
+        if {
+            Makes.IMPORTED,
+            Makes.CONSTANTS,
+        } <= build.made.keys():  # or both would report a bad file
+            env.Requires(build.made[Makes.CONSTANTS], build.made[Makes.IMPORTED])
+        add_show(env, build)
+        if until := variables.given("until"):
+            env.Default(build.outputs[stages[until].name])
+            aliases.refuse_run(f"until={until} stops before there is an executable")
+            continue
+        for file, stage in chosen.by_products(name).items():
+            inputs = [build.made.get(read) or build.outputs.get(read) for read in stage.reads]
+            if all(inputs):  # a user's pipeline may have dropped them
+                add_rule(env, stage, build.folder / file, inputs)
+        lowered.append(Lowered(name, build, checkpoint, emulate, for_model))
+    return lowered
+
+
+def _targets(default: str | Sequence[str]) -> list[Target]:
+    given = variables.given("target") or default
+    names = given.split(",") if isinstance(given, str) else given
+    return list({target.name: target for target in map(backends.find_target, names)}.values())

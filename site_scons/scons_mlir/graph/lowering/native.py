@@ -1,0 +1,173 @@
+"""Rules for C++: the runtime that all models share, a user's main, and the link."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import SCons.Defaults
+import SCons.Scanner.C
+import SCons.Scanner.Prog
+
+from scons_mlir.backends.target import Emulator, Native
+from scons_mlir.commands.library.link import LinkShared, LinkStatic
+from scons_mlir.engine.cxx import RUNTIME, Compile, CopyLibrary, Link
+from scons_mlir.errors import UserError
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.rule import add_rule
+from scons_mlir.stage import Stage
+
+_CORE = Native("core", sorted(RUNTIME.glob("*.cpp")))
+_LIBRARY = Native("library", sorted(RUNTIME.glob("library/*.cpp")))
+_RUNNER = Native("runner", [RUNTIME / "runner/run.cpp", RUNTIME / "runner/runner.cpp"])
+_MAIN = Native("runner", [RUNTIME / "runner/main.cpp"])
+_TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
+_OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
+_LINKED_AS_IS = (".o", ".a")
+
+
+@dataclass(frozen=True)
+class _NamedCompile(Compile):
+    name: str = ""
+
+
+def link_executable(
+    env: Any,
+    path: Path,
+    objects: Sequence[Any],
+    main: Sequence[Any],
+    device: Native,
+    default_main: Native = _MAIN,
+) -> list[Any]:
+    """The executable, then the libraries that go beside it."""
+    if main:
+        required = [_compile_main(env, source, path.parent, n) for n, source in enumerate(main)]
+    else:
+        required = _objects(env, default_main)
+    parts = [_RUNNER, _CORE, device, *([_TEXT] if main else [])]
+    flags = _link_flags(env) if main else []
+    if not any(flag.startswith("-g") for flag in flags):
+        flags.append("-Wl,--strip-debug")  # libstdc++ brings 11 MB of it
+    stock = [
+        add_rule(env, stage, path.with_name(name), []) for name, stage in device.copied.items()
+    ]
+    flags += device.link_flags
+    return [*_link(env, path, [*required, *objects, *stock], parts, flags), *stock]
+
+
+def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -> list[Any]:
+    """The same for a library, which shows only what its first object defines."""
+    if device.copied:
+        raise UserError("cuda_runtime= is for executables: that library ignores most errors")
+    required = [*objects, *_objects(env, _LIBRARY)]
+    if path.suffix == ".a":
+        return _link(env, path, required, [_CORE, device], [], kind=LinkStatic)
+    flags = ["-shared", f"-Wl,-soname,{path.name}", "-Wl,-z,defs", "-Wl,--strip-debug"]
+    flags += ["-Wl,-z,nodelete"]  # threads and signal handlers may outlive a dlclose
+    return _link(env, path, required, [_CORE, device], flags, kind=LinkShared)
+
+
+def compile_ours(env: Any, source: Any) -> Any:
+    """A generated source that includes no header of ours."""
+    stage = Stage("compile", function=Compile(_OUR_FLAGS))
+    return add_rule(env, stage, Path(source.abspath).with_suffix(".o"), [source])
+
+
+def link_emulator(env: Any, folder: Path, emulator: Emulator) -> list[Any]:
+    objects = [node for part in emulator.parts for node in _objects(env, part)]
+    # With a soname, one that is loaded by its path would pass for the driver in all the process.
+    flags = ["-shared", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
+    libraries = [name for part in emulator.parts for name in part.libraries]
+    needs = sorted({name for part in emulator.parts for name in part.needs})
+    link = Link(len(objects), libraries, [*flags, "-Wl,--strip-debug"])
+    return [
+        add_rule(env, Stage("link", function=link, needs=needs), folder / emulator.library, objects)
+    ]
+
+
+def _link(
+    env: Any,
+    path: Path,
+    required: Sequence[Any],
+    parts: Sequence[Native],
+    flags: Sequence[str],
+    kind: type[Link] = Link,
+) -> list[Any]:
+    optional = [node for part in parts for node in _objects(env, part)]
+    libraries = [name for part in parts for name in part.libraries]
+    named = [project().root / flag for flag in flags if (project().root / flag).is_file()]
+    stage = Stage("link", function=kind(len(required), libraries, flags), files=named)
+    if folders := _values(flags, "-L"):  # these may come from LINKFLAGS, which SCons does not scan
+        env = env.Clone(LIBPATH=_nodes(env, folders))
+        env.Append(LIBS=_values(flags, "-l"))
+    scanner = SCons.Scanner.Prog.ProgramScanner()
+    linked = add_rule(env, stage, path, [*required, *optional], target_scanner=scanner)
+    beside = [
+        add_rule(env, Stage("copy", function=CopyLibrary(name)), path.with_name(name), [])
+        for name in libraries
+        if ".so" in name
+    ]
+    return [linked, *beside]
+
+
+def _objects(env: Any, part: Native) -> list[Any]:
+    headers = _headers(RUNTIME / "include", *{source.parent for source in part.sources})
+    compile = Compile((*_OUR_FLAGS, *part.flags))
+    stage = Stage("compile", function=compile, needs=part.needs, files=[*headers, *part.included])
+    folder = project().build / "runtime" / part.name
+    return [add_rule(env, stage, folder / f"{source.stem}.o", [source]) for source in part.sources]
+
+
+@functools.cache
+def _headers(include: Path, *folders: Path) -> list[Path]:
+    return [*sorted(include.rglob("*.h")), *sorted(h for f in folders for h in f.glob("*.h"))]
+
+
+def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
+    if source.suffix in _LINKED_AS_IS:
+        return source
+    flags = [f"-I{path}" for path in _folders(env, "CPPPATH")]
+    flags += [f"-D{define}" for define in SCons.Defaults.processDefines(env.get("CPPDEFINES", []))]
+    flags += _words(
+        env, "$CPPFLAGS $CCFLAGS " + ("$CFLAGS" if source.suffix == ".c" else "$CXXFLAGS")
+    )
+    # The file's name decides its language and is written into the object, so it is signed too.
+    function = _NamedCompile(flags, source.name)
+    forced = [project().root / name for name in _values(flags, "-include", "-imacros")]
+    files = [*_headers(RUNTIME / "include"), *filter(Path.exists, forced)]
+    stage = Stage("compile", function=function, files=files)
+    env = env.Clone(CPPPATH=_nodes(env, _values(flags, "-I", "-isystem", "-iquote", "-idirafter")))
+    target = folder / "main" / f"{position}-{Path(source.name).stem}.o"
+    return add_rule(env, stage, target, [source], source_scanner=SCons.Scanner.C.CScanner())
+
+
+def _link_flags(env: Any) -> list[str]:
+    flags = [*_words(env, "$LINKFLAGS"), *(f"-L{path}" for path in _folders(env, "LIBPATH"))]
+    for library in env.Flatten([env.get("LIBS", [])]):
+        flags.append(f"-l{env.subst(library)}" if isinstance(library, str) else library.path)
+    return flags
+
+
+def _values(flags: Sequence[str], *options: str) -> list[str]:
+    """What follows these options, in the same word or in the next."""
+    return [
+        flag.removeprefix(option) or following
+        for flag, following in itertools.pairwise([*flags, ""])
+        for option in options
+        if flag.startswith(option)
+    ]
+
+
+def _nodes(env: Any, folders: Sequence[str]) -> list[Any]:
+    """Tools run in the project's root, so that is where a flag's path starts."""
+    return [env.fs.Dir(str(project().root / folder)) for folder in folders]
+
+
+def _folders(env: Any, variable: str) -> list[str]:
+    return [env.Dir(folder).srcnode().path for folder in env.Flatten([env.get(variable, [])])]
+
+
+def _words(env: Any, text: str) -> list[str]:
+    return [str(word) for line in env.subst_list(text) for word in line]

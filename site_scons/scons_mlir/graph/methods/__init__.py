@@ -1,0 +1,1 @@
+"""The Mlir* methods of an environment."""

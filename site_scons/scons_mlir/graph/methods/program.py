@@ -1,0 +1,50 @@
+"""MlirProgram: a model, through a pipeline, to an executable for each target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from SCons.Script import COMMAND_LINE_TARGETS
+
+from scons_mlir.graph import aliases
+from scons_mlir.graph.commands.build_record import add_record
+from scons_mlir.graph.commands.package import add_package
+from scons_mlir.graph.commands.report import add_report
+from scons_mlir.graph.lowering.built import Built
+from scons_mlir.graph.lowering.checkpoint import link_checkpoint
+from scons_mlir.graph.lowering.lowered import lower
+from scons_mlir.graph.lowering.native import link_executable
+from scons_mlir.graph.methods import library
+from scons_mlir.graph.rules.rule import file_node
+from scons_mlir.stage.declarations import passing_options_to
+
+
+@passing_options_to(lower)
+def mlir_program(
+    env: Any, name: str, source: Any, *, main: Any = (), weights: Sequence[int] = (), **options: Any
+) -> list[Any]:
+    """Returns the executables."""
+    mains = [file_node(env, item) for item in env.Flatten([main])]
+    executables = []
+    for model in lower(env, name, source, weights, **options):
+        build, checkpoint = model.layout, model.checkpoint
+        path, device = build.folder / name, build.target.device
+        executable, *beside = link_executable(env, path, build.objects(), mains, device)
+        if checkpoint:
+            beside.append(link_checkpoint(env, checkpoint, build.folder))
+        emulator = build.emulator() if aliases.wants_emulator(build.target, model.emulate) else []
+        env.Requires(executable, [*beside, *emulator])
+        aliases.add_run(env, executable, emulator, [] if mains else ["--random"])
+        built = Built(name, build, executable, beside, checkpoint)
+        add_package(env, built, add_record(env, built))
+        add_report(env, built)
+        library.add_commands(env, model, executable)
+        if "check" in COMMAND_LINE_TARGETS:
+            from scons_mlir.graph.commands.check import add_check  # it imports NumPy
+
+            add_check(env, built, emulator, model.for_model)
+        if {"bench", "tune"} & {*COMMAND_LINE_TARGETS}:
+            from scons_mlir.graph.commands.workbench import add_workbench
+
+            add_workbench(env, built)
+        executables.append(executable)
+    return executables

@@ -1,0 +1,1 @@
+"""A stage as an SCons rule."""

@@ -1,0 +1,111 @@
+"""What the user reads when a stage fails."""
+
+import contextlib
+import errno
+import shlex
+import subprocess
+import sys
+import textwrap
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from scons_mlir.errors import UserError
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.missing_passes import advise_on_missing_pass
+from scons_mlir.graph.signing import code
+from scons_mlir.job import ToolFailure, kept_after_failure, our_command
+from scons_mlir.stage import Stage
+from scons_mlir.system.files import replacing
+from scons_mlir.system.shipped import PACKAGE
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def describe_failure(
+    stage: Stage, target: Path, inputs: Sequence[Path], error: BaseException
+) -> str | None:
+    """None for a bug of ours, which deserves its traceback."""
+    heading = f"error: stage '{stage.name}' failed" + (f" on {inputs[0]}" if inputs else "")
+    if isinstance(error, ToolFailure):
+        heading += f" (toolchain {error.toolchain.name}, {error.toolchain.description})"
+        lines = [str(error), advise_on_missing_pass(error) or _leave_reproducer(error, target)]
+    elif isinstance(error, UserError):
+        lines = [str(error)]
+    elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+        _hush_full_disk()
+        lines = [f"{error.strerror}. Make room for {project().short(target)} and build again."]
+    elif places := _users_lines(error):
+        lines = [*places, "".join(traceback.format_exception_only(error)).strip()]
+    elif isinstance(error, OSError):
+        lines = [str(error)]
+    elif isinstance(error, TypeError) and _is_a_misfit(error):
+        lines = [str(error), "A function= takes a Job, and a rewrite in passes= takes a Module."]
+    elif cause := _users_doing(stage, error):
+        lines = [cause, "".join(traceback.format_exception_only(error)).strip()]
+    else:
+        return None
+    for path in inputs:
+        rule = project().rules.get(project().root / path)
+        if rule and rule.override:
+            lines.append(f"{path} is a copy: make changes in {project().short(rule.override.copy)}")
+    body = "\n".join(filter(None, lines))
+    return f"{heading}\n{textwrap.indent(body, '  ')}"
+
+
+def _hush_full_disk() -> None:
+    """SCons will fail to save its own database too, and would follow our message with a trace."""
+    report, no_room = sys.unraisablehook, _NO_ROOM  # globals are gone by then
+
+    def hook(ignored: "sys.UnraisableHookArgs") -> None:
+        if getattr(ignored.exc_value, "errno", None) not in no_room:
+            report(ignored)
+
+    sys.unraisablehook = hook
+
+
+def _users_lines(error: BaseException) -> list[str]:
+    lines = []
+    for frame in traceback.extract_tb(error.__traceback__):
+        file = Path(frame.filename)
+        if not file.is_relative_to(PACKAGE) and not code.is_library_file(frame.filename):
+            lines.append(f"{project().short(file)}:{frame.lineno}: in {frame.name}: {frame.line}")
+    return lines[-10:]
+
+
+def _users_doing(stage: Stage, error: BaseException) -> str | None:
+    """The stage's code may be at fault with no line of its own in the traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(PACKAGE)]
+    if stage.function and ours[-1].name == "perform":
+        return "its function=, which is given a Job, raised:"
+    is_printing = any(frame.filename.endswith("/ir/writer.py") for frame in ours)
+    if is_printing and any(frame.name == "apply_passes" for frame in ours):
+        return "a rewrite in passes= left something in the module that is not a well-formed Op:"
+    return None
+
+
+def _is_a_misfit(error: TypeError) -> bool:
+    """Whether the stage's function could not even be called."""
+    return traceback.extract_tb(error.__traceback__)[-1].name in ("perform", "apply_passes")
+
+
+def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
+    """Runs the passes again, for MLIR to save the one that fails with the IR that it was given."""
+    call = failure.call
+    if not any(word.startswith("--pass-pipeline=") for word in call.arguments):
+        return ""
+    _, reproducer = kept_after_failure(project().short(target))
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        reproducer.unlink(missing_ok=True)
+        with replacing(reproducer) as partial:  # it fails too where no pass was reached
+            call.run(
+                "--mlir-disable-threading",
+                "--mlir-pass-pipeline-local-reproducer",
+                f"--mlir-pass-pipeline-crash-reproducer={partial}",
+            )
+        plugins = [word for word in call.arguments if word.startswith("--load-pass-plugin")]
+        command = [our_command(), "toolchain", "run", failure.toolchain.name, "--", "mlir-opt"]
+        command += [*plugins, "--run-reproducer", str(reproducer)]
+        return f"only the failing pass: {shlex.join(command)}"
+    return ""

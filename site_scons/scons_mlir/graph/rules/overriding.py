@@ -1,0 +1,62 @@
+"""Building on from the user's copy of a stage's output."""
+
+import functools
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from scons_mlir.engine import overrides
+from scons_mlir.graph.console import say
+from scons_mlir.graph.project import project
+from scons_mlir.job import Job, our_command
+from scons_mlir.stage import Stage
+
+_OUTPUTS = (".mlir", ".ll", ".ptx", ".o")
+
+
+class Override:
+    def __init__(self, stage: Stage, copy: Path) -> None:
+        self.copy = copy
+        self._origin = overrides.read_origin(copy)
+        #: Its sources are the inputs of the real stage, then the copy.
+        self.stage = Stage(
+            stage.name,
+            function=_take_copy,
+            toolchain=None,
+            removes=stage.removes,
+            suffix=stage.suffix,
+        )
+
+    def announce(self, inputs: Sequence[Path]) -> None:
+        name, copy = self.stage.name, project().short(self.copy)
+        keep = f"{our_command()} override --keep {copy}"
+        say(f"note: '{name}' is overridden by {copy}", sys.stderr)
+        if self._origin is None:
+            say(f"warning: the input that {copy} came from is unknown. Run: {keep}", sys.stderr)
+        elif self._origin != [project().digests.of(path) for path in inputs]:
+            say(
+                f"warning: the input of '{name}' has changed since {copy} was made, and that "
+                f"change is ignored.\n  Delete the copy, or bring it up to date and run: {keep}",
+                sys.stderr,
+            )
+
+
+def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: str) -> None:
+    for folder in folders:
+        for file in sorted(folder.iterdir()) if folder.is_dir() else ():
+            is_output = file.suffix in _OUTPUTS and not file.name.startswith(".")
+            if is_output and file not in used:
+                _warn_once(
+                    f"{project().short(file)} is not used for {target}, which builds no such file. "
+                    "Rename it or delete it."
+                )
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    say(f"warning: {message}", sys.stderr)
+
+
+def _take_copy(job: Job) -> None:
+    shutil.copyfile(job.sources[-1], job.output)

@@ -1,0 +1,194 @@
+"""The source of the Python code that a stage runs."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import sys
+import time
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import SCons.Script
+
+from scons_mlir.graph.project import project
+from scons_mlir.system import shipped
+from scons_mlir.system.digests import identity
+from scons_mlir.system.shipped import PACKAGE
+
+_IMPORT = re.compile(
+    r"^[ \t]*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w., ]+))", re.MULTILINE
+)
+#: These say where and when a stage runs, or word its errors, and cannot change its output.
+_UNSIGNED = re.compile(r"scons_mlir\.(toolchain|graph|job|stage|errors|system)(\.|$)")
+
+
+class Source(NamedTuple):
+    text: bytes
+    digest: str
+    #: False if it was edited after the build began, so that Python may be running another text.
+    is_loaded: bool
+    identity: list[int] | None
+
+
+@functools.cache
+def read_source(file: Path) -> Source:
+    before = identity(file)
+    text = file.read_bytes()
+    # A time in the future is from another machine's clock.
+    is_loaded = not SCons.Script.start_time <= file.stat().st_ctime <= time.time()
+    if not file.is_relative_to(PACKAGE) and file.suffix == ".py":
+        is_loaded &= _bytecode_is_current(file, text)
+    return Source(text, hashlib.sha256(text).hexdigest(), is_loaded, before)
+
+
+@functools.cache
+def with_imports(file: Path) -> frozenset[Path]:
+    """The file, and all the files of ours or of the project's that it leads to."""
+    files, waiting = {file}, [file]
+    while waiting:
+        found = _imports_of(waiting.pop()) - files
+        files |= found
+        waiting += found
+    return frozenset(files)
+
+
+def imports_in(text: str, folder: Path) -> frozenset[Path]:
+    found: list[Path | None] = []
+    for parent, members, modules in _IMPORT.findall(text):
+        joint = parent if parent.endswith(".") else f"{parent}."
+        for member in re.findall(r"\w+|\*", members):
+            found.append(_find_module(joint + member, folder) or _find_module(parent, folder))
+        for name in re.findall(r"[\w.]+", modules):
+            found.append(_find_module(name, folder))
+            while "." in name and not name.startswith(f"{PACKAGE.name}."):  # a.b also gives a
+                name = name.rpartition(".")[0]
+                found.append(_find_module(name, folder))
+    return frozenset(filter(None, found))
+
+
+@functools.cache
+def file_of(module: types.ModuleType | None) -> Path | None:
+    """None for an installed library, which is not signed."""
+    file = getattr(module, "__file__", None)
+    if not file or (file.startswith(_libraries()) and not file.startswith(f"{PACKAGE}/")):
+        return None
+    return Path(file)
+
+
+@functools.cache
+def is_users(module: types.ModuleType | None) -> bool:
+    """A package without __init__.py has folders, but no file."""
+    if file := file_of(module):
+        return not file.is_relative_to(PACKAGE)
+    folders = vars(module).get("__path__", ()) if module else ()
+    return any(not is_library_file(f) and not Path(f).is_relative_to(PACKAGE) for f in folders)
+
+
+def is_library_file(file: str) -> bool:
+    return file.startswith(("<", *_libraries()))
+
+
+def text_of(code: types.CodeType) -> str:
+    """A function's own text. inspect would give the same lines for two lambdas on one."""
+    import ast
+
+    text = read_source(Path(code.co_filename)).text.decode(errors="replace")
+    with contextlib.suppress(SyntaxError):
+        places = [
+            (line, column)
+            for line, _, column, end in code.co_positions()
+            if line and column is not None and (column, end) != (0, 0)
+        ]
+        holders = [
+            node
+            for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.Lambda | ast.FunctionDef)
+            and getattr(node, "name", "<lambda>") == code.co_name
+            and min(n.lineno for n in [node, *getattr(node, "decorator_list", [])])
+            == code.co_firstlineno
+        ]
+        if len(holders) > 1:
+            holders = [
+                node
+                for node in holders
+                if all(
+                    (node.lineno, node.col_offset) <= at <= (node.end_lineno, node.end_col_offset)
+                    for at in places
+                )
+            ]
+        if holders:
+            return "\n".join(ast.get_source_segment(text, node) or text for node in holders)
+    return text
+
+
+def names_in(code: types.CodeType) -> Iterator[str]:
+    """The globals that it reads. co_names would also give the `output` of `job.output`."""
+    import dis
+
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
+            yield instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from names_in(constant)
+
+
+@functools.cache
+def _libraries() -> tuple[str, ...]:
+    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    return (sys.prefix + "/lib", sys.base_prefix + "/lib", *installed)
+
+
+@functools.cache
+def _imports_of(file: Path) -> frozenset[Path]:
+    return imports_in(read_source(file).text.decode(errors="replace"), file.parent)
+
+
+@functools.cache
+def _find_module(name: str, beside: Path) -> Path | None:
+    if _UNSIGNED.match(name) or name == PACKAGE.name:
+        return None
+    dots = len(name) - len(name.lstrip("."))
+    if dots:
+        roots = [[beside, *beside.parents][dots - 1]]
+    elif name.partition(".")[0] == PACKAGE.name:
+        roots = [PACKAGE.parent]
+    elif f"{beside}/".startswith(f"{PACKAGE}/") and beside.parent != shipped.MODELS:
+        return None
+    else:
+        roots = [beside, beside.parent, project().root, project().root / "site_scons"]
+        roots += [project().root / path for path in sys.path if not is_library_file(path)]
+    for root in roots:
+        stem = root.joinpath(*name.lstrip(".").split("."))
+        for file in (stem.with_suffix(".py"), stem / "__init__.py"):
+            if file.is_file():
+                return file
+    return file_of(sys.modules.get(name))
+
+
+def _bytecode_is_current(file: Path, text: bytes) -> bool:
+    """Python trusts a .pyc by size and whole seconds, and so misses a quick edit.
+
+    This turns the file's .pyc into the kind that Python checks by content from then on.
+    """
+    import importlib.util
+    import marshal
+
+    compiled = Path(importlib.util.cache_from_source(str(file)))
+    try:
+        stored = compiled.read_bytes()
+        status = file.stat()
+        numbers = (0, int(status.st_mtime) & 0xFFFFFFFF, status.st_size)
+        if stored[4:16] != b"".join(number.to_bytes(4, "little") for number in numbers):
+            return True  # it is of that kind, or Python has seen that it is old
+        is_current = marshal.loads(stored[16:]) == compile(text, file, "exec", dont_inherit=True)
+    except (OSError, SyntaxError, ValueError, EOFError):
+        return True
+    import py_compile
+
+    with contextlib.suppress(OSError):
+        py_compile.compile(str(file), invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)
+    return bool(is_current)

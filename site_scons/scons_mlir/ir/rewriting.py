@@ -1,0 +1,82 @@
+"""The one driver of rewrites. It visits each op once, and never what a pattern has built."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, overload
+
+from scons_mlir.ir.builder import Builder
+from scons_mlir.ir.model import Block, Module, Op, Value
+
+_Matched = TypeVar("_Matched")
+#: It builds in front of an op, and returns what replaces the op's results, or None to keep the op.
+#: The operands that it sees are the old ones: uses are replaced once all ops have been visited.
+Pattern = Callable[[Builder, _Matched], Value | Sequence[Value] | None]
+Rewrite = Callable[[Module], None]
+Scope = Callable[[Op], Iterator[Block]]
+
+
+def all_blocks(root: Op, skipping: tuple[str, ...] = ()) -> Iterator[Block]:
+    """Each before those within it. They may be edited in turn."""
+    for block in list(root.blocks()):
+        nested = [op for op in block.ops if op.regions and not op.name.startswith(skipping)]
+        yield block
+        for op in nested:
+            yield from all_blocks(op, skipping)
+
+
+def host_blocks(root: Op) -> Iterator[Block]:
+    """Of a function, or of a module's functions: all but the bodies of linalg ops."""
+    for function in Module(root).functions() if root.name == "builtin.module" else [root]:
+        yield from all_blocks(function, skipping=("linalg.",))
+
+
+def device_blocks(root: Op) -> Iterator[Block]:
+    for op in root.body.ops:
+        yield from all_blocks(op) if op.name == "gpu.module" else ()
+
+
+def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all_blocks) -> None:
+    """On the ops of these names, or without any on all."""
+    replaced: dict[Value, Value] = {}
+    for block in within(root):
+        build = Builder()
+        for op in block.ops:
+            new = pattern(build, op) if not names or op.name in names else None
+            if new is None:
+                build.add(op)
+                continue
+            pairs = zip(op.results, [new] if isinstance(new, Value) else new, strict=True)
+            replaced.update((old, value) for old, value in pairs if old is not value)
+        block.ops = build.ops
+    for old in replaced:
+        while replaced[old] in replaced:
+            replaced[old] = replaced[replaced[old]]
+    if replaced:
+        root.substitute(replaced)
+
+
+def replace_ops(root: Op, new: Mapping[Op, Sequence[Op]]) -> None:
+    """For changes that are planned first. Nothing may use the results of the ops that go."""
+    for block in all_blocks(root):
+        block.ops = [each for op in block.ops for each in new.get(op, [op])]
+
+
+@overload
+def rewrite(*kinds: str, within: Scope = ...) -> Callable[[Pattern[Op]], Rewrite]: ...
+@overload
+def rewrite(
+    view: type[_Matched], /, *, within: Scope = ...
+) -> Callable[[Pattern[_Matched]], Rewrite]: ...
+def rewrite(*kinds: Any, within: Scope = all_blocks) -> Callable[[Pattern[Any]], Rewrite]:
+    """Makes a step for a stage's passes of a pattern on ops of these names, or on a view."""
+    view: Any = kinds[0] if kinds and isinstance(kinds[0], type) else None
+    names = [view.NAME] if view else kinds
+
+    def decorate(pattern: Pattern[Any]) -> Rewrite:
+        def apply(module: Module) -> None:
+            viewing = (lambda build, op: pattern(build, view(op))) if view else pattern
+            rewrite_ops(module.root, viewing, *names, within=within)
+
+        return functools.update_wrapper(apply, pattern)
+
+    return decorate

@@ -1,0 +1,229 @@
+"""One run of a stage: its files, and the tools that it may call.
+
+Stages are not signed with this file. What can change an output belongs in opt.py.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scons_mlir import ir
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module
+from scons_mlir.job.opt import opt_arguments
+from scons_mlir.job.releases import spelled_for
+from scons_mlir.stage import Stage as Stage
+from scons_mlir.stage import Transform
+from scons_mlir.system.files import replacing
+
+if TYPE_CHECKING:
+    from scons_mlir.toolchain import Toolchain
+
+LONGEST_DIAGNOSTIC = 40  # lines
+LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
+#: In bytes. A parser that cannot get past an error may repeat it for ever.
+_MOST_DIAGNOSTICS = 256 * 2**20
+#: How MLIR 21 prints a gpu.launch that has shared memory, which it cannot read back.
+_MISPRINTED = b"(<block argument> of type"
+
+
+class ToolFailure(UserError):
+    """A pinned tool failed."""
+
+    def __init__(self, diagnostic: str, toolchain: Toolchain, rerun: str, call: Call) -> None:
+        super().__init__(f"{diagnostic}\nrerun: {rerun}")
+        self.diagnostic = diagnostic
+        self.toolchain = toolchain
+        self.call = call
+
+
+@dataclass(frozen=True)
+class Call:
+    program: Path
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    stdin: Path | bytes
+
+    def run(self, *more: str) -> subprocess.CompletedProcess[bytes]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        command = [str(self.program), *self.arguments, *more]
+        with contextlib.ExitStack() as opened:
+            feed: dict[str, Any] = {"input": self.stdin}
+            if isinstance(self.stdin, Path):
+                feed = {"stdin": opened.enter_context(self.stdin.open("rb"))}
+            reading, writing = os.pipe()
+            said = opened.enter_context(ThreadPoolExecutor(1)).submit(_read_diagnostics, reading)
+            opened.callback(os.close, writing)
+            done = subprocess.run(
+                command, stdout=subprocess.PIPE, stderr=writing, env=self.environment, **feed
+            )
+        done.stderr = said.result()
+        return done
+
+
+def _read_diagnostics(descriptor: int) -> bytes:
+    """Closing the pipe ends a tool that goes on writing."""
+    with os.fdopen(descriptor, "rb") as pipe:
+        said = pipe.read(_MOST_DIAGNOSTICS)
+    return b"its diagnostics did not end\n" + said if len(said) == _MOST_DIAGNOSTICS else said
+
+
+@dataclass
+class Job:
+    sources: Sequence[Path]
+    #: Where to write. It takes the target's place only when the stage succeeds.
+    output: Path
+    #: The target itself, for naming files that are kept after a failure.
+    target: Path
+    #: The stage's own toolchain first, then those that it needs.
+    toolchains: Mapping[str, Toolchain]
+    #: Lines for the user, shown even when the output comes from the cache.
+    notes: list[str] = field(default_factory=list)
+    #: The stage's `files`.
+    files: Sequence[Path] = ()
+    #: The stage's `plugins`, built.
+    plugins: Sequence[Path] = ()
+    #: Files that it turned out to read. Only a rule that is told to expect them takes notice.
+    found: list[Path] = field(default_factory=list)
+
+    @property
+    def source(self) -> Path:
+        return self.sources[0]
+
+    def run(
+        self,
+        tool: str | Path,
+        *arguments: str | Path,
+        stdin: Path | bytes = b"",
+        toolchain: str | None = None,
+        needs: Sequence[str] = (),
+    ) -> bytes:
+        """Runs a pinned tool, or one of `files`, and returns its standard output.
+
+        Tools get their input on standard input, so no file's name can reach what they write.
+        """
+        words = [str(argument) for argument in arguments]
+        if "/" in str(tool) or isinstance(tool, Path):
+            if Path(tool).absolute() not in self.files:  # or no rebuild would follow its change
+                raise UserError(f"to run {tool}, list it in files= and take it from job.files")
+            return self._run_own(Path(tool).absolute(), words, stdin, needs)
+        chain = self._toolchain(toolchain)
+        call = Call(chain.tool(tool), words, self._environment([*needs, chain.name]), stdin)
+        done = call.run()
+        if done.returncode == 0:
+            return done.stdout
+        names = ",".join([chain.name, *needs])
+        command = [our_command(), "toolchain", "run", names, "--", tool]
+        diagnostic, rerun = self._describe_failure(call, done, command)
+        raise ToolFailure(diagnostic, chain, rerun, call)
+
+    def keep(self, content: Path | bytes) -> Path:
+        """A file that holds this text, for a person to look at after a failure."""
+        if isinstance(content, Path):
+            return content
+        kept, _ = kept_after_failure(self.target)
+        with replacing(kept) as partial:
+            partial.write_bytes(content)
+        return kept
+
+    def opt(
+        self,
+        text: Path | bytes | Module,
+        passes: Sequence[str | Transform] = (),
+        *,
+        generic: bool = False,
+        toolchain: str | None = None,
+        needs: Sequence[str] = (),
+    ) -> bytes:
+        text = str(text).encode() if isinstance(text, Module) else text
+        arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
+        with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
+            arguments += opt_arguments(steps, generic)
+            printed = self.run(
+                "mlir-opt", *arguments, stdin=given, toolchain=toolchain, needs=needs
+            )
+        if not generic and _MISPRINTED in printed:
+            return self.opt(text, passes, generic=True, toolchain=toolchain, needs=needs)
+        return printed
+
+    def read(self, text: Path | bytes | Module, passes: Sequence[str | Transform] = ()) -> Module:
+        """As ops, after these passes."""
+        return ir.parse(self.opt(text, passes, generic=True).decode())
+
+    def _run_own(
+        self, program: Path, arguments: Sequence[str], stdin: Path | bytes, needs: Sequence[str]
+    ) -> bytes:
+        environment = {"LC_ALL": "C"} | self._environment(needs)
+        environment["PATH"] = os.defpath  # it may be a script
+        if temporary := os.environ.get("TMPDIR"):
+            environment["TMPDIR"] = temporary
+        call = Call(program, arguments, environment, stdin)
+        try:
+            done = call.run()
+        except OSError as error:
+            raise UserError(
+                f"cannot run {program}: {error.strerror}. "
+                "It must be an executable, or an executable script with a working #! line."
+            ) from None
+        if done.returncode == 0:
+            return done.stdout
+        raise UserError("{}\nrerun: {}".format(*self._describe_failure(call, done, [str(program)])))
+
+    def _toolchain(self, name: str | None) -> Toolchain:
+        name = name or next(iter(self.toolchains), "new")
+        if name not in self.toolchains:
+            raise UserError(f"it uses toolchain '{name}', so name that in toolchain= or needs=")
+        return self.toolchains[name]
+
+    def _environment(self, toolchains: Sequence[str]) -> dict[str, str]:
+        environment: dict[str, str] = {}
+        for name in toolchains:
+            environment |= self._toolchain(name).environment()
+        return environment
+
+    def _describe_failure(
+        self, call: Call, done: subprocess.CompletedProcess[bytes], command: list[str]
+    ) -> tuple[str, str]:
+        """The diagnostic, and a command that repeats the failure."""
+        name = call.program.name
+        diagnostic = done.stderr.decode(errors="replace").strip()
+        if done.returncode < 0:
+            diagnostic = f"{name} died: {signal.strsignal(-done.returncode)}\n{diagnostic}"
+        diagnostic = diagnostic or f"{name} exited with status {done.returncode}"
+        rerun = shlex.join([*command, *call.arguments]).replace(str(self.output), str(self.target))
+        if call.stdin:
+            kept = self.keep(call.stdin)
+            diagnostic = diagnostic.replace("<stdin>", str(kept))
+            rerun += f" < {shlex.quote(str(kept))}"
+        return _shorten(diagnostic), rerun
+
+
+def kept_after_failure(target: Path) -> tuple[Path, Path]:
+    """The text that a tool refused, and the reproducer of a pass."""
+    return target.with_suffix(".failed.mlir"), target.with_suffix(".reproducer.mlir")
+
+
+def our_command() -> str:
+    beside_python = Path(sys.executable).with_name("scons-mlir")
+    if shutil.which("scons-mlir") or not beside_python.exists():
+        return "scons-mlir"
+    return str(beside_python).removeprefix(f"{Path.cwd()}/")
+
+
+def _shorten(diagnostic: str) -> str:
+    lines = diagnostic.splitlines()
+    shown = [line[:LONGEST_LINE] for line in lines[:LONGEST_DIAGNOSTIC]]
+    if len(lines) > len(shown):
+        shown.append(f"... and {len(lines) - len(shown)} more lines")
+    return "\n".join(shown)

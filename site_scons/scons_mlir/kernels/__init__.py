@@ -1,0 +1,1 @@
+"""What back ends share about kernels: schedules, packing and elementary functions."""

@@ -1,0 +1,222 @@
+"""Packs the second operand of a matrix product or a convolution into panels.
+
+A panel holds as many columns as a register tile has, in the order in which the reduction reads
+them, and in their stored type. The loop over columns becomes one over panels and one within a
+panel. The stage 'hoist' then sees to it that weights are packed only once.
+"""
+
+import math
+from dataclasses import dataclass
+
+from scons_mlir.analysis.generic import Generic, filled_with
+from scons_mlir.analysis.kernel import typical
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, tensors
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.kernels.machine import Machine
+from scons_mlir.kernels.splitting import Splitter, split_axis, with_axis
+from scons_mlir.kernels.vectors import is_vectorisable
+from scons_mlir.passes.hoist import Fixed
+
+#: Packing on every call pays only if this many rows read the result.
+_ROWS_WORTH_PACKING = 32
+#: A dot product this long repays the sum of its lanes, and needs no packing.
+_LONG_DOT_PRODUCT = 256
+#: Rows of an operand with no more elements than this stay in the cache, however far apart.
+_CACHED_ELEMENTS = 2**16
+
+
+@dataclass(frozen=True)
+class _Product:
+    """A reduction in which some inputs vary by column and others do not, whatever its body."""
+
+    generic: Generic
+    #: The loop along the result's last axis.
+    column: int
+    #: The positions of the inputs that vary by column.
+    packed: list[int]
+    #: Its reduction loops, in the order in which the other input lies in memory.
+    reductions: list[int]
+    rows: int
+
+    @staticmethod
+    def of(op: Op) -> "_Product | None":
+        generic = Generic.of(op)
+        if not (generic and op.results and generic.is_simple_reduction and generic.parallel):
+            return None
+        (*reads, write), reductions = generic.accesses, generic.reductions
+        column = max(write.axes[-1].loops)
+        packed = [n for n, read in enumerate(reads) if column in read.loops]
+        left = [read for read in reads if column not in read.loops and read.loops & {*reductions}]
+        simple = is_vectorisable(op) and all(reads[n].is_permutation for n in packed)
+        if not (left and packed and simple) or generic.indexed_loops:
+            return None
+        order = [loop for axis in left[0].axes for loop in sorted(axis.loops)]
+        reductions.sort(key=lambda loop: order.index(loop) if loop in order else -1)
+        shared = {loop for n in packed for loop in reads[n].loops}
+        rows = _count(generic, [loop for loop in generic.parallel if loop not in shared])
+        return _Product(generic, column, packed, reductions, rows)
+
+    @property
+    def matrix(self) -> Value:
+        return self.generic.inputs[self._largest]
+
+    @property
+    def contiguous(self) -> int | None:
+        return self.generic.accesses[self._largest].plain_loops[-1]
+
+    @property
+    def is_dot_product(self) -> bool:
+        return self.contiguous == self.reductions[-1] and all(
+            read.plain_loops[-1] == self.contiguous
+            for read in self.generic.accesses[:-1]
+            if self.contiguous in read.loops
+        )
+
+    @property
+    def _largest(self) -> int:
+        return max(self.packed, key=lambda n: len(self.generic.accesses[n].axes))
+
+
+@dataclass(frozen=True)
+class Pack:
+    machine: Machine
+
+    def __call__(self, module: Module) -> None:
+        for function in module.functions():
+            rewrite_ops(
+                function, _Packer(self.machine, Fixed(function)).rewrite, within=host_blocks
+            )
+
+
+def _pays_on_every_call(product: _Product) -> bool:
+    depth = _count(product.generic, product.reductions)
+    if product.rows < _ROWS_WORTH_PACKING:
+        return False
+    if product.contiguous == product.column:
+        return depth * _count(product.generic, [product.column]) > _CACHED_ELEMENTS
+    return not product.is_dot_product or depth < _LONG_DOT_PRODUCT
+
+
+class _Packer:
+    def __init__(self, machine: Machine, fixed: Fixed) -> None:
+        self.machine = machine
+        self.fixed = fixed
+        self.splitter = Splitter()
+
+    def rewrite(self, build: Builder, op: Op) -> Value | None:
+        product = _Product.of(op)
+        if product and self._pays(product) and (width := self._panel_width(product)):
+            return self._product(build, product, width)
+        return self.splitter.follow(build, op)
+
+    def _pays(self, product: _Product) -> bool:
+        """Even a weight that is read once: the arena has huge pages, and a mapped file has not."""
+        if product.matrix in self.fixed:
+            return product.generic.op.result not in self.fixed
+        return _pays_on_every_call(product)
+
+    def _panel_width(self, product: _Product) -> int | None:
+        lanes = self.machine.lanes(Shaped.of(product.generic.op.result.type).element)
+        widths = [vectors * lanes for vectors in self.machine.tile_widths]
+        columns = product.generic.sizes[product.column]
+        if columns is None:
+            return widths[0]
+        if columns < lanes:
+            return None
+        if columns <= widths[0] and columns % lanes == 0:
+            return columns
+        fitting = [width for width in widths if columns % width == 0]
+        # Two threads share an odd number of panels badly.
+        return min(fitting, key=lambda width: columns // width % 2, default=widths[0])
+
+    def _product(self, build: Builder, product: _Product, width: int) -> Value:
+        generic, op, column = product.generic, product.generic.op, product.column
+        operands, accesses = list(op.operands), list(generic.accesses)
+        by_column = [*product.packed, -1]
+        lengths = {
+            Shaped.of(operands[n].type).sizes[accesses[n].plain_loops.index(column)]
+            for n in by_column
+        }
+        is_exact = all(length is not None and length % width == 0 for length in lengths)
+        lane = column if lengths == {width} else generic.loop_count
+        outer = [loop for loop in generic.parallel if loop != lane]
+        loops = [*outer, *product.reductions, lane]
+        for position in by_column:
+            value, access = operands[position], accesses[position]
+            axis = access.plain_loops.index(column)
+            access = access if lane == column else with_axis(access, axis, lane)
+            order = list(range(len(access.axes)))
+            if position in product.packed:
+                order.sort(key=[loops.index(min(axis.loops)) for axis in access.axes].__getitem__)
+            if not is_exact:
+                value = _padded(build, value, axis, width, order)
+            elif lane != column:
+                split = split_axis if position in product.packed else self.splitter.start
+                value = split(build, value, axis, width)
+            operands[position] = _reordered(build, value, order) if is_exact else value
+            accesses[position] = Access(tuple(access.axes[axis] for axis in order))
+
+        new = generic.copy(operands, accesses, lane)
+        new.reorder_loops([*new.parallel, *product.reductions])
+        result, last = build.add(new.op).result, Shaped.of(op.result.type).rank - 1
+        if not is_exact:
+            return _unpadded(build, result, op.operands[-1])
+        return result if lane == column else self.splitter.join(build, result, last, op.result)
+
+
+def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
+    """A weight's axes that stay together move as one, so that equal work is written alike."""
+    if order == sorted(order):
+        return value
+    if tensors.behind_reshapes(value).producer or not Shaped.of(value.type).is_static:
+        return tensors.transpose(build, value, order)
+    runs = [[order[0]]]
+    for axis in order[1:]:
+        runs += [[*runs.pop(), axis]] if axis == runs[-1][-1] + 1 else [[axis]]
+    shaped = Shaped.of(value.type)
+    sizes = [size or 0 for size in shaped.sizes]
+    if len(runs) < len(order):
+        merged = [math.prod(sizes[axis] for axis in run) for run in sorted(runs)]
+        type = tensors.tensor_type(merged, shaped.element)
+        value = tensors.collapse(build, value, sorted(runs), type)
+    value = tensors.transpose(build, value, [sorted(runs).index(run) for run in runs])
+    if len(runs) == len(order):
+        return value
+    groups = [[order.index(axis) for axis in run] for run in runs]
+    return tensors.expand(build, value, groups, [sizes[axis] for axis in order])
+
+
+def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int]) -> Value:
+    """The last panel repeats the last column, so that it computes nothing that could trap."""
+    sizes, element = build.sizes(value), Shaped.of(value.type).element
+    columns = sizes[axis]
+    last = build.binary("subi", build.index(columns), 1)
+    if isinstance(columns, int):
+        sizes[axis : axis + 1] = [-(-columns // width), width]
+    else:
+        sizes[axis : axis + 1] = [build.binary("ceildivui", columns, width), width]
+    sizes = [sizes[n] for n in order]
+    if scalar := filled_with(value):
+        return tensors.filled(build, scalar, sizes)
+    body = Block([Value(element)])
+    inner = Builder(body.ops)
+    indices = [inner.loop_index(order.index(n)) for n in range(len(sizes))]
+    column = inner.binary("addi", inner.binary("muli", indices[axis], width), indices[axis + 1])
+    indices[axis : axis + 2] = [inner.binary("minui", column, last)]
+    inner.add(Op("linalg.yield", [inner.load(value, *indices)]))
+    return build.add(linalg.generic([], tensors.empty(build, sizes, element), body)).result
+
+
+def _unpadded(build: Builder, padded: Value, like: Value) -> Value:
+    *outer, panels, width = build.sizes(padded)
+    assert isinstance(width, int)
+    columns = panels * width if isinstance(panels, int) else panels
+    type = tensors.tensor_type([*outer, columns], Shaped.of(like.type).element)
+    joined = tensors.collapse(build, padded, tensors.splitting(len(outer) + 1, len(outer)), type)
+    bounds = [(0, size, 1) for size in build.sizes(like)]
+    return tensors.extract_slice(build, joined, bounds, like.type)
+
+
+def _count(generic: Generic, loops: list[int]) -> int:
+    return math.prod(typical(generic.sizes[loop]) for loop in loops)

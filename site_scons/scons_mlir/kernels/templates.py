@@ -1,0 +1,101 @@
+"""A schedule, and the transform-dialect text that it stands for."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.analysis.kernel import Kernel
+from scons_mlir.errors import UserError
+from scons_mlir.system.shipped import PACKAGE
+
+#: What every back end shares. An include starts from here.
+TEMPLATES = PACKAGE / "backends/schedules"
+#: Ends a line of rendered text, and is followed by that line's number in the template.
+LINE_MARK = " //@"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A template, which is the body of a sequence that takes `%kernel`, and its parameters."""
+
+    template: Path
+    #: Numbers, strings, booleans and lists of them: the tuning file stores them as JSON.
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    #: Other values for `tune` to try, by parameter. It drops what fails or gives wrong numbers.
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    #: Schedules for `tune` to try as a whole, each with its own choices.
+    alternatives: Sequence[Schedule] = ()
+
+    def family(self) -> Iterator[Schedule]:
+        yield self
+        for alternative in self.alternatives:
+            yield from alternative.family()
+
+    def change(self, parameters: Mapping[str, Any]) -> Schedule:
+        return replace(self, parameters={**self.parameters, **parameters})
+
+
+class Renderer:
+    def __init__(self, marked: Sequence[Path] = ()) -> None:
+        """The lines that come from the `marked` templates end in LINE_MARK."""
+        import jinja2
+        import jinja2.ext
+
+        class MarkLines(jinja2.ext.Extension):
+            def filter_stream(self, stream: Any) -> Iterator[Any]:
+                is_marked = Path(stream.name) in marked
+                return (_mark_lines(t) if is_marked and t.type == "data" else t for t in stream)
+
+        self._templates = jinja2.Environment(
+            loader=jinja2.FunctionLoader(_load),
+            undefined=jinja2.StrictUndefined,
+            extensions=[MarkLines],
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+
+    def text(self, schedule: Schedule, kernel: Kernel) -> str:
+        def tunable(name: str, first: Any, *others: Any) -> Any:
+            return schedule.parameters.get(name, first)
+
+        return self.render(schedule.template, kernel=kernel, tunable=tunable, **schedule.parameters)
+
+    def with_tunables(self, schedule: Schedule, kernel: Kernel) -> Schedule:
+        """With the parameters that the template itself declares: `tunable("rows", 4, 8, 16)`."""
+        found: dict[str, Sequence[Any]] = {}
+
+        def tunable(name: str, first: Any, *others: Any) -> Any:
+            return found.setdefault(name, [first, *others])[0]
+
+        self.render(schedule.template, kernel=kernel, tunable=tunable, **schedule.parameters)
+        first = {name: values[0] for name, values in found.items()}
+        return replace(schedule.change(first), choices={**schedule.choices, **found})
+
+    def render(self, template: Path, /, **values: Any) -> str:
+        try:
+            return self._templates.get_template(str(template)).render(values)
+        except Exception as error:  # a template's expressions may raise anything
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(template)]
+            said = getattr(error, "message", None) or error
+            raise UserError(f"{shortened(template)}{''.join(lines[-1:])}: {said}") from None
+
+
+def shortened(path: Path) -> str:
+    return str(path).removeprefix(f"{Path.cwd()}/")
+
+
+def _load(name: str) -> tuple[str, str, None]:
+    path = TEMPLATES / name
+    return path.read_text("utf-8-sig"), str(path), None
+
+
+def _mark_lines(token: Any) -> Any:
+    *lines, last = token.value.split("\n")
+    marked = (f"{line}{LINE_MARK}{number}\n" for number, line in enumerate(lines, token.lineno))
+    return token._replace(value="".join(marked) + last)

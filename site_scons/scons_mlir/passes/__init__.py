@@ -1,0 +1,171 @@
+"""The stages that every back end shares: from linalg on tensors to a program and its kernels."""
+
+from pathlib import Path
+
+from scons_mlir.passes.addresses import lower_to_addresses
+from scons_mlir.passes.casts import copy_views_cast_to_contiguous
+from scons_mlir.passes.constants import link_constants, order_constants
+from scons_mlir.passes.empty import drop_empty_loops, skip_empty_slices
+from scons_mlir.passes.entries import pack_entries
+from scons_mlir.passes.expansions import spell_out_expansions
+from scons_mlir.passes.fence import fence_contractions, remove_fences
+from scons_mlir.passes.float_classes import expand_float_classes
+from scons_mlir.passes.gathers import clamp_gathers
+from scons_mlir.passes.group import group_kernels
+from scons_mlir.passes.guards import guard_sizes
+from scons_mlir.passes.hoist import hoist_weight_work
+from scons_mlir.passes.loops import pin_carried_buffers, separate_carried_tensors
+from scons_mlir.passes.normalize import normalize_ops, refuse_calls
+from scons_mlir.passes.ownership import (
+    protect_arguments,
+    require_state_in_place,
+    view_argument_slices,
+)
+from scons_mlir.passes.partial import protect_partial_accesses
+from scons_mlir.passes.plan import plan_arena
+from scons_mlir.passes.rounding import expand_rounding_modes
+from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
+from scons_mlir.sparse.scatter import resolve_output_accesses
+from scons_mlir.stage import Makes, Stage, Transform
+
+DECOMPOSE = Transform(Path(__file__).with_name("decompose.mlir"))
+
+PREPARE = Stage(
+    "prepare",
+    passes=[
+        "lift-cf-to-scf",
+        "lower-affine",
+        "inline",
+        "symbol-dce",
+        "convert-elementwise-to-linalg",
+        "linalg-generalize-named-ops",
+        refuse_calls,
+        normalize_ops,
+        skip_empty_slices,
+        expand_float_classes,
+        expand_rounding_modes,
+        clamp_gathers,
+        protect_partial_accesses,
+        "resolve-shaped-type-result-dims",
+        DECOMPOSE,
+        "linalg-generalize-named-ops",
+        "canonicalize",
+        "linalg-fold-unit-extent-dims",
+        "canonicalize",
+        "cse",
+    ],
+    removes=["tosa", "linalg.softmax", "tensor.pad", "tensor.concat"],
+    shared=True,
+)
+
+FUSE = Stage(
+    "fuse",
+    passes=[
+        fence_contractions,
+        "linalg-fuse-elementwise-ops",
+        "linalg-fold-unit-extent-dims",  # fusion brings some back
+        "canonicalize",
+        Transform(Path(__file__).with_name("fold_slices.mlir")),
+        "cse",
+        remove_fences,
+    ],
+    shared=True,
+)
+
+#: For a back end to insert just before 'group'.
+HOIST = Stage("hoist", passes=[hoist_weight_work, "canonicalize"])
+
+# No cse from here to bufferization: it would merge the destinations that this makes private.
+GROUP = Stage(
+    "group",
+    passes=[
+        skip_empty_slices,
+        group_kernels,
+        separate_carried_tensors,
+        protect_arguments,
+        view_argument_slices,
+    ],
+    shared=True,
+)
+
+BUFFERIZE = Stage(
+    "bufferize",
+    passes=[
+        "resolve-shaped-type-result-dims",
+        "canonicalize",
+        "eliminate-empty-tensors",
+        "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+        " function-boundary-type-conversion=identity-layout-map}",
+        "canonicalize",
+        "scf-forall-to-for",  # its body launches kernels, and they have the device to themselves
+        "cse",  # makes the two sides of a copy in place the same value
+        "canonicalize",
+        order_constants,
+    ],
+    removes=["tensor", "bufferization"],
+    shared=True,
+)
+
+SPLIT = Stage(
+    "split",
+    passes=[
+        link_constants,
+        copy_views_cast_to_contiguous,
+        pin_carried_buffers,
+        require_state_in_place,
+        guard_sizes,
+        drop_empty_loops,
+        spell_out_expansions,
+        split_kernels,
+        resolve_output_accesses,
+    ],
+    shared=True,
+    makes=Makes.SPLIT,
+)
+
+PLAN = Stage(
+    "plan",
+    passes=[keep_program, "canonicalize", plan_arena],
+    removes=["linalg"],
+    shared=True,
+    makes=Makes.PLAN,
+)
+
+ADDRESSES = Stage("addresses", passes=[lower_to_addresses, pack_entries], shared=True)
+
+LLVM = Stage(
+    "llvm",
+    passes=[
+        "expand-strided-metadata",
+        "canonicalize",
+        "affine-expand-index-ops",
+        "lower-affine",
+        "arith-expand",
+        "convert-math-to-funcs{min-width-of-fpowi-exponent=64}",
+        "convert-scf-to-cf",
+        "convert-math-to-llvm",
+        "convert-math-to-libm",
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+        "canonicalize",
+        "cse",
+    ],
+    removes=["arith", "cf", "func", "math", "memref", "scf", "builtin.unrealized_conversion_cast"],
+    shared=True,
+)
+
+TRANSLATE = Stage(
+    "translate", tool="mlir-translate", arguments=["--mlir-to-llvmir"], suffix=".ll", shared=True
+)
+
+LLC = Stage(
+    "llc",
+    tool="llc",
+    arguments=["-O0", "-relocation-model=pic", "-filetype=obj"],  # it only makes calls
+    suffix=".o",
+    shared=True,
+)
+
+KERNELS = Stage("kernels", reads=["split"], passes=[keep_kernels], shared=True, makes=Makes.KERNELS)
+
+STAGES = [PREPARE, FUSE, GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]

@@ -1,0 +1,59 @@
+"""tensor.gather and tensor.scatter as generic ops. Upstream has no lowering for either."""
+
+import functools
+
+from scons_mlir.ir import Block, Builder, Op, Shaped, Value, affine, linalg
+from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.linalg import Access
+
+
+def lower_gather(build: Builder, op: Op) -> Value:
+    table, points = op.operands
+    chosen, shaped = integers(op.properties["gather_dims"]), Shaped.of(op.result.type)
+    batch = Shaped.of(points.type).rank - 1
+    axes = _slice_axes(table, chosen, shaped.rank - batch)
+    table_sizes = build.sizes(table)
+    sizes = build.sizes(points)[:-1] + [1 if n in chosen else table_sizes[n] for n in axes]
+
+    body = Block([Value(shaped.element)])
+    inner = Builder(body.ops)
+    loops = [inner.loop_index(loop) for loop in range(shaped.rank)]
+    indices = dict(zip(axes, loops[batch:], strict=True))
+    indices |= zip(chosen, _coordinates(inner, points, loops[:batch]), strict=True)
+    inner.add(Op("linalg.yield", [inner.load(table, *(indices[n] for n in sorted(indices)))]))
+    destination = build.empty(shaped.tensor, [n for n in sizes if isinstance(n, Value)])
+    return build.add(linalg.generic([], destination, body)).result
+
+
+def lower_scatter(build: Builder, op: Op) -> Value:
+    """Each element of the result looks through all points, as a linalg op cannot write at one."""
+    source, destination, points = op.operands
+    chosen, shaped = integers(op.properties["scatter_dims"]), Shaped.of(destination.type)
+    batch = list(range(shaped.rank, shaped.rank + Shaped.of(points.type).rank - 1))
+    axes = _slice_axes(destination, chosen, Shaped.of(source.type).rank - len(batch))
+
+    body = Block([Value(shaped.element), Value(shaped.element)])
+    inner = Builder(body.ops)
+    coordinates = _coordinates(inner, points, [inner.loop_index(loop) for loop in batch])
+    matches = [
+        inner.compare("eq", coordinate, inner.loop_index(axis))
+        for axis, coordinate in zip(chosen, coordinates, strict=True)
+    ]
+    here = functools.reduce(functools.partial(inner.binary, "andi"), matches)
+    inner.add(Op("linalg.yield", [inner.select(here, *body.arguments)]))
+    within = (affine.constant(0) if n in chosen else affine.loop(n) for n in axes)
+    read = Access((*map(affine.loop, batch), *within))
+    return build.add(linalg.generic([source], destination, body, [read], len(batch))).result
+
+
+def _slice_axes(whole: Value, chosen: list[int], rank: int) -> list[int]:
+    """The axes that a slice of this rank keeps: all, or those that no coordinate picks."""
+    axes = list(range(Shaped.of(whole.type).rank))
+    return axes if len(axes) == rank else [axis for axis in axes if axis not in chosen]
+
+
+def _coordinates(build: Builder, points: Value, at: list[Value]) -> list[Value]:
+    return [
+        build.cast("arith.index_cast", build.load(points, *at, build.constant(n)), "index")
+        for n in range(Shaped.of(points.type).sizes[-1] or 0)
+    ]

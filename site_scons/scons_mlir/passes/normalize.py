@@ -1,0 +1,127 @@
+"""Rewrites the ops that later passes do not know, where upstream has no pattern for it."""
+
+import math
+from collections.abc import Callable
+
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, attributes, linalg, tensors
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.syntax import unquote
+from scons_mlir.ir.types import bit_width, is_tensor, signless
+from scons_mlir.passes.indexed import lower_gather, lower_scatter
+
+_CAST = "builtin.unrealized_conversion_cast"
+
+
+def normalize_ops(module: Module) -> None:
+    if not module.functions():
+        raise UserError("the model has no public function. Remove `private` from its entry.")
+    _inline_globals(module)
+    rewrite_ops(module.root, _normalize, *_LOWERINGS, within=host_blocks)
+
+
+def refuse_calls(module: Module) -> None:
+    """After inlining. From here on, every call is to a kernel."""
+    for op in module.root.named("func.call"):
+        raise UserError(
+            f"the call to {op.properties['callee']} cannot be inlined: the function is "
+            "recursive or has no body. Define it in the file, without recursion."
+        )
+
+
+def _inline_globals(module: Module) -> None:
+    values = {op.symbol: op for op in module.ops if op.name == "ml_program.global"}
+    for op in module.walk() if values else ():
+        if op.name in ("ml_program.global_load", "ml_program.global_load_const"):
+            name = unquote(op.properties["global"])
+            value = values[name].properties.get("value") or ""
+            if not value or attributes.kind(value) == "ml_program.extern":
+                raise UserError(f"'{op.name}' reads @{name}, which has no value in the file")
+            op.name, op.properties = "arith.constant", {"value": value}
+        elif op.name.startswith("ml_program.global_store"):
+            raise UserError(
+                f"'{op.name}' is not supported. Pass what changes between calls as an argument "
+                "with the attribute scons_mlir.state."
+            )
+    module.ops = [op for op in module.ops if op.name != "ml_program.global"]
+
+
+def _normalize(build: Builder, op: Op) -> Value | list[Value] | None:
+    is_on_tensors = all(is_tensor(value.type) for value in op.results)
+    return _LOWERINGS[op.name](build, op) if is_on_tensors else None
+
+
+def _splat(build: Builder, op: Op) -> Value:
+    destination = build.empty(op.result.type, op.operands[1:])
+    return build.add(linalg.fill(op.operands[0], destination)).result
+
+
+def _map(build: Builder, op: Op) -> list[Value]:
+    *inputs, destination = op.operands
+    op.body.arguments.append(Value(Shaped.of(destination.type).element))
+    return build.add(linalg.generic(inputs, destination, op.body)).results
+
+
+def _poison(build: Builder, op: Op) -> Value:
+    """What lift-cf-to-scf passes along the paths that do not use a value."""
+    open_sizes = [build.constant(0) for n in Shaped.of(op.result.type).sizes if n is None]
+    return build.empty(op.result.type, open_sizes)
+
+
+def _bitcast(build: Builder, op: Op) -> Value:
+    source, new = op.operands[0], Shaped.of(op.result.type)
+    old = Shaped.of(source.type).element if is_tensor(source.type) else None
+    if len(op.operands) > 1 or not old or bit_width(old) != bit_width(new.element):
+        raise UserError(f"'{op.name}' from {source.type} to {new.tensor} has no meaning")
+    body = Block([Value(old), Value(new.element)])
+    inner = Builder(body.ops)
+    bits = inner.cast(_CAST, body.arguments[0], signless(old))
+    bits = inner.cast("arith.bitcast", bits, signless(new.element))
+    inner.add(Op("linalg.yield", [inner.cast(_CAST, bits, new.element)]))
+    type = Shaped(Shaped.of(source.type).sizes, new.element).tensor
+    cast = linalg.generic([source], build.empty(type, build.open_sizes(source)), body)
+    return build.cast("tensor.cast", build.add(cast).result, new.tensor)
+
+
+def _reshape(build: Builder, op: Op) -> Value:
+    """memref.reshape would read its shape through a device address."""
+    source, shape = op.operands
+    old, new = Shaped.of(source.type), Shaped.of(op.result.type)
+    if old.rank == 0:
+        source = _regroup(build, source, Shaped((1,), old.element), [1])
+    elif old.rank > 1:
+        source = _regroup(build, source, _flat(old), [])
+    source = build.cast("tensor.cast", source, _flat(new).tensor)
+    sizes = [
+        build.cast("arith.index_cast", build.load(shape, build.constant(axis)), "index")
+        if size is None
+        else size
+        for axis, size in enumerate(new.sizes)
+    ]
+    return source if new.rank == 1 else _regroup(build, source, new, sizes)
+
+
+def _flat(shaped: Shaped) -> Shaped:
+    count = math.prod(size or 0 for size in shaped.sizes) if shaped.is_static else None
+    return Shaped((count,), shaped.element)
+
+
+def _regroup(build: Builder, source: Value, new: Shaped, sizes: list[Value | int]) -> Value:
+    """To or from one axis. Only an expansion needs its sizes."""
+    ranks = Shaped.of(source.type).rank, new.rank
+    groups = [list(range(max(ranks)))] if min(ranks) else []
+    if sizes:
+        return build.cast("tensor.cast", tensors.expand(build, source, groups, sizes), new.tensor)
+    return tensors.collapse(build, source, groups, new.tensor)
+
+
+_LOWERINGS: dict[str, Callable[[Builder, Op], Value | list[Value]]] = {
+    "linalg.map": _map,
+    "tensor.bitcast": _bitcast,
+    "tensor.gather": lower_gather,
+    "tensor.reshape": _reshape,
+    "tensor.scatter": lower_scatter,
+    "tensor.splat": _splat,
+    "ub.poison": _poison,
+    _CAST: _bitcast,
+}

@@ -1,0 +1,107 @@
+"""Says which buffers bufferization may write: never an argument, always state, in place."""
+
+from collections.abc import Iterable
+
+from scons_mlir.analysis.host import (
+    STATE,
+    attributes_of,
+    described_arguments,
+    is_public,
+    slice_bounds,
+)
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.builder import set_argument_attributes
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.syntax import write_signature
+from scons_mlir.ir.types import is_tensor
+
+
+def protect_arguments(module: Module) -> None:
+    for function in filter(is_public, module.functions()):
+        described = described_arguments(function)
+        for argument, given in described.items():
+            if is_tensor(argument.type):
+                given["bufferization.writable"] = "true" if STATE in given else "false"
+        set_argument_attributes(function, described.values())
+
+
+def view_argument_slices(module: Module) -> None:
+    """Bufferization compares each slice of a tensor with all others, and weights have thousands.
+
+    Nothing writes to an argument, so each slice can be opened as a read-only buffer of its own.
+    """
+    for function in module.functions():
+        _view_slices(function)
+
+
+def _view_slices(function: Op) -> None:
+    attributes = described_arguments(function)
+    prologue = Builder()
+    buffers: dict[Value, Value] = {}
+
+    def view(build: Builder, op: Op) -> Value | None:
+        whole, *open_bounds = op.operands
+        if open_bounds or STATE in attributes.get(whole, [STATE]) or not (part := _slice_type(op)):
+            return None
+        if whole not in buffers:
+            type = Shaped.of(whole.type).memref
+            syntax = f"bufferization.to_buffer $0 read_only : {whole.type} to {type}"
+            buffers[whole] = prologue.value(type, syntax, whole)
+        return build.to_tensor(
+            build.make("memref.subview", part.memref, buffers[whole], **op.properties)
+        )
+
+    rewrite_ops(function, view, "tensor.extract_slice", within=host_blocks)
+    function.body.ops[:0] = prologue.ops
+
+
+def _slice_type(extraction: Op) -> Shaped | None:
+    """With its strides and offset, if they are known."""
+    whole, part = Shaped.of(extraction.operands[0].type), Shaped.of(extraction.result.type)
+    if not all(whole.sizes):
+        return None
+    first, strides = 0, list[int]()
+    for bounds, stride in zip(slice_bounds(extraction), whole.strides, strict=True):
+        offset, size, step = (n for n in bounds if isinstance(n, int))
+        first += offset * (stride or 0)
+        if part.sizes[len(strides) :][:1] == (size,):  # otherwise an axis of 1 is dropped
+            strides.append(step * (stride or 0))
+    return Shaped(part.sizes, part.element, tuple(strides), first)
+
+
+def require_state_in_place(module: Module) -> None:
+    """State is no result: the caller keeps its buffer, so a copy would lose the update."""
+    for function in module.functions():
+        arguments = function.body.arguments
+        buffers = state_of(function)
+        end = function.regions[0][-1].ops[-1]
+        attributes = attributes_of(function, "res_attrs", len(end.operands))
+        results = []
+        for result, given in zip(end.operands, attributes, strict=True):
+            if STATE not in given:
+                results.append(result)
+            elif buffers.pop(given[STATE], None) is not result:
+                raise UserError(
+                    f"@{function.symbol} does not update state {given[STATE]} in place. Write it "
+                    "with tensor.insert_slice, and do not read its old value afterwards."
+                )
+        require_returned(function, buffers)
+        end.operands = results
+        function.properties.pop("res_attrs", None)
+        function.properties["function_type"] = write_signature(
+            (value.type for value in arguments), (value.type for value in results)
+        )
+
+
+def state_of(function: Op) -> dict[str | None, Value]:
+    described = described_arguments(function).items()
+    return {given[STATE]: argument for argument, given in described if STATE in given}
+
+
+def require_returned(function: Op, left_over: Iterable[str | None]) -> None:
+    for name in left_over:
+        raise UserError(
+            f"@{function.symbol} takes state {name} but does not return it. "
+            f"Return its next value, with the same {STATE} attribute."
+        )

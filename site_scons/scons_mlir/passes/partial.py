@@ -1,0 +1,74 @@
+"""Protects ops that touch only part of an operand from passes that assume they touch it all."""
+
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Op, Shaped, Value, affine, rewrite, tensors
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.types import is_tensor
+
+_KEEP = "scons_mlir.keeps_the_rest"
+_MARK = "builtin.unrealized_conversion_cast"
+
+
+@rewrite(Generic, within=host_blocks)
+def protect_partial_accesses(build: Builder, generic: Generic) -> None:
+    for position, operand in enumerate(generic.op.operands):
+        if is_tensor(operand.type) and position < len(generic.inputs):
+            _trim_window(build, generic, position)
+        elif is_tensor(operand.type):
+            _keep_the_rest(generic, position)
+
+
+def forget_kept_outputs(generic: Generic) -> None:
+    """Once an op writes to its final buffer, what it leaves alone stays."""
+    writes_elements = any(access.axes for access in generic.accesses[len(generic.inputs) :])
+
+    def forget(_: Builder, op: Op) -> Value | None:
+        if _KEEP in op.attributes and writes_elements and not generic.loop_count:
+            raise UserError("a 'linalg.generic' sets one element of its output. Use tensor.insert.")
+        return op.operands[0] if _KEEP in op.attributes else None
+
+    rewrite_ops(generic.op, forget, _MARK)
+
+
+def _keep_the_rest(generic: Generic, position: int) -> None:
+    """Upstream discards an output that the body does not read, even if only its diagonal is set."""
+    op, access, sizes = generic.op, generic.accesses[position], generic.sizes
+    shape = Shaped.of(op.operands[position].type).sizes
+    axes = [n for n, size in zip(access.plain_loops, shape, strict=True) if (n, size) != (None, 1)]
+    reaches_all = None not in axes and len(set(axes)) == len(axes)
+    may_not_run = not all(size for loop, size in enumerate(sizes) if loop not in axes)
+    if not reaches_all:  # or linalg-fold-unit-extent-dims would give it a new, empty output
+        generic.set_reductions(range(len(sizes)))
+    elif not may_not_run or generic.uses(position):
+        return
+    yielded, slot = op.body.ops[-1].operands, position - len(op.operands)
+    old = op.body.arguments[position]
+    mark = Op(_MARK, [yielded[slot], old], [Value(old.type)])
+    mark.attributes[_KEEP] = None
+    op.body.ops.insert(-1, mark)
+    yielded[slot] = mark.result
+
+
+def _trim_window(build: Builder, generic: Generic, position: int) -> None:
+    """Dropping a loop of 1 turns `d0 * 2 + d1` into `d1`, which then claims the axis's length."""
+    image, access = generic.reads[position]
+    known, shaped = generic.sizes, Shaped.of(image.type)
+    at_risk = [
+        n
+        for n, axis in enumerate(access.axes)
+        if axis.plain_loop is None and any(known[loop] in (None, 1) for loop in axis.loops)
+    ]
+    if not at_risk:
+        return
+    extents = generic.extents(build)
+    sizes = build.sizes(image)
+    for n in at_risk:
+        moving = access.axes[n].substitute(
+            lambda loop: affine.constant(0) if known[loop] == 1 else affine.loop(loop)
+        )
+        used = build.binary("addi", build.at_last_turn(moving.bounds()[1], extents), 1)
+        sizes[n] = build.binary("minsi", build.binary("maxsi", used, 0), sizes[n])
+    type = tensors.tensor_type(sizes, shaped.element)
+    bounds = [(0, size, 1) for size in sizes]
+    generic.op.operands[position] = tensors.extract_slice(build, image, bounds, type)

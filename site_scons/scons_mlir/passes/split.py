@@ -1,0 +1,191 @@
+"""Moves all work on tensor data into kernels, one function for each distinct kernel.
+
+This comes after bufferization, because only then are all copies and strides known.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Hashable
+from dataclasses import replace
+
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.host import KERNEL, VIEWS, alignment, underlying
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, linalg, users_in
+from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.model import Block
+from scons_mlir.ir.rewriting import host_blocks, replace_ops
+from scons_mlir.ir.syntax import quote, read_signature
+from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.writer import write
+from scons_mlir.passes.lift import lift
+
+#: The name of the module that holds them.
+LIBRARY = "kernels"
+
+
+def split_kernels(module: Module) -> None:
+    kernels: dict[str, Op] = {}
+    declarations: dict[str, Op] = {}
+    for function in module.functions():
+        splitter = _Splitter(function, kernels, declarations)
+        calls = {
+            op: new for block in host_blocks(function) for op, new in splitter.split(block).items()
+        }
+        replace_ops(function, calls)
+    module.ops += [*declarations.values(), Module.of(kernels.values(), LIBRARY).root]
+
+
+def keep_program(module: Module) -> None:
+    module.ops.remove(kernel_library(module))
+
+
+def keep_kernels(module: Module) -> None:
+    blocks = list(kernel_library(module).blocks())
+    kernels = sorted((op for block in blocks for op in block.ops), key=lambda op: op.symbol)
+    module.root, module.resources = Module.of(kernels).root, ""
+
+
+def kernel_library(module: Module) -> Op:
+    for op in module.ops:
+        if op.name == "builtin.module" and op.symbol == LIBRARY:
+            return op
+    raise UserError(f"the input has no `module @{LIBRARY}`. This stage must follow 'split'.")
+
+
+class _Splitter:
+    def __init__(self, function: Op, kernels: dict[str, Op], declarations: dict[str, Op]) -> None:
+        self.arguments = set(function.body.arguments)
+        self.users = users_in(function)
+        self.kernels = kernels
+        self.declarations = declarations
+        #: A kernel's name, and which of a group's captured values its call passes.
+        self.lifted: dict[Hashable, tuple[str, list[int]]] = {}
+
+    def split(self, block: Block) -> dict[Op, list[Op]]:
+        calls: dict[Op, list[Op]] = {}
+        touching = (op for op in block.ops if _touches_data(op))
+        for _, neighbours in itertools.groupby(touching, lambda op: op.attributes.get(KERNEL, op)):
+            ops = [op for op in neighbours if op.name in (Generic.NAME, "memref.copy")]
+            for group in self._safe_groups(ops):
+                calls |= {op: [] for op in group}
+                calls[group[-1]] = self._call(group)
+        return calls
+
+    def _safe_groups(self, ops: list[Op]) -> list[list[Op]]:
+        """Bufferization assumed that each op ends before the next starts. In a kernel none does."""
+        reduction = next((op for op in ops if Generic.of(op) and Generic(op).reductions), None)
+        if not reduction:
+            return [[op] for op in ops]
+        position = ops.index(reduction)
+        start, finish = ops[:position], ops[position + 1 :]
+        accumulator = reduction.operands[-1]
+        if start and start[0].operands[-1] is not accumulator:
+            return [[op] for op in ops]
+        if finish and not self._can_finish(ops[:-1], finish[0]):
+            return [ops[:-1], finish]
+        return [ops]
+
+    def _can_finish(self, earlier: list[Op], finish: Op) -> bool:
+        accumulator = earlier[-1].operands[-1]
+        written = finish.operands[-1]
+        read = [value for op in earlier for value in op.captures() if is_memref(value.type)]
+        return (
+            len(earlier) > 1
+            and accumulator.made_by("memref.alloc") is not None
+            and set(self.users[accumulator]) <= {*earlier, finish} | self._size_queries(accumulator)
+            and Generic(finish).inputs.count(accumulator) == 1
+            and not any(self._may_alias(written, value) for value in read)
+        )
+
+    def _size_queries(self, buffer: Value) -> set[Op]:
+        return {op for op in self.users[buffer] if op.name == "memref.dim"}
+
+    def _may_alias(self, first: Value, second: Value) -> bool:
+        roots = underlying(first), underlying(second)
+        known = (
+            r in self.arguments or r.made_by("memref.alloc", "memref.get_global") for r in roots
+        )
+        return roots[0] is roots[1] or not all(known)
+
+    def _likeness(self, ops: list[Op]) -> tuple[Hashable, list[Value]]:
+        """All that `lift` looks at, so that it runs once however many layers repeat a group."""
+        captured = list(dict.fromkeys(value for op in ops for value in op.captures()))
+        numbers = {value: number for number, value in enumerate(captured)}
+        parts: list[Hashable] = [self._outside(value, ops[-1]) for value in captured]
+        for op in ops:
+            for inner in op.walk():
+                arguments = [value for block in inner.blocks() for value in block.arguments]
+                used = (*inner.operands, *inner.results, *arguments)
+                parts += (
+                    (inner.name, *inner.properties.items()),
+                    tuple(inner.attributes.items()) if inner is not op else (),
+                    tuple(numbers.setdefault(value, len(numbers)) for value in used),
+                    tuple(value.type for value in (*inner.results, *arguments)),
+                )
+        return tuple(parts), captured
+
+    def _outside(self, value: Value, last: Op) -> Hashable:
+        if not is_memref(value.type):
+            constant = value.made_by("arith.constant")
+            return value.type, constant and constant.properties["value"]
+        shaped = Shaped.of(value.type)
+        overlaps = tuple(self._may_alias(written, value) for written in Generic(last).outputs)
+        return shaped.sizes, shaped.element, shaped.layout, alignment(value, WIDEST_LOAD), overlaps
+
+    def _name(self, function: Op) -> str:
+        text = write(function)
+        if text not in self.kernels:
+            digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+            function.properties["sym_name"] = quote(f"{Kernel.of(function).description}_{digest}")
+            self.kernels[text] = function
+        return self.kernels[text].symbol
+
+    def _call(self, ops: list[Op]) -> list[Op]:
+        ops = [
+            linalg.copy(op.operands[0], op.operands[1]) if op.name == "memref.copy" else op
+            for op in ops
+        ]
+        likeness, captured = self._likeness(ops)
+        if likeness not in self.lifted:
+            function, passed = lift(ops, self._may_alias)
+            self.lifted[likeness] = self._name(function), [captured.index(v) for v in passed]
+        name, positions = self.lifted[likeness]
+        return call_kernel(name, [captured[position] for position in positions], self.declarations)
+
+
+def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> list[Op]:
+    """The first call of a kernel declares it."""
+    build = Builder()
+    operands = [_forget_offset(build, value) for value in passed]
+    if name not in declarations:
+        declarations[name] = declaration(name, [value.type for value in operands])
+    types = read_signature(declarations[name].properties["function_type"] or "")[0]
+    build.call(name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True)))
+    return build.ops
+
+
+def _touches_data(op: Op) -> bool:
+    if op.name in (*VIEWS, "memref.dim"):
+        return False
+    return bool(op.regions) or any(is_memref(value.type) for value in op.operands)
+
+
+def _as_declared(build: Builder, value: Value, type: str) -> Value:
+    """Buffers of different shapes share a kernel if its merged loops walk them alike."""
+    if value.type == type:
+        return value
+    shaped = Shaped.of(value.type)
+    base, offset, *extents = build.strided_metadata(value)
+    known = shaped.sizes + shaped.strides
+    open_extents = [extent for extent, n in zip(extents, known, strict=True) if n is None]
+    return build.reinterpret(base, Shaped.of(type), [offset, *open_extents])
+
+
+def _forget_offset(build: Builder, value: Value) -> Value:
+    """The offset is no part of a kernel, so slices of one large buffer share their kernels."""
+    if not is_memref(value.type):
+        return value
+    shaped = Shaped.of(value.type)
+    return build.cast("memref.cast", value, replace(shaped, offset=None).memref)

@@ -1,7 +1,0 @@
-"""One HTML page about a build's stages and kernels. It needs no server and no network."""
-
-from scons_mlir.report.counts import CountedRun
-from scons_mlir.report.page import write_report
-from scons_mlir.report.steps import Step
-
-__all__ = ["CountedRun", "Step", "write_report"]

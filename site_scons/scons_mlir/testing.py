@@ -1,0 +1,22 @@
+"""Runs passes outside a build, for their tests."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from scons_mlir.engine.perform import perform
+from scons_mlir.ir.rewriting import Rewrite
+from scons_mlir.job import Job
+from scons_mlir.stage import Stage, Transform
+from scons_mlir.toolchain import Toolchains
+from scons_mlir.toolchain.project import find_root
+
+
+def run_passes(text: str, passes: Sequence[str | Transform | Rewrite]) -> str:
+    """What a stage with these passes writes, with the toolchain of the current folder's project."""
+    toolchains = {"new": Toolchains.for_project(find_root(Path.cwd()))["new"]}
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "input.mlir"), Path(folder, "output.mlir")
+        source.write_text(text, "utf-8")
+        perform(Stage("test", passes=passes), Job([source], output, output, toolchains))
+        return output.read_text("utf-8")
