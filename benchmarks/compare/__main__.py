@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/compare --packages DIR --llama-cpp DIR [ROW ...]
 
-docs/comparing.md says how to get the peers.
+docs/performance.md says how to get the peers.
 """
 
 import argparse
