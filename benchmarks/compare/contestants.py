@@ -44,7 +44,9 @@ class Setup:
 
     def path(self, option: str) -> Path:
         if not (given := getattr(self.options, option.replace("-", "_"))):
-            sys.exit(f"error: the row {self.folder.name} needs --{option}. See docs/performance.md.")
+            sys.exit(
+                f"error: the row {self.folder.name} needs --{option}. See docs/performance.md."
+            )
         return Path(given).resolve()
 
     def scons(self, *words: str) -> str:

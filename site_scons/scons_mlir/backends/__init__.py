@@ -9,7 +9,7 @@ from scons_mlir import frontends, passes
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.stage import Pipeline
-from scons_mlir.stage.declarations import DeclarationError
+from scons_mlir.system.declarations import DeclarationError
 
 #: Their packages, by how their targets' names start. A build imports only those that it uses.
 _BUILT_IN = {"cpu": "cpu", "sm_": "cuda", "kokkos": "kokkos", "spirv": "spirv", "vulkan": "vulkan"}

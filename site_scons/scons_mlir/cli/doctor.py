@@ -57,7 +57,7 @@ def _toolchains() -> Iterator[_Finding]:
         try:
             toolchain = toolchains[name]
             place = toolchain.prefix if toolchain.installed else "not installed until it is used"
-            yield f"{name:<12} {toolchain.description:<20} {place}"
+            yield f"{name:<18} {toolchain.description:<20} {place}"
             if name == "new" and (warning := doubt_about(toolchain)):
                 yield f"warning: {warning}"
         except UserError as error:

@@ -12,7 +12,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering import checkpoint, export, usage
 from scons_mlir.graph.methods import library, models, program, steps
-from scons_mlir.stage.declarations import checking_arguments
+from scons_mlir.system.declarations import checking_arguments
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "MlirProgram": program.mlir_program,

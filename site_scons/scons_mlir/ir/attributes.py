@@ -21,6 +21,7 @@ FLOAT_PREDICATES = (
 )
 
 _INTEGER = re.compile(r"(-?\d+)(?: : \w+)?")
+_REAL = re.compile(r"-?\d+(\.\d*([eE][-+]?\d+)?)?( : \w+)?")
 _ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
 _ELEMENTS = re.compile(r'dense(_resource)?<(?:"0x(\w*)"|([^>]*))>')
 #: In a list of offsets, sizes or strides, it stands for the next operand.
@@ -50,6 +51,11 @@ def integer(text: str | None) -> int:
     if not isinstance(number := read(text), int):
         raise UserError(f"expected an integer, and got '{text}'")
     return int(number)
+
+
+def real(text: str | None) -> float | None:
+    """Of a scalar that is written in decimal."""
+    return float(text.partition(" : ")[0]) if text and _REAL.fullmatch(text) else None
 
 
 def integers(text: str | None) -> list[int]:

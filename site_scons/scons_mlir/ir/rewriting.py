@@ -4,13 +4,17 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Number
 from scons_mlir.ir.builder import Builder
 from scons_mlir.ir.model import Block, Module, Op, Value
+from scons_mlir.system.declarations import DeclarationError
 
 _Matched = TypeVar("_Matched")
+Replacement = Value | Number | Sequence[Value | Number]
 #: It builds in front of an op, and returns what replaces the op's results, or None to keep the op.
 #: The operands that it sees are the old ones: uses are replaced once all ops have been visited.
-Pattern = Callable[[Builder, _Matched], Value | Sequence[Value] | None]
+Pattern = Callable[[Builder, _Matched], Replacement | None]
 Rewrite = Callable[[Module], None]
 Scope = Callable[[Op], Iterator[Block]]
 
@@ -45,7 +49,7 @@ def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all
             if new is None:
                 build.add(op)
                 continue
-            pairs = zip(op.results, [new] if isinstance(new, Value) else new, strict=True)
+            pairs = zip(op.results, _values(new, op), strict=True)
             replaced.update((old, value) for old, value in pairs if old is not value)
         block.ops = build.ops
     for old in replaced:
@@ -53,6 +57,17 @@ def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all
             replaced[old] = replaced[replaced[old]]
     if replaced:
         root.substitute(replaced)
+
+
+def _values(new: Replacement, op: Op) -> list[Value]:
+    given = new if isinstance(new, Sequence) else [new]
+    values = [each.value if isinstance(each, Number) else each for each in given]
+    if len(values) != len(op.results) or not all(isinstance(each, Value) for each in values):
+        raise UserError(
+            f"a pattern on '{op.name}' must return its {len(op.results)} new result(s) as values, "
+            "or None to keep the op"
+        )
+    return values
 
 
 def replace_ops(root: Op, new: Mapping[Op, Sequence[Op]]) -> None:
@@ -69,8 +84,10 @@ def rewrite(
 ) -> Callable[[Pattern[_Matched]], Rewrite]: ...
 def rewrite(*kinds: Any, within: Scope = all_blocks) -> Callable[[Pattern[Any]], Rewrite]:
     """Makes a step for a stage's passes of a pattern on ops of these names, or on a view."""
-    view: Any = kinds[0] if kinds and isinstance(kinds[0], type) else None
+    view: Any = kinds[0] if kinds and hasattr(kinds[0], "NAME") else None
     names = [view.NAME] if view else kinds
+    if not all(isinstance(name, str) for name in names):
+        raise DeclarationError('rewrite takes names of ops, as in @rewrite("math.exp"), or a view')
 
     def decorate(pattern: Pattern[Any]) -> Rewrite:
         def apply(module: Module) -> None:

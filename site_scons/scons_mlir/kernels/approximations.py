@@ -7,7 +7,7 @@ coefficients are minimax fits of the relative error. Results are within 4e-7 of 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from scons_mlir.ir import Builder, Number, Op, Value, rewrite
+from scons_mlir.ir import Builder, Number, Op, rewrite
 
 # Lowest power first. This one is (exp(r) - 1 - r) / r², for |r| up to ln(2) / 2.
 _EXP = (0.49999994, 0.166665152, 0.041668456, 0.00836941879, 0.00138131448)
@@ -57,8 +57,8 @@ _FUNCTIONS: dict[str, Callable[[Number], Number]] = {
 
 
 @rewrite(*_FUNCTIONS)
-def approximate_functions(build: Builder, op: Op) -> Value | None:
+def approximate_functions(build: Builder, op: Op) -> Number | None:
     if op.result.type not in ("f32", "f16", "bf16"):
         return None
     x = Number(build, op.operands[0], contracts=True).cast("extf", "f32")
-    return _FUNCTIONS[op.name](x).cast("truncf", op.result.type).value
+    return _FUNCTIONS[op.name](x).cast("truncf", op.result.type)

@@ -1,6 +1,6 @@
 """math.isinf and math.isnormal as comparisons. Upstream lowers neither for a CPU."""
 
-from scons_mlir.ir import Builder, Op, Value, rewrite
+from scons_mlir.ir import Builder, Number, Op, rewrite
 
 #: The bits of infinity, and the smallest normal number.
 _LIMITS = {
@@ -12,12 +12,10 @@ _LIMITS = {
 
 
 @rewrite("math.isinf", "math.isnormal")
-def expand_float_classes(build: Builder, op: Op) -> Value | None:
+def expand_float_classes(build: Builder, op: Op) -> Number | None:
     if (type := op.operands[0].type) not in _LIMITS:
         return None
     size, (infinity, smallest) = abs(build.number(op.operands[0])), _LIMITS[type]
     if op.name == "math.isinf":
-        return (size >= build.constant(infinity, type)).value
-    return (
-        (size < build.constant(infinity, type)) & (size >= build.constant(smallest, type))
-    ).value
+        return size >= build.constant(infinity, type)
+    return (size < build.constant(infinity, type)) & (size >= build.constant(smallest, type))

@@ -1,14 +1,14 @@
 """arith.truncf with a rounding mode. LLVM rounds it to the nearest even, whatever the mode says."""
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Op, Value, attributes, rewrite
+from scons_mlir.ir import Builder, Number, Op, attributes, rewrite
 from scons_mlir.ir.types import is_float
 
 _NEAREST_EVEN, _DOWNWARD, _UPWARD, _TOWARD_ZERO, _NEAREST_AWAY = range(5)
 
 
 @rewrite("arith.truncf")
-def expand_rounding_modes(build: Builder, op: Op) -> Value | None:
+def expand_rounding_modes(build: Builder, op: Op) -> Number | None:
     """The result is the nearest number, or a neighbour: one more or one less in its bits."""
     mode = attributes.integer(op.properties.pop("roundingmode", str(_NEAREST_EVEN)))
     exact, narrow = build.number(op.operands[0]), op.result.type
@@ -26,4 +26,4 @@ def expand_rounding_modes(build: Builder, op: Op) -> Value | None:
     elif mode != _TOWARD_ZERO:
         zero = build.constant("0.0", exact.type)
         chosen = (exact < zero if mode == _DOWNWARD else exact > zero).choose(away, chosen)
-    return chosen.cast("bitcast", narrow).value
+    return chosen.cast("bitcast", narrow)

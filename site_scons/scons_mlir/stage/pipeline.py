@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from scons_mlir.errors import suggestion
-from scons_mlir.stage.declarations import DeclarationError, checking_arguments, checking_fields
 from scons_mlir.stage.stage import MODEL, Stage, as_tuple, check_name
+from scons_mlir.system.declarations import DeclarationError, checking_arguments, checking_fields
 
 
 @checking_fields

@@ -13,7 +13,7 @@ from typing import Any
 
 from scons_mlir.errors import suggestion
 from scons_mlir.ir import Module
-from scons_mlir.stage.declarations import DeclarationError, checking_fields
+from scons_mlir.system.declarations import DeclarationError, checking_fields
 
 #: In `Stage.reads`: the model itself.
 MODEL = "<model>"

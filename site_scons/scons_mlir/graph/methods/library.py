@@ -15,7 +15,7 @@ from scons_mlir.graph.lowering.native import compile_ours, link_library
 from scons_mlir.graph.lowering.usage import declare_usage
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Makes, Stage
-from scons_mlir.stage.declarations import passing_options_to
+from scons_mlir.system.declarations import passing_options_to
 
 
 @passing_options_to(lower)

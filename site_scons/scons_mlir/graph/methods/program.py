@@ -15,7 +15,7 @@ from scons_mlir.graph.lowering.lowered import lower
 from scons_mlir.graph.lowering.native import link_executable
 from scons_mlir.graph.methods import library
 from scons_mlir.graph.rules.rule import file_node
-from scons_mlir.stage.declarations import passing_options_to
+from scons_mlir.system.declarations import passing_options_to
 
 
 @passing_options_to(lower)

@@ -9,8 +9,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from scons_mlir.backends.spirv.arithmetic import circular, exact, exponential
-from scons_mlir.ir import Builder, Op, Value, rewrite
+from scons_mlir.ir import Builder, Op, rewrite
 from scons_mlir.ir import Module as Module
+from scons_mlir.ir import Value as Value
 from scons_mlir.ir.number import Number
 from scons_mlir.ir.rewriting import device_blocks
 
@@ -61,6 +62,5 @@ _FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
 
 
 @rewrite(*_FORMULAS, within=device_blocks)
-def expand_functions(build: Builder, op: Op) -> list[Value]:
-    results = _FORMULAS[op.name](*(Number(build, value) for value in op.operands))
-    return [results.value] if isinstance(results, Number) else [each.value for each in results]
+def expand_functions(build: Builder, op: Op) -> Number | Sequence[Number]:
+    return _FORMULAS[op.name](*(Number(build, value) for value in op.operands))

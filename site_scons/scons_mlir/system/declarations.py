@@ -15,7 +15,9 @@ from scons_mlir.system.shipped import PACKAGE
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 #: These stand between a user's call and the check that fails.
-_BETWEEN = re.compile(r"scons_mlir\.(stage\.\w+|graph)|SCons\.Util\.envs|dataclasses")
+_BETWEEN = re.compile(
+    r"scons_mlir\.(stage\.\w+|graph|backends|ir\.rewriting|system\.declarations)|SCons\.Util\.envs|dataclasses"
+)
 
 
 class DeclarationError(UserError, SystemExit):
