@@ -1,6 +1,7 @@
 """Control flow, state, and what the program checks as it runs."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,3 +153,14 @@ def test_state_that_would_be_copied_fails_the_build(project):
         """,
     )
     assert 'does not update state "s" in place' in refusal(project.try_scons("model=net.mlir"))
+
+
+def test_a_flipped_window_must_fit_its_input(project, target):
+    convolve = project.build_file(Path(__file__).with_name("flipped_window_too_short.mlir"), target)
+    signal, taps, start = (np.arange(n, dtype=np.float32) ** 2 for n in (6, 3, 4))
+    np.testing.assert_array_equal(
+        convolve(signal, taps, start)[0], np.convolve(signal, taps, "valid") + start
+    )
+    assert "outside its tensor" in refusal(
+        convolve.try_run(*convolve.input_options([signal[:4], taps, start]))
+    )
