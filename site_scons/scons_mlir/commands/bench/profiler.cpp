@@ -19,7 +19,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using nlohmann::json;
 
-void (*const candidates[])() = {sconsMlirCandidate0, sconsMlirCandidate1, sconsMlirCandidate2, sconsMlirCandidate3};
+void (*const candidates[])() = {sconsMlirCandidate0, sconsMlirCandidate1, sconsMlirCandidate2,
+                                sconsMlirCandidate3};
 
 constexpr int leastWarmUps = 2, leastRuns = 5, mostRuns = 2000, tracedCalls = 3;
 constexpr double warmUpSeconds = 0.1;
@@ -121,7 +122,9 @@ json race(const Options &options, Run &run) {
   };
   each([&](const std::string &) { timeKernels(run); });
   repeat(options, [&] {
-    each([&](const std::string &number) { report["candidates"][number].push_back(timeKernels(run)); });
+    each([&](const std::string &number) {
+      report["candidates"][number].push_back(timeKernels(run));
+    });
   });
   return report;
 }
