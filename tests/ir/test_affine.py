@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import affine
+from scons_mlir.ir import Shaped, affine
+from scons_mlir.ir.linalg import Access
 from support import tool
 
 LOOPS = 3
@@ -93,3 +94,21 @@ def test_the_reach_of_a_product_of_a_sum():
 def test_other_text_is_refused(map):
     with pytest.raises(UserError, match="cannot read the affine map"):
         affine.results_of(map)
+
+
+@seeded
+@given(texts, texts)
+def test_a_stride_holds_at_every_point(row, column):
+    access, shaped = Access((read(row), read(column))), Shaped.of("memref<?x100xf32>")
+
+    def address(point):
+        return in_python(row, point) * 100 + in_python(column, point)
+
+    assert access.stride(shaped, None) in (None, address([0] * LOOPS))
+    for loop in range(LOOPS):
+        steps = {
+            address([n + (at == loop) for at, n in enumerate(point)]) - address(point)
+            for point in itertools.product(range(4), repeat=LOOPS)
+        }
+        stride = access.stride(shaped, loop)
+        assert steps == {stride} or (stride is None and re.search("div|mod", row + column))

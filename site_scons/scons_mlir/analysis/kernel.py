@@ -30,8 +30,8 @@ TYPICAL_SIZE = 256
 @dataclass(frozen=True)
 class Input:
     loops: set[int]
-    #: The loop along which it is read at neighbouring addresses.
-    contiguous: int | None
+    #: The first loop of its last axis, if that axis has no gaps. A window may step over elements.
+    innermost: int | None
     width: int
     bytes: int
 

@@ -46,11 +46,7 @@ class Walk:
         return Shaped.of(self.buffer.type)
 
     def stride(self, loop: int | None) -> Extent:
-        """The elements that one step of this loop moves, if that is known."""
-        moves = [(self.shaped.strides[axis], by) for axis, of, by in self.terms if of == loop]
-        if not self.is_linear or any(stride is None and by for stride, by in moves):
-            return None
-        return sum((stride or 0) * by for stride, by in moves)
+        return self.access.stride(self.shaped, loop) if self.is_linear else None
 
     def widest_load(self, along: Sequence[int]) -> int:
         """The elements that one aligned load can take along loops that together are contiguous."""

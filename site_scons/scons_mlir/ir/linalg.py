@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scons_mlir.ir import affine, attributes
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.model import Block, Op, Value
-from scons_mlir.ir.types import Shaped, is_tensor
+from scons_mlir.ir.types import Extent, Shaped, is_tensor
 
 GENERIC = "linalg.generic"
 
@@ -40,6 +40,19 @@ class Access:
     def axes_along(self, *loops: int) -> list[int]:
         """The positions of the axes that any of these loops moves."""
         return [position for position, axis in enumerate(self.axes) if axis.loops & {*loops}]
+
+    def stride(self, shaped: Shaped, loop: int | None) -> Extent:
+        """The elements that one step of a loop moves, if known. For None, the first's offset."""
+        total = 0
+        for axis, stride in zip(self.axes, shaped.strides, strict=True):
+            if form := axis.linear:
+                by = form.constant if loop is None else form.coefficients.get(loop, 0)
+                if by and stride is None:
+                    return None
+                total += by * (stride or 0)
+            elif loop is None or loop in axis.loops:
+                return None
+        return total
 
     def is_permutation_of(self, loops: Collection[int]) -> bool:
         return len(self.axes) == len(loops) and set(self.plain_loops) == set(loops)

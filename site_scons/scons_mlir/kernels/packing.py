@@ -62,15 +62,15 @@ class _Product:
         return self.generic.inputs[self._largest]
 
     @property
-    def contiguous(self) -> int | None:
+    def innermost(self) -> int | None:
         return self.generic.accesses[self._largest].plain_loops[-1]
 
     @property
     def is_dot_product(self) -> bool:
-        return self.contiguous == self.reductions[-1] and all(
-            read.plain_loops[-1] == self.contiguous
+        return self.innermost == self.reductions[-1] and all(
+            read.plain_loops[-1] == self.innermost
             for read in self.generic.accesses[:-1]
-            if self.contiguous in read.loops
+            if self.innermost in read.loops
         )
 
     @property
@@ -93,7 +93,7 @@ def _pays_on_every_call(product: _Product) -> bool:
     depth = _count(product.generic, product.reductions)
     if product.rows < _ROWS_WORTH_PACKING:
         return False
-    if product.contiguous == product.column:
+    if product.innermost == product.column:
         return depth * _count(product.generic, [product.column]) > _CACHED_ELEMENTS
     return not product.is_dot_product or depth < _LONG_DOT_PRODUCT
 

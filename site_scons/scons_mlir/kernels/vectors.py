@@ -104,9 +104,8 @@ class Span:
         shaped = Shaped.of(buffer.type)
         if self.lanes == 1 or shaped.element not in _LOADABLE or shaped.strides[-1] != 1:
             return False
-        last = access.axes[-1].linear
-        steps_by_one = last and last.is_increasing and last.coefficients.get(self.loop) == 1
-        return bool(steps_by_one) and access.axes_along(self.loop) == [shaped.rank - 1]
+        steps_by_one = access.stride(shaped, self.loop) == 1
+        return steps_by_one and access.axes_along(self.loop) == [shaped.rank - 1]
 
     def _index(self, loop: int) -> Value:
         if loop != self.loop or self.lanes == 1:

@@ -161,7 +161,7 @@ def _with(tile: list[int], loop: int, size: int) -> list[int]:
 
 def _is_contiguous(kernel: Kernel, loop: int, lanes: int) -> bool:
     varying = [input for input in kernel.inputs if loop in input.loops]
-    contiguous = all(input.contiguous == loop for input in varying)
+    contiguous = all(input.innermost == loop for input in varying)
     return bool(varying) and contiguous and kernel.size(loop) >= lanes
 
 

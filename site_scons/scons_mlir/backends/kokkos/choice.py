@@ -43,5 +43,5 @@ def _suits_teams(kernel: Kernel) -> bool:
         return False
     reading = [input for input in kernel.inputs if kernel.reductions[-1] in input.loops]
     is_window = any(None in access.plain_loops for access in kernel.main.accesses)
-    along = all(input.contiguous == kernel.reductions[-1] for input in reading)
+    along = all(input.innermost == kernel.reductions[-1] for input in reading)
     return not kernel.parallel or (along and not is_window)

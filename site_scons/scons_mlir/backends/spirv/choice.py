@@ -38,7 +38,7 @@ def _tiles(kernel: Kernel) -> Schedule | None:
 
 def _lanes(kernel: Kernel) -> Schedule | None:
     largest, is_few = kernel.inputs[0], kernel.count(kernel.parallel) < _FEW
-    loop, step = largest.contiguous, 1
+    loop, step = largest.innermost, 1
     if loop is not None and loop in kernel.reductions and kernel.size(loop) >= WORKGROUP:
         step = kernel.divisor(loop, max(WIDEST_LOAD // largest.width, 1))
     elif is_few:
