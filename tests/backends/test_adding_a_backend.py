@@ -27,7 +27,7 @@ def test_the_example_runs_a_model(project):
 
 def test_the_page_has_every_field_of_a_target():
     listed = re.findall(r"^\| `(\w+)` \|", PAGE.partition("## `Target`")[2], re.MULTILINE)
-    assert {"name", *listed} == {field.name for field in dataclasses.fields(Target)}
+    assert {*listed} == {field.name for field in dataclasses.fields(Target)}
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,7 @@
 """Does what docs/rewrites.md says, with the page's own code."""
 
-import os
+import math
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -20,7 +18,8 @@ REWRITE, SCRIPT, TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 def test_the_rewrite_runs_in_a_build_and_again_after_an_edit(project):
     project.write("site_scons/doubling.py", REWRITE)
     project.write("net.mlir", MODEL)
-    project.write_sconstruct(SCRIPT)
+    project.write("SConscript", SCRIPT)
+    project.write_sconstruct('SConscript("SConscript", exports="env")')
     assert "agrees" in project.scons("check").stdout
     assert "arith.addf" in project.scons("-s", "until=doubling", "show").stdout
 
@@ -32,18 +31,58 @@ def test_the_rewrite_runs_in_a_build_and_again_after_an_edit(project):
     assert re.search(r"doubling.py:\d+: rewrite takes names of ops", refusal(project.try_scons()))
 
 
-@pytest.mark.parametrize(("factor", "status"), [("2", 0), ("3", 1)])
-def test_its_test_passes_and_can_fail(project, factor, status):
+@pytest.mark.parametrize(("factor", "outcome"), [("2", "1 passed"), ("3", "1 failed")])
+def test_its_test_passes_and_can_fail(project, factor, outcome):
     project.write("site_scons/doubling.py", REWRITE.replace("== 2", f"== {factor}"))
     project.write("tests/doubling.mlir", MODEL)
     project.write("tests/test_doubling.py", TEST)
-    environment = os.environ | {"PYTHONPATH": "site_scons"}
-    command = [sys.executable, "-m", "pytest"]
-    done = subprocess.run(command, cwd=project.root, env=environment, capture_output=True)
-    assert done.returncode == status, done.stdout
+    project.write_sconstruct("env.MlirModels()")
+    assert outcome in project.try_scons("test").stdout
 
 
 @pytest.mark.parametrize("result", [lambda op: [], lambda op: op, lambda op: 2.0])
 def test_a_pattern_must_return_values(result):
     with pytest.raises(UserError, match=r"a pattern on 'arith\.mulf' must return its 1 new result"):
         run_passes(MODEL, [rewrite("arith.mulf")(lambda build, op: result(op))])
+
+
+def with_number(type, formula):
+    model = f"func.func @f(%x: {type}) -> {type} {{ return %x : {type} }}"
+
+    @rewrite("func.return")
+    def apply(build, op):
+        op.operands = [build.number(formula(build, build.number(op.operands[0]))).value]
+
+    return run_passes(model, [apply])
+
+
+@pytest.mark.parametrize(
+    ("type", "formula", "expected"),
+    [
+        ("f16", lambda build, x: x * 1e-2, "1.000210e-02 : f16"),
+        ("bf16", lambda build, x: x + math.inf, "0x7F80 : bf16"),
+        ("f32", lambda build, x: x + build.constant(2, "f32"), "2.000000e+00 : f32"),
+        ("f32", lambda build, x: build.make("math.exp", "f32", x), "math.exp %arg0"),
+        ("i32", lambda build, x: x.equals(0).choose(x.value, 2.0), "arith.cmpi eq"),
+    ],
+)
+def test_numbers(type, formula, expected):
+    assert expected in with_number(type, formula)
+
+
+@pytest.mark.parametrize(
+    ("type", "formula", "message"),
+    [
+        ("i32", lambda _, x: x * 0.5, "0.5 is no i32"),
+        ("index", lambda _, x: x + 2.9, "2.9 is no index"),
+        ("f32", lambda _, x: x if x == 0 else -x, "Use equals"),
+        ("f32", lambda _, x: x if x != 0 else -x, "Use equals"),
+        ("f32", lambda _, x: x if x > 0 else -x, "Use choose"),
+        ("f32", lambda _, x: (x > 0).choose(1.0, -1.0), "needs a type"),
+        ("f32", lambda _, x: x % 2, "takes integers"),
+        ("tensor<4xf32>", lambda _, x: x + x, "is a scalar"),
+    ],
+)
+def test_what_a_number_cannot_mean_is_refused(type, formula, message):
+    with pytest.raises(UserError, match=message):
+        with_number(type, formula)

@@ -90,6 +90,8 @@ class Choose:
     def untuned(self, kernel: Kernel, renderer: Renderer) -> Schedule:
         """The user's template gets the parameters of the built-in one, and that as a candidate."""
         built_in = self.pick(kernel)
+        if not isinstance(built_in, Schedule):
+            raise UserError("the function given to choose_stage must return a Schedule")
         if own := self.script_of(kernel):
             schedule = replace(built_in, template=own, alternatives=[built_in])
             return renderer.with_tunables(schedule, kernel)

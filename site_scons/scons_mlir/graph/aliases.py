@@ -66,7 +66,9 @@ def environment_for(emulator: Sequence[Any]) -> dict[str, str]:
 
 
 def add_test(env: Any) -> None:
-    command = [sys.executable, "-m", "pytest", *arguments()]
+    # As in a build, site_scons can be imported. PYTHONPATH would reach what the tests start too.
+    script = "import os, sys, pytest; sys.path += [os.path.abspath('site_scons')]; "
+    command = [sys.executable, "-c", f"{script}sys.exit(pytest.console_main())", *arguments()]
     always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ FLOAT_PREDICATES = (
 )
 
 _INTEGER = re.compile(r"(-?\d+)(?: : \w+)?")
-_REAL = re.compile(r"-?\d+(\.\d*([eE][-+]?\d+)?)?( : \w+)?")
+_REAL = re.compile(r"-?\d+(\.\d*([eE][-+]?\d+)?)?")
 _ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
 _ELEMENTS = re.compile(r'dense(_resource)?<(?:"0x(\w*)"|([^>]*))>')
 #: In a list of offsets, sizes or strides, it stands for the next operand.
@@ -54,8 +55,12 @@ def integer(text: str | None) -> int:
 
 
 def real(text: str | None) -> float | None:
-    """Of a scalar that is written in decimal."""
-    return float(text.partition(" : ")[0]) if text and _REAL.fullmatch(text) else None
+    """None unless it is one number. A float that is written as its bits counts, in f32 and f64."""
+    written, _, type = (text or "").partition(" : ")
+    if is_bits(written) and type in ("f32", "f64"):
+        code, width = ("f", 4) if type == "f32" else ("d", 8)
+        return float(struct.unpack(f">{code}", int(written, 16).to_bytes(width))[0])
+    return float(written) if _REAL.fullmatch(written) else None
 
 
 def integers(text: str | None) -> list[int]:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from scons_mlir.ir.affine import Affine, write_map
 from scons_mlir.ir.attributes import FLOAT_PREDICATES, PREDICATES, constant_integer
 from scons_mlir.ir.model import Block, Op, Value
-from scons_mlir.ir.number import Number
+from scons_mlir.ir.number import Number, float_literal
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
 from scons_mlir.ir.types import Extent, Shaped, filled_in, is_float, is_tensor
+from scons_mlir.system.declarations import DeclarationError
 
 
 class Builder:
@@ -21,6 +22,8 @@ class Builder:
         self.ops = [] if ops is None else ops
 
     def add(self, op: Op) -> Op:
+        if any(isinstance(operand, Number) for operand in op.operands):
+            op.operands = [v.value if isinstance(v, Number) else v for v in op.operands]
         self.ops.append(op)
         return op
 
@@ -35,7 +38,9 @@ class Builder:
         """An op of one result, in the generic form."""
         return self.add(Op(name, list(operands), [Value(type)], properties)).result
 
-    def constant(self, literal: int | str, type: str = "index") -> Value:
+    def constant(self, literal: float | str, type: str = "index") -> Value:
+        if is_float(type) and not isinstance(literal, str):
+            literal = float_literal(literal, type)
         value = str(literal) if literal in ("true", "false") else f"{literal} : {type}"
         return self.make("arith.constant", type, value=value)
 
@@ -44,6 +49,8 @@ class Builder:
 
     def number(self, number: Number | Value | int) -> Number:
         """For arithmetic with Python's operators. An int is of type index."""
+        if isinstance(number, Value) and number.is_shaped:
+            raise DeclarationError(f"a Number is a scalar, and this is a {number.type}")
         held = number.held if isinstance(number, Number) else number
         is_index = isinstance(number, Value) and number.type == "index"
         known = constant_integer(number) if isinstance(number, Value) and is_index else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from scons_mlir.ir.model import Value
 from scons_mlir.ir.types import bit_width, is_float, signless
+from scons_mlir.system.declarations import DeclarationError
 
 if TYPE_CHECKING:
     from scons_mlir.ir.builder import Builder
@@ -32,6 +34,15 @@ class Format:
 FORMATS = {"f32": Format(23, 127, "f"), "f64": Format(52, 1023, "d")}
 
 
+def float_literal(number: float, type: str) -> str:
+    """MLIR reads no `1e-05` or `2` as a float, and infinities and NaN only as bits."""
+    if type in FORMATS:
+        return FORMATS[type].encode(number)
+    if math.isfinite(number):
+        return f"{number:.17e}"
+    return "0x" + struct.pack(">e" if type == "f16" else ">f", number)[:2].hex().upper()
+
+
 #: For indices: what an op gives where both are known, and the right operand that changes nothing.
 _FOLDS: dict[str, tuple[Callable[[int, int], int], int | None]] = {
     "addi": (operator.add, 0),
@@ -49,6 +60,8 @@ def _operator(on_floats: str, on_integers: str, *, swapped: bool = False) -> _Op
     def apply(self: Number, other: Operand) -> Number:
         left, right = (self.like(other), self) if swapped else (self, self.like(other))
         name = on_floats if self.is_float else on_integers
+        if not name:
+            raise DeclarationError(f"this operator takes integers, and the Number is {self.type}")
         folded = _fold(name, left, right) if name in _FOLDS else None
         return left.apply(f"arith.{name}", right) if folded is None else folded
 
@@ -108,7 +121,14 @@ class Number:
         return self ^ -1
 
     def __bool__(self) -> bool:
-        raise TypeError("a kernel's value is not known yet; use choose()")
+        raise DeclarationError("a Number is not known until run time. Use choose().")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number | Value | int | float):
+            raise DeclarationError("a Number is not known until run time. Use equals().")
+        return False
+
+    __hash__ = object.__hash__
 
     @property
     def known(self) -> int | None:
@@ -136,11 +156,14 @@ class Number:
 
     def like(self, number: Operand) -> Number:
         """A Python number becomes a constant of this one's type."""
-        if isinstance(number, Number | Value) or self.type == "index":
-            given = int(number) if isinstance(number, float) else number
-            return self._new(self.build.number(given).held)
-        literal = self.format.encode(number) if self.is_float else int(number)
-        return self._new(self.build.constant(literal, self.type))
+        if isinstance(number, Number | Value):
+            return self._new(self.build.number(number).held)
+        if self.is_float:
+            return self._new(self.build.constant(number, self.type))
+        if number % 1:
+            raise DeclarationError(f"{number} is no {self.type}. Cast the Number to a float first.")
+        whole = int(number)
+        return self._new(whole if self.type == "index" else self.build.constant(whole, self.type))
 
     def apply(self, name: str, *others: Operand) -> Number:
         operands = [self.value, *(self.like(other).value for other in others)]
@@ -188,7 +211,11 @@ class Number:
     def choose(self, chosen: Operand, otherwise: Operand) -> Number:
         """By this condition. One of the two gives the type."""
         typed = chosen if isinstance(chosen, Number) else otherwise
-        assert isinstance(typed, Number)
+        if isinstance(typed, int | float):
+            typed = chosen
+        if isinstance(typed, int | float):
+            raise DeclarationError("choose() needs a type. Make one side with build.constant().")
+        typed = self.build.number(typed)
         values = typed.like(chosen).value, typed.like(otherwise).value
         return self._new(self.build.select(self.value, *values))
 

@@ -47,7 +47,7 @@ def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all
         for op in block.ops:
             new = pattern(build, op) if not names or op.name in names else None
             if new is None:
-                build.add(op)
+                build.ops.append(op)
                 continue
             pairs = zip(op.results, _values(new, op), strict=True)
             replaced.update((old, value) for old, value in pairs if old is not value)

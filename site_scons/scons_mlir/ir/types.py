@@ -111,6 +111,8 @@ class Shaped:
     @staticmethod
     @functools.lru_cache(maxsize=4096)
     def of(type: str) -> Shaped:
+        if "<" not in type:
+            raise UserError(f"{type} is no tensor, memref or vector, so it has no shape")
         shape, *extras = split(type, type.index("<"))[0]
         if shape.startswith("*"):
             raise UserError(f"{type} has no rank; give it one, with ? for sizes that vary")

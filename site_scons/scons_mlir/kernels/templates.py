@@ -10,6 +10,7 @@ from typing import Any
 
 from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.errors import UserError
+from scons_mlir.system.declarations import DeclarationError
 from scons_mlir.system.shipped import PACKAGE
 
 #: What every back end shares. An include starts from here.
@@ -29,6 +30,10 @@ class Schedule:
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     #: Schedules for `tune` to try as a whole, each with its own choices.
     alternatives: Sequence[Schedule] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.template, Path):
+            raise DeclarationError("a Schedule's template is a Path, such as folder / 'rows.mlir'")
 
     def family(self) -> Iterator[Schedule]:
         yield self

@@ -185,7 +185,8 @@ class _Subject:
 
 
 def _profiler_main(device: Native) -> Native:
-    sources = [_SOURCES / "profiler.cpp", *PACKAGE.glob(f"backends/{device.name}/peaks.cpp")]
+    folder = device.sources[0].parent if device.sources else PACKAGE / "backends" / device.name
+    sources = [_SOURCES / "profiler.cpp", *folder.glob("peaks.cpp")]
     return Native(f"profiler-{device.name}", sources, device.needs)
 
 
