@@ -22,7 +22,7 @@ def test_an_edit_to_each_stage_runs_exactly_that_stage(project):
     project.write_sconstruct(
         """
         from functools import partial
-        from scons_mlir.job import perform
+        from scons_mlir.engine.perform import perform
         DefaultEnvironment(tools=[])
 
         def edited(stage):

@@ -34,7 +34,7 @@ def test_all_that_it_stored_is_in_effect(saved):
     grids = dict(
         re.findall(r"func @(\w+)\(.*?scf.forall \(.*?\) in \((.*?)\)", scheduled.read_text(), re.S)
     )
-    assert grids == {"matmul_48x64x32_f32_004c4c66": "16, 1", "map_4096_f32_688c9c50": "8"}
+    assert grids == {"matmul_48x64x32_f32_004c4c66": "16", "map_4096_f32_688c9c50": "8"}
 
 
 def test_its_pins_still_build_for_a_gpu(saved):

@@ -4,7 +4,7 @@
 // Two vectors of four lanes hold the eight sums.
 // CHECK-LABEL: @column_sums
 // CHECK-NOT: linalg.
-// CHECK: scf.for %[[ROW:.*]] = %c0 to %c5 step %c1 iter_args(%[[LOW:.*]] = %{{.*}}, %[[HIGH:.*]] = %{{.*}})
+// CHECK: scf.for %[[ROW:.*]] = %c0 to %c5 step %c1 iter_args(%[[LOW:\w+]] = %0, %[[HIGH:\w+]] = %1)
 // CHECK-SAME: -> (vector<4xf32>, vector<4xf32>)
 // CHECK: %[[NEW_LOW:.*]] = arith.addf %[[LOW]],
 // CHECK: %[[NEW_HIGH:.*]] = arith.addf %[[HIGH]],

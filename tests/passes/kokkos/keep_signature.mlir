@@ -1,5 +1,5 @@
 // Drops the entries, which the emitted C++ replaces, and keeps what describes them to the runtime.
-// PASSES: passes.entries:pack_entries; backends.kokkos:_keep_signature
+// PASSES: passes.entries:pack_entries; cse; backends.kokkos:_keep_signature
 
 // CHECK-NOT: @entry.identity
 // CHECK: func.func private @sconsMlirCallFromC

@@ -1,9 +1,9 @@
 // Makes a marked reduction an scf.parallel, whose terms threads share.
-// PASSES: backends.kokkos.loops:share_reductions
+// PASSES: backends.kokkos.loops:share_reductions; canonicalize
 
 // The terms are reduced from the neutral value, and the start runs after that.
 // CHECK-LABEL: @sum
-// CHECK: %[[NEUTRAL:.*]] = arith.constant -0.0
+// CHECK: %[[NEUTRAL:\w+]] = arith.constant -0.0
 // CHECK: %[[TOTAL:.*]] = scf.parallel (%[[K:.*]]) = {{.*}} init (%[[NEUTRAL]])
 // CHECK: %[[TERM:.*]] = memref.load %arg0[%[[K]]]
 // CHECK: scf.reduce(%[[TERM]] : f32)
