@@ -8,10 +8,13 @@ import itertools
 import operator
 from collections.abc import Mapping
 
-from scons_mlir.ir import Op, Value, attributes
+from scons_mlir.ir import Op, Shaped, Value, attributes
 from scons_mlir.ir.types import bit_width, is_signless
 
 Bounds = tuple[int, int]
+
+#: No axis of a tensor is longer, as no memory is so large.
+LARGEST_SIZE = 2**48
 
 _MONOTONIC = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MONOTONIC |= {"minsi": min, "maxsi": max}
@@ -41,13 +44,21 @@ class Bounder:
         half = 2 ** (bit_width(value.type) - 1)
         least, greatest = (0, 1) if value.type == "i1" else (-half, half - 1)
         op = value.producer
-        integers = op and all(map(_is_whole, op.operands)) and depth < _DEEPEST
+        if op and op.name == "tensor.dim":
+            return _size(op)
+        integers = op and all(map(is_whole, op.operands)) and depth < _DEEPEST
         found = op and integers and _result(op, [self.of(v, depth + 1) for v in op.operands])
         return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
 
 
-def _is_whole(value: Value) -> bool:
+def is_whole(value: Value) -> bool:
     return value.type == "index" or is_signless(value.type)
+
+
+def _size(query: Op) -> Bounds:
+    axis = attributes.constant_integer(query.operands[1])
+    size = None if axis is None else Shaped.of(query.operands[0].type).sizes[axis]
+    return (0, LARGEST_SIZE) if size is None else (size, size)
 
 
 def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
@@ -59,17 +70,22 @@ def _result(op: Op, operands: list[Bounds]) -> Bounds | None:
         return number, number
     if name == "cmpi":
         return None if is_flag else _compare(attributes.predicate(op), *operands)
+    if name == "select":
+        return min(low for low, _ in operands[1:]), max(high for _, high in operands[1:])
     if is_flag:
         pick = {"andi": min, "ori": max}.get(name)
         return pick and (pick(low for low, _ in operands), pick(high for _, high in operands))
     if name in _MONOTONIC:
         corners = list(itertools.starmap(_MONOTONIC[name], itertools.product(*operands)))
         return min(corners), max(corners)
-    if name == "minui" and natural:
+    if name in ("minui", "andi") and natural:
         return 0, min(high for _, high in natural)
-    if name == "remui" and operands[1][0] > 0:
+    by_positive = len(operands) == 2 and operands[1][0] > 0
+    if by_positive and (name == "remui" or (name == "remsi" and len(natural) == 2)):
         return 0, operands[1][1] - 1
-    if name in ("index_cast", "extsi") or (name in ("index_castui", "extui") and natural):
+    if by_positive and name in ("divui", "divsi", "floordivsi") and len(natural) == 2:
+        return operands[0][0] // operands[1][1], operands[0][1] // operands[1][0]
+    if name in ("index_cast", "extsi", "trunci") or (name in ("index_castui", "extui") and natural):
         return operands[0]
     return None
 

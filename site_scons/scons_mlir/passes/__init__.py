@@ -5,9 +5,11 @@ from pathlib import Path
 from scons_mlir.passes.addresses import lower_to_addresses
 from scons_mlir.passes.casts import copy_views_cast_to_contiguous
 from scons_mlir.passes.constants import link_constants, order_constants
+from scons_mlir.passes.divisions import defuse_divisions
 from scons_mlir.passes.empty import drop_empty_loops, skip_empty_slices
 from scons_mlir.passes.entries import pack_entries
 from scons_mlir.passes.expansions import spell_out_expansions
+from scons_mlir.passes.faults import defer_faults, flag_faults, postpone_faults
 from scons_mlir.passes.fence import fence_contractions, remove_fences
 from scons_mlir.passes.float_classes import expand_float_classes
 from scons_mlir.passes.gathers import clamp_gathers
@@ -23,6 +25,7 @@ from scons_mlir.passes.ownership import (
 )
 from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
+from scons_mlir.passes.preconditions import state_preconditions
 from scons_mlir.passes.rounding import expand_rounding_modes
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.sparse.scatter import resolve_output_accesses
@@ -44,6 +47,8 @@ PREPARE = Stage(
         skip_empty_slices,
         expand_float_classes,
         expand_rounding_modes,
+        state_preconditions,
+        flag_faults,
         clamp_gathers,
         protect_partial_accesses,
         "resolve-shaped-type-result-dims",
@@ -125,13 +130,13 @@ SPLIT = Stage(
 
 PLAN = Stage(
     "plan",
-    passes=[keep_program, "canonicalize", plan_arena],
+    passes=[keep_program, "canonicalize", postpone_faults, plan_arena],
     removes=["linalg"],
     shared=True,
     makes=Makes.PLAN,
 )
 
-ADDRESSES = Stage("addresses", passes=[lower_to_addresses, pack_entries], shared=True)
+ADDRESSES = Stage("addresses", passes=[defer_faults, lower_to_addresses, pack_entries], shared=True)
 
 LLVM = Stage(
     "llvm",
@@ -166,6 +171,13 @@ LLC = Stage(
     shared=True,
 )
 
-KERNELS = Stage("kernels", reads=["split"], passes=[keep_kernels], shared=True, makes=Makes.KERNELS)
+# Users store kernels' names, so what only makes a kernel safe comes after 'split' has named it.
+KERNELS = Stage(
+    "kernels",
+    reads=["split"],
+    passes=[keep_kernels, defuse_divisions],
+    shared=True,
+    makes=Makes.KERNELS,
+)
 
 STAGES = [PREPARE, FUSE, GROUP, BUFFERIZE, SPLIT, PLAN, ADDRESSES, LLVM, TRANSLATE, LLC, KERNELS]

@@ -1,8 +1,8 @@
 """Gives the runtime one way to call any entry, and describes the entries to it in JSON.
 
 `sconsMlirCall(entry, arguments, results)` takes two arrays of 64-bit slots. A scalar fills one.
-A buffer fills one with its address and one for each size that its type leaves open. Setups are
-numbered after the entries.
+A buffer fills one with its address and one for each size that its type leaves open. The address of
+an entry's fault flag follows its results. Setups are numbered after the entries.
 """
 
 import json
@@ -12,10 +12,12 @@ from typing import Any
 from scons_mlir.analysis.host import STATE, WEIGHT, argument_attributes, described_arguments
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.attributes import read
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote, unquote
 from scons_mlir.ir.types import complex_part, is_memref, is_unranked
 from scons_mlir.passes.c_interface import c_function, declare_runtime
+from scons_mlir.passes.faults import FAULTS
 from scons_mlir.passes.hoist import SETUP_PREFIX
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address, slots_of
 from scons_mlir.passes.replayable import is_replayable
@@ -61,7 +63,7 @@ def _c_function(function: Op, number: int) -> Op:
     if any(STATE in given for given in argument_attributes(function)):
         return c_function(function.symbol, number, [], [])  # the runtime refuses the call
     inputs = [value.type for value in function.body.arguments[1:]]
-    outputs = [value.type for value in function.body.ops[-1].operands]
+    outputs = [value.type for value in _returned(function)]
     return c_function(function.symbol, number, inputs, outputs)
 
 
@@ -102,12 +104,16 @@ def _describe(function: Op) -> dict[str, Any]:
             for value in arguments
         ],
         "results": [_describe_value(function, value) for value in _results(function)],
-    }
+    } | ({"faults": read(function.attributes[FAULTS])} if FAULTS in function.attributes else {})
+
+
+def _returned(function: Op) -> list[Value]:
+    return function.body.ops[-1].operands[: -1 if FAULTS in function.attributes else None]
 
 
 def _results(function: Op) -> list[Value]:
     written = [value for value, given in described_arguments(function).items() if WRITTEN in given]
-    return [*function.body.ops[-1].operands, *written]
+    return [*_returned(function), *written]
 
 
 def _describe_value(function: Op, value: Value) -> dict[str, Any]:
@@ -148,7 +154,8 @@ def _pack(function: Op) -> Op:
     arguments = {old: _load(build, old.type, argument_slots) for old in function.body.arguments}
     function.substitute(arguments)
     body.ops += function.body.ops[:-1]
-    for result in (arguments.get(value, value) for value in _results(function)):
+    flag = function.body.ops[-1].operands[len(_returned(function)) :]
+    for result in (arguments.get(value, value) for value in [*_results(function), *flag]):
         parts = [result]
         if is_memref(result.type):
             parts = [first_address(build, result), *build.open_sizes(result)]

@@ -1,28 +1,23 @@
-"""Keeps every lookup inside its table by clamping, and drops the asserts that did so.
-
-An assert is a side effect, so fusion would copy its op into the consumer and keep the original.
-"""
+"""Keeps every lookup inside its table. A bad index is reported only after the kernels have run."""
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.ir import Builder, Op, Shaped, Value, rewrite
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.sparse.bounds import IN_BOUNDS
+from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
 
 
-@rewrite(Generic.NAME, "tensor.generate", "tensor.pad", within=host_blocks)
+@rewrite(Generic.NAME, within=host_blocks)
 def clamp_gathers(host: Builder, op: Op) -> None:
-    def clamp(build: Builder, inner: Op) -> list[Value] | None:
-        if inner.name == "cf.assert":
-            return []
+    def clamp(build: Builder, inner: Op) -> None:
+        inner.attributes.pop(VALIDATED, None)
         if IN_BOUNDS not in inner.attributes:
             table, *indices = inner.operands
             pairs = zip(indices, _last_indices(host, table), strict=True)
             inner.operands[1:] = (_clamp(build, *pair) for pair in pairs)
-        return None
 
-    if Generic.of(op) and op.results:
+    if op.results:
         _require_tables(host, op)
-    rewrite_ops(op, clamp, "tensor.extract", "cf.assert")
+    rewrite_ops(op, clamp, "tensor.extract")
 
 
 def _require_tables(host: Builder, op: Op) -> None:

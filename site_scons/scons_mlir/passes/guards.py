@@ -8,7 +8,9 @@ from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import expanded_sizes, slice_bounds
 from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.affine import Affine
+from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.rewriting import host_blocks
+from scons_mlir.passes.divisions import guard_division
 
 _MISMATCH = "sizes that the model needs to be equal differ; check the inputs' shapes"
 _OUTSIDE = "an index or a slice lies outside its tensor; check the inputs' shapes and values"
@@ -23,6 +25,8 @@ def guard_sizes(build: Builder, op: Op) -> list[Value] | None:
     elif op.name == "memref.copy":
         for sizes in zip(*(build.sizes(value) for value in op.operands), strict=True):
             _require(build, "eq", *sizes, message=_MISMATCH)
+    elif op.name in DIVISIONS:
+        guard_division(build, op)
     elif op.name == "memref.subview":
         _guard_slice(build, op)
     elif op.name in ("memref.load", "memref.store"):

@@ -5,7 +5,6 @@ start of the arena. Entries that need the same work share its buffer.
 """
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks
@@ -177,7 +177,7 @@ def _read_kept(function: Op, found: dict[Value, _Kept]) -> None:
 
 
 def _may_trap(op: Op) -> bool:
-    return any(re.fullmatch(r"arith\.\w*(div|rem)[su]i", inner.name) for inner in op.walk())
+    return bool(op.named(*DIVISIONS))
 
 
 def _is_static_tensor(value: Value) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, attributes, linalg, tensors
+from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import bit_width, is_tensor, signless
@@ -62,6 +63,44 @@ def _map(build: Builder, op: Op) -> list[Value]:
     return build.add(linalg.generic(inputs, destination, op.body)).results
 
 
+def _generate(build: Builder, op: Op) -> Value:
+    return _computed(build, op.body, build.empty(op.result.type, op.operands))
+
+
+def _computed(build: Builder, element: Block, destination: Value) -> Value:
+    """Each element from its indices, which are the block's arguments."""
+    body = Block([Value(Shaped.of(destination.type).element)])
+    inner = Builder(body.ops)
+    indices = {index: inner.loop_index(loop) for loop, index in enumerate(element.arguments)}
+    body.ops += [*element.ops[:-1], Op("linalg.yield", element.ops[-1].operands)]
+    generic = build.add(linalg.generic([], destination, body))
+    generic.substitute(indices)
+    return generic.result
+
+
+def _pad(build: Builder, op: Op) -> Value | None:
+    """Upstream also computes the padding where the source goes, and an index may be bad there."""
+    if not op.named("tensor.extract", "cf.assert", *DIVISIONS):
+        return None
+    source, element = op.operands[0], Shaped.of(op.result.type).element
+    lows, highs = attributes.mixed_lists(op, "low", "high")
+    sizes, test = build.sizes(source), Builder()
+    inside = test.constant("true", "i1")
+    for index, low, size in zip(op.body.arguments, lows, sizes, strict=True):
+        inside = test.binary("andi", inside, (test.number(index) - low).below(size).value)
+    unused = test.constant(0, element)
+    padding = [*op.body.ops[:-1], Op("scf.yield", op.body.ops[-1].operands)]
+    branches = [[Block([], [Op("scf.yield", [unused])])], [Block([], padding)]]
+    chosen = test.add(Op("scf.if", [inside], [Value(element)], regions=branches))
+    block = Block(op.body.arguments, [*test.ops, Op("tensor.yield", chosen.results)])
+    whole = [(build.number(a) + b + c).held for a, b, c in zip(lows, sizes, highs, strict=True)]
+    around = _computed(build, block, tensors.empty(build, whole, element))
+    bounds = [(low, size, 1) for low, size in zip(lows, sizes, strict=True)]
+    return build.cast(
+        "tensor.cast", tensors.insert_slice(build, source, around, bounds), op.result.type
+    )
+
+
 def _poison(build: Builder, op: Op) -> Value:
     """What lift-cf-to-scf passes along the paths that do not use a value."""
     open_sizes = [build.constant(0) for n in Shaped.of(op.result.type).sizes if n is None]
@@ -115,10 +154,12 @@ def _regroup(build: Builder, source: Value, new: Shaped, sizes: list[Value | int
     return tensors.collapse(build, source, groups, new.tensor)
 
 
-_LOWERINGS: dict[str, Callable[[Builder, Op], Value | list[Value]]] = {
+_LOWERINGS: dict[str, Callable[[Builder, Op], Value | list[Value] | None]] = {
     "linalg.map": _map,
     "tensor.bitcast": _bitcast,
     "tensor.gather": lower_gather,
+    "tensor.generate": _generate,
+    "tensor.pad": _pad,
     "tensor.reshape": _reshape,
     "tensor.scatter": lower_scatter,
     "tensor.splat": _splat,

@@ -104,7 +104,7 @@ public:
 
     Call call = program.prepare(entry, inputs);
     call.run();
-    device::synchronize();
+    call.wait();
     size_t position = 0;
     for (size_t at = 0; position < entry.results.size() - written.size(); ++position)
       at = writeResult(results, at, call.result(position), entry.results[position].isScalar);

@@ -1,5 +1,6 @@
 #include "scons_mlir/program.h"
 
+#include "faults.h"
 #include "replays.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
@@ -10,7 +11,7 @@
 #include <future>
 #include <sys/mman.h>
 
-// From the program's object; program/entries.py describes both.
+// From the program's object; passes/entries.py describes both.
 extern "C" const char sconsMlirSignature[];
 extern "C" void sconsMlirCall(int64_t entry, const int64_t *arguments, int64_t *results);
 
@@ -45,6 +46,9 @@ std::vector<Entry> readEntries(const Json &list) {
     entries.push_back({entry["name"].string(), size_t(entry["arena"].integer()),
                        readParameters(entry["arguments"]), readParameters(entry["results"]),
                        replayable && replayable->boolean()});
+    if (const Json *faults = entry.find("faults"))
+      for (const Json &message : faults->items())
+        entries.back().faults.push_back(message.string());
   }
   return entries;
 }
@@ -76,7 +80,7 @@ std::vector<Parameter> Entry::inputs() const {
   return inputs;
 }
 
-Program::Program() : replays(std::make_unique<Replays>()) {
+Program::Program() : replays(std::make_unique<Replays>()), faults(std::make_unique<Faults>()) {
   const Json signature = Json::parse(sconsMlirSignature);
   allEntries = readEntries(signature["entries"]);
   setups = readEntries(signature["setups"]);
@@ -208,6 +212,8 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
   }
   for (const Parameter &result : entry.results)
     call.resultSlots.resize(call.resultSlots.size() + slotCount(result));
+  if (!call.entry->faults.empty())
+    call.resultSlots.push_back(0); // it stays 0 where the host code checks for itself
   return call;
 }
 
@@ -242,6 +248,13 @@ void Call::run() {
     program->replays->run(entryNumber, argumentSlots, resultSlots, call);
   else
     program->explainingMemory(call);
+  if (!entry->faults.empty() && resultSlots.back())
+    program->faults->expect(resultSlots.back(), entry->faults);
+}
+
+void Call::wait() const {
+  device::synchronize();
+  program->faults->report();
 }
 
 Array Call::result(size_t position) const {
@@ -255,10 +268,13 @@ Array Call::result(size_t position) const {
     if (size == Type::open)
       size = *openSize++;
   const auto [array, data] = Array::allocate(type);
-  if (result.isScalar)
+  if (result.isScalar) {
     std::memcpy(data, slots, type.bytes());
-  else
+    device::synchronize();
+  } else {
     device::download(data, *slots, type.bytes());
+  }
+  program->faults->report();
   return array;
 }
 

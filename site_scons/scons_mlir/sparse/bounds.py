@@ -8,6 +8,8 @@ from scons_mlir.ir.rewriting import rewrite_ops
 
 #: On a tensor.extract that needs no clamping.
 IN_BOUNDS = "scons_mlir.in_bounds"
+#: On a tensor.extract whose index is good if the matrix is, so that it needs no check of its own.
+VALIDATED = "scons_mlir.validated"
 
 
 def bound_inner_loops(host: Builder, nest: Op, output: Value) -> None:
@@ -30,7 +32,7 @@ def _bound(host: Builder, before: Builder, loop: Op, output: Value) -> None:
 
     def clamp(build: Builder, op: Op) -> None:
         nonlocal shortest
-        if (table := op.operands[0]) is not output:
+        if (table := op.operands[0]) is not output and VALIDATED in op.attributes:
             sizes = list(map(host.index, host.sizes(table)))
             if Shaped.of(table.type).rank == 1 and op.operands[1] is position:
                 shortest = host.binary("minui", shortest, sizes[0])

@@ -1,10 +1,11 @@
 """Puts the sparsifier's loops for one op inside a linalg.generic over its result."""
 
 from scons_mlir.ir import Block, Builder, Op, Shaped, Value, attributes, linalg
+from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import constant_integer
 from scons_mlir.ir.rewriting import replace_ops
 from scons_mlir.sparse import scatter
-from scons_mlir.sparse.bounds import bound_inner_loops
+from scons_mlir.sparse.bounds import VALIDATED, bound_inner_loops
 
 _SUMS = ("arith.addf", "arith.addi")
 _IN_ANY_ORDER = ("f32", "f64", "i32", "i64")
@@ -89,6 +90,8 @@ def _share_sum(loop: Op) -> None:
     """An innermost loop that only adds up becomes an scf.parallel, for a team of threads."""
     if loop.name != "scf.for" or len(loop.results) != 1 or any(op.regions for op in loop.body.ops):
         return
+    if any(map(_may_fault, loop.body.ops)):
+        return
     (index, total), (*ops, end) = loop.body.arguments, loop.body.ops
     add = end.operands[0].made_by(*_SUMS)
     if not add or add not in ops or total.type not in _IN_ANY_ORDER:
@@ -103,6 +106,13 @@ def _share_sum(loop: Op) -> None:
     loop.name, loop.regions = "scf.parallel", [[Block([index], ops)]]
     loop.properties = {}
     attributes.set_segments(loop, 1, 1, 1, 1)
+
+
+def _may_fault(op: Op) -> bool:
+    """'prepare' cannot check an index or a divisor inside an scf.parallel."""
+    if op.name == "tensor.extract":
+        return VALIDATED not in op.attributes
+    return op.name == "cf.assert" or op.name in DIVISIONS
 
 
 def _uses(loop: Op, value: Value) -> list[Op]:

@@ -12,9 +12,10 @@ from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.syntax import Attributes, quote, read_signature
 from scons_mlir.ir.types import is_memref
 from scons_mlir.job import Job
-from scons_mlir.sparse.bounds import IN_BOUNDS
+from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
+from scons_mlir.sparse.validation import require_coordinates, require_positions
 
 _TO_GENERIC = ["inline", "symbol-dce", "convert-elementwise-to-linalg"]
 _TO_GENERIC += ["linalg-generalize-named-ops"]
@@ -116,7 +117,6 @@ class _Matrix:
         return "coordinates0" not in self.parts
 
     def check(self, build: Builder) -> None:
-        """All that the host can know without reading the arrays."""
         for axis, size in enumerate(self.encoding.shaped.sizes):
             given = self.size(axis)
             fits = (
@@ -133,6 +133,12 @@ class _Matrix:
         for name in (name for name in wanted if name in lengths):
             fits = build.compare("eq", lengths[name], wanted[name])
             build.require(fits, f"a sparse matrix's {name} has the wrong length")
+        by_columns = self.encoding.by_columns
+        for level, limit in enumerate([self.size(by_columns), self.size(not by_columns)]):
+            if coordinates := self.parts.get(f"coordinates{level}"):
+                require_coordinates(build, coordinates, limit)
+            if positions := self.parts.get(f"positions{level}"):
+                require_positions(build, positions, lengths[f"coordinates{level}"])
 
 
 class _Entry:
@@ -232,10 +238,13 @@ class _Entry:
         replace_ops(loops, moved)
         loops.substitute(outer)
         is_plain = all(None not in access.plain_loops for access in Generic(op).accesses)
-        checked = [m.parts["positions1"] for m in self.matrices.values() if m.has_dense_level]
+        matrices = self.matrices.values()
+        checked = [m.parts["positions1"] for m in matrices if m.has_dense_level]
         for inner in loops.walk():
             if inner.name == "memref.load":
                 inner.name, inner.properties = "tensor.extract", {}
+                if is_plain or any(inner.operands[0] in m.parts.values() for m in matrices):
+                    inner.attributes[VALIDATED] = None
                 if is_plain and inner.operands[0] in checked:
                     inner.attributes[IN_BOUNDS] = None
             inner.attributes.pop('"Emitted from"', None)

@@ -31,10 +31,18 @@ void upload(Address to, const void *from, size_t bytes) {
     cuda.check(cuda.cuMemcpyHtoDAsync(to, from, bytes, cuda.stream), "copying to the GPU");
 }
 
-void download(void *to, Address from, size_t bytes) {
+void pin(void *memory, size_t bytes) {
+  driver().cuMemHostRegister(memory, bytes, 0); // if it fails, copies wait and are still right
+}
+
+void downloadLater(void *to, Address from, size_t bytes) {
   const cuda::Driver &cuda = driver();
   if (bytes)
     cuda.check(cuda.cuMemcpyDtoHAsync(to, from, bytes, cuda.stream), "copying from the GPU");
+}
+
+void download(void *to, Address from, size_t bytes) {
+  downloadLater(to, from, bytes);
   synchronize();
 }
 

@@ -2,14 +2,15 @@
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.types import is_memref, is_unranked
 from scons_mlir.passes.asserts import FAIL, Messages
+from scons_mlir.passes.divisions import guard_division
 from scons_mlir.passes.guards import guard_sizes
 from scons_mlir.passes.pointers import POINTER
-
-_OUTSIDE = "an index lies outside its tensor; check the inputs' values"
+from scons_mlir.passes.preconditions import OUTSIDE
 
 
 def check_sizes_and_indices(module: Module) -> None:
@@ -19,6 +20,7 @@ def check_sizes_and_indices(module: Module) -> None:
     guard_sizes(checked)
     for op in checked.root.named(Generic.NAME):
         rewrite_ops(op, _check_gather, "memref.load")
+        rewrite_ops(op, guard_division, *DIVISIONS)
 
 
 def _is_hand_lowered(function: Op) -> bool:
@@ -32,7 +34,7 @@ def _is_hand_lowered(function: Op) -> bool:
 def _check_gather(build: Builder, op: Op) -> None:
     buffer, *indices = op.operands
     for index, size in zip(indices, build.sizes(buffer), strict=True):
-        build.require(build.compare("ult", index, size), _OUTSIDE)
+        build.require(build.compare("ult", index, size), OUTSIDE)
 
 
 def report_failed_asserts(module: Module) -> None:

@@ -124,7 +124,7 @@ void call(Program &program, const Entry &entry, Slot slot, Status &status) {
   status = Failed;
   Call call = program.prepare(entry, inputs);
   call.run();
-  device::synchronize();
+  call.wait();
   std::vector<Array> results;
   while (results.size() < outputs.size())
     results.push_back(call.result(results.size()));

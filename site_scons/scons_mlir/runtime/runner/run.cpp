@@ -114,7 +114,7 @@ Run::Run(const RunOptions &options) : entry(chooseEntry(program, options.entry))
 }
 
 std::vector<Array> Run::results() const {
-  device::synchronize();
+  call.wait();
   std::vector<Array> results;
   for (size_t position = 0; position < entry.results.size(); ++position)
     results.push_back(call.result(position));

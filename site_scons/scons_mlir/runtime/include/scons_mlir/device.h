@@ -42,6 +42,11 @@ void synchronize();
 
 using Work = std::function<void()>;
 
+/// Lets `downloadLater` write to this memory without waiting. The memory is never freed.
+void pin(void *memory, size_t bytes);
+/// Like `download`, to pinned memory, but it need only have arrived after the next wait.
+void downloadLater(void *to, Address from, size_t bytes);
+
 /// Whether a stand-in runs the kernels, so that times mean nothing.
 bool isEmulated();
 

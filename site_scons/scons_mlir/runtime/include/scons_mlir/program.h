@@ -32,6 +32,8 @@ struct Entry {
   std::vector<Parameter> results;
   /// Its host code only queues kernels, and the same ones whenever its slots are the same.
   bool isReplayable;
+  /// What its kernels may report, by number.
+  std::vector<std::string> faults;
 
   /// The arguments that a caller passes.
   std::vector<Parameter> inputs() const;
@@ -43,6 +45,7 @@ struct Buffer {
   std::shared_ptr<const void> owner;
 };
 
+class Faults;
 class Program;
 class Replays;
 
@@ -53,7 +56,9 @@ public:
   void setInput(size_t position, const Array &array);
   /// Queues the work. It does not wait.
   void run();
-  /// Waits, and fetches a result of the last run. Running any other call ends its life.
+  /// Throws if a kernel of any run since the last wait met a bad index, divisor or assert.
+  void wait() const;
+  /// Waits likewise, and fetches a result of the last run. Running any other call ends its life.
   Array result(size_t position) const;
 
 private:
@@ -114,6 +119,7 @@ private:
   std::map<std::string, Buffer> weights;
   std::map<std::string, Buffer> states;
   std::unique_ptr<Replays> replays;
+  std::unique_ptr<Faults> faults;
 };
 
 } // namespace scons_mlir
