@@ -40,8 +40,11 @@ static void properties2(VkPhysicalDevice device, VkPhysicalDeviceProperties2 *ou
   for (VkBaseOutStructure *at = out->pNext; at; at = at->pNext) {
     if (at->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES)
       ((VkPhysicalDeviceVulkan11Properties *)at)->maxMemoryAllocationSize = 1 << 30;
-    if (at->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES)
+    if (at->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES) {
       HIDE(VkPhysicalDeviceVulkan12Properties, at, shaderSignedZeroInfNanPreserveFloat32);
+      HIDE(VkPhysicalDeviceVulkan12Properties, at, shaderRoundingModeRTEFloat32);
+      HIDE(VkPhysicalDeviceVulkan12Properties, at, shaderRoundingModeRTEFloat64);
+    }
   }
 }
 

@@ -46,6 +46,7 @@ INTEGER_OPS = {
     "math.ctpop %x": lambda x, _, bits: unsigned(x, bits).bit_count(),
 }
 WIDTHS = [1, 4, 16, 48, 64]
+NARROWER = {"f16": "f2", "bf16": None, "f32": "f4"}
 
 
 def kernel(name, type, lines, results):
@@ -87,6 +88,9 @@ def built(tmp_path_factory):
     for type in ("f16", "bf16"):
         ops = ["arith.negf %x", "arith.mulf %x, %y", "arith.addf %n1, %x"]
         text += kernel(type, "f32", *through(ops, type, "f32", *floats))
+    for type in NARROWER:
+        lines = [f"%n = arith.truncf %a : f64 to {type}", f"%w = arith.extf %n : {type} to f64"]
+        text += kernel(f"f64_to_{type}", "f64", lines, ["%w"])
     for bits in WIDTHS:
         lines = through(INTEGER_OPS, f"i{bits}", "i64", "arith.trunci", "arith.extsi")
         text += kernel(f"i{bits}", "i64", *lines)
@@ -135,6 +139,18 @@ def test_16_bit_floats_round_after_each_op(built, target, type):
         product = rounded(rounded(x) * rounded(y))
         expected = [-rounded(x), product, rounded(product + rounded(x))]
     np.testing.assert_array_equal(built[target](x, y, options=["--entry", type]), expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("type", NARROWER)
+def test_f64_is_narrowed_with_one_rounding(built, target, type):
+    every = np.arange(0x7C00, dtype="u2").view("f2").astype("f8")
+    ties = (every[:-1] + every[1:]) / 2 if type == "f16" else every
+    x = np.concatenate([ties, ties * (1 + 2**-40), -ties * (1 - 2**-40), [1e300, 1e-300, np.nan]])
+    with np.errstate(over="ignore"):
+        expected = to_bf16(x) if type == "bf16" else x.astype(NARROWER[type])
+    (rounded,) = built[target](x, x, options=["--entry", f"f64_to_{type}"])
+    np.testing.assert_array_equal(rounded, expected)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -120,6 +120,7 @@ def test_the_validation_layer_is_watching(built):
         ("bufferDeviceAddress", "tiles"),
         ("shaderInt64", "tiles"),
         ("shaderSignedZeroInfNanPreserveFloat32", "tiles"),
+        ("shaderRoundingModeRTEFloat32", "bf16 weights"),
         ("shaderInt16", "bf16 weights"),
         ("storageBuffer16BitAccess", "bf16 weights"),
         ("shaderInt8", "many unaligned arguments"),
@@ -138,6 +139,9 @@ def test_a_feature_is_needed_only_by_the_kernels_that_use_it(built):
     gpu.run("--entry", "matvec", "--random", LACKS="shaderFloat64")
     message = refusal(gpu.try_run("--entry", "double", "--random", LACKS="shaderFloat64"))
     assert "lacks shaderFloat64, which the kernel map_3_f64" in message
+    rounding = "shaderRoundingModeRTEFloat64"
+    gpu.run("--entry", "matvec", "--random", LACKS=rounding)
+    assert rounding in refusal(gpu.try_run("--entry", "double", "--random", LACKS=rounding))
 
 
 def test_a_buffer_past_the_devices_largest_is_refused(built):

@@ -3,13 +3,18 @@
 A kernel with more arguments than every device can push is pushed the address of a list of them.
 """
 
+import itertools
+
 from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
 from scons_mlir.backends.spirv.outline import ENTRY
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.syntax import quote
 
 _ARGUMENTS = "arguments"
-_ALWAYS = ["Shader", "Int64", "PhysicalStorageBufferAddresses", "SignedZeroInfNanPreserve"]
+#: Without these, a device may ignore NaNs, infinities and signed zeros, and round in either
+#: direction. Each is a capability and an execution mode.
+_FLOAT_CONTROLS = ["SignedZeroInfNanPreserve", "RoundingModeRTE"]
+_ALWAYS = ["Shader", "Int64", "PhysicalStorageBufferAddresses"]
 #: A module declares these only if it has the type, so a device may lack the others.
 #: spirv-update-vce would do that too, but lowers the version to 1.0 as it does.
 _FOR_TYPE = {
@@ -21,11 +26,12 @@ _FOR_TYPE = {
 }
 #: All are part of SPIR-V 1.5, but the conversion asks for them by name.
 _EXTENSIONS = "SPV_KHR_physical_storage_buffer, SPV_KHR_8bit_storage, SPV_KHR_16bit_storage"
+_CAPABILITIES = [*_ALWAYS, *_FLOAT_CONTROLS, *_FOR_TYPE.values()]
 _ENVIRONMENT = (
-    f"#spirv.target_env<#spirv.vce<v1.5, [{', '.join([*_ALWAYS, *_FOR_TYPE.values()])}],"
+    f"#spirv.target_env<#spirv.vce<v1.5, [{', '.join(_CAPABILITIES)}],"
     f" [{_EXTENSIONS}]>, #spirv.resource_limits<>>"
 )
-_ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv")
+_ROUNDING = ("spirv.FAdd", "spirv.FSub", "spirv.FMul", "spirv.FDiv", "spirv.FConvert")
 
 
 def declare_environment(module: Module) -> None:
@@ -51,7 +57,7 @@ def _add_entry_point(shader: Op) -> None:
     block = _take_arguments(function)
     ops = list(function.walk())
     for op in ops:
-        if op.name in _ROUNDING:  # or the driver may regroup them
+        if op.name in _ROUNDING:  # or the driver may regroup them, or cancel two conversions
             op.attributes["no_contraction"] = None
 
     names = [
@@ -66,10 +72,11 @@ def _add_entry_point(shader: Op) -> None:
     build.op(f'spirv.EntryPoint "GLCompute" @{ENTRY}, {interface}')
     build.op(f'spirv.ExecutionMode @{ENTRY} "LocalSize", {WORKGROUP}, 1, 1')
     types = {value.type for op in ops for value in op.results}
-    for bits in (32, 64):
-        if f"f{bits}" in types:
-            build.op(f'spirv.ExecutionMode @{ENTRY} "SignedZeroInfNanPreserve", {bits}')
-    capabilities = _ALWAYS + [needed for type, needed in _FOR_TYPE.items() if type in types]
+    widths = [bits for bits in (32, 64) if f"f{bits}" in types]
+    for mode, bits in itertools.product(_FLOAT_CONTROLS, widths):
+        build.op(f'spirv.ExecutionMode @{ENTRY} "{mode}", {bits}')
+    capabilities = _ALWAYS + (_FLOAT_CONTROLS if widths else [])
+    capabilities += [needed for type, needed in _FOR_TYPE.items() if type in types]
     shader.properties["vce_triple"] = f"#spirv.vce<v1.5, [{', '.join(capabilities)}], []>"
 
 

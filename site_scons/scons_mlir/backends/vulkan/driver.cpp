@@ -69,6 +69,8 @@ Candidate inspect(const Instance &instance, VkPhysicalDevice handle) {
   found.largestBuffer = std::min(properties11.maxMemoryAllocationSize, sizes.maxBufferSize);
   found.specialFloat32 = properties12.shaderSignedZeroInfNanPreserveFloat32;
   found.specialFloat64 = properties12.shaderSignedZeroInfNanPreserveFloat64;
+  found.nearestFloat32 = properties12.shaderRoundingModeRTEFloat32;
+  found.nearestFloat64 = properties12.shaderRoundingModeRTEFloat64;
 
   VkPhysicalDeviceVulkan12Features features12{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};

@@ -28,6 +28,8 @@ struct Abilities {
   bool int8, int16, float64, storage8, storage16;
   /// Whether infinities, NaNs and the sign of zero are kept.
   bool specialFloat32, specialFloat64;
+  /// Whether a kernel can ask for rounding to nearest even.
+  bool nearestFloat32, nearestFloat64;
 };
 
 /// The chosen device, opened with all those features that it has.

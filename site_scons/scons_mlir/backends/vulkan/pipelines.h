@@ -39,7 +39,7 @@ private:
   static constexpr size_t headerWords = 5;
   enum Opcode { ExecutionMode = 16, Capability = 17 };
   enum { Float64 = 10, Int16 = 22, Int8 = 39, Storage16 = 4433, Storage8 = 4448 };
-  enum { SignedZeroInfNanPreserve = 4461 };
+  enum { SignedZeroInfNanPreserve = 4461, RoundingModeRTE = 4462 };
 
   void requireAbilities(const char *kernel, std::span<const uint32_t> code) const {
     const auto require = [&](bool isNeeded, bool isThere, const char *feature, const char *use) {
@@ -61,6 +61,9 @@ private:
                 "f32");
         require(operands[2] == 64, vk.specialFloat64, "shaderSignedZeroInfNanPreserveFloat64",
                 "f64");
+      } else if (opcode == ExecutionMode && operands[1] == RoundingModeRTE) {
+        require(operands[2] == 32, vk.nearestFloat32, "shaderRoundingModeRTEFloat32", "f32");
+        require(operands[2] == 64, vk.nearestFloat64, "shaderRoundingModeRTEFloat64", "f64");
       }
     }
   }

@@ -97,6 +97,8 @@ def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
         return _from_bits(bits, target) if target in _HALVES else bits
     if name in ("extsi", "extui", "trunci"):
         return first.resized(wide, signed=name != "extui")
+    if name == "truncf" and source == "f64" and target in _HALVES:
+        return _rounded_to_odd(first)
     if name in ("extf", "truncf"):
         return first.cast(name, wide)
     values = [operand.value for operand in operands]
@@ -133,8 +135,15 @@ def _rounded(x: Number, type: str) -> Number:
     return (x << spare).apply("arith.shrsi", spare)
 
 
+def _rounded_to_odd(x: Number) -> Number:
+    """To 13 bits, two more than f16 has, so that the next rounding acts as the only one."""
+    dropped = (1 << 40) - 1
+    bits = x.bits()
+    return ((bits | (bits & dropped) + dropped) >> 40 << 40).as_float().cast("truncf", "f32")
+
+
 def _to_bits(x: Number, type: str) -> Number:
-    """Rounds to the nearest, and a tie to the even one."""
+    """Rounds to the nearest, and a tie to the even one, as every kernel declares that sums do."""
     size = abs(x).bits()
     if type == "bf16":
         rounded, nan = _without_last(size, 16), 0x7FC0
