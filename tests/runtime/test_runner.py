@@ -24,6 +24,10 @@ func.func @narrow(%x: tensor<3xbf16>) -> tensor<3xbf16> {
   %square = arith.mulf %x, %x : tensor<3xbf16>
   return %square : tensor<3xbf16>
 }
+func.func @same(%a: tensor<2xi64>, %b: tensor<1xui64>, %c: i32, %d: tensor<1xcomplex<f32>>)
+    -> (tensor<2xi64>, tensor<1xui64>, i32, tensor<1xcomplex<f32>>) {
+  return %a, %b, %c, %d : tensor<2xi64>, tensor<1xui64>, i32, tensor<1xcomplex<f32>>
+}
 """
 ADD = ("--entry", "add")
 ROWS = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -51,6 +55,17 @@ def test_any_layout_and_byte_order_is_read_as_numpy_does(built, target, saved):
 def test_bf16_travels_as_float32(built, target):
     (squares,) = built[target](np.float32([1.5, -2, 0.25]), options=["--entry", "narrow"])
     np.testing.assert_array_equal(squares, np.float32([2.25, 4, 0.0625]), strict=True)
+
+
+def test_integers_are_printed_exactly_and_complex_numbers_whole(net):
+    inputs = [np.int64([2**53 + 1, -(2**63)]), np.uint64([2**64 - 1]), np.int32(-123456789)]
+    done = net.run("--entry", "same", *net.input_options([*inputs, np.complex64([1.5 - 2j])]))
+    assert done.stdout.splitlines() == [
+        f"0: 2xi64 [{2**53 + 1}, {-(2**63)}]",
+        f"1: 1xui64 [{2**64 - 1}]",
+        "2: i32 [-123456789]",
+        "3: 1xcomplex<f32> [1.5-2j]",
+    ]
 
 
 def test_a_raw_file_of_the_right_size_is_an_input(net, tmp_path):
