@@ -1,5 +1,6 @@
 """For targets whose kernels run on the CPU: its device, its threads and its compiler."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _HERE = Path(__file__).parent
 
 DEVICE = Native("host", [_HERE / "device.cpp", _HERE / "team.cpp"])
 
+FEATURES = "sconsMlirCpuFeatures"
 #: In team.cpp, and the type of the function that it calls.
 _SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 
@@ -29,26 +31,32 @@ def share(build: Builder, part: str, address: Value, count: Value, on_demand: bo
 
 
 @dataclass(frozen=True)
-class _Compile:
+class CompileKernels:
+    """The object also names the features that it may use, which device.cpp looks for."""
+
     cpu: str
     #: What `native` means on this machine, so that the cache tells machines apart.
-    features: str
+    features: str = ""
 
     def __call__(self, job: Job) -> None:
-        flags = [
-            "--no-default-config",
-            "-O3",
-            f"-march={self.cpu}",
-            "-fPIC",
-            "-mprefer-vector-width=512",
-            "-Wno-override-module",
-        ]
-        compiled = job.run("clang", *flags, "-x", "ir", "-c", "-", "-o", "-", stdin=job.source)
-        job.output.write_bytes(compiled)
+        job.output.write_bytes(self.compile(job, job.source))
+
+    def compile(self, job: Job, source: Path) -> bytes:
+        flags = ["--no-default-config", f"-march={self.cpu}", "-o", "-"]
+        probe = job.run("clang", *flags, "-S", "-emit-llvm", "-x", "c", "-", stdin=b"void f() {}")
+        (listed,) = re.findall(r'"target-features"="(.*?)"', probe.decode())
+        names = " ".join(name[1:] for name in listed.split(",") if name.startswith("+"))
+        # Weak, as a program may have several such objects.
+        needs = f'\n@{FEATURES} = weak constant [{len(names) + 1} x i8] c"{names}\\00"\n'
+        flags += ["-O3", "-fPIC", "-mprefer-vector-width=512", "-Wno-override-module"]
+        text = source.read_bytes() + needs.encode()
+        return job.run("clang", *flags, "-x", "ir", "-c", "-", stdin=text)
 
 
 def compile_for(cpu: str) -> Stage:
     """From LLVM IR, for a processor by LLVM's name, or `native`."""
     return Stage(
-        "kernel-llc", function=_Compile(cpu, this_cpu() if cpu == "native" else ""), suffix=".o"
+        "kernel-llc",
+        function=CompileKernels(cpu, this_cpu() if cpu == "native" else ""),
+        suffix=".o",
     )

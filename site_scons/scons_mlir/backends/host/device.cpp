@@ -1,16 +1,42 @@
 #include "scons_mlir/device.h"
 
+#include "cpu_features.h"
 #include "scons_mlir/error.h"
 #include "thread_count.h"
 
 #include <cstring>
 #include <sys/mman.h>
 
+extern "C" {
+/// What the kernels were compiled for. Plain x86-64 code lacks it.
+[[gnu::weak]] extern const char sconsMlirCpuFeatures[];
+/// A package has a second set of kernels. fallback.py makes each call look at the flag.
+[[gnu::weak]] extern const char sconsMlirFasterCpuFeatures[];
+[[gnu::visibility("hidden")]] bool sconsMlirUsesFasterKernels = false;
+}
+
 namespace scons_mlir::device {
+namespace {
+
+/// Returns the features that this CPU lacks to run any of them.
+std::string chooseKernels() {
+  sconsMlirUsesFasterKernels =
+      sconsMlirFasterCpuFeatures && host::missingFeatures(sconsMlirFasterCpuFeatures).empty();
+  const bool fits = sconsMlirUsesFasterKernels || !sconsMlirCpuFeatures;
+  return fits ? "" : host::missingFeatures(sconsMlirCpuFeatures);
+}
+
+} // namespace
 
 const bool readsHostMemory = true;
 
-void start() {}
+void start() {
+  static const std::string missing = chooseKernels();
+  if (!missing.empty())
+    fail("this CPU lacks features that the model was compiled for: ", missing,
+         ". Build it on this machine, or for this CPU with target=cpu-<name>, such as "
+         "cpu-x86-64-v3 (AVX2) or cpu-x86-64-v2.");
+}
 
 std::string name() { return "the CPU, " + std::to_string(threadCount()) + " threads"; }
 

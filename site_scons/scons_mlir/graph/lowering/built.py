@@ -40,4 +40,8 @@ class Built:
         """Whether to add this command's rule. Other builds should not pay for it."""
         if self.layout.env.GetOption("clean"):
             self.layout.env.Clean(self.executable, self.layout.env.fs.File(str(file)))
-        return any(word == command or Path(word).name == file.name for word in COMMAND_LINE_TARGETS)
+        return is_asked_for(command, file)
+
+
+def is_asked_for(command: str, file: Path) -> bool:
+    return any(word == command or Path(word).name == file.name for word in COMMAND_LINE_TARGETS)

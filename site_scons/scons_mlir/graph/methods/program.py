@@ -7,7 +7,7 @@ from SCons.Script import COMMAND_LINE_TARGETS
 
 from scons_mlir.graph import aliases
 from scons_mlir.graph.commands.build_record import add_record
-from scons_mlir.graph.commands.package import add_package
+from scons_mlir.graph.commands.package import add_package, objects_to_link
 from scons_mlir.graph.commands.report import add_report
 from scons_mlir.graph.lowering.built import Built
 from scons_mlir.graph.lowering.checkpoint import link_checkpoint
@@ -28,7 +28,8 @@ def mlir_program(
     for model in lower(env, name, source, weights, **options):
         build, checkpoint = model.layout, model.checkpoint
         path, device = build.folder / name, build.target.device
-        executable, *beside = link_executable(env, path, build.objects(), mains, device)
+        objects = objects_to_link(env, name, build)
+        executable, *beside = link_executable(env, path, objects, mains, device)
         if checkpoint:
             beside.append(link_checkpoint(env, checkpoint, build.folder))
         emulator = build.emulator() if aliases.wants_emulator(build.target, model.emulate) else []
