@@ -9,6 +9,8 @@ from llama_config import DEFAULTS, read_settings
 from scons_mlir import Job, UserError
 
 _MARK = "\ue000prompt\ue000"  # private-use characters, which no template has
+#: What the class LlamaTokenizer takes where the checkpoint names none.
+_LLAMAS_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
 def write_settings(context: int, job: Job) -> None:
@@ -19,7 +21,7 @@ def write_settings(context: int, job: Job) -> None:
         "context": context,
         "config": read_settings(files["config.json"]),
         "defaults": DEFAULTS,
-        "chat": _split_chat(template, tokenizer) if template else None,
+        "chat": _split_chat(template, _special_tokens(files)) if template else None,
     }
     data = ",".join(map(str, json.dumps(settings).encode()))
     job.output.write_text(f'extern "C" const char llamaSettings[] = {{{data},0}};\n')
@@ -32,20 +34,40 @@ def _default(template: Any) -> str | None:
     return template if isinstance(template, str) else None
 
 
-def _split_chat(template: str, tokenizer: dict[str, Any]) -> dict[str, Any]:
-    before, mark, after = _render(template, tokenizer, _MARK).partition(_MARK)
+def _special_tokens(files: dict[str, Any]) -> dict[str, str]:
+    """By role. The older map wins over the configuration, unless that lists the added tokens."""
+    config = files.get("tokenizer_config.json", {})
+    is_llamas = str(config.get("tokenizer_class")).startswith("LlamaTokenizer")
+    older = {} if "added_tokens_decoder" in config else files.get("special_tokens_map.json", {})
+    tokens: dict[str, Any] = dict(_LLAMAS_TOKENS if is_llamas else {})
+    for file in (config, older):
+        tokens |= {role: token for role, token in file.items() if role.endswith("_token")}
+        if isinstance(named := file.get("extra_special_tokens"), dict):
+            tokens |= named
+    texts = {role: t.get("content") if isinstance(t, dict) else t for role, t in tokens.items()}
+    return {role: text for role, text in texts.items() if isinstance(text, str)}
+
+
+def _split_chat(template: str, tokens: dict[str, str]) -> dict[str, Any]:
+    before, mark, after = _render(template, tokens, _MARK).partition(_MARK)
     awkward = ' \n <a "b"> & {c}\n\td \n'
-    rendered = _render(template, tokenizer, awkward)
+    rendered = _render(template, tokens, awkward)
     if not mark or rendered not in (before + text + after for text in (awkward, awkward.strip())):
         raise UserError(
             "the checkpoint's chat template changes the prompt in a way that is not covered: it "
             "must put the prompt in once, as it is or trimmed. Edit or remove the template."
         )
     trims = rendered != before + awkward + after
-    return {"template": template, "before": before, "after": after, "trims": trims}
+    return {
+        "template": template,
+        "before": before,
+        "after": after,
+        "trims": trims,
+        "tokens": tokens,
+    }
 
 
-def _render(template: str, tokenizer: dict[str, Any], prompt: str) -> str:
+def _render(template: str, special_tokens: dict[str, str], prompt: str) -> str:
     """As transformers does, but without today's date, which would differ from build to build."""
     import jinja2.sandbox
 
@@ -58,11 +80,6 @@ def _render(template: str, tokenizer: dict[str, Any], prompt: str) -> str:
     environment.filters["tojson"] = lambda value, **options: json.dumps(
         value, **{"ensure_ascii": False} | options
     )
-    special_tokens = {
-        name: token["content"] if isinstance(token, dict) else token
-        for name, token in tokenizer.items()
-        if name.endswith("_token") and isinstance(token, dict | str)
-    }
     # These tags only mark the answers for training.
     for tag, inert in (("endgeneration", "endif"), ("generation", "if true")):
         template = re.sub(rf"(\{{%-?\s*){tag}(\s*-?%\}})", rf"\1{inert}\2", template)

@@ -6,6 +6,7 @@ from typing import Any
 
 from scons_mlir import UserError
 
+_TRAINED_LENGTH = "original_max_position_embeddings"
 #: What changes the arithmetic without changing any weight's shape, with transformers' defaults.
 DEFAULTS: dict[str, Any] = {
     "model_type": "",
@@ -21,7 +22,7 @@ DEFAULTS: dict[str, Any] = {
     "factor": 1.0,
     "low_freq_factor": 1.0,
     "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 8192,
+    _TRAINED_LENGTH: 2048,
     "partial_rotary_factor": 1.0,
     "rope_interleaved": False,
 }
@@ -40,6 +41,11 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(rope, dict):
         raise UserError("rope_scaling in config.json must be an object or null")
     merged = config | {"rope_type": rope.get("type")} | rope
+    # Only llama3 reads it. Unlike RoPE's other settings, it is taken from the top first.
+    lengths = [each.get(_TRAINED_LENGTH) for each in (config, rope)]
+    lengths.append(config.get("max_position_embeddings"))
+    is_read = merged["rope_type"] == "llama3"
+    merged[_TRAINED_LENGTH] = next((n for n in lengths if is_read and n is not None), None)
     settings = {
         k: default if merged.get(k) is None else merged[k] for k, default in DEFAULTS.items()
     }
@@ -53,6 +59,8 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
         value: Any = settings[key]
         if type(default) in (int, float) and (type(value) not in (int, float) or not value > 0):
             raise UserError(f"{key} in config.json must be a positive number, not {value!r}")
+        if type(default) is bool and type(value) is not bool:
+            raise UserError(f"{key} in config.json must be true or false, not {value!r}")
     if config.get("quantization_config"):
         raise UserError("this checkpoint is quantized. Choose one in bf16, f16 or f32.")
     return settings
@@ -107,7 +115,7 @@ class Config:
         slowed: float = frequency / rope["factor"]
         if rope["rope_type"] != "llama3":
             return slowed if rope["rope_type"] == "linear" else frequency
-        turns = rope["original_max_position_embeddings"] * frequency / (2 * math.pi)
+        turns = rope[_TRAINED_LENGTH] * frequency / (2 * math.pi)
         low, high = rope["low_freq_factor"], rope["high_freq_factor"]
         if turns <= low or turns >= high:
             return slowed if turns <= low else frequency

@@ -102,7 +102,8 @@ def _weights(
         "embedding": find(embedding, config.vocabulary, hidden),
         "norm": find("model.norm.weight", hidden),
     }
-    if not is_tied:
+    # transformers ties two stored matrices only if they are equal, and then it changes nothing.
+    if not is_tied or (embedding != "lm_head.weight" and "lm_head.weight" in tensors):
         outer["head"] = find("lm_head.weight", config.vocabulary, hidden)
     layers = [layer(f"model.layers.{number}") for number in range(config.layers)]
     for weights in layers:

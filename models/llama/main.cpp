@@ -6,6 +6,7 @@
 #include "scons_mlir/timing.h"
 #include "scons_mlir/tokenizer.h"
 #include "settings.h"
+#include "weights.h"
 
 #include <cstdio>
 #include <optional>
@@ -27,8 +28,8 @@ struct Options {
 /// Each step predicts the token that comes next. Its results stay on the device until asked for.
 class Model {
 public:
-  explicit Model(const std::string &folder) {
-    program.loadWeights(std::bind_front(&Checkpoint::tensor, Checkpoint(folder)));
+  Model(const std::string &folder, const Settings &settings) {
+    loadWeights(program, folder, settings.isTied());
   }
 
   size_t vocabulary() const { return program.entry("decode").results[1].type.count(); }
@@ -92,7 +93,7 @@ void generate(const Options &options, const std::string &folder) {
   const Tokenizer tokenizer((settings.has("tokenizer.json") ? folder : Checkpoint::builtFolder()) +
                             "/tokenizer.json");
   const std::vector<int32_t> prompt = encode(options, settings, tokenizer);
-  Model model(folder);
+  Model model(folder, settings);
   if (const size_t largest = std::ranges::max(prompt); largest >= model.vocabulary())
     fail("the tokenizer gave token ", largest, ", but the model has only ", model.vocabulary(),
          ". Use the tokenizer.json that belongs to these weights.");
@@ -128,9 +129,10 @@ void generate(const Options &options, const std::string &folder) {
 }
 
 void benchmark(const Options &options, const std::string &folder) {
-  if (Settings(folder).context() < benchmarkPrompt + benchmarkAnswer)
+  const Settings settings(folder);
+  if (settings.context() < benchmarkPrompt + benchmarkAnswer)
     fail("--benchmark needs a build with context=", benchmarkPrompt + benchmarkAnswer, " or more");
-  Model model(folder);
+  Model model(folder, settings);
   std::vector<int32_t> prompt(benchmarkPrompt);
   for (size_t position = 0; position < prompt.size(); ++position)
     prompt[position] = position % model.vocabulary();

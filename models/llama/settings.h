@@ -3,6 +3,7 @@
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
 #include "scons_mlir/mapped_file.h"
+#include "scons_mlir/special_tokens.h"
 
 #include <set>
 
@@ -24,6 +25,7 @@ public:
   }
 
   size_t context() const { return built["context"].integer(); }
+  bool isTied() const { return built["config"]["tie_word_embeddings"].boolean(); }
   bool endsText(int32_t token) const { return stopTokens.contains(token); }
   bool has(const char *file) const { return scons_mlir::fileExists(folder + "/" + file); }
 
@@ -35,6 +37,15 @@ public:
     if (!theirs.empty() && (!chat || theirs != (*chat)["template"].string()))
       scons_mlir::fail(folder, " has another chat template than this executable was built with. "
                                "Build with checkpoint= for that folder, or pass --raw.");
+    for (const scons_mlir::SpecialToken &token : scons_mlir::readSpecialTokens(folder)) {
+      if (token.role.empty() || (*chat)["template"].string().find(token.role) == theirs.npos)
+        continue;
+      const Json *rendered = (*chat)["tokens"].find(token.role);
+      if (!rendered || rendered->string() != token.content)
+        scons_mlir::fail(folder, " has another ", token.role,
+                         " than this executable was built with. Build with checkpoint= for that "
+                         "folder, or pass --raw.");
+    }
     if ((*chat)["trims"].boolean())
       prompt = trim(prompt);
     return (*chat)["before"].string() + std::string(prompt) + (*chat)["after"].string();
@@ -57,6 +68,13 @@ private:
         given = rope->find("type");
       if (!given)
         given = config.find(key);
+      if (key == "original_max_position_embeddings") { // as llama_config.py finds it
+        if (built["config"]["rope_type"].string() != "llama3")
+          continue;
+        given = config.find(key) ? config.find(key)
+                : given          ? given
+                                 : config.find("max_position_embeddings");
+      }
       if (!setting.sameScalar(given ? *given : built["defaults"][key]))
         scons_mlir::fail(key, " is not what this executable was built for. Build with checkpoint= "
                               "for that folder.");

@@ -5,6 +5,7 @@ Reads a JSON list of requests on standard input and prints a JSON list of answer
 
 import json
 import sys
+from pathlib import Path
 
 import tokenizers
 import torch
@@ -50,9 +51,14 @@ def answer(model, tokenizer, prompt, tokens, raw=False):
     }
 
 
-def serve(folder, prompts, make=None):
+def serve(folder, prompts, make=None, edits=None):
+    """`edits`: by a JSON file's name, the members to set in it."""
     if make:
         make_checkpoint(folder, **make)
+    for name, members in (edits or {}).items():
+        file = Path(folder, name)
+        before = json.loads(file.read_bytes()) if file.exists() else {}
+        file.write_text(json.dumps(before | members))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return [answer(model, tokenizer, **prompt) for prompt in prompts]

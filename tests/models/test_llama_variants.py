@@ -44,6 +44,30 @@ VARIANTS = {
 }
 BASE = "grouped tied bf16"
 RETRAINED = {"retrained": VARIANTS[BASE] | {"seed": 1}}
+UNTIED = {"config": GROUPED | {"tie_word_embeddings": False}, "dtype": "bfloat16"}
+SHORT_ROPE = {k: v for k, v in LLAMA3_ROPE.items() if k != "original_max_position_embeddings"}
+#: Tied but with a head of its own, with RoPE's length left out, and with a map of special tokens.
+OLDER = {
+    "config.json": {"tie_word_embeddings": True, "max_position_embeddings": 32}
+    | {"rope_parameters": SHORT_ROPE},
+    "tokenizer.json": {"added_tokens": []},
+    "tokenizer_config.json": {"bos_token": "</s>", "eos_token": None},
+    "special_tokens_map.json": {"bos_token": "<s>"}
+    | {"eos_token": {"content": "</s>", "normalized": False, "lstrip": True}},
+}
+#: The same model: the length at the top wins, and a list of added tokens silences the map.
+NEWER = OLDER | {
+    "config.json": {"tie_word_embeddings": True, "original_max_position_embeddings": 32}
+    | {"rope_parameters": LLAMA3_ROPE | {"original_max_position_embeddings": 64}},
+    "tokenizer_config.json": {"added_tokens_decoder": {}},
+    "special_tokens_map.json": {"bos_token": "</s>"},
+}
+EDITED = {
+    "older": (UNTIED, OLDER),
+    "newer": (UNTIED, NEWER),
+    "older with one matrix": (VARIANTS[BASE], OLDER),
+    "base with a head": (UNTIED, {"config.json": {"tie_word_embeddings": True}}),
+}
 REQUESTS = [
     {"prompt": "a", "tokens": 6},
     {"prompt": "fifteen letters", "tokens": 6, "raw": True},  # with <s>, exactly one chunk
@@ -59,8 +83,12 @@ def checkpoints(tmp_path_factory):
     requests = [
         {"folder": str(root / n), "make": r, "prompts": REQUESTS} for n, r in recipes.items()
     ]
-    answers = llama_support.ask_transformers(requests)
-    return {name: (root / name, given) for name, given in zip(recipes, answers, strict=True)}
+    for name, (recipe, edits) in EDITED.items():
+        make = recipe | {"chat_template": TRIMMING_TEMPLATE}
+        folder = str(root / name)
+        requests += [{"folder": folder, "make": make, "edits": edits, "prompts": REQUESTS}]
+    answers = zip([*recipes, *EDITED], llama_support.ask_transformers(requests), strict=True)
+    return {name: (root / name, given) for name, given in answers}
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +142,27 @@ def test_the_older_spelling_of_rope_settings_means_the_same(checkpoints, project
     llama = llama_support.build(project, "cpu", f"checkpoint={older}", CONTEXT)
     assert_same_answers(llama, answers)
     assert_same_answers(llama, answers, "--checkpoint", folder)
+
+
+def test_files_that_overlap_are_read_as_transformers_reads_them(checkpoints, project, tmp_path):
+    folder, answers = checkpoints["older"]
+    llama = llama_support.build(project, "cpu", f"checkpoint={folder}", CONTEXT)
+    assert_same_answers(llama, answers)
+    for other, expected in (checkpoints["newer"], checkpoints["older with one matrix"]):
+        assert_same_answers(llama, expected, "--checkpoint", other)
+    settings = project.root / "build/llama/settings.cpp"
+    built = settings.read_bytes()
+    project.scons(llama_support.MODEL, f"checkpoint={checkpoints['newer'][0]}", CONTEXT, settings)
+    assert settings.read_bytes() == built
+
+    changed = shutil.copytree(folder, tmp_path / "changed")
+    (changed / "special_tokens_map.json").write_text('{"bos_token": "x"}')
+    assert "has another bos_token" in refusal(llama.try_run("--checkpoint", changed))
+
+
+def test_an_executable_for_one_matrix_refuses_a_head_of_its_own(checkpoints, base):
+    done = base.try_run("--raw", "--checkpoint", checkpoints["base with a head"][0])
+    assert "has an lm_head.weight of its own" in refusal(done)
 
 
 def test_generation_stops_when_the_context_is_full(base):

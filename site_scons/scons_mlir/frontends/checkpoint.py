@@ -28,10 +28,11 @@ _SETTINGS = (
     "config.json",
     "generation_config.json",
     "tokenizer_config.json",
+    "special_tokens_map.json",
     "chat_template.jinja",
 )
 _SMALL_FILES = (*_SETTINGS, _INDEX, "tokenizer.json")
-_WANTED = [*_SMALL_FILES, "model*.safetensors"]
+_WANTED = [*_SMALL_FILES, "preprocessor_config.json", "processor_config.json", "model*.safetensors"]
 _LARGEST_HEADER = 100_000_000  # the limit of the safetensors format
 
 

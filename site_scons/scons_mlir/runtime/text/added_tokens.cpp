@@ -4,29 +4,35 @@
 
 namespace scons_mlir::text {
 
-AddedTokens::AddedTokens(const Json &file, const Bpe &model, const Normalizer &normalizer) {
-  const Json *list = file.find("added_tokens");
-  if (!list)
-    return;
+AddedTokens::AddedTokens(const Json &file, const std::vector<SpecialToken> &named, const Bpe &model,
+                         const Normalizer &normalizer) {
   // The library disregards the ids in the file: it numbers new tokens on from the vocabulary.
   std::unordered_map<std::string, int32_t> newIds;
-  for (const Json &entry : list->items()) {
-    const std::string &content = entry["content"].string();
-    if (content.empty())
-      continue;
-    int32_t id = model.idOf(content);
-    if (id == noToken)
-      id = newIds.try_emplace(content, model.size() + newIds.size()).first->second;
-    const bool normalized = entry["normalized"].boolean();
-    tokens[id] = {.spelling = normalized ? normalizer.apply(content) : content,
+  const auto idOf = [&](const std::string &content) {
+    const int32_t id = model.idOf(content);
+    return id != noToken ? id
+                         : newIds.try_emplace(content, model.size() + newIds.size()).first->second;
+  };
+  const auto add = [&](const SpecialToken &given, bool isSpecial) {
+    const int32_t id = idOf(given.content);
+    tokens[id] = {.spelling = given.normalized ? normalizer.apply(given.content) : given.content,
                   .id = id,
-                  .form = normalized ? Form::Normalized : Form::Raw,
-                  .singleWord = entry["single_word"].boolean(),
-                  .stripsLeft = entry["lstrip"].boolean(),
-                  .stripsRight = entry["rstrip"].boolean()};
-    if (entry["special"].boolean())
-      specials.insert(content);
-  }
+                  .form = given.normalized ? Form::Normalized : Form::Raw,
+                  .singleWord = given.singleWord,
+                  .stripsLeft = given.stripsLeft,
+                  .stripsRight = given.stripsRight};
+    if (isSpecial)
+      specials.insert(given.content);
+  };
+  if (const Json *list = file.find("added_tokens"))
+    for (const Json &entry : list->items())
+      if (!entry["content"].string().empty())
+        add({"", entry["content"].string(), entry["normalized"].boolean(),
+             entry["single_word"].boolean(), entry["lstrip"].boolean(), entry["rstrip"].boolean()},
+            entry["special"].boolean());
+  for (const SpecialToken &token : named)
+    if (!tokens.contains(idOf(token.content)))
+      add(token, true);
   for (const auto &[id, token] : tokens)
     if (!token.spelling.empty())
       byFirstByte[uint8_t(token.spelling[0])].push_back(&token);

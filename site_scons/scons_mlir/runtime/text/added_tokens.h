@@ -2,6 +2,7 @@
 
 #include "bpe.h"
 #include "normalizer.h"
+#include "scons_mlir/special_tokens.h"
 
 #include <unordered_set>
 
@@ -28,7 +29,9 @@ public:
     bool stripsRight;
   };
 
-  AddedTokens(const Json &file, const Bpe &model, const Normalizer &normalizer);
+  /// Those of `named` that the file does not list are added after its own.
+  AddedTokens(const Json &file, const std::vector<SpecialToken> &named, const Bpe &model,
+              const Normalizer &normalizer);
 
   std::vector<Segment> split(std::string_view text, Form form) const;
   /// Nothing if `id` is not an added token.

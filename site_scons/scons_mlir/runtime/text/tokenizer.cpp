@@ -12,8 +12,8 @@ namespace scons_mlir {
 using namespace text;
 
 struct Tokenizer::Parts {
-  explicit Parts(const Json &file)
-      : model(file["model"]), normalizer(file), addedTokens(file, model, normalizer),
+  Parts(const Json &file, const std::vector<SpecialToken> &named)
+      : model(file["model"]), normalizer(file), addedTokens(file, named, model, normalizer),
         preTokenizer(file), postProcessor(file), decoder(file) {}
 
   /// Appends the tokens of a stretch of input that holds no raw added token.
@@ -46,8 +46,11 @@ struct Tokenizer::Parts {
 };
 
 Tokenizer::Tokenizer(const std::string &tokenizerJsonPath) {
+  const size_t slash = tokenizerJsonPath.rfind('/');
+  const std::vector<SpecialToken> named =
+      readSpecialTokens(slash == std::string::npos ? "." : tokenizerJsonPath.substr(0, slash));
   try {
-    parts = std::make_shared<const Parts>(Json::readFile(tokenizerJsonPath));
+    parts = std::make_shared<const Parts>(Json::readFile(tokenizerJsonPath), named);
   } catch (const Error &error) {
     fail(tokenizerJsonPath, ": ", error.what());
   }

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "scons_mlir/checkpoint.h"
+#include "scons_mlir/error.h"
+#include "scons_mlir/json.h"
+#include "scons_mlir/mapped_file.h"
+#include "scons_mlir/program.h"
+
+#include <algorithm>
+#include <cstring>
+
+/// Whether a folder that `Checkpoint` has accepted stores this tensor.
+inline bool stores(const std::string &folder, const std::string &name) {
+  using namespace scons_mlir;
+  const std::string path = folder + "/model.safetensors";
+  if (!fileExists(path))
+    return Json::readFile(path + ".index.json")["weight_map"].find(name);
+  const MappedFile file(path);
+  uint64_t length;
+  std::memcpy(&length, file.bytes().data(), sizeof length);
+  return Json::parse(file.bytes().substr(sizeof length, length)).find(name);
+}
+
+/// As in transformers, tied embeddings share a matrix only if the checkpoint stores just one.
+inline void loadWeights(scons_mlir::Program &program, const std::string &folder, bool isTied) {
+  using namespace scons_mlir;
+  const std::string embedding = "model.embed_tokens.weight", head = "lm_head.weight";
+  const Checkpoint checkpoint(folder);
+  const auto takes = [&](const std::string &name) {
+    return std::ranges::count(program.entry("decode").arguments, name, &Parameter::name) > 0;
+  };
+  program.loadWeights([&](const std::string &name, const Type &type) {
+    if (!isTied || (name != embedding && name != head))
+      return checkpoint.tensor(name, type);
+    const std::string &other = name == head ? embedding : head;
+    if (!stores(folder, other))
+      return checkpoint.tensor(name, type);
+    if (!stores(folder, name))
+      return checkpoint.tensor(other, type);
+    const Array weight = checkpoint.tensor(name, type);
+    if (!takes(other) &&
+        std::memcmp(weight.data, checkpoint.tensor(other, type).data, type.bytes()))
+      fail(folder, " has an ", head,
+           " of its own, but this executable was built for one that is "
+           "tied to the embeddings. Build with checkpoint= for that folder.");
+    return weight;
+  });
+}
