@@ -1,5 +1,6 @@
 """The models that come from PyTorch: tiny ones of real architectures, and the real ResNet-18."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -19,10 +20,14 @@ TINY = """
     text = dict(sizes, vocab_size=99, max_position_embeddings=40, initializer_range=0.3)
     t.LlamaForCausalLM(t.LlamaConfig(**text, num_key_value_heads=1)).save_pretrained("llama")
     t.ViTModel(t.ViTConfig(**sizes, image_size=16, patch_size=8)).save_pretrained("vit")
+    t.ViTImageProcessor(size=dict(height=16, width=16)).save_pretrained("vit")
 
     bert = t.BertModel(t.BertConfig(**text)).eval()
     bert.save_pretrained("bert")
-    ids, mask = torch.randint(99, (1, 7)), torch.tensor([[1, 1, 1, 1, 1, 0, 0]])
+    ids, mask = torch.randint(99, (3, 7)), torch.tensor([[1, 1, 1, 1, 1, 0, 0]] * 3)
+    types = torch.randint(2, (3, 7))
+    typed = bert(ids, mask, types).last_hidden_state
+    unmasked = bert(ids[:1]).last_hidden_state
     tokens = bert(ids, attention_mask=mask).last_hidden_state
     sentence = torch.nn.functional.normalize(tokens[:, :5].mean(1))
 
@@ -33,7 +38,7 @@ TINY = """
     image = torch.randn(1, 3, 32, 32)
     numpy.savez(
         "expected", ids=ids, mask=mask, tokens=tokens, sentence=sentence, image=image,
-        logits=resnet(image),
+        logits=resnet(image), types=types, typed=typed, unmasked=unmasked,
     )
 """
 BOTH_MODULES = """if True:
@@ -41,11 +46,40 @@ BOTH_MODULES = """if True:
 
     given = numpy.load("expected.npz")
     embedded = minilm.forward(given["ids"], attention_mask=given["mask"])
-    numpy.savez("got", logits=resnet18.forward(given["image"]), **embedded)
+    typed = minilm.forward(given["ids"], given["mask"], token_type_ids=given["types"])[0]
+    numpy.savez("got", logits=resnet18.forward(given["image"]), typed=typed, **embedded)
     try:
         resnet18.forward(given["image"][:, :2])
     except ValueError:
         print("raised")
+"""
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2@233902d25c440f23af6f7d6e94d2946bac0bee0a"
+SCORES = """
+    import importlib.util, numpy, torch, transformers as t
+
+    spec = importlib.util.spec_from_file_location("ours", "build/transformers/cpu/transformers.py")
+    ours = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(ours)
+    tokenizer = t.AutoTokenizer.from_pretrained({folder!r})
+    model = t.AutoModelForSequenceClassification.from_pretrained({folder!r})
+    passages = ["Berlin has 3.5 million inhabitants.", "Berlin is known for its museums.", "No."]
+    for count in 3, 1:
+        questions = ["How many people live in Berlin?"] * count
+        pairs = tokenizer(questions, passages[:count], padding=True, return_tensors="pt")
+        expected = model(**pairs).logits.detach()
+        numpy.testing.assert_allclose(ours.forward(**pairs).logits, expected, rtol=0, atol=1e-4)
+"""
+FALLING_BACK = 'env.MlirExport("net", "net.py", arguments={"fill": -1}, fallback={"fill": 1})'
+WITH_A_DEFAULT = """
+    import types, torch
+
+    class Net(torch.nn.Module):
+        def forward(self, x, mask):
+            return x + mask
+
+    def model(fill):
+        inputs = torch.ones(2), torch.ones(2, dtype=torch.uint8)
+        return Net(), inputs, types.SimpleNamespace(defaults={"mask": fill})
 """
 TIMMS_ANSWERS = """
     import json, timm, torch
@@ -91,6 +125,42 @@ def test_one_process_gets_pytorchs_results_from_two_modules(project, target):
         assert_close(got["logits"], wanted["logits"])
         assert_close(got["last_hidden_state"], wanted["tokens"])
         assert_close(got["sentence_embedding"], wanted["sentence"])
+        assert_close(got["typed"], wanted["typed"])
+
+
+def test_the_runner_and_c_fill_in_the_inputs_that_are_left_out(project):
+    project.scons("model=minilm", "checkpoint=bert", "library", "build/minilm/cpu/minilm")
+    minilm = Executable(project.root / "build/minilm/cpu/minilm")
+    wanted = dict(np.load(project.root / "expected.npz"))
+    ids, mask = wanted["ids"], wanted["mask"]
+    assert_close(minilm(ids, mask, wanted["types"])[0], wanted["typed"])
+    assert_close(minilm(ids, mask)[0], wanted["tokens"])
+    assert_close(minilm(ids[:1])[0], wanted["unmasked"])
+    assert minilm.run("--random", "--size", "5").stdout.startswith("0: 1x5x16xf32")
+    assert "(?x?xi64, optional ?x?xi64, optional ?x?xi64)" in refusal(minilm.try_run())
+
+    library = ctypes.CDLL(minilm.path.with_name("libminilm.so"))
+    model, sizes = ctypes.c_void_p(), [ctypes.c_int64(size) for size in (1, 7)]
+    tokens, sentence = (ctypes.POINTER(ctypes.c_float)() for _ in range(2))
+    inputs = [ctypes.c_void_p(ids.ctypes.data), *sizes, None, *sizes, None, *sizes]
+    outputs = [tokens, ctypes.c_int64(), ctypes.c_int64(), sentence, ctypes.c_int64()]
+    assert library.minilm_open(ctypes.byref(model), None) == 0
+    assert library.minilm_forward(model, *inputs, *map(ctypes.byref, outputs)) == 0
+    assert_close(np.ctypeslib.as_array(tokens, (1, 7, 16)), wanted["unmasked"])
+
+
+def test_a_reranker_scores_a_batch_of_pairs_as_transformers_does(project):
+    project.scons("model=transformers", f"checkpoint={RERANKER}", "module")
+    location = json.loads((project.root / "build/transformers/.checkpoint-location").read_bytes())
+    run_in_torch(project.root, SCORES.format(folder=location["folder"]))
+
+
+def test_an_export_that_fails_is_tried_with_its_fallback(tmp_path):
+    project = Project(tmp_path, FALLING_BACK)
+    project.write("net.py", WITH_A_DEFAULT)
+    note = "exported with fill=1, because otherwise: 'mask' is torch.uint8 and cannot default to -1"
+    done = project.scons()
+    assert note in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(("checkpoint", "target"), [("llama", "sm_80"), ("vit", "cpu")])

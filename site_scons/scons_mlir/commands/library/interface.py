@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from scons_mlir.engine.cxx import identifier
@@ -30,16 +31,19 @@ class WriteInterface:
     name: str
 
     def __call__(self, job: Job) -> None:
-        calls = {}
-        if job.source.suffix == ".mlir":
-            found = _CALL.findall(job.source.read_text(encoding="utf-8", errors="replace"))
-            calls = {unquote(name) if name[0] == '"' else name: call for name, call in found}
+        calls = calls_in(job.source) if job.source.suffix == ".mlir" else {}
         names = list(_OWN_NAMES)
         entries = [
             _entry(entry, unique(identifier(entry["name"]), names), calls.get(entry["name"]))
             for entry in _signature(job)["entries"]
         ]
         job.output.write_text(json.dumps({"format": 1, "name": self.name, "entries": entries}))
+
+
+def calls_in(file: Path) -> dict[str, str]:
+    """By entry: its attribute `CALL`, still quoted."""
+    found = _CALL.findall(file.read_text(encoding="utf-8", errors="replace"))
+    return {unquote(name) if name[0] == '"' else name: call for name, call in found}
 
 
 def unique(name: str, taken: list[str]) -> str:
@@ -93,12 +97,13 @@ def _entry(entry: dict[str, Any], function: str, attribute: str | None) -> dict[
         call |= json.loads(unquote(attribute)) if attribute else {}
         require_format(where, call["format"], 1)
         input_names, output_names = _names(call, len(inputs), len(outputs))
+        defaults = _defaults(call, inputs)
     except (AttributeError, TypeError, ValueError) as error:
         raise UserError(f"{where} is damaged: {error}. Mend it, or remove it.") from None
     return {
         "name": entry["name"],
         "function": function,
-        "inputs": list(map(_value, inputs, input_names)),
+        "inputs": list(map(_value, inputs, input_names, defaults)),
         "outputs": list(map(_value, outputs, output_names)),
         **{key: call[key] for key in ("parameters", "positional", "result")},
     }
@@ -129,7 +134,20 @@ def _names(call: dict[str, Any], inputs: int, outputs: int) -> tuple[list[str], 
     return [name for _, name in taken], [given.get(n, f"output_{n}") for n in range(outputs)]
 
 
-def _value(described: dict[str, Any], name: str) -> dict[str, Any]:
+def _defaults(call: dict[str, Any], inputs: list[dict[str, Any]]) -> list[int | None]:
+    defaults = list(call.get("defaults", [None] * len(inputs)))
+    if len(defaults) != len(inputs):
+        raise ValueError(f"'defaults' must have an item for each of the {len(inputs)} inputs")
+    for position, (value, input) in enumerate(zip(defaults, inputs, strict=True)):
+        fits = type(value) is int and input["element"].startswith(("i", "si", "ui"))
+        is_read = not (input["scalar"] or "written" in input)
+        has_sizes = position and input["shape"].count(-1) <= inputs[0]["shape"].count(-1)
+        if value is not None and not (fits and is_read and has_sizes):
+            raise ValueError(f"input {position} cannot default to {value!r}")
+    return defaults
+
+
+def _value(described: dict[str, Any], name: str, default: int | None = None) -> dict[str, Any]:
     element = "i64" if described["element"] == "index" else described["element"].removeprefix("s")
     return {
         "name": name,
@@ -138,4 +156,5 @@ def _value(described: dict[str, Any], name: str) -> dict[str, Any]:
         "scalar": described["scalar"],
         "written": "written" in described,
         "sparse": described.get("sparse"),
+        "default": default,
     }

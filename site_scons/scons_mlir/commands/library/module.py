@@ -74,10 +74,12 @@ class Model:
     def _call(self, entry: dict[str, Any], given: Mapping[str, Any]) -> Any:
         inputs: dict[int, Any] = {}
         for name, tree in entry["parameters"]:
-            if name in given:
+            if name in given and not (given[name] is None and _has_default(entry, tree)):
                 _flatten(tree, given[name], name, entry["inputs"], inputs)
         arguments: list[Any] = []
         for position, wanted in enumerate(entry["inputs"]):
+            if position not in inputs:
+                inputs[position] = _default(wanted, entry["inputs"][0], inputs[0])
             array = inputs[position]
             arguments.append(_scalar(array, wanted) if wanted["scalar"] else _pointer(array))
             sizes = zip(array.shape, wanted["shape"], strict=True)
@@ -132,6 +134,17 @@ class _Output:
         if self._wanted["element"] == "bf16":
             array = np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
         return array[()] if self._wanted["scalar"] else array
+
+
+def _has_default(entry: dict[str, Any], tree: Any) -> bool:
+    return isinstance(tree, int) and entry["inputs"][tree]["default"] is not None
+
+
+def _default(wanted: dict[str, Any], first: dict[str, Any], given: Any) -> Any:
+    """An input that was left out. Its open sizes are those of the first input, in order."""
+    sizes = (size for size, fixed in zip(given.shape, first["shape"], strict=True) if fixed < 0)
+    shape = [next(sizes) if size < 0 else size for size in wanted["shape"]]
+    return np.full(shape, wanted["default"], _DTYPES[wanted["element"]])
 
 
 def _flatten(tree: Any, value: Any, name: str, wanted: list[Any], found: dict[int, Any]) -> None:
@@ -301,11 +314,13 @@ def _entry_function(entry: dict[str, Any], is_method: bool) -> Callable[..., Any
     for position, (name, tree) in reversed(list(enumerate(entry["parameters"]))):
         by_position = position < entry["positional"]
         is_fixed = isinstance(tree, dict) and "constant" in tree
-        needs_value |= by_position and not is_fixed
+        is_optional = is_fixed or _has_default(entry, tree)
+        needs_value |= by_position and not is_optional
         spelled = name if name.isidentifier() and not keyword.iskeyword(name) else f"arg{position}"
         names[spelled] = name
         kind = kinds.POSITIONAL_OR_KEYWORD if by_position else kinds.KEYWORD_ONLY
-        default = tree["constant"] if is_fixed and not needs_value else kinds.empty
+        default = tree["constant"] if is_fixed else None
+        default = default if is_optional and not needs_value else kinds.empty
         parameters.insert(0, inspect.Parameter(spelled, kind, default=default))
     signature = inspect.Signature(parameters)
 

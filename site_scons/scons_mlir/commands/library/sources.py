@@ -1,5 +1,6 @@
 """Writes a library's header, the C functions behind it, and the Python module."""
 
+import itertools
 import json
 import pprint
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class _Parameter(NamedTuple):
     #: For the header's comment. Names in code are numbered, so no keyword or macro can be one.
     name: str
     meaning: str
+    #: For an input that may be null: the arguments of `filled` in the template.
+    filling: str = ""
 
     @property
     def by_value(self) -> bool:
@@ -81,10 +84,22 @@ def _of(entry: dict[str, Any]) -> list[_Parameter]:
                 type, meaning = f"{type} *", f"{meaning}, updated"
             elif not value["scalar"]:
                 type = f"const {type} *"
-            parameters.append(_Parameter(type, name, meaning))
+            filling = ""
+            if value["default"] is not None:
+                meaning += f", or NULL for all {value['default']}"
+                filling = _filling(value, len(parameters))
+            parameters.append(_Parameter(type, name, meaning, filling))
             size_type = "int64_t" if is_input else "int64_t *"
             parameters += [_Parameter(size_type, name, f"size of axis {n}") for n in open_axes]
     return parameters
+
+
+def _filling(value: dict[str, Any], position: int) -> str:
+    """Its open sizes are the parameters that follow it."""
+    following = itertools.count(position + 1)
+    sizes = [f"p{next(following)}" if size < 0 else str(size) for size in value["shape"]]
+    listed = f"(int64_t[]){{{', '.join([*sizes, '1'])}}}"  # C has no empty array
+    return f"{value['default']}, sizeof *p{position}, {len(sizes)}, {listed}"
 
 
 def _c_string(text: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,28 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.remembering import remembered
 from scons_mlir.graph.rules.rule import add_rule, file_node
+from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
 _SUFFIXES = (".py", ".pt2")
 _DEFAULT_FUNCTION = "model"
 _exports: set[Any] = set()
+
+
+@dataclass(frozen=True)
+class _WithFallback:
+    export: pytorch.Export
+    #: Changes to its arguments, for a second try.
+    changes: Mapping[str, Any]
+
+    def __call__(self, job: Job) -> None:
+        try:
+            self.export(job)
+        except UserError as error:
+            replace(self.export, arguments={**self.export.arguments, **self.changes})(job)
+            spelled = ", ".join(f"{name}={value!r}" for name, value in self.changes.items())
+            cause = str(error).partition("\n")[0].rstrip(":")
+            job.notes.append(f"it is exported with {spelled}, because otherwise: {cause}")
 
 
 def mlir_export(
@@ -29,6 +47,7 @@ def mlir_export(
     *,
     function: str = _DEFAULT_FUNCTION,
     arguments: Mapping[str, Any] | None = None,
+    fallback: Mapping[str, Any] | None = None,
     checkpoint: Any = None,
     files: Sequence[Any] = (),
     python: str | Path | None = None,
@@ -47,7 +66,7 @@ def mlir_export(
     )
     stage = Stage(
         "export",
-        function=export,
+        function=_WithFallback(export, _as_json(fallback)) if fallback else export,
         toolchain=pytorch.TOOLCHAIN,
         files=[pytorch.EXPORTER, *env.Flatten([files])],
     )

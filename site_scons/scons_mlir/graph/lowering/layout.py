@@ -7,7 +7,9 @@ from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.target import PinnedDriver, Target
 from scons_mlir.engine import overrides
 from scons_mlir.engine.history import Listing
+from scons_mlir.frontends.pytorch import Unpack
 from scons_mlir.graph import variables
+from scons_mlir.graph.lowering.call import call_object
 from scons_mlir.graph.lowering.driver import locate_driver
 from scons_mlir.graph.lowering.native import link_emulator
 from scons_mlir.graph.project import project
@@ -42,9 +44,11 @@ class Layout:
 
     def objects(self) -> list[Any]:
         read = {name for stage in self.pipeline for name in self.pipeline.inputs(stage)}
-        return [
+        objects = [
             self.outputs[s.name] for s in self.pipeline if s.suffix == ".o" and s.name not in read
         ]
+        exports = (self.outputs[s.name] for s in self.pipeline if isinstance(s.function, Unpack))
+        return [*objects, *(call_object(self.env, export) for export in exports)]
 
     def kernel_stages(self) -> list[Stage]:
         """From 'choose' to the kernels' object file. None without schedules, or such a file."""

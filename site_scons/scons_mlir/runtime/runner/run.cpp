@@ -2,6 +2,7 @@
 
 #include "scons_mlir/checkpoint.h"
 #include "scons_mlir/error.h"
+#include "scons_mlir/json.h"
 #include "scons_mlir/mapped_file.h"
 #include "scons_mlir/npy.h"
 #include "scons_mlir/sparse.h"
@@ -13,6 +14,8 @@
 #include <random>
 
 extern "C" const char sconsMlirSignature[];
+/// The attribute scons_mlir.call of a model from PyTorch. Other models lack it.
+extern "C" [[gnu::weak]] const char sconsMlirExportedCall[];
 
 namespace scons_mlir {
 namespace {
@@ -45,6 +48,26 @@ Array randomArray(Type type, int64_t openSize, std::mt19937_64 &generator) {
   return array;
 }
 
+/// An input that was left out. Its open sizes are those of the first input, in order.
+Array defaultArray(Type type, int64_t value, const Type &declaredFirst, const Type &first) {
+  auto size = type.shape.begin();
+  for (size_t axis = 0; axis < first.shape.size(); ++axis)
+    if (declaredFirst.shape[axis] == Type::open &&
+        (size = std::find(size, type.shape.end(), Type::open)) != type.shape.end())
+      *size = first.shape[axis];
+  const auto [array, data] = Array::allocate(type);
+  for (size_t at = 0; at < type.bytes(); at += type.element->width)
+    std::memcpy(data + at, &value, type.element->width);
+  return array;
+}
+
+/// An open batch is as large as that of the first input, or else has one row.
+Type withBatch(Type type, const std::vector<Array> &earlier) {
+  if (!type.shape.empty() && type.shape[0] == Type::open)
+    type.shape[0] = earlier.empty() || earlier[0].type.shape.empty() ? 1 : earlier[0].type.shape[0];
+  return type;
+}
+
 const Entry &chooseEntry(const Program &program, const std::string &name) {
   if (!name.empty())
     return program.entry(name);
@@ -62,11 +85,19 @@ const Entry &chooseEntry(const Program &program, const std::string &name) {
 std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
                               std::mt19937_64 &random) {
   const std::vector<DeclaredInput> parameters = declaredInputs(entry);
+  const Json call = Json::parse(sconsMlirExportedCall ? sconsMlirExportedCall : "{}");
+  const Json *listed = call.find("defaults");
+  std::vector<Json> defaults = listed ? listed->items() : std::vector<Json>();
+  defaults.resize(parameters.size());
+  size_t required = parameters.size();
+  while (required && !defaults[required - 1].isNull())
+    --required;
   const size_t given = options.inputs.size();
-  if (given > parameters.size() || (given < parameters.size() && !options.random)) {
+  if (given > parameters.size() || (given < required && !options.random)) {
     std::string types;
-    for (const DeclaredInput &parameter : parameters)
-      types += (types.empty() ? "" : ", ") + parameter.spelling();
+    for (size_t position = 0; position < parameters.size(); ++position)
+      types += (position ? ", " : "") + std::string(position < required ? "" : "optional ") +
+               parameters[position].spelling();
     fail("'", entry.name, "' takes ", parameters.size(), " input(s) (", types, "), and got ", given,
          ". Give one --input for each, or --random.");
   }
@@ -75,10 +106,15 @@ std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
     const DeclaredInput &input = parameters[position];
     if (position < given)
       std::ranges::move(input.read(options.inputs[position]), std::back_inserter(inputs));
+    else if (!defaults[position].isNull())
+      inputs.push_back(defaultArray(input.type, defaults[position].integer(), parameters[0].type,
+                                    inputs[0].type));
     else if (!input.encoding.empty())
       std::ranges::move(input.random(options.size, std::ref(random)), std::back_inserter(inputs));
     else
-      inputs.push_back(randomArray(input.type, options.size, random));
+      inputs.push_back(
+          randomArray(call.flag("batched", false) ? withBatch(input.type, inputs) : input.type,
+                      options.size, random));
   }
   return inputs;
 }

@@ -34,11 +34,42 @@ def describe_call(example: Example, program: Any, result: Any, computed: list[bo
         "positional": len(positional),
         "result": _tree(result, _numbers(computed)),
     }
+    if example.defaults:
+        call["defaults"] = _defaults(example, trees, program)
+    if example.batched:
+        call["batched"] = True
     return json.dumps(call)
 
 
 def tensors_in(nested: Any) -> list[Any]:
     return [leaf for leaf in pytree.tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
+def _defaults(example: Example, trees: dict[str, Any], program: Any) -> list[int | None]:
+    """For each input. One that is left out takes its open sizes from the first."""
+    given = set(program.graph_signature.user_inputs)
+    nodes = (node for node in program.graph.find_nodes(op="placeholder") if node.name in given)
+    inputs = tensors_in([node.meta.get("val") for node in nodes])
+    open_sizes = [sum(not isinstance(size, int) for size in each.shape) for each in inputs]
+    defaults: list[int | None] = [None] * len(inputs)
+    for name, value in example.defaults.items():
+        position = trees.get(name)
+        if not isinstance(position, int) or position == 0:
+            raise Refusal(f"defaults names '{name}'. It must name tensors after the first input.")
+        dtype = inputs[position].dtype
+        is_whole = isinstance(value, int) and not (dtype.is_floating_point or dtype.is_complex)
+        if not is_whole or abs(value) >= 2**31 or torch.tensor(value).to(dtype).item() != value:
+            raise Refusal(
+                f"'{name}' is {dtype} and cannot default to {value!r}. Only inputs of integers or "
+                "bools have defaults, which must fit their type and 32 bits."
+            )
+        if open_sizes[position] > open_sizes[0]:
+            raise Refusal(
+                f"'{name}' has more dynamic sizes than the first input, so it cannot take its "
+                "sizes from that. Remove its default."
+            )
+        defaults[position] = int(value)
+    return defaults
 
 
 def _numbers(are_passed: list[bool]) -> Iterator[int | None]:

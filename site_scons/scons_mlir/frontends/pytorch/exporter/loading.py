@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -33,6 +33,10 @@ class Example:
     arguments: tuple[Any, ...] = ()
     keywords: dict[str, Any] = field(default_factory=dict)
     dynamic_shapes: Any = None
+    #: By a parameter that callers may leave out: the number that then fills it.
+    defaults: dict[str, int] = field(default_factory=dict)
+    #: Whether each input's first axis is the batch.
+    batched: bool = False
 
 
 def from_script(file: Path, function: str, arguments: dict[str, Any], root: Path) -> Example:
@@ -108,7 +112,9 @@ def _interpret(returned: Any, function: str) -> Example:
     for position, part in enumerate(parts):
         if part is None:
             continue
-        if position and _is_dynamic_shapes(part):
+        if isinstance(part, SimpleNamespace):
+            _set_options(example, vars(part), function)
+        elif position and _is_dynamic_shapes(part):
             example.dynamic_shapes = part
         elif isinstance(part, Mapping):
             example.keywords |= part
@@ -122,6 +128,16 @@ def _interpret(returned: Any, function: str) -> Example:
                 "tensor, a tuple of arguments or a dict of keyword arguments."
             )
     return example
+
+
+def _set_options(example: Example, options: dict[str, Any], function: str) -> None:
+    for name, value in options.items():
+        if not isinstance(value, {"defaults": dict, "batched": bool}.get(name, ())):
+            raise Refusal(
+                f"{function}() returned the option {name}={value!r}. There are defaults, a dict "
+                "from parameters to numbers, and batched, a bool."
+            )
+        setattr(example, name, value)
 
 
 def _is_dynamic_shapes(part: object) -> bool:
