@@ -69,7 +69,10 @@ SCORES = """
         expected = model(**pairs).logits.detach()
         numpy.testing.assert_allclose(ours.forward(**pairs).logits, expected, rtol=0, atol=1e-4)
 """
-FALLING_BACK = 'env.MlirExport("net", "net.py", arguments={"fill": -1}, fallback={"fill": 1})'
+FALLING_BACK = """
+    exported = env.MlirExport("net", "net.py", arguments={"fill": -1}, fallback={"fill": 1})
+    env.MlirProgram("net", exported)
+"""
 WITH_A_DEFAULT = """
     import types, torch
 
@@ -78,8 +81,9 @@ WITH_A_DEFAULT = """
             return x + mask
 
     def model(fill):
-        inputs = torch.ones(2), torch.ones(2, dtype=torch.uint8)
-        return Net(), inputs, types.SimpleNamespace(defaults={"mask": fill})
+        inputs = torch.ones(12), torch.ones(12, dtype=torch.uint8)
+        shapes = [{0: torch.export.Dim("n", min=11)}] * 2
+        return Net(), inputs, shapes, types.SimpleNamespace(defaults={"mask": fill})
 """
 TIMMS_ANSWERS = """
     import json, timm, torch
@@ -161,6 +165,9 @@ def test_an_export_that_fails_is_tried_with_its_fallback(tmp_path):
     note = "exported with fill=1, because otherwise: 'mask' is torch.uint8 and cannot default to -1"
     done = project.scons()
     assert note in done.stdout + done.stderr
+    net = Executable(tmp_path / "build/net/cpu/net")
+    np.testing.assert_array_equal(net(np.arange(13, dtype="f4"))[0], np.arange(1, 14))
+    assert net.run("--random").stdout.startswith("0: 11xf32")
 
 
 @pytest.mark.parametrize(("checkpoint", "target"), [("llama", "sm_80"), ("vit", "cpu")])

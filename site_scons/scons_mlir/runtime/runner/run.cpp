@@ -101,6 +101,9 @@ std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
     fail("'", entry.name, "' takes ", parameters.size(), " input(s) (", types, "), and got ", given,
          ". Give one --input for each, or --random.");
   }
+  const Json *least = call.find("least_size");
+  const int64_t size =
+      options.size >= 0 ? options.size : std::max(RunOptions().size, least ? least->integer() : 0);
   std::vector<Array> inputs;
   for (size_t position = 0; position < parameters.size(); ++position) {
     const DeclaredInput &input = parameters[position];
@@ -110,11 +113,10 @@ std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
       inputs.push_back(defaultArray(input.type, defaults[position].integer(), parameters[0].type,
                                     inputs[0].type));
     else if (!input.encoding.empty())
-      std::ranges::move(input.random(options.size, std::ref(random)), std::back_inserter(inputs));
+      std::ranges::move(input.random(size, std::ref(random)), std::back_inserter(inputs));
     else
-      inputs.push_back(
-          randomArray(call.flag("batched", false) ? withBatch(input.type, inputs) : input.type,
-                      options.size, random));
+      inputs.push_back(randomArray(
+          call.flag("batched", false) ? withBatch(input.type, inputs) : input.type, size, random));
   }
   return inputs;
 }
@@ -137,7 +139,8 @@ void RunOptions::addTo(CommandLine &line) {
   line.option("--checkpoint", checkpoint, "The folder of the weights' safetensors");
   line.flag("--random", random, "Fill the inputs that are not given from --seed");
   line.option("--seed", seed, 0, "For --random");
-  line.option("--size", size, 0, "For --random: the sizes that the model leaves open");
+  size = -1; // not given
+  line.option("--size", size, 0, "For --random: the open sizes (default: 8, or the model's least)");
   line.flag("--signature", signature, "Print the entries and their types, as JSON");
 }
 

@@ -38,6 +38,12 @@ def describe_call(example: Example, program: Any, result: Any, computed: list[bo
         call["defaults"] = _defaults(example, trees, program)
     if example.batched:
         call["batched"] = True
+    if least := [
+        int(bounds.lower)
+        for bounds in program.range_constraints.values()
+        if bounds.lower.is_Integer and bounds.lower > 2
+    ]:
+        call["least_size"] = max(least)  # PyTorch writes 2 for any size
     return json.dumps(call)
 
 
