@@ -27,6 +27,7 @@ Case = tuple[Any, dict[str, Any]]
 
 def script(path: str, *arguments: Any) -> Any:
     """The very module that our build exports."""
+    sys.path.insert(0, str((MODELS / path).parent))
     return runpy.run_path(str(MODELS / path))["model"](*arguments)
 
 
@@ -42,7 +43,7 @@ def minilm(checkpoint: str, length: str) -> Case:
 
 
 def transformers(checkpoint: str, length: str) -> Case:
-    module, inputs, *_ = script("transformers/pretrained.py", checkpoint, int(length), "float32")
+    module, inputs, *_ = script("transformers/pretrained.py", checkpoint, int(length), "float32", 1)
     return module.eval(), inputs
 
 
