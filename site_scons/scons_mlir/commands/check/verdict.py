@@ -74,7 +74,9 @@ class Check:
                     + self._blame(arguments, narrowest)
                 )
         error = max(map(error_of, results, expected))
-        return f"{name} agrees with {source}; its largest error is {error:.1e} of the largest value"
+        return (
+            f"{name} agrees with {source}; its largest error is {error:.1e} of an element's scale"
+        )
 
     def _narrowest_float(self) -> str:
         text = self.linalg.read_text(encoding="utf-8")
