@@ -66,3 +66,8 @@ def test_good_inputs_give_their_results(built):
 def test_bad_inputs_stop_the_program(built):
     for entry, inputs, message in WRONG:
         assert message in refusal(built.try_run("--entry", entry, *built.input_options(inputs)))
+
+
+@pytest.mark.parametrize(("entry", "integers"), [("divide", "1 to 7"), ("automaton", "0 to 1")])
+def test_random_integers_suit_the_model(built, entry, integers):
+    assert integers in built.run("--entry", entry, "--random", "--size", "99").stderr

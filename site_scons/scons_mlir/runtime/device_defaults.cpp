@@ -8,7 +8,9 @@ namespace scons_mlir::device {
 
 [[gnu::weak]] void pin(void *, size_t) {}
 
-[[gnu::weak]] void downloadLater(void *to, Address from, size_t bytes) { download(to, from, bytes); }
+[[gnu::weak]] void downloadLater(void *to, Address from, size_t bytes) {
+  download(to, from, bytes);
+}
 
 [[gnu::weak]] bool isEmulated() { return false; }
 

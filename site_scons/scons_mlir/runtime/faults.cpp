@@ -48,7 +48,7 @@ void Faults::report() {
   const uint32_t *code = codes;
   for (const std::vector<std::string> *messages : std::exchange(expected, {}))
     if (const uint32_t number = *code++; number < messages->size())
-      fail((*messages)[number]);
+      throw FailedCheck((*messages)[number]);
 }
 
 } // namespace scons_mlir

@@ -131,7 +131,7 @@ void sconsMlirDownload(device::Address address, void *host, size_t bytes) {
   device::download(host, address, bytes);
 }
 
-void sconsMlirFail(const char *message) { fail(message); }
+void sconsMlirFail(const char *message) { throw FailedCheck(message); }
 }
 
 } // namespace scons_mlir::memory

@@ -148,6 +148,8 @@ void Program::setWeight(const std::string &name, const Array &array) {
   finishedSetups.clear();
 }
 
+void Program::forgetState() { states.clear(); }
+
 const Buffer &Program::persistent(const Parameter &parameter) {
   if (parameter.role == Role::State && !states.contains(parameter.name))
     explainingMemory([&] { states[parameter.name] = memory::allocate(parameter.type.bytes()); });

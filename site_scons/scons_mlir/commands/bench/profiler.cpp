@@ -137,6 +137,7 @@ json measure(const Options &options) {
     return {{"bytes", peaks.bytes}, {"operations", peaks.operations}};
   }
   Run run(options.run);
+  run.start(options.run);
   return options.candidates.empty() ? profile(options, run) : race(options, run);
 }
 
@@ -145,7 +146,7 @@ void runOnce(const Options &options) {
   Run run(options.run);
   useCandidate(options.candidates.at(0));
   probes.tracesLeft = tracedCalls;
-  run();
+  run.start(options.run);
   saveResults(options.run.output, run.results());
 }
 

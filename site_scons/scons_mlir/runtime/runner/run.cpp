@@ -20,19 +20,25 @@ extern "C" [[gnu::weak]] const char sconsMlirExportedCall[];
 namespace scons_mlir {
 namespace {
 
-constexpr int randomIntegers = 8; // small, as they are often indices
+struct Integers {
+  int least, count;
+};
+
+/// Small, as they are often indices. The others are for a model that refuses the first.
+constexpr Integers randomIntegers[] = {{0, 8}, {1, 7}, {0, 2}, {1, 1}, {0, 1}};
 
 template <typename T> void store(char *place, T value) { std::memcpy(place, &value, sizeof value); }
 
 /// Floats are from -1 to 1. The standard fixes the generator, but not its distributions.
-Array randomArray(Type type, int64_t openSize, std::mt19937_64 &generator) {
+Array randomArray(Type type, int64_t openSize, Integers integers, std::mt19937_64 &generator) {
   std::ranges::replace(type.shape, Type::open, openSize);
   const auto [array, data] = Array::allocate(type);
   const Element &element = *type.element;
   const char kind = element.npy[0];
   const size_t width = kind == 'c' ? element.width / 2 : element.width;
   for (char *place = data, *end = data + type.bytes(); place != end; place += width) {
-    const uint64_t bits = generator(), integer = bits % (kind == 'b' ? 2 : randomIntegers);
+    const uint64_t bits = generator();
+    const uint64_t integer = kind == 'b' ? bits % 2 : integers.least + bits % integers.count;
     const float real = (bits >> 40) * 0x1p-23f - 1;
     if (kind == 'i' || kind == 'u' || kind == 'b')
       std::memcpy(place, &integer, width);
@@ -82,7 +88,7 @@ const Entry &chooseEntry(const Program &program, const std::string &name) {
   fail("the model has several entries. Choose one with --entry: ", names, ".");
 }
 
-std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
+std::vector<Array> readInputs(const Entry &entry, const RunOptions &options, Integers integers,
                               std::mt19937_64 &random) {
   const std::vector<DeclaredInput> parameters = declaredInputs(entry);
   const Json call = Json::parse(sconsMlirExportedCall ? sconsMlirExportedCall : "{}");
@@ -115,8 +121,9 @@ std::vector<Array> readInputs(const Entry &entry, const RunOptions &options,
     else if (!input.encoding.empty())
       std::ranges::move(input.random(size, std::ref(random)), std::back_inserter(inputs));
     else
-      inputs.push_back(randomArray(
-          call.flag("batched", false) ? withBatch(input.type, inputs) : input.type, size, random));
+      inputs.push_back(
+          randomArray(call.flag("batched", false) ? withBatch(input.type, inputs) : input.type,
+                      size, integers, random));
   }
   return inputs;
 }
@@ -125,8 +132,9 @@ void loadWeights(Program &program, const RunOptions &options, std::mt19937_64 &r
   const std::string folder =
       options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;
   if (options.random && options.checkpoint.empty() && !fileExists(folder))
-    return program.loadWeights(
-        [&](const std::string &, const Type &type) { return randomArray(type, 0, random); });
+    return program.loadWeights([&](const std::string &, const Type &type) {
+      return randomArray(type, 0, randomIntegers[0], random);
+    });
   program.loadWeights(std::bind_front(&Checkpoint::tensor, Checkpoint(folder)));
 }
 
@@ -146,10 +154,36 @@ void RunOptions::addTo(CommandLine &line) {
 
 Run::Run(const RunOptions &options) : entry(chooseEntry(program, options.entry)) {
   std::mt19937_64 random(options.seed);
-  given = readInputs(entry, options, random);
+  given = readInputs(entry, options, randomIntegers[0], random);
   if (program.hasWeights())
     loadWeights(program, options, random);
   call = program.prepare(entry, given);
+}
+
+void Run::start(const RunOptions &options) {
+  std::exception_ptr first;
+  for (const Integers &integers : randomIntegers) {
+    if (first) {
+      std::mt19937_64 random(options.seed);
+      given = readInputs(entry, options, integers, random);
+      program.forgetState();
+      call = program.prepare(entry, given);
+    }
+    try {
+      call.run();
+      call.wait();
+      if (first)
+        std::fprintf(stderr,
+                     "note: the random integers are from %d to %d, as others fail a check\n",
+                     integers.least, integers.least + integers.count - 1);
+      return;
+    } catch (const FailedCheck &) {
+      if (!options.random || options.inputs.size() == declaredInputs(entry).size())
+        throw;
+      first = first ? first : std::current_exception();
+    }
+  }
+  concerning("with random inputs (--input gives your own)", [&] { std::rethrow_exception(first); });
 }
 
 std::vector<Array> Run::results() const {

@@ -41,7 +41,7 @@ void run(const RunOptions &options, int64_t benchmark) {
   if (options.signature)
     return printSignature();
   Run run(options);
-  run();
+  run.start(options);
   const std::vector<Array> results = run.results();
   if (!options.output.empty())
     saveResults(options.output, results);

@@ -11,6 +11,11 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+/// A check in the model has failed, such as that of an index.
+struct FailedCheck : Error {
+  using Error::Error;
+};
+
 /// Throws an Error whose message is the parts, one after another.
 template <typename... Parts> [[noreturn]] void fail(const Parts &...parts) {
   std::ostringstream message;

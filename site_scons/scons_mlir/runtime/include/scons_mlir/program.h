@@ -99,6 +99,8 @@ public:
   void loadWeights(const WeightSource &source);
   /// Puts one weight on the device, in place of any other of that name.
   void setWeight(const std::string &name, const Array &array);
+  /// Calls that are prepared from now on start from zeros again.
+  void forgetState();
   /// Checks the inputs and puts them on the device. State starts as zeros and lasts across calls.
   Call prepare(const Entry &entry, const std::vector<Array> &inputs);
 

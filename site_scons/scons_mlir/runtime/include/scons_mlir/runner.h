@@ -20,6 +20,8 @@ class Run {
 public:
   explicit Run(const RunOptions &options);
 
+  /// The first run. If random integers fail one of the model's checks, it goes on with others.
+  void start(const RunOptions &options);
   /// Queues the work. It does not wait.
   void operator()() { call.run(); }
   const std::vector<Array> &inputs() const { return given; }
