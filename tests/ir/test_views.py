@@ -3,7 +3,7 @@
 import pytest
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Shaped, attributes, types
+from scons_mlir.ir import Shaped, affine, attributes, types
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.sparse import Level, SparseEncoding
 
@@ -78,3 +78,25 @@ def test_sparse_encodings():
     assert coo == SparseEncoding(expected, 0, 16)
     blocks = "{ map = (d0) -> (d0 floordiv 2 : dense, d0 mod 2 : dense) }"
     assert SparseEncoding.of(f"#sparse_tensor.encoding<{blocks}>") is None
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda: Shaped.of("memref<4x8xf32, affine_map<(d0, d1) -> (d1, d0)>>").strides,
+        lambda: Shaped.of("memref<4x8xf32, affine_map<(d0, d1) -> (d1, d0)>>").memref,
+        lambda: Shaped.of("vector<2x[4]xf32>"),
+        lambda: Shaped.of("complex<f32>"),
+        lambda: affine.results_of("affine_map<(d0)[s0] -> (d0 + s0)>")[0].at([5]),
+        lambda: affine.results_of("affine_map<(d0)[s0] -> (d0 mod s0)>")[0].bounds(),
+    ],
+)
+def test_what_a_view_cannot_know_is_an_error(question):
+    with pytest.raises(UserError):
+        question()
+
+
+def test_rarer_attributes():
+    assert attributes.read('{"a b" = "c" : i32, unit}') == {"a b": "c", "unit": True}
+    bits = ["0x7C00 : f16", "0xFF80 : bf16", "0x3F800000 : f32"]
+    assert list(map(attributes.real, bits)) == [float("inf"), float("-inf"), 1]

@@ -178,8 +178,13 @@ def override_schedules(
 ) -> Pipeline:
     """A pipeline that chooses no schedules stays as it is."""
     stage = pipeline.making(Makes.SCRIPTS)
-    if not stage or not isinstance(stage.function, Choose):
+    if not stage and not pipeline.making(Makes.SCHEDULED):
         return pipeline
+    if not stage or not isinstance(stage.function, Choose):
+        raise UserError(
+            "this pipeline chooses schedules in its own way, so it takes none from you or from a "
+            "tuning file. Remove those, or keep the built-in stage 'choose'."
+        )
     names = [file.stem for file in overrides.values()]
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():

@@ -77,6 +77,14 @@ class Affine:
     def has_sum(self) -> bool:
         return any(part.kind in _SUMS for part in self._parts())
 
+    @property
+    def has_plus(self) -> bool:
+        return any(part.kind == "+" for part in self._parts())
+
+    @property
+    def is_increasing(self) -> bool:
+        return self.linear is not None and self.linear.is_increasing
+
     @cached_property
     def linear(self) -> Linear | None:
         """None where it divides, takes a remainder or has a symbol."""
@@ -98,6 +106,8 @@ class Affine:
     def at(self, point: Mapping[int, int] | Sequence[int]) -> int:
         if self.operands:
             return _OPERATIONS[self.kind](*(each.at(point) for each in self.operands))
+        if self.kind == "s":
+            raise UserError(f"the symbol {self} of an affine map has no known value")
         return point[self.number] if self.kind else self.number
 
     def substitute(self, replace: Callable[[int], Affine]) -> Affine:

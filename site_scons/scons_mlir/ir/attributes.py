@@ -36,14 +36,18 @@ def read(text: str | None) -> Any:
         return int(number[1])
     if text in ("true", "false"):
         return text == "true"
-    if text.startswith('"'):
-        return unquote(text)
+    if string := re.match(STRING, text):  # a type may follow
+        return unquote(string[0])
     if text.startswith("array<"):
         return [read(item.strip()) for item in text[:-1].partition(":")[2].split(",") if item]
     if text.startswith("["):
         return list(map(read, items(text)))
     if text.startswith("{"):
-        return {name: read(value) for name, value in read_dictionary(text)[0].items()}
+        entries = read_dictionary(text)[0].items()
+        return {
+            read(name) if name.startswith('"') else name: value is None or read(value)
+            for name, value in entries
+        }
     raise UserError(f"expected an integer, a string, a list or a dictionary, and got '{text[:80]}'")
 
 
@@ -55,11 +59,13 @@ def integer(text: str | None) -> int:
 
 
 def real(text: str | None) -> float | None:
-    """None unless it is one number. A float that is written as its bits counts, in f32 and f64."""
+    """None unless it is one number."""
     written, _, type = (text or "").partition(" : ")
-    if is_bits(written) and type in ("f32", "f64"):
-        code, width = ("f", 4) if type == "f32" else ("d", 8)
-        return float(struct.unpack(f">{code}", int(written, 16).to_bytes(width))[0])
+    if is_bits(written) and (
+        code := {"f16": ">e", "bf16": ">f", "f32": ">f", "f64": ">d"}.get(type)
+    ):
+        bits = int(written, 16) << 16 * (type == "bf16")
+        return float(struct.unpack(code, bits.to_bytes(struct.calcsize(code)))[0])
     return float(written) if _REAL.fullmatch(written) else None
 
 

@@ -18,7 +18,7 @@ _Given = TypeVar("_Given")
 
 _SHAPE = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
 _INTEGER = re.compile(r"[su]?i(\d+)")
-_FLOAT = re.compile(r"b?f(\d+)")
+_FLOAT = re.compile(r"[bt]?f(\d+)")
 _LAYOUTS = ("strided<", "affine_map<")
 _STRIDED = re.compile(r"strided<\[(.*)\](?:, offset: (.*))?>")
 
@@ -107,22 +107,26 @@ class Shaped:
     offset: Extent = 0
     #: A memref's memory space, or a tensor's encoding. The types that are spelled here have none.
     space: str | None = field(default=None, compare=False)
+    #: False for a layout that is an affine map.
+    is_strided: bool = True
 
     @staticmethod
     @functools.lru_cache(maxsize=4096)
     def of(type: str) -> Shaped:
-        if "<" not in type:
+        if not (is_tensor(type) or is_memref(type) or is_vector(type)):
             raise UserError(f"{type} is no tensor, memref or vector, so it has no shape")
         shape, *extras = split(type, type.index("<"))[0]
         if shape.startswith("*"):
             raise UserError(f"{type} has no rank; give it one, with ? for sizes that vary")
         sizes, element = _SHAPE.findall(shape)[0]
+        if element.startswith("["):
+            raise UserError(f"{type} is scalable, which is not supported. Give it fixed sizes.")
         space = next((each for each in extras if not each.startswith(_LAYOUTS)), None)
         shaped = Shaped(tuple(map(_extent, sizes.split("x")[:-1])), element, space=space)
         if strided := extras and _STRIDED.fullmatch(extras[0]):
             strides = tuple(map(_extent, strided[1].split(", "))) if strided[1] else ()
             return replace(shaped, layout=strides, offset=_extent(strided[2] or "0"))
-        return shaped
+        return replace(shaped, is_strided=not (extras and extras[0].startswith("affine_map<")))
 
     @property
     def rank(self) -> int:
@@ -134,6 +138,8 @@ class Shaped:
 
     @property
     def strides(self) -> tuple[Extent, ...]:
+        if not self.is_strided:
+            raise UserError("a memref's layout is an affine map. Write it as strided<[...]>.")
         if self.layout is not None:
             return self.layout
         return tuple(_product(self.sizes[axis + 1 :]) for axis in range(self.rank))
@@ -165,7 +171,7 @@ class Shaped:
 
     @property
     def memref(self) -> str:
-        if self.layout is None and self.offset == 0:
+        if self.layout is None and self.offset == 0 and self.is_strided:
             return f"memref<{self.shape}>"
         offset = "" if self.offset == 0 else f", offset: {spell(self.offset)}"
         return f"memref<{self.shape}, strided<[{', '.join(map(spell, self.strides))}]{offset}>>"

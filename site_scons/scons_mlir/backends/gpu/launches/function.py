@@ -54,7 +54,7 @@ class LaunchFunction:
         self.block.ops += made
         self.function = function("launch", self.block, self.attributes)
         self.function.properties["sym_visibility"] = quote("private")
-        names = (str(op.properties["callee"]).removeprefix("@") for op in made)
+        names = (quote(op.callee) for op in made)
         self.function.attributes[MEMBERS] = f"[{', '.join(names)}]"
 
     def _call(self, call: Call, callee: str) -> Op:
