@@ -102,7 +102,7 @@ class Kernel:
             if self.main.op.name == "linalg.copy":
                 return "copy"
             return "map" if self.inputs or len(self.main.op.body.ops) > 1 else "fill"
-        if any(access.has_window for access in self.main.accesses):
+        if any(axis.has_plus for access in self.main.accesses for axis in access.axes):
             return "window"
         reused = sum(bool(self.reusing(input)) for input in self.inputs) * (len(self.inputs) > 1)
         return ("reduce", "matvec", "matmul")[min(reused, 2)]

@@ -3,8 +3,9 @@
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value, affine, rewrite, tensors
+from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.types import is_tensor
+from scons_mlir.ir.types import Extent, is_tensor
 
 _KEEP = "scons_mlir.keeps_the_rest"
 _MARK = "builtin.unrealized_conversion_cast"
@@ -54,21 +55,29 @@ def _trim_window(build: Builder, generic: Generic, position: int) -> None:
     """Dropping a loop of 1 turns `d0 * 2 + d1` into `d1`, which then claims the axis's length."""
     image, access = generic.reads[position]
     known, shaped = generic.sizes, Shaped.of(image.type)
-    at_risk = [
-        n
-        for n, axis in enumerate(access.axes)
-        if axis.plain_loop is None and any(known[loop] in (None, 1) for loop in axis.loops)
-    ]
+    at_risk = [n for n, axis in enumerate(access.axes) if _may_become_plain(axis, known)]
     if not at_risk:
         return
     extents = generic.extents(build)
     sizes = build.sizes(image)
     for n in at_risk:
-        moving = access.axes[n].substitute(
-            lambda loop: affine.constant(0) if known[loop] == 1 else affine.loop(loop)
-        )
+        moving = _without_unit_loops(access.axes[n], known)
         used = build.binary("addi", build.at_last_turn(moving.bounds()[1], extents), 1)
         sizes[n] = build.binary("minsi", build.binary("maxsi", used, 0), sizes[n])
     type = tensors.tensor_type(sizes, shaped.element)
     bounds = [(0, size, 1) for size in sizes]
     generic.op.operands[position] = tensors.extract_slice(build, image, bounds, type)
+
+
+def _may_become_plain(axis: Affine, sizes: list[Extent]) -> bool:
+    """Stored kernel names depend on which operands are trimmed, so this must not grow."""
+    if axis.is_increasing:
+        return axis.plain_loop is None and any(sizes[loop] in (None, 1) for loop in axis.loops)
+    rest = _without_unit_loops(axis, sizes).linear
+    return rest is not None and (rest.constant, *rest.coefficients.values()) == (0, 1)
+
+
+def _without_unit_loops(axis: Affine, sizes: list[Extent]) -> Affine:
+    return axis.substitute(
+        lambda loop: affine.constant(0) if sizes[loop] == 1 else affine.loop(loop)
+    )

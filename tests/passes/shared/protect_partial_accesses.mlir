@@ -22,7 +22,7 @@ func.func @diagonal(%x: f32, %y: tensor<4x4xf32>) -> tensor<4x4xf32> {
 // CHECK-LABEL: @one_tap
 // CHECK: %[[USED:.*]] = tensor.extract_slice %arg0[0] [%[[SIZE:.*]]] [1]
 // CHECK: linalg.generic {{.*}} ins(%[[USED]], %arg1 :
-#maps = [affine_map<(i, k) -> (i * 2 - k)>, affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>]
+#maps = [affine_map<(i, k) -> (i - k)>, affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>]
 func.func @one_tap(%x: tensor<9xf32>, %w: tensor<1xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
   %0 = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel", "reduction"]}
       ins(%x, %w : tensor<9xf32>, tensor<1xf32>) outs(%y : tensor<4xf32>) {
