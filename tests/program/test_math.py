@@ -42,6 +42,18 @@ TESTS = {
     "math.isfinite %x": np.isfinite(SPECIAL),
     "math.isnormal %x": SPECIAL == 1,
 }
+SMALL = np.tile([2.0**-13, -(2.0**-14), -0.0, 0.0, 3, -0.5, np.inf, np.nan], 3)
+OTHERS = np.tile([1, -200, 0.0, -0.0, np.nan, -np.inf, -0.0, 1], 3)
+EDGES = {
+    "math.log1p %x": np.log1p(SMALL),
+    "math.expm1 %x": np.expm1(SMALL),
+    "math.expm1 %y": np.expm1(OTHERS),
+    "arith.maximumf %x, %y": np.tile([1, -(2.0**-14), 0.0, 0.0, np.nan, -0.5, np.inf, np.nan], 3),
+    "arith.minimumf %x, %y": np.tile(
+        [2.0**-13, -200, -0.0, -0.0, np.nan, -np.inf, -0.0, np.nan], 3
+    ),
+}
+POWERS = [-2, 0, 1, 2, 5]
 A, B = np.array([-5, 0, 12]), np.array([2, 3, 1])
 
 
@@ -74,6 +86,14 @@ def power(element, exponent):
     }}"""
 
 
+def constant_powers(element):
+    type = f"tensor<24x{element}>"
+    ops = [f"math.fpowi %x, %n{n} : {type}, tensor<24xi32>" for n in POWERS]
+    head, body = function(f"powers_{element}", ops, type).split("\n", 1)
+    constants = "".join(f"%n{n} = arith.constant dense<{n}> : tensor<24xi32>\n" for n in POWERS)
+    return head + constants + body.replace(f"i32> : {type}", "i32>")
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     text = ""
@@ -81,7 +101,10 @@ def built(tmp_path_factory):
         text += function(f"kernel_{element}", FLOATS, f"tensor<3x{element}>")
         text += function(f"host_{element}", FLOATS, element)
         text += function(f"tests_{element}", TESTS, f"tensor<4x{element}>", "tensor<4xi1>")
-        text += power(element, "i32") + power(element, "i64")
+        text += power(element, "i8") + power(element, "i32") + power(element, "i64")
+        text += constant_powers(element)
+        text += function(f"edges_{element}", EDGES, f"tensor<{len(SMALL)}x{element}>")
+        text += function(f"host_edges_{element}", EDGES, element)
     for bits in (8, 32, 64):
         text += function(f"kernel_i{bits}", integer_ops(bits), f"tensor<3xi{bits}>")
     project = Project(tmp_path_factory.mktemp("math"))
@@ -98,6 +121,27 @@ def test_floats(built, target, element, place, part):
 
 
 @pytest.mark.parametrize("element", DTYPES)
+@pytest.mark.parametrize(("entry", "parts"), [("edges", [slice(None)]), ("host_edges", [0, 2, 3])])
+def test_small_values_and_signed_zeros(built, target, element, entry, parts):
+    for part in parts:
+        inputs = [values[part].astype(DTYPES[element]) for values in (SMALL, OTHERS, OTHERS)]
+        results = built[target](*inputs, options=["--entry", f"{entry}_{element}"])
+        for result, (op, expected) in zip(results, EDGES.items(), strict=True):
+            np.testing.assert_allclose(result, expected[part], TOLERANCES[element], err_msg=op)
+            assert np.all((np.signbit(result) == np.signbit(expected[part])) | np.isnan(result)), op
+
+
+@pytest.mark.parametrize("element", DTYPES)
+def test_constant_powers(built, target, element):
+    bases = np.tile(Y, 8)
+    results = built[target](
+        *[bases.astype(DTYPES[element])] * 3, options=["--entry", f"powers_{element}"]
+    )
+    for result, power in zip(results, POWERS, strict=True):
+        np.testing.assert_allclose(result, bases**power, TOLERANCES[element])
+
+
+@pytest.mark.parametrize("element", DTYPES)
 def test_classes(built, target, element):
     results = built[target](
         *[SPECIAL.astype(DTYPES[element])] * 3, options=["--entry", f"tests_{element}"]
@@ -106,7 +150,7 @@ def test_classes(built, target, element):
 
 
 @pytest.mark.parametrize("element", DTYPES)
-@pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.parametrize("bits", [8, 32, 64])
 def test_whole_powers(built, target, element, bits):
     inputs = Y.astype(DTYPES[element]), np.array([3, -3, 0], f"i{bits // 8}")
     (result,) = built[target](*inputs, options=["--entry", f"power_{element}_i{bits}"])

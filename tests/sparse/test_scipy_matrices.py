@@ -51,15 +51,30 @@ def test_bad_matrices_are_refused(module):
 
 
 @pytest.mark.parametrize(("entry", "dtype"), [("csr", "i8"), ("csc", "i4")])
-def test_a_c_caller_s_wild_indices_stay_inside(module, entry, dtype):
+@pytest.mark.parametrize(
+    ("positions", "coordinates", "message"),
+    [
+        ([0, 1, 2], [0, 2], b"outside its shape"),
+        ([0, 1, 2], [-1, 2**31 - 1], b"outside its shape"),
+        ([0, 1, 3], [0, 1], b"positions"),
+        ([2, 0, 2], [0, 1], b"positions"),
+    ],
+)
+def test_a_c_caller_s_bad_indices_are_errors(module, entry, dtype, positions, coordinates, message):
     library = ctypes.CDLL(str(Path(module.__file__).with_name("libencodings.so")))
     model, size, result = ctypes.c_void_p(), ctypes.c_int64(), ctypes.POINTER(ctypes.c_double)()
     assert library.encodings_open(ctypes.byref(model), None) == 0
-    arrays = [np.array([0, 1, 2], dtype), np.array([0, 2**31 - 1], dtype), np.ones(2)]
+    arrays = [np.array(positions, dtype), np.array(coordinates, dtype), np.ones(2)]
     arrays += [np.array([3.0, 4.0]), np.zeros(2)]
     passed = [part for array in arrays for part in (array.ctypes, ctypes.c_int64(len(array)))]
-    outputs, two = map(ctypes.byref, (result, size)), ctypes.c_int64(2)
-    assert getattr(library, f"encodings_{entry}")(model, two, two, *passed, *outputs) == 0
-    assert result[:2] == [3, 4]  # as if it were the last column
+    outputs, two = [*map(ctypes.byref, (result, size))], ctypes.c_int64(2)
+    multiply = getattr(library, f"encodings_{entry}")
+    assert multiply(model, two, two, *passed, *outputs) != 0
+    library.encodings_error.restype = ctypes.c_char_p
+    assert message in library.encodings_error()
+
+    arrays[0][:], arrays[1][:] = [0, 1, 2], [0, 1]
+    assert multiply(model, two, two, *passed, *outputs) == 0
+    assert result[:2] == [3, 4]
     library.encodings_free(result)
     library.encodings_close(model)

@@ -16,6 +16,8 @@ DECLARED = {
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
     "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",
+    "winograd": "yes makes the CPU's convolutions quicker, but lets a NaN or a huge pixel spoil "
+    "its neighbours (default: no)",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",

@@ -54,7 +54,9 @@ class Span:
         given = {value: values.get(value, value) for value in op.captures()}
         if not any(is_vector(value.type) for value in given.values()):
             return self.build.add(op.clone(given)).results
-        if op.name.startswith(("arith.", "math.")):
+        if (
+            op.name.startswith(("arith.", "math.")) and op.name != "math.fpowi"
+        ):  # LLVM's has one power
             new = op.clone({old: self.spread(value) for old, value in given.items()})
             new.results = [Value(self._vector(result.type), new) for result in op.results]
             return self.build.add(new).results

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from scons_mlir.passes import float_math
 from scons_mlir.passes.addresses import lower_to_addresses
 from scons_mlir.passes.casts import copy_views_cast_to_contiguous
 from scons_mlir.passes.constants import link_constants, order_constants
@@ -28,6 +29,7 @@ from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
 from scons_mlir.passes.rounding import expand_rounding_modes
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
+from scons_mlir.passes.uneven_maps import look_up_uneven_reads
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Makes, Stage, Transform
 
@@ -136,7 +138,11 @@ PLAN = Stage(
     makes=Makes.PLAN,
 )
 
-ADDRESSES = Stage("addresses", passes=[defer_faults, lower_to_addresses, pack_entries], shared=True)
+ADDRESSES = Stage(
+    "addresses",
+    passes=[defer_faults, lower_to_addresses, pack_entries, *float_math.REWRITES],
+    shared=True,
+)
 
 LLVM = Stage(
     "llvm",
@@ -148,8 +154,7 @@ LLVM = Stage(
         "arith-expand",
         "convert-math-to-funcs{min-width-of-fpowi-exponent=64}",
         "convert-scf-to-cf",
-        "convert-math-to-llvm",
-        "convert-math-to-libm",
+        *float_math.TO_LLVM,
         "convert-to-llvm",
         "reconcile-unrealized-casts",
         "canonicalize",
@@ -175,7 +180,7 @@ LLC = Stage(
 KERNELS = Stage(
     "kernels",
     reads=["split"],
-    passes=[keep_kernels, defuse_divisions],
+    passes=[keep_kernels, look_up_uneven_reads, defuse_divisions, float_math.expand_whole_powers],
     shared=True,
     makes=Makes.KERNELS,
 )

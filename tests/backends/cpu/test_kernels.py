@@ -15,8 +15,9 @@ TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int8": "i8", "floa
 SCONSTRUCT = """
 from scons_mlir.backends import find_target
 here = find_target("cpu").kernel_stages[-1]
-env.MlirProgram("net", "net.mlir", target=["cpu-haswell", "cpu-x86-64"])
-env.MlirProgram("net", "net.mlir", target="cpu-x86-64-v4",
+env.MlirProgram("net", "net.mlir", target="cpu-haswell", winograd=True)
+env.MlirProgram("net", "net.mlir", target="cpu-x86-64")
+env.MlirProgram("net", "net.mlir", target="cpu-x86-64-v4", winograd=True,
                 edit=lambda stages: stages.replace(here.name, here))
 """
 
@@ -169,6 +170,18 @@ def test_results_match_numpy(built, cpu, name):
     options = ["--entry", name, "--checkpoint", built / "weights"]
     (result,) = Executable(built / f"cpu-{cpu}/net")(*inputs, options=options)
     np.testing.assert_allclose(result, case.expected, 0, 3e-6 * abs(case.expected).max())
+
+
+@pytest.mark.parametrize("pixel", [np.nan, np.inf, 1e12])
+def test_by_default_a_pixel_reaches_only_its_windows(built, pixel):
+    case = CASES["winograd_by_4"]
+    image = case.arrays[0].copy()
+    image[..., 2] = pixel
+    options = ["--entry", "winograd_by_4", "--checkpoint", built / "weights"]
+    (result,) = Executable(built / "cpu-x86-64/net")(image, options=options)
+    far = case.expected[..., 3:]
+    assert not np.allclose(result[..., 0], case.expected[..., 0])
+    np.testing.assert_allclose(result[..., 3:], far, 0, 3e-6 * abs(far).max())
 
 
 def calls(built, entry):

@@ -1,26 +1,23 @@
-// Clamps the indices of each lookup to its table, and drops the asserts beside it.
+// Clamps the indices of each lookup in a linalg op to its table.
 // PASSES: passes.gathers:clamp_gathers
 
 // CHECK-LABEL: @lookup
-// CHECK-NOT: cf.assert
 // CHECK: %[[BELOW:.*]] = arith.minsi %arg1, %c9
 // CHECK: %[[INSIDE:.*]] = arith.maxsi %[[BELOW]], %c0
 // CHECK: tensor.extract %arg0[%[[INSIDE]]]
-func.func @lookup(%table: tensor<10xf32>, %at: index, %ok: i1) -> tensor<4xf32> {
-  %0 = tensor.generate {
-  ^bb0(%i: index):
-    cf.assert %ok, "outside"
+func.func @lookup(%table: tensor<10xf32>, %at: index, %y: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%y : tensor<4xf32>) {
+  ^bb0(%old: f32):
     %1 = tensor.extract %table[%at] : tensor<10xf32>
-    tensor.yield %1 : f32
-  } : tensor<4xf32>
+    linalg.yield %1 : f32
+  } -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
 
 // CHECK-LABEL: @on_the_host
-// CHECK-NEXT: cf.assert
 // CHECK-NEXT: tensor.extract %arg0[%arg1]
-func.func @on_the_host(%table: tensor<10xf32>, %at: index, %ok: i1) -> f32 {
-  cf.assert %ok, "outside"
+func.func @on_the_host(%table: tensor<10xf32>, %at: index) -> f32 {
   %0 = tensor.extract %table[%at] : tensor<10xf32>
   return %0 : f32
 }

@@ -1,6 +1,7 @@
 """The CPU back end: packed operands, register tiles, and threads."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from scons_mlir.backends import host, lowering, scheduling
@@ -18,7 +19,7 @@ from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.machine import this_cpu as this_cpu
 from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.trial import Annotation
-from scons_mlir.passes import HOIST
+from scons_mlir.passes import HOIST, float_math
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.stage import Stage
 
@@ -30,6 +31,7 @@ VECTORIZE = Stage(
     "vectorize",
     passes=[
         "lower-affine",
+        float_math.expand_expm1,
         approximate_functions,
         tile_in_registers,
         "canonicalize",
@@ -39,14 +41,17 @@ VECTORIZE = Stage(
     removes=scheduling.BUFFERIZE.removes,
 )
 
-THREADS = Stage("threads", passes=[share_between_threads, "canonicalize"], removes=["scf.forall"])
+THREADS = Stage(
+    "threads",
+    passes=[share_between_threads, float_math.keep_signs_of_zeros, "canonicalize"],
+    removes=["scf.forall"],
+)
 
 LLVM = Stage(
     "kernel-llvm",
     passes=[
         *lowering.TO_BRANCHES,
-        "convert-math-to-llvm",
-        "convert-math-to-libm",
+        *float_math.TO_LLVM,
         "convert-vector-to-llvm",
         "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
         "convert-to-llvm",
@@ -63,18 +68,6 @@ def target(name: str) -> Target | None:
         return None
     cpu = spelled[1] or "native"
     machine = Machine.named(cpu)
-    layout = Stage(
-        "layout",
-        passes=[
-            move_channels_last,
-            *lowering.CLEAN_UP,
-            use_winograd,
-            split_long_reductions,
-            *lowering.CLEAN_UP,
-            Pack(machine),
-            *lowering.CLEAN_UP,
-        ],
-    )
     stages = [
         scheduling.choose_stage(
             PickSchedule(machine), _HERE / "schedules", [Annotation(REGISTERS, check_tile)]
@@ -87,6 +80,31 @@ def target(name: str) -> Target | None:
         lowering.TRANSLATE,
         host.compile_for(cpu),
     ]
+
+    def choose_winograd(target: Target, value: str) -> Target:
+        return replace(target, inserted=_inserted(machine, winograd=value == "yes"))
+
     return Target(
-        name, stages, host.DEVICE, host_device=host.DEVICE, inserted={"fuse": [layout, HOIST]}
+        name,
+        stages,
+        host.DEVICE,
+        host_device=host.DEVICE,
+        inserted=_inserted(machine, winograd=False),
+        options={"winograd": choose_winograd},
     )
+
+
+def _inserted(machine: Machine, *, winograd: bool) -> dict[str, list[Stage]]:
+    layout = Stage(
+        "layout",
+        passes=[
+            move_channels_last,
+            *lowering.CLEAN_UP,
+            *[use_winograd] * winograd,
+            split_long_reductions,
+            *lowering.CLEAN_UP,
+            Pack(machine),
+            *lowering.CLEAN_UP,
+        ],
+    )
+    return {"fuse": [layout, HOIST]}

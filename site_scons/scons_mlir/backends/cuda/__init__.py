@@ -12,7 +12,6 @@ from scons_mlir.backends.cuda.device_code import attach_target, to_binary
 from scons_mlir.backends.cuda.extents import note_extents
 from scons_mlir.backends.cuda.installed import diagnose
 from scons_mlir.backends.cuda.listings import add_ptx
-from scons_mlir.backends.cuda.miscompiled import keep_signs_of_zeros
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.cuda.pins import require_chip
 from scons_mlir.backends.cuda.printing import promote_printed_integers
@@ -29,6 +28,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.kernels.trial import Annotation
 from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
+from scons_mlir.passes.float_math import keep_signs_of_zeros
 from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent

@@ -8,13 +8,6 @@ from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import Shaped, element_of, is_vector
 
 
-@rewrite("arith.maximumf", "arith.minimumf", within=device_blocks)
-def keep_signs_of_zeros(_: Builder, op: Op) -> None:
-    """arith-expand would make comparisons of these, to which -0 and +0 are equal."""
-    if not _has_several_axes(op.result.type):
-        op.name, op.properties = op.name.replace("arith.", "llvm.intr.").removesuffix("f"), {}
-
-
 @rewrite(
     "llvm.call",
     "llvm.mlir.global",
@@ -41,8 +34,3 @@ def avoid_miscompilation(build: Builder, op: Op) -> Value | None:
         )
         return build.make("llvm.fsub", type, zero, one)
     return None
-
-
-def _has_several_axes(type: str) -> bool:
-    """LLVM's vectors have one."""
-    return is_vector(type) and Shaped.of(type).rank != 1

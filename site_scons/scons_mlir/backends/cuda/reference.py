@@ -2,10 +2,10 @@
 
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
-from scons_mlir.backends.cuda.miscompiled import keep_signs_of_zeros
 from scons_mlir.backends.cuda.printing import promote_printed_integers
 from scons_mlir.backends.reference import lowering
 from scons_mlir.backends.reference.launches import expand_global_ids
+from scons_mlir.passes.float_math import expand_whole_powers, keep_signs_of_zeros
 from scons_mlir.stage import Stage
 
 
@@ -17,6 +17,7 @@ def reference_stages(chip: str) -> list[Stage]:
             expand_global_ids,
             promote_printed_integers,
             keep_signs_of_zeros,
+            expand_whole_powers,
             *lowering.TO_BRANCHES,
             f"gpu.module(strip-debuginfo, convert-gpu-to-nvvm{{has-redux={redux}}},"
             " reconcile-unrealized-casts, canonicalize)",

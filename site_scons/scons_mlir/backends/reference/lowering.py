@@ -9,6 +9,7 @@ from scons_mlir.backends.reference.launches import (
     refuse_gpu_ops,
 )
 from scons_mlir.backends.reference.wrappers import wrap_entries
+from scons_mlir.passes import float_math
 from scons_mlir.stage import Stage
 
 # NVVM and LLVM have no integer powers, and floating ones only for 32-bit exponents.
@@ -27,7 +28,7 @@ TO_BRANCHES = [
     "convert-vector-to-llvm",  # now, as MLIR cannot read back the vector.print that ends a line
 ]
 
-MATH = ["convert-math-to-llvm", "convert-math-to-libm", "convert-complex-to-llvm"]
+MATH = [*float_math.TO_LLVM, "convert-complex-to-llvm"]
 MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allocator
 
 HOST = [*TO_BRANCHES, *MATH, MEMREFS, "convert-func-to-llvm"]
@@ -53,7 +54,7 @@ OUTLINE = Stage(
 
 HOST_REGISTER = Stage("host-register", passes=[register_buffers, make_transfers_async])
 
-WRAPPERS = Stage("wrappers", passes=[report_failed_asserts, wrap_entries])
+WRAPPERS = Stage("wrappers", passes=[report_failed_asserts, wrap_entries, *float_math.REWRITES])
 
 TRANSLATE = passes.TRANSLATE.change(shared=False)
 

@@ -47,6 +47,7 @@ def lower(
     emulate: bool = False,
     cuda_runtime: str | None = None,
     tf32: bool = False,
+    winograd: bool = False,
 ) -> list[Lowered]:
     """One for each target. Variables of the same names on the command line win over these."""
     variables.refuse_near_misses()
@@ -62,6 +63,7 @@ def lower(
     reader = variables.given("era") or era
     options = {
         "tf32": variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]),
+        "winograd": variables.choice("winograd", ["yes", "no"] if winograd else ["no", "yes"]),
         "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
     }
 

@@ -1,5 +1,5 @@
-// Uses LLVM's maximum and minimum on the device, which tell -0 from +0.
-// PASSES: backends.cuda.miscompiled:keep_signs_of_zeros
+// Uses LLVM's maximum and minimum, which tell -0 from +0.
+// PASSES: passes.float_math:keep_signs_of_zeros
 
 // CHECK-LABEL: @device
 // CHECK-NEXT: llvm.intr.maximum(%arg0, %arg1)
@@ -12,11 +12,4 @@ gpu.module @kernels {
     %2 = arith.maximumf %two_axes, %two_axes : vector<2x2xf32>
     gpu.return
   }
-}
-
-// CHECK-LABEL: @host
-// CHECK-NEXT: arith.maximumf
-func.func @host(%x: f32, %y: f32) -> f32 {
-  %0 = arith.maximumf %x, %y : f32
-  return %0 : f32
 }
