@@ -10,6 +10,8 @@ FLOATS = RANDOM.normal(size=(9, 11)).astype(np.float32)
 BOOLEANS = RANDOM.random((9, 11)) < 0.5
 BF16 = (FLOATS.view(np.uint32) & 0xFFFF0000).view(np.float32)
 WITH_INFINITY = np.where(BOOLEANS, -np.inf, FLOATS).astype(np.float32)
+#: Just above and just below halfway between two bf16s. As f32s, both would be exactly halfway.
+NEAR_TIES = np.where(BOOLEANS, 1 + 2.0**-8 + 2.0**-30, -(1 + 3 * 2.0**-8 - 2.0**-30))
 
 
 def listed(array):
@@ -26,6 +28,7 @@ CONSTANTS = [
     ("f32", "dense_resource<blob>", FLOATS),
     ("f16", listed(FLOATS), FLOATS.astype(np.float16)),
     ("bf16", listed(BF16), BF16),
+    ("bf16", listed(NEAR_TIES), np.float32(np.sign(NEAR_TIES) * (1 + 2.0**-7))),
     ("f64", listed(FLOATS), FLOATS.astype(np.float64)),
     ("i8", listed((FLOATS * 30).astype(np.int8)), (FLOATS * 30).astype(np.int8)),
     ("i64", listed(BOOLEANS * -(2**60) + 1), BOOLEANS * -(2**60) + 1),

@@ -89,7 +89,8 @@ def _numbers(text: bytes, shaped: Shaped) -> bytes:
         values = np.fromiter(map(float, words), np.float64, len(words))
         encoded: Any = values.astype("<f4" if element == "bf16" else f"<f{width}")
     if element == "bf16":
-        wide = encoded.view("<u4")
+        # Cut to f32, with the last bit set if anything was lost. Then only the next step rounds.
+        wide = (encoded.view("<u4") - (abs(encoded) > abs(values))) | (encoded != values)
         encoded = ((wide + 0x7FFF + (wide >> 16 & 1)) >> 16).astype("<u2")  # to the nearest even
     encoded = encoded.view(f"<u{width}")
     encoded[list(as_bits)] = list(as_bits.values())
