@@ -1,6 +1,7 @@
 """Files from each release of MLIR, and files that nothing reads."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,21 @@ def test_the_build_says_which_toolchain_reads_a_file(project, name, reader):
 )
 def test_older_syntax_keeps_its_meaning(project, text, given, expected):
     assert project.build_text(text, "cpu")(given)[0].tolist() == expected
+
+
+def test_the_syntax_of_22_keeps_its_meaning(project):
+    x = np.float32([np.nan, -2, 0.5, 4])
+    results = project.build_file(Path(__file__).with_name("from_22.mlir"), "cpu")(
+        x, np.array(False)
+    )
+    angles = x.clip(-1, 2)
+    expected = (
+        np.sin(angles) - np.cos(angles),
+        np.cos(x.clip(-2, 2)),
+        [0, 0, 0.5, 3.5],
+        [0, 0, 0.5, 4],
+    )
+    np.testing.assert_allclose(results, expected, 1e-5)
 
 
 def test_a_named_era_is_the_only_one_tried(project):

@@ -1,9 +1,11 @@
 """Forms that exporters and upstream's examples write, and MLIR 21 does not take as they are."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from support import refusal
+from support import Executable, refusal
 
 X = np.float32([1, -2, 3, 4])
 V = "tensor<4xf32>"
@@ -107,6 +109,37 @@ func.func @f(%x: memref<4xf32>) {
 def test_form(project, name):
     text, expected = FORMS[name]
     np.testing.assert_array_equal(project.build_text(text, "cpu")(X)[0], expected)
+
+
+def test_scripts_are_dropped_whatever_their_syntax(project):
+    scripts = """
+    transform.sequence failures(propagate) {
+    ^bb0(%root: !transform.any_op):  // a stray }
+      transform.no_such_op %root {text = "}"}
+    }
+    module attributes {transform.with_named_sequence} {
+      transform.named_sequence private @declared(!transform.any_op {transform.readonly})
+      transform.named_sequence @__transform_main(%op: !transform.any_op {transform.readonly})
+          attributes {note} {
+        %tiled, %loop = transform.structured.tile_using_for %op [2]
+            : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
+        transform.yield
+      }
+    }
+    """
+    project.write("net.mlir", scripts + NEGATE)
+    assert "script is not applied" in project.scons("model=net.mlir", "until=upgrade").stderr
+    upgraded = next(project.root.glob("build/net.mlir/*-upgrade.mlir")).read_text()
+    assert "arith.negf" in upgraded
+    assert "transform" not in upgraded
+
+
+@pytest.mark.parametrize("pipeline", ["tuned", "reference"])
+def test_tasks_run_in_order_and_tensors_are_freed_once(project, pipeline):
+    model = Path(__file__).with_name("tasks.mlir")
+    project.scons(f"model={model}", f"pipeline={pipeline}")
+    (path,) = project.root.glob("build/tasks.mlir/cpu*/tasks")
+    np.testing.assert_array_equal(Executable(path)(X)[0], X * [16, 8, 8, 8])
 
 
 def test_a_launch_with_shared_memory(project):

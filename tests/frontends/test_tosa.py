@@ -1,7 +1,13 @@
 """TOSA's ops, as each release spells them, give NumPy's numbers."""
 
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+
+from support import ROOT, succeeded
 
 X = np.random.default_rng(0).normal(size=(1, 4, 6, 2)).astype(np.float32)
 W = np.random.default_rng(1).normal(size=(3, 2, 2, 2)).astype(np.float32)
@@ -93,3 +99,68 @@ def test_operands_of_lower_rank_and_results_of_unknown_rank(project):
     }"""
     x, y = X[0, :2, :3, 0], X[0, 0, :3, 1]
     np.testing.assert_allclose(project.build_text(text, "cpu")(x, y)[0], (x + y) * x, 1e-6)
+
+
+SPECIAL = np.float32([-np.inf, -2, np.nan, 1e19])
+#: What upstream's lowerings and folders get wrong. A word in capitals differs between releases.
+TRAPS = """
+!f = tensor<4xf32>
+!i = tensor<4xi32>
+!l = tensor<4xi64>
+!one = tensor<1xf32>
+func.func @f(%x: !f, %low: !f, %ones: tensor<600xbf16>)
+    -> (!l, !i, !f, !f, !f, !one, tensor<i32>, tensor<1xbf16>) {
+  %zero = "tosa.const"() {VALUE = dense<0> : tensor<1xi8>} : () -> tensor<1xi8>
+  %two = "tosa.const"() {VALUE = dense<2> : tensor<1xi8>} : () -> tensor<1xi8>
+  %five = "tosa.const"() {VALUE = dense<5> : tensor<4xi32>} : () -> !i
+  %seven = "tosa.const"() {VALUE = dense<7> : tensor<4xi32>} : () -> !i
+  %true = "tosa.const"() {VALUE = dense<true> : tensor<4xi1>} : () -> tensor<4xi1>
+  %zeros = "tosa.const"() {VALUE = dense<0.0> : tensor<4xf32>} : () -> !f
+  %whole = "tosa.cast"(%x) : (!f) -> !l
+  %relu = "tosa.clamp"(%whole) {BOUNDS} : (!l) -> !l
+  %shifted = "tosa.mul"(%seven, %five SHIFT_2 : (!i, !i SHIFT_TYPE) -> !i
+  %mask = "tosa.cast"(%true) : (tensor<4xi1>) -> !f
+  %nothing = "tosa.mul"(%x, %zeros SHIFT_0 : (!f, !f SHIFT_TYPE) -> !f
+  %log = "tosa.log"(%low) : (!f) -> !f
+  %again = "tosa.exp"(%log) : (!f) -> !f
+  %max = "tosa.reduce_max"(%low) {axis = 0 : AXIS} : (!f) -> !one
+  %at = "tosa.argmax"(%x) {axis = 0 : AXIS} : (!f) -> tensor<i32>
+  %sum = "tosa.reduce_sum"(%ones) {axis = 0 : AXIS} : (tensor<600xbf16>) -> tensor<1xbf16>
+  return %relu, %shifted, %mask, %nothing, %again, %max, %at, %sum
+      : !l, !i, !f, !f, !f, !one, tensor<i32>, tensor<1xbf16>
+}
+"""
+
+
+def traps(era):
+    bounds = f"min_int = 0 : i64, max_int = {2**63 - 1} : i64, "
+    shift = "i32" if era == 17 else "i8"
+    words = {
+        "VALUE": "value",
+        "AXIS": "i64" if era == 17 else "i32",
+        "BOUNDS": bounds + "min_fp = 0.0 : f32, max_fp = 0.0 : f32",
+        "SHIFT_TYPE": "",
+        **{f"SHIFT_{n}": f") {{shift = {n} : {shift}}}" for n in (0, 2)},
+    }
+    if era == 21:
+        words |= {"VALUE": "values", "BOUNDS": bounds.replace("_int", "_val").rstrip(", ")}
+        words |= {"SHIFT_TYPE": ", tensor<1xi8>", "SHIFT_0": ", %zero)", "SHIFT_2": ", %two)"}
+    return re.sub("|".join(words), lambda word: words[word[0]], TRAPS)
+
+
+@pytest.mark.parametrize(("era", "target"), [(17, "cpu"), (19, "sm_80"), (21, "cpu")])
+def test_casts_folds_and_reductions_keep_their_meaning(project, era, target):
+    net = project.build_text(traps(era), target)
+    relu, *others = net(SPECIAL, np.full(4, -np.inf, np.float32), np.ones(600, np.float32))
+    assert relu[[0, 1, 3]].tolist() == [0, 0, 2**63 - 1]  # a NaN's integer is unpredictable
+    expected = [9, 1, [np.nan, 0, np.nan, 0], np.nan, -np.inf, 2, 600]
+    for result, wanted in zip(others, expected, strict=True):
+        np.testing.assert_array_equal(result, wanted)
+
+
+@pytest.mark.parametrize(("era", "target"), [(18, "cpu"), (20, "sm_80"), (22, "cpu")])
+def test_a_sample_of_the_conformance_sweep(era, target):
+    sweep = [sys.executable, ROOT / "benchmarks/conformance/tosa.py", "--sample=50", "--seed=1"]
+    command = [*sweep, f"--era={era}", f"--target={target}"]
+    done = succeeded(subprocess.run(command, capture_output=True, text=True))
+    assert "50 right" in done.stdout

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir import migrate
+from scons_mlir.frontends.mlir import backport, migrate
 from scons_mlir.frontends.mlir.source import Text
+from scons_mlir.frontends.mlir.wrapping import without_scripts
 from scons_mlir.job import Job, ToolFailure
 
 #: By MLIR's major version.
@@ -44,8 +45,8 @@ def read(job: Job, code: str) -> Reading:
 def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
     """Its header names the release that wrote it. That one, or the next pinned, is first."""
     written_by = re.search(rb"MLIR(\d+)", bytecode[:64])
-    major = int(written_by[1]) if written_by else max(TOOLCHAINS)
-    nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < major, abs(other - major)))
+    release = int(written_by[1]) if written_by else max(TOOLCHAINS)
+    nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < release, abs(other - release)))
     names = [TOOLCHAINS[version] for version in nearest_first]
     failures = {}
     for name in [name for name in names if name in job.toolchains][:2] or list(job.toolchains):
@@ -53,19 +54,30 @@ def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
             return job.opt(job.source, toolchain=name)
         except ToolFailure as failure:
             failures[failure.toolchain.description] = failure
+    if release > max(TOOLCHAINS):
+        raise UserError(
+            f"{job.source} is bytecode of MLIR {release}, which no pinned toolchain reads. "
+            f"Print it as text with that release: mlir-opt {job.source} -o model.mlir"
+        )
     raise _nothing_reads(job, failures)
 
 
 def _attempts(code: str, available: list[str]) -> Iterator[tuple[str, str]]:
     """The likeliest first, as trying a toolchain installs it."""
-    if len(available) == 1:
-        yield available[0], code
-        if available != ["old"] and (migrated := migrate.to_19(code)) != code:
-            yield available[0], migrated
-        return
     ignores_shift = ("new", "mlir20") if _SHIFT_ATTRIBUTE.search(code) else ()
-    if "new" not in ignores_shift:
-        yield "new", code
+    first = available[0] if len(available) == 1 else "new"
+    is_first_tried = len(available) == 1 or not ignores_shift
+    if is_first_tried:
+        yield first, code
+    if (unscripted := without_scripts(code)) != code and is_first_tried:
+        yield first, unscripted
+    code = unscripted
+    if is_first_tried and (migrated := backport.from_22(code)) != code:
+        yield first, migrated
+    if len(available) == 1:
+        if first != "old" and (migrated := migrate.to_19(code)) != code:
+            yield first, migrated
+        return
     if not _CUSTOM_TOSA.search(code):
         yield "old", code
     if not _TOSA.search(code) and (migrated := migrate.to_21(code)) != code:
@@ -82,7 +94,7 @@ def _nothing_reads(job: Job, failures: dict[str, ToolFailure]) -> UserError:
     diagnostic = re.sub(r"\S*\.failed\.mlir(?=:\d)", lambda _: str(job.source), nearest.diagnostic)
     return UserError(
         f"{diagnostic}\nThis is from {name}, which got furthest. Tried: {', '.join(failures)}.\n"
-        "Mend that line, or export the model with MLIR 17 to 21."
+        "Mend that line, or export the model with MLIR 17 to 22."
     )
 
 

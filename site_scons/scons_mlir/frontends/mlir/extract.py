@@ -18,8 +18,6 @@ from scons_mlir.ir.syntax import STRING
 from scons_mlir.passes.constants import SYMBOL
 
 _MOST_INLINE = 64  # elements
-#: TOSA's lowering reads lists of integers, such as a rescale's multipliers, so these stay longer.
-_MOST_INLINE_INTEGERS = 16384
 _ALIGNMENT_DIGITS = 8  # a resource's data starts with its alignment
 
 _STRING = re.compile(STRING.encode())
@@ -178,12 +176,7 @@ def _is_splat(literal: Literal) -> bool:
 
 
 def _is_large(literal: Literal) -> bool:
-    is_list_of_integers = literal.shaped.rank == 1 and literal.shaped.element in (
-        "i8",
-        "i16",
-        "i32",
-    )
-    return literal.count > (_MOST_INLINE_INTEGERS if is_list_of_integers else _MOST_INLINE)
+    return literal.count > _MOST_INLINE
 
 
 def _inline(data: bytes, shaped: Shaped) -> str:

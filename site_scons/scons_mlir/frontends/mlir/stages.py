@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir import eras, migrate
+from scons_mlir.frontends.mlir import eras, migrate, sequential, tosa
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
 from scons_mlir.frontends.mlir.wrapping import has_wrapping, unwrap
@@ -15,29 +15,8 @@ from scons_mlir.sparse.sparsify import sparsify
 
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
-_TOSA_PASSES = [
-    "tosa-make-broadcastable",
-    "tosa-to-scf",
-    "tosa-optional-decompositions",
-    "tosa-to-linalg-named",
-    "tosa-to-linalg",
-    "tosa-to-tensor",
-    "tosa-to-arith{include-apply-rescale=true}",
-    "cse",  # removes the shapes that nothing uses any more, which no pass lowers
-]
 #: MLIR 21 has none of these.
 _REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
-
-# TOSA's folders try to read an extracted constant's data, for ever. So while they run, it is an op
-# that they do not know.
-_EXTRACTED = rf"(dense_resource<{SYMBOL}\d+> : (tensor<[^ }}]*>))".encode()
-_CONSTANT = re.compile(
-    rb'(?:arith\.constant |"\w+\.const\w*"\(\) <?\{\w+ = )' + _EXTRACTED + rb".*"
-)
-_HIDE = rb'"builtin.unrealized_conversion_cast"() {hidden = \1} : () -> \2'
-_HIDDEN = re.compile(
-    rb"builtin\.unrealized_conversion_cast to .* \{hidden = " + _EXTRACTED + rb"\}"
-)
 
 
 def import_model(job: Job) -> None:
@@ -46,7 +25,7 @@ def import_model(job: Job) -> None:
     reading = eras.read(job, code.decode(errors="replace"))
     job.output.write_bytes(f"{_READ_BY}{reading.toolchain}\n".encode() + reading.text)
     if len(job.toolchains) > 1:
-        migrated = ", after a migration from older syntax" if reading.migrated else ""
+        migrated = ", after a migration of its syntax" if reading.migrated else ""
         reader = job.toolchains[reading.toolchain]
         job.notes.append(
             f"the model is read by toolchain {reader.name} ({reader.description}){migrated}"
@@ -76,15 +55,7 @@ def lower_tosa(job: Job) -> None:
     named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
     toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
     if b"tosa." in text:
-        if b"!quant." in text:
-            raise UserError(
-                "quantized element types (!quant.uniform) are not supported. "
-                "Export the model with floats, or with plain integers."
-            )
-        passes = ["tosa-infer-shapes", "canonicalize"] * (b"tensor<*" in text) + _TOSA_PASSES
-        hidden = _CONSTANT.sub(_HIDE, text)
-        text = job.opt(hidden, [f"func.func({','.join(passes)})"], toolchain=toolchain)
-        text = _HIDDEN.sub(rb"arith.constant \1", text)
+        text = tosa.lower(job, text, toolchain or next(iter(job.toolchains)))
     if _REMOVED_NAMED_OPS.search(text):
         text = job.opt(text, ["func.func(linalg-generalize-named-ops)"], toolchain=toolchain)
     job.output.write_bytes(text)
@@ -98,8 +69,10 @@ def upgrade(job: Job) -> None:
             f"{failure}\nThis op has changed since the release that wrote it, and no migration "
             "covers that. Write it as MLIR 21 does, or export the model again."
         ) from None
-    if has_wrapping(text):
+    if has_wrapping(text) or sequential.has_scheduling(text):
         module = job.read(text)
+        sequential.drop_deallocations(module)
+        sequential.run_in_order(module)
         unwrap(module)
         job.notes += module.notes
         text = job.opt(module)

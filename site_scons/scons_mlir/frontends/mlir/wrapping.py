@@ -3,9 +3,31 @@
 import re
 
 from scons_mlir.errors import UserError
+from scons_mlir.frontends.mlir.source import without_comments
 from scons_mlir.ir import Module, Op
+from scons_mlir.ir.syntax import STRING
 
 _WRAPPING = re.compile(rb"^  (?:module\b|transform\.)", re.MULTILINE)
+_SCRIPT = re.compile(
+    r'(?:%[\w.$:-]+\s*=\s*)?"?\btransform\.(?:(?:named_)?sequence|with_pdl_patterns)\b"?'
+)
+#: Brackets, and each line end after which an op does not go on.
+_MARKS = re.compile(STRING + r"|[(){}]|\n(?!\s*(?:[({:@]|->|attributes\b|failures\b))")
+
+
+def without_scripts(code: str) -> str:
+    """A script need not be parsed to be dropped. It becomes an empty module, of as many lines."""
+    rest, kept = without_comments(code), []
+    while script := _SCRIPT.search(rest):
+        depth, end = 0, len(rest)
+        for mark in _MARKS.finditer(rest, script.end()):
+            depth += (mark[0] in "({") - (mark[0] in ")}")
+            if depth < 0 or (depth == 0 and mark[0] == "\n"):
+                end = mark.start()
+                break
+        kept += [rest[: script.start()], "module {}", "\n" * rest.count("\n", script.start(), end)]
+        rest = rest[end:]
+    return "".join([*kept, rest]) if kept else code
 
 
 def has_wrapping(printed: bytes) -> bool:

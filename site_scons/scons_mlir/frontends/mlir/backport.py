@@ -1,0 +1,105 @@
+"""Edits of text that MLIR 22 printed, which is not packaged, into the syntax of 21.
+
+They match nothing that 21 takes, and add no line, so diagnostics still fit the user's file.
+"""
+
+import itertools
+import re
+
+from scons_mlir.frontends.mlir.source import without_comments
+from scons_mlir.ir.syntax import split
+
+_NAME = r"%[\w.$#:-]*[\w.$-]"
+_FLAGS = r"(?:\s*fastmath\s*<[^>]*>)?(?:\s*\{[^}]*\})?"
+_GENERIC_FLAGS = r"(?:\s*<\{[^}]*\}>)?(?:\s*\{[^}]*\})?"
+_TYPE = r"\s*:\s*\(?\s*(?P<type>\w+<[^>]*>|[!\w]+)"
+_GENERIC_TYPES = rf"{_TYPE}[^)]*\)\s*->\s*(?:\([^)]*\)|\w+<[^>]*>|[!\w]+)"
+_CLAMPS = (
+    rf"math\.clampf\s*(?P<x>{_NAME})\s*to\s*\[(?P<low>[^,]*),(?P<high>[^\]]*)\]{_FLAGS}{_TYPE}",
+    rf'"math\.clampf"\((?P<x>[^,]*),(?P<low>[^,]*),(?P<high>[^)]*)\){_GENERIC_FLAGS}{_GENERIC_TYPES}',
+)
+_SINCOS = (
+    rf"math\.sincos\s*(?P<x>{_NAME}){_FLAGS}{_TYPE}",
+    rf'"math\.sincos"\((?P<x>[^)]*)\){_GENERIC_FLAGS}{_GENERIC_TYPES}',
+)
+_ENUM = re.compile(
+    r"(\b(?:nan_|rounding_|)mode\s*=\s*)(?:#tosa\.\w+<)?"
+    r"(IGNORE|PROPAGATE|(?:SINGLE|DOUBLE|INEXACT)_ROUND|BILINEAR|NEAREST_NEIGHBOR)\b>?"
+)
+#: Up to the last argument of its body, which since 22 is the destination's element.
+_MAP = re.compile(
+    r"(?:linalg\.map\s*(?:ins\s*\((?P<ins>[^:]*):[^%]*)?outs\s*\([^%]*%[^%(]*"
+    r'|"linalg\.map"\((?P<all>[^)]*)\)\s*\(\{\s*\^\w+)\((?P<arguments>%[^{\n]*?)\)(?=\s*[{:])'
+)
+_BRANCH = re.compile(
+    rf"(tosa\.cond_if\s*{_NAME})\s*(?:\(([^)]*)\))?\s*:\s*tensor<[^>]*>(?:\s*\([^)]*\))?([^{{]*)"
+)
+_LABEL = re.compile(r"(\s*(?:else\s*)?\{\s*)\^\w+(?=\()")
+
+
+def from_22(text: str) -> str:
+    """Returns the same text if it has nothing of 22."""
+    bare = without_comments(text)
+    new = _ENUM.sub(r'\1"\2"', bare)
+    new = re.sub(r"(tosa\.target_env)\s*=\s*#\1<[^>]*>", r"\1", new)
+    new = re.sub(r"(\barith\.(?:div|shr)[su]i\b[^:\n]*)\sexact\b", r"\1", new)
+    new = re.sub(r"(\bscf\.execute_region\b[^{\n]*)\sno_inline\b", r"\1", new)
+    new = re.sub(
+        r'("(?:arith\.\w+|scf\.execute_region)"\([^)]*\)) <\{(?:isExact|no_inline)\}>', r"\1", new
+    )
+    new = _MAP.sub(_drop_destination, new)
+    numbers = itertools.count()
+    for clamp, sincos in zip(_CLAMPS, _SINCOS, strict=True):
+        new = re.sub(rf"({_NAME}\s*=)\s*{clamp}", lambda op: _clamp(op, next(numbers)), new)
+        results = rf"((?:{_NAME}\s*,\s*)?{_NAME}\s*=)"
+        new = re.sub(rf"{results}\s*{sincos}", lambda op: _sincos(op, next(numbers)), new)
+    while branch := _BRANCH.search(new):
+        new = new[: branch.start()] + _without_arguments(branch, new[branch.end() :])
+    return text if new == bare else new
+
+
+def _drop_destination(op: re.Match[str]) -> str:
+    inputs = op["all"].count("%") - 1 if op["all"] else (op["ins"] or "").count("%")
+    if op["arguments"].count("%") != inputs + 1:
+        return op[0]
+    kept = op["arguments"].rpartition("%")[0].rstrip(", ")
+    return f"{op[0][: op.start('arguments') - op.start()]}{kept})"
+
+
+def _clamp(op: re.Match[str], number: int) -> str:
+    capped, type = f"%capped{number}", op["type"]
+    return (
+        f"{capped} = arith.minimumf {op['x']}, {op['high']} : {type} "
+        f"{op[1]} arith.maximumf {capped}, {op['low']} : {type}"
+    )
+
+
+def _sincos(op: re.Match[str], number: int) -> str:
+    """One op must define both results, which may share a name."""
+    sin, cos, type = f"%sine{number}", f"%cosine{number}", op["type"]
+    return (
+        f"{sin} = math.sin {op['x']} : {type} {cos} = math.cos {op['x']} : {type} "
+        f"%always{number} = arith.constant true "
+        f"{op[1]} scf.if %always{number} -> ({type}, {type}) "
+        + " else ".join([f"{{ scf.yield {sin}, {cos} : {type}, {type} }}"] * 2)
+    )
+
+
+def _without_arguments(branch: re.Match[str], rest: str) -> str:
+    """In 21's custom form, the regions take their values from outside."""
+    given = [pair.partition("=")[2] for pair in (branch[2] or "").split(",") if pair]
+    done = branch[1] + branch[3]
+    for _ in range(2 * bool(given)):
+        if not (label := _LABEL.match(rest)):
+            break
+        try:
+            arguments, body = split(rest, label.end())
+            _, end = split(rest, rest.index("{"))
+        except ValueError:  # the parser will say where
+            break
+        done += label[1]
+        for argument, value in zip(arguments, given, strict=False):
+            name, _colon, type = argument.partition(":")
+            done += f"{name} = tosa.identity {value} : ({type}) -> {type} "
+        done, rest = done + rest[body:end].lstrip(" :"), rest[end:]
+    return done + rest

@@ -1,0 +1,73 @@
+"""From the TOSA of any release to linalg, with the meaning that the specification gives it.
+
+The release's own passes lower what they get right. The rest is lowered here first, in one way for
+all releases. Each pattern returns None to leave its op to upstream.
+"""
+
+from collections.abc import Callable
+
+from scons_mlir import ir
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.mlir.tosa import (
+    elementwise,
+    fourier,
+    moves,
+    pools,
+    products,
+    reductions,
+    resize,
+)
+from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_constants
+from scons_mlir.frontends.mlir.tosa.view import Operator
+from scons_mlir.ir import Builder, Op, rewrite
+from scons_mlir.ir.rewriting import Replacement
+from scons_mlir.job import Job
+from scons_mlir.job.releases import major
+
+_PATTERNS: dict[str, Callable[[Builder, Operator], Replacement | None]] = {
+    **elementwise.PATTERNS,
+    **moves.PATTERNS,
+    **pools.PATTERNS,
+    **products.PATTERNS,
+    **reductions.PATTERNS,
+    "fft2d": fourier.transform,
+    "resize": resize.resize,
+    "rfft2d": fourier.transform,
+}
+_UPSTREAM = [
+    "tosa-make-broadcastable",
+    "tosa-to-scf",
+    "tosa-optional-decompositions",
+    "tosa-to-linalg-named",
+    "tosa-to-linalg",
+    "tosa-to-tensor",
+    "tosa-to-arith{include-apply-rescale=true}",
+    "cse",  # removes the shapes that nothing uses any more, which no pass lowers
+]
+_NAMES_IN_17 = {"arith.maximumf": "arith.maxf", "arith.minimumf": "arith.minf"}
+
+
+def lower(job: Job, text: bytes, toolchain: str) -> bytes:
+    """The text is in the syntax of that toolchain, and so is the result."""
+    if b"!quant." in text:
+        raise UserError(
+            "quantized element types (!quant.uniform) are not supported. "
+            "Export the model with floats, or with plain integers."
+        )
+    is_unranked = b"tensor<*" in text
+    inference = ["func.func(tosa-infer-shapes)"] * is_unranked
+    module = ir.parse(job.opt(text, inference, generic=True, toolchain=toolchain).decode())
+    lower_operators(module)
+    hide_constants(module)
+    if major(job.toolchains[toolchain].version) == 17:
+        for op in module.root.named(*_NAMES_IN_17):
+            op.name = _NAMES_IN_17[op.name]
+    passes = _UPSTREAM + ["canonicalize"] * is_unranked  # for the casts that inference leaves
+    lowered = job.opt(module, [f"func.func({','.join(passes)})"], toolchain=toolchain)
+    return reveal_constants(lowered)
+
+
+@rewrite(*(f"tosa.{name}" for name in _PATTERNS))
+def lower_operators(build: Builder, op: Op) -> Replacement | None:
+    operator = Operator(op)
+    return _PATTERNS[operator.name](build, operator)

@@ -1,0 +1,234 @@
+"""Matrix products and convolutions. Upstream keeps those that are all in f32, or all in f64."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.mlir.tosa import loops, scalars
+from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, Operator
+from scons_mlir.ir import Builder, Number, Shaped, Value, affine, tensors
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.tensors import Index
+from scons_mlir.ir.types import element_of, is_float
+
+
+def _is_plain(op: Operator) -> bool:
+    types = {op.result.element, *(element_of(value.type) for value in op.operands[:2])}
+    has_whole_bias = op.name == "matmul" or _bias(op).sizes == op.result.sizes[-1:]
+    zero_points = op.operands[2 if op.name == "matmul" else 3 :]
+    are_known = all(value.made_by(*CONSTANTS) for value in zero_points)
+    return types in ({"f32"}, {"f64"}) and has_whole_bias and are_known
+
+
+def _bias(op: Operator) -> Shaped:
+    return Shaped.of(op.operands[2].type)
+
+
+def _factors(build: Builder, op: Operator) -> list[Value]:
+    """The first two operands, less their zero points."""
+    first, names = (2, ("a_zp", "b_zp")) if op.name == "matmul" else (3, ("input_zp", "weight_zp"))
+    return [
+        _centred(build, op.operands[n], op.parameter(first + n, name), op.result.element)
+        for n, name in enumerate(names)
+    ]
+
+
+def _centred(build: Builder, tensor: Value, zero_point: Value | int, type: str) -> Value:
+    shaped = Shaped.of(tensor.type)
+    if zero_point == 0 or is_float(shaped.element):
+        return tensor
+    zero = scalars.element(build, zero_point, type, shaped.element)
+
+    def subtract(_: Builder, x: Number) -> Number:
+        return scalars.resized(x, type, shaped.element) - zero
+
+    return loops.each_element(build, subtract, [tensor], Shaped(shaped.sizes, type))
+
+
+def _start(build: Builder, op: Operator, shaped: Shaped, sizes: Sequence[Index]) -> Value:
+    """The sums before their first term: the bias, along the last axis."""
+    wide = scalars.accumulator(op.result.element)
+    output = loops.empty(build, shaped, sizes, wide)
+    if op.name == "matmul":
+        return loops.filled(build, 0, output)
+    channel = affine.constant(0) if _bias(op).sizes == (1,) else affine.loop(shaped.rank - 1)
+    return loops.compute(
+        build, lambda _, x: scalars.resized(x, wide), op.operands[2:3], output, [Access((channel,))]
+    )
+
+
+def _contract(
+    build: Builder, factors: Sequence[Value], sums: Value, reads: Sequence[Access]
+) -> Value:
+    def formula(_: Builder, x: Number, y: Number, total: Number) -> Number:
+        pairs = zip((x, y), factors, strict=True)
+        x, y = (scalars.resized(n, total.type, element_of(tensor.type)) for n, tensor in pairs)
+        return total + x * y
+
+    count = 1 + max(loop for read in reads for loop in read.loops)
+    return loops.compute(build, formula, factors, sums, reads, count - Shaped.of(sums.type).rank)
+
+
+def _matmul(build: Builder, op: Operator) -> Value | None:
+    if _is_plain(op):
+        return None
+    left, right = _factors(build, op)
+    sums = _start(build, op, op.result, [*build.sizes(left)[:2], build.sizes(right)[2]])
+    reads = [Access.of_loops([0, 1, 3]), Access.of_loops([0, 3, 2])]
+    return loops.converted(build, _contract(build, [left, right], sums, reads), op.result.element)
+
+
+def _convolve(
+    build: Builder,
+    op: Operator,
+    factors: Sequence[Value],
+    shaped: Shaped,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> Value:
+    """Of a padded image. With no axes between the first and the last, it is a dense layer."""
+    (batch, *extents, _), (channels, *kernel, _) = map(build.sizes, factors)
+    windows = zip(extents, kernel, strides, dilations, strict=True)
+    counts = [loops.window_count(build, *window) for window in windows]
+    rank = shaped.rank
+    taps, depth = range(rank, 2 * rank - 2), 2 * rank - 2
+    places = (
+        affine.loop(axis + 1) * strides[axis] + affine.loop(tap) * dilations[axis]
+        for axis, tap in enumerate(taps)
+    )
+    reads = [
+        Access((affine.loop(0), *places, affine.loop(depth))),
+        Access.of_loops([rank - 1, *taps, depth]),
+    ]
+    sums = _contract(build, factors, _start(build, op, shaped, [batch, *counts, channels]), reads)
+    return loops.converted(build, sums, shaped.element)
+
+
+def _convolution(build: Builder, op: Operator) -> Value | None:
+    if _is_plain(op):
+        return None
+    image, weights = _factors(build, op)
+    factors = [loops.padded(build, image, op.integers("pad"), 0), weights]
+    return _convolve(build, op, factors, op.result, op.integers("stride"), op.integers("dilation"))
+
+
+def _depthwise(build: Builder, op: Operator) -> Value | None:
+    if _is_plain(op):
+        return None
+    image, weights = _factors(build, op)
+    image = loops.padded(build, image, op.integers("pad"), 0)
+    (batch, *extents, _), (*kernel, depth, multiples) = map(build.sizes, (image, weights))
+    strides, dilations = op.integers("stride"), op.integers("dilation")
+    windows = zip(extents, kernel, strides, dilations, strict=True)
+    sizes = [batch, *(loops.window_count(build, *window) for window in windows), depth, multiples]
+    wide = scalars.accumulator(op.result.element)
+    n, y, x, c, m, i, j = map(affine.loop, range(7))
+    places = y * strides[0] + i * dilations[0], x * strides[1] + j * dilations[1]
+    reads = [Access((n, *places, c)), Access((i, j, c, m))]
+    split = Shaped((*op.result.sizes[:3], *Shaped.of(weights.type).sizes[2:]), wide)
+    zeros = loops.filled(build, 0, loops.empty(build, split, sizes))
+    sums = _contract(build, [image, weights], zeros, reads)
+    channels = build.total([depth, multiples]).known
+    joined = Shaped((*split.sizes[:3], channels), wide).tensor
+    sums = tensors.collapse(build, sums, [[0], [1], [2], [3, 4]], joined)
+
+    def add_bias(_: Builder, total: Number, bias: Number) -> Number:
+        return scalars.resized(total + scalars.resized(bias, wide), op.result.element)
+
+    return loops.each_element(build, add_bias, [sums, op.operands[2]], op.result)
+
+
+class _Phase(NamedTuple):
+    """Along one axis of a transposed convolution, the results that are a stride apart."""
+
+    #: An offset, a size and a step.
+    results: tuple[int, Index, int]
+    #: The weights that reach them, which are a stride apart too: the last one, and how many.
+    last_tap: int
+    taps: int
+    #: Where in the image the first result's window starts. It may be in front of it.
+    first_pixel: int
+
+
+def _phases(build: Builder, size: Index, kernel: int, stride: int, before: int) -> list[_Phase]:
+    phases = []
+    for first in range(min(stride, size) if isinstance(size, int) else stride):
+        pixel, tap = divmod(first - before, stride)
+        count = (build.number(size) + (stride - 1 - first)) // stride
+        if taps := range(tap, kernel, stride):
+            results = first, count.held, stride
+            phases.append(_Phase(results, taps[-1], len(taps), pixel - len(taps) + 1))
+    return phases
+
+
+def _transposed(build: Builder, op: Operator) -> Value:
+    """Each pair of phases is a plain convolution.
+
+    Upstream joins them by padding the weights with zeros, which turn an infinite pixel into NaNs.
+    """
+    image, weights = _factors(build, op)
+    (batch, *extents, depth), (channels, *kernel, _) = build.sizes(image), build.sizes(weights)
+    strides, pads = op.integers("stride"), op.integers("out_pad")
+    sizes, phases, margins = [], [], []
+    for axis, (extent, taps, stride) in enumerate(zip(extents, kernel, strides, strict=True)):
+        if not isinstance(taps, int):
+            raise UserError("the weights of 'tosa.transpose_conv2d' need a fixed height and width")
+        before, after = pads[2 * axis : 2 * axis + 2]
+        size = op.result.sizes[axis + 1]
+        if size and isinstance(extent, int):  # older exporters leave the last pad to the type
+            after = size - (extent - 1) * stride - before - taps
+        sizes.append(size or ((build.number(extent) - 1) * stride + (before + after + taps)).held)
+        phases.append(_phases(build, sizes[-1], taps, stride, before))
+        margins += [max(pad + taps - 1, 0) // stride + 1 for pad in (before, after)]
+    image = loops.padded(build, image, margins, 0)
+    result = _start(build, op, op.result, [batch, *sizes, channels])
+    result = loops.converted(build, result, op.result.element)
+    for pair in itertools.product(*phases):
+        windows = [
+            (
+                margin + phase.first_pixel,
+                (build.number(phase.results[1]) + (phase.taps - 1)).held,
+                1,
+            )
+            for phase, margin in zip(pair, margins[::2], strict=True)
+        ]
+        factors = [
+            _slice(build, image, [(0, batch, 1), *windows, (0, depth, 1)]),
+            _flipped(build, weights, pair, strides),
+        ]
+        places = [(0, batch, 1), *(phase.results for phase in pair), (0, channels, 1)]
+        shaped = Shaped.of(tensors.tensor_type([n for _, n, _ in places], op.result.element))
+        part = _convolve(build, op, factors, shaped, [1, 1], [1, 1])
+        result = tensors.insert_slice(build, part, result, places)
+    return result
+
+
+def _slice(build: Builder, tensor: Value, bounds: Sequence[Sequence[Index]]) -> Value:
+    type = tensors.tensor_type([size for _, size, _ in bounds], element_of(tensor.type))
+    return tensors.extract_slice(build, tensor, bounds, type)
+
+
+def _flipped(
+    build: Builder, weights: Value, phases: Sequence[_Phase], strides: Sequence[int]
+) -> Value:
+    """The weights of these phases, last first."""
+    channels, _, _, depth = build.sizes(weights)
+    sizes = [channels, *(phase.taps for phase in phases), depth]
+
+    def read(inner: Builder) -> Number:
+        channel, *taps, layer = (inner.number(inner.loop_index(loop)) for loop in range(4))
+        taps = [phases[n].last_tap - tap * strides[n] for n, tap in enumerate(taps)]
+        return inner.number(inner.load(weights, *(n.value for n in (channel, *taps, layer))))
+
+    return loops.compute(build, read, [], tensors.empty(build, sizes, element_of(weights.type)))
+
+
+PATTERNS = {
+    "conv2d": _convolution,
+    "conv3d": _convolution,
+    "depthwise_conv2d": _depthwise,
+    "fully_connected": _convolution,
+    "matmul": _matmul,
+    "transpose_conv2d": _transposed,
+}
