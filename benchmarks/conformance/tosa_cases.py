@@ -220,7 +220,7 @@ def _products(draw: Draw) -> Iterator[Tensor]:
         shape = (*kernel, 3, 2) if op == "depthwise_conv2d" else (6, *kernel, 3)
         if op == "transpose_conv2d":
             pads = [draw.numbers(1 - size, 2, 1)[0] for size in kernel for _ in range(2)]
-            given = {"stride": given["stride"], "out_pad": pads}
+            given = {"stride": draw.pick(given["stride"], kernel, [1, 1]), "out_pad": pads}
         biases = draw.pick(6, 6, 1) if rank else 6
         yield apply(
             op,

@@ -6,10 +6,11 @@ an extracted constant's data. So while they run, a constant is an op that they d
 
 import re
 
-from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, constant_value
+from scons_mlir.frontends.mlir.tosa import loops
+from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, constant_value, splat
 from scons_mlir.ir import Builder, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.ir.types import is_tensor
+from scons_mlir.ir.types import element_of, is_tensor, is_unsigned
 
 #: By op, the first of the operands that upstream must read: zero points, a shift, an order or pads.
 _FIRST_PARAMETER = {
@@ -20,6 +21,7 @@ _FIRST_PARAMETER = {
     "tosa.mul": 2,
     "tosa.pad": 1,
     "tosa.transpose": 1,
+    "tosa.transpose_conv2d": 3,
 }
 _HIDDEN = re.compile(rb"builtin\.unrealized_conversion_cast to [^{\n]* \{hidden = (.*)\}")
 
@@ -30,6 +32,9 @@ def hide_constants(module: Module) -> None:
     def hide(build: Builder, op: Op) -> Value | None:
         if not is_tensor(op.result.type):
             return None
+        if (number := splat(op.result)) and is_unsigned(element_of(op.result.type)):
+            # Fusion would make a scalar constant of it, and arith has no unsigned ones.
+            return loops.filled(build, int(number), build.empty(op.result.type, []))
         for user in users[op.result]:
             count = len(user.operands)
             for position in range(_FIRST_PARAMETER.get(user.name, count), count):

@@ -162,11 +162,22 @@ def _phases(build: Builder, size: Index, kernel: int, stride: int, before: int) 
     return phases
 
 
-def _transposed(build: Builder, op: Operator) -> Value:
+def _has_equal_phases(op: Operator) -> bool:
+    image, weights = (Shaped.of(value.type) for value in op.operands[:2])
+    if not (image.is_static and weights.is_static and op.result.is_static):
+        return False
+    axes = zip(weights.sizes[1:3], op.integers("stride"), strict=True)
+    return all(taps and taps % stride == 0 for taps, stride in axes)
+
+
+def _transposed(build: Builder, op: Operator) -> Value | None:
     """Each pair of phases is a plain convolution.
 
-    Upstream joins them by padding the weights with zeros, which turn an infinite pixel into NaNs.
+    Upstream computes all in one. Where they differ in size it pads the weights with zeros, which
+    turn an infinite pixel into NaNs.
     """
+    if _is_plain(op) and _has_equal_phases(op):
+        return None
     image, weights = _factors(build, op)
     (batch, *extents, depth), (channels, *kernel, _) = build.sizes(image), build.sizes(weights)
     strides, pads = op.integers("stride"), op.integers("out_pad")

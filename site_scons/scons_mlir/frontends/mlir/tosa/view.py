@@ -50,7 +50,7 @@ class Operator:
     def parameter(self, position: int, name: str) -> Value | int:
         """A zero point or a shift: an operand of one element since 21, and an attribute before."""
         if position < len(self.operands):
-            is_zero = _splat(self.operands[position]) == "0"
+            is_zero = splat(self.operands[position]) == "0"
             return 0 if is_zero else self.operands[position]
         if name in self.given:
             return self.integer(name)
@@ -76,7 +76,7 @@ def constant_value(constant: Op) -> str:
     return given.get("values") or given["value"] or ""
 
 
-def _splat(tensor: Value) -> str | None:
+def splat(tensor: Value) -> str | None:
     constant = tensor.made_by(*CONSTANTS)
     elements = Elements.of(constant_value(constant)) if constant else None
     return elements.splat if elements else None
