@@ -156,3 +156,21 @@ def test_quantized_types_are_refused_by_name(project):
         }}""",
     )
     assert "quantized" in refusal(project.try_scons("model=net.mlir", "until=upgrade"))
+
+
+@pytest.mark.parametrize(
+    ("op", "result", "cause"),
+    [
+        ("cast %x", "tensor<4xf8E5M2>", "'tosa.cast' on f8E5M2 is not supported"),
+        (
+            'custom %x {operator_name = "a", domain_name = "b", implementation_attrs = ""}',
+            V,
+            "'tosa.custom' has no defined meaning",
+        ),
+    ],
+    ids=["8-bit floats", "custom"],
+)
+def test_tosa_that_cannot_be_lowered_is_refused_by_name(project, op, result, cause):
+    text = f"func.func @f(%x: {V}) {{ %r = tosa.{op} : ({V}) -> {result} return }}"
+    project.write("net.mlir", text)
+    assert cause in refusal(project.try_scons("model=net.mlir", "until=upgrade"))

@@ -160,7 +160,7 @@ def test_casts_folds_and_reductions_keep_their_meaning(project, era, target):
 
 @pytest.mark.parametrize(("era", "target"), [(18, "cpu"), (20, "sm_80"), (22, "cpu")])
 def test_a_sample_of_the_conformance_sweep(era, target):
-    sweep = [sys.executable, ROOT / "benchmarks/conformance/tosa.py", "--sample=50", "--seed=1"]
+    sweep = [sys.executable, ROOT / "benchmarks/conformance/tosa.py", "--sample=50"]
     command = [*sweep, f"--era={era}", f"--target={target}"]
     done = succeeded(subprocess.run(command, capture_output=True, text=True))
     assert "50 right" in done.stdout

@@ -48,10 +48,11 @@ def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
     release = int(written_by[1]) if written_by else max(TOOLCHAINS)
     nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < release, abs(other - release)))
     names = [TOOLCHAINS[version] for version in nearest_first]
+    has_branches = bytecode.find(b"cond_if") >= 0  # which MLIR 21 misprints
     failures = {}
     for name in [name for name in names if name in job.toolchains][:2] or list(job.toolchains):
         try:
-            return job.opt(job.source, toolchain=name)
+            return job.opt(job.source, generic=has_branches, toolchain=name)
         except ToolFailure as failure:
             failures[failure.toolchain.description] = failure
     if release > max(TOOLCHAINS):

@@ -19,12 +19,13 @@ from scons_mlir.frontends.mlir.tosa import (
 )
 from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_constants
 from scons_mlir.frontends.mlir.tosa.view import Operator
-from scons_mlir.ir import Builder, Op, rewrite
+from scons_mlir.ir import Builder, Module, Op, rewrite
 from scons_mlir.ir.rewriting import Replacement
+from scons_mlir.ir.types import bit_width, element_of, is_float, is_unranked
 from scons_mlir.job import Job
 from scons_mlir.job.releases import major
 
-_PATTERNS: dict[str, Callable[[Builder, Operator], Replacement | None]] = {
+_PATTERNS: dict[str, Callable[[Builder, Module, Operator], Replacement | None]] = {
     **elementwise.PATTERNS,
     **moves.PATTERNS,
     **pools.PATTERNS,
@@ -54,17 +55,35 @@ def lower(job: Job, text: bytes, toolchain: str) -> bytes:
             "quantized element types (!quant.uniform) are not supported. "
             "Export the model with floats, or with plain integers."
         )
-    is_unranked = b"tensor<*" in text
-    inference = ["func.func(tosa-infer-shapes)"] * is_unranked
+    lacks_ranks = b"tensor<*" in text
+    inference = ["func.func(tosa-infer-shapes)"] * lacks_ranks
     module = ir.parse(job.opt(text, inference, generic=True, toolchain=toolchain).decode())
+    _refuse_unsupported(module)
     lower_operators(module)
     hide_constants(module)
     if major(job.toolchains[toolchain].version) == 17:
         for op in module.root.named(*_NAMES_IN_17):
             op.name = _NAMES_IN_17[op.name]
-    passes = _UPSTREAM + ["canonicalize"] * is_unranked  # for the casts that inference leaves
+    passes = _UPSTREAM + ["canonicalize"] * lacks_ranks  # for the casts that inference leaves
     lowered = job.opt(module, [f"func.func({','.join(passes)})"], toolchain=toolchain)
     return reveal_constants(lowered)
+
+
+def _refuse_unsupported(module: Module) -> None:
+    for op in module.walk():
+        if op.name == "tosa.custom":
+            raise UserError("'tosa.custom' has no defined meaning. Replace it with other ops.")
+        if op.name.startswith("tosa.variable"):
+            raise UserError(
+                f"'{op.name}' is not supported. Pass what changes between calls as an argument "
+                "with the attribute scons_mlir.state."
+            )
+        values = (*op.operands, *op.results) if op.name.startswith("tosa.") else ()
+        for type in (element_of(value.type) for value in values if not is_unranked(value.type)):
+            if is_float(type) and bit_width(type) < 16:
+                raise UserError(
+                    f"'{op.name}' on {type} is not supported. Export the model with f16 instead."
+                )
 
 
 @rewrite(*(f"tosa.{name}" for name in _PATTERNS))
