@@ -99,7 +99,7 @@ def _without_arguments(branch: re.Match[str], rest: str) -> str:
             break
         done += label[1]
         for argument, value in zip(arguments, given, strict=False):
-            name, _colon, type = argument.partition(":")
+            name, _colon, type = argument.partition(" loc(")[0].partition(":")
             done += f"{name} = tosa.identity {value} : ({type}) -> {type} "
         done, rest = done + rest[body:end].lstrip(" :"), rest[end:]
     return done + rest

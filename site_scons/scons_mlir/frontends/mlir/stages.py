@@ -8,7 +8,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import eras, migrate, sequential, tosa
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
-from scons_mlir.frontends.mlir.wrapping import has_wrapping, unwrap
+from scons_mlir.frontends.mlir.wrapping import has_wrapping, unwrap, without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.passes.constants import SYMBOL
 from scons_mlir.sparse.sparsify import sparsify
@@ -62,8 +62,9 @@ def lower_tosa(job: Job) -> None:
 
 
 def upgrade(job: Job) -> None:
+    code = without_scripts(job.source.read_text(encoding="utf-8"))
     try:
-        text = job.opt(migrate.to_21(job.source.read_text(encoding="utf-8")).encode())
+        text = job.opt(migrate.to_21(code).encode())
     except ToolFailure as failure:
         raise UserError(
             f"{failure}\nThis op has changed since the release that wrote it, and no migration "

@@ -8,15 +8,16 @@ from scons_mlir.ir import Module, Op
 from scons_mlir.ir.syntax import STRING
 
 _WRAPPING = re.compile(rb"^  (?:module\b|transform\.)", re.MULTILINE)
-_SCRIPT = re.compile(
-    r'(?:%[\w.$:-]+\s*=\s*)?"?\btransform\.(?:(?:named_)?sequence|with_pdl_patterns)\b"?'
-)
+_OUTERMOST = r"transform\.(?:(?:named_)?sequence|with_pdl_patterns)\b"
+_SCRIPT = re.compile(rf'(?:%[\w.$:-]+\s*=\s*)?(?:"{_OUTERMOST}"(?=\()|(?<![\w.@"]){_OUTERMOST})')
 #: Brackets, and each line end after which an op does not go on.
 _MARKS = re.compile(STRING + r"|[(){}]|\n(?!\s*(?:[({:@]|->|attributes\b|failures\b))")
 
 
 def without_scripts(code: str) -> str:
     """A script need not be parsed to be dropped. It becomes an empty module, of as many lines."""
+    if "transform." not in code:
+        return code
     rest, kept = without_comments(code), []
     while script := _SCRIPT.search(rest):
         depth, end = 0, len(rest)
