@@ -65,10 +65,11 @@ def _argmax(build: Builder, op: Operator) -> Value:
     inner = Builder(body.ops)
     x, index, best = map(inner.number, body.arguments)
     x = scalars.with_type(x, best.type)
-    wins = scalars.greater(x, best, type)
+    larger = "ugt" if x.is_float or scalars.has_no_sign(type) else "sgt"  # true beside a NaN
+    wins = inner.number(inner.compare(larger, x.value, best.value))
     if x.is_float:
-        nan, number = (best, x) if op.ignores_nan else (x, best)
-        wins |= nan.is_nan() & number.equals(number)
+        number = x if op.ignores_nan else best
+        wins &= number.equals(number)
     here = inner.number(inner.loop_index(axis)).cast("index_cast", index.type)
     inner.add(Op("linalg.yield", [wins.choose(here, index).value, wins.choose(x, best).value]))
 

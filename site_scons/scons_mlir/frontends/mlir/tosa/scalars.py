@@ -73,10 +73,6 @@ def start_of(kind: str, type: str, ignores_nan: bool) -> float:
     return math.nan if ignores_nan and is_float(type) else limits(type)[kind == "min"]
 
 
-def greater(first: Number, second: Number, type: str) -> Number:
-    return second.below(first) if has_no_sign(type) else first > second
-
-
 def clipped(number: Number, type: str) -> Number:
     """A signed integer, saturated to a type that is no wider."""
     low, high = limits(type)
