@@ -25,7 +25,7 @@ from scons_mlir.ir.types import bit_width, element_of, is_float, is_unranked
 from scons_mlir.job import Job
 from scons_mlir.job.releases import major
 
-_PATTERNS: dict[str, Callable[[Builder, Module, Operator], Replacement | None]] = {
+_PATTERNS: dict[str, Callable[[Builder, Operator], Replacement | None]] = {
     **elementwise.PATTERNS,
     **moves.PATTERNS,
     **pools.PATTERNS,
