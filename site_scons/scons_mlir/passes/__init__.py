@@ -27,7 +27,7 @@ from scons_mlir.passes.ownership import (
 from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
-from scons_mlir.passes.rounding import expand_rounding_modes
+from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.passes.uneven_maps import look_up_uneven_reads
 from scons_mlir.sparse.scatter import resolve_output_accesses
@@ -49,6 +49,7 @@ PREPARE = Stage(
         skip_empty_slices,
         expand_float_classes,
         expand_rounding_modes,
+        round_integers_once,
         state_preconditions,
         flag_faults,
         clamp_gathers,

@@ -1,4 +1,4 @@
-"""arith.truncf with a rounding mode. LLVM rounds it to the nearest even, whatever the mode says."""
+"""Conversions that LLVM rounds wrongly: it ignores a mode, and reaches bf16 through f32."""
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Number, Op, attributes, rewrite
@@ -27,3 +27,16 @@ def expand_rounding_modes(build: Builder, op: Op) -> Number | None:
         zero = build.constant("0.0", exact.type)
         chosen = (exact < zero if mode == _DOWNWARD else exact > zero).choose(away, chosen)
     return chosen.cast("bitcast", narrow)
+
+
+@rewrite("arith.sitofp", "arith.uitofp")
+def round_integers_once(build: Builder, op: Op) -> Number | None:
+    """Cuts to f32's bits, and sets the last one if any was lost. Only the next step rounds."""
+    whole = build.number(op.operands[0])
+    if op.result.type != "bf16" or whole.width <= 24:
+        return None
+    size = abs(whole) if op.name == "arith.sitofp" else whole
+    excess = (whole.width - 24 - size.apply("math.ctlz")).apply("arith.maxsi", 0)
+    lost = (whole.like(1) << excess) - 1
+    odd = (whole | ((whole & lost) + lost)) & ~lost
+    return odd.cast(op.name.removeprefix("arith."), "f32").cast("truncf", "bf16")

@@ -15,7 +15,7 @@ from scons_mlir.passes.expansions import spell_out_expansions
 from scons_mlir.passes.float_classes import expand_float_classes
 from scons_mlir.passes.normalize import normalize_ops
 from scons_mlir.passes.partial import forget_kept_outputs, protect_partial_accesses
-from scons_mlir.passes.rounding import expand_rounding_modes
+from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Stage
 
@@ -69,6 +69,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
             normalize_ops,
             expand_float_classes,
             expand_rounding_modes,
+            round_integers_once,
             protect_partial_accesses,
             DECOMPOSE,
             "canonicalize",  # moves tensor constants out of loop bodies
