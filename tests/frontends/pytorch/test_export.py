@@ -233,7 +233,7 @@ def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("x.cummax(0).values", ["cannot lower the operator aten.cummax", "net.py:6: in forward"]),
+        ("x.diag().cholesky()", ["lower the operator aten.cholesky", "net.py:6: in forward"]),
         ("x[x > 0]", ["depends on a tensor's values", "net.py:6: in forward"]),
         ("x if x.sum() > 0 else -x", ["could not trace the model", "net.py:6: in forward"]),
     ],

@@ -1,5 +1,6 @@
 """An exported program as one pure function: its inputs, then the weights that it uses."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,14 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
+from torch.utils import _pytree as pytree
 
 from .decompositions import decomposition_table
+from .decompositions.views import memory_order
 from .refusal import Refusal, blaming, source_lines
 
 aten = torch.ops.aten
+_STRIDED = (aten.as_strided.default, aten.as_strided_copy.default)
 _ONLY_ABOUT_TYPES = (
     aten._assert_tensor_metadata.default,
     aten.sym_constrain_range_for_size.default,
@@ -33,6 +37,7 @@ class Graph:
 
 
 def flatten(exported: Any) -> Graph:
+    _read_strides_from_memory(exported)
     with blaming("PyTorch could not break the model into its basic operators"):
         program = exported.run_decompositions(decomposition_table())
     graph = program.graph
@@ -40,16 +45,17 @@ def flatten(exported: Any) -> Graph:
     for node in list(graph.nodes):
         if node.target in _ONLY_ABOUT_TYPES:
             graph.erase_node(node)
-        elif node.target == aten.as_strided.default and free_symbols(node.meta["val"]):
+        elif node.target in (*_STRIDED, aten.as_strided_scatter.default):
             raise Refusal(
-                f"as_strided is not supported on dynamic sizes: {describe(node)}\n"
-                "Fix those sizes, or write that line with other operators."
+                f"cannot tell which elements these strides select: {describe(node)}\n"
+                "Write that line with slices, unfold or indices."
             )
         elif torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-            raise Refusal(
-                f"random numbers are not supported: {describe(node)}\n"
-                "Pass them as an input. For dropout, export the model after eval()."
-            )
+            origin = f"{node.target} {node.meta.get('torch_fn')}"
+            advice = "Pass them as an input."
+            if "dropout" in origin or "attention" in origin:
+                advice = "Turn dropout off: export the model after eval(), with no training=True."
+            raise Refusal(f"random numbers are not supported: {describe(node)}\n{advice}")
         elif torch.is_tensor(value := node.meta.get("val")) and free_unbacked_symbols(value):
             raise Refusal(
                 f"a shape that depends on a tensor's values is not supported: {describe(node)}\n"
@@ -75,6 +81,33 @@ def flatten(exported: Any) -> Graph:
     return Graph(program.graph_module, inputs, weights, program.range_constraints)
 
 
+def _read_strides_from_memory(exported: Any) -> None:
+    """as_strided reads the memory behind a view, whose layout is known only in the traced graph."""
+    graph = exported.graph
+    for node in [node for node in graph.nodes if node.target in _STRIDED]:
+        base = view = node.args[0]
+        while _is_view(base):
+            base = base.args[0]
+        if free_symbols(like := base.meta["val"]) or like.dtype != view.meta["val"].dtype:
+            continue
+        with graph.inserting_before(node):
+            ordered = graph.call_function(aten.permute.default, (base, memory_order(like)))
+            memory = graph.call_function(aten.reshape.default, (ordered, [-1]))
+        offset = [*node.args[3:], node.kwargs.get("storage_offset")][0]
+        offset = view.meta["val"].storage_offset() if offset is None else offset
+        node.args, node.kwargs = (memory, *node.args[1:3], offset), {}
+        exported.graph_module.recompile()
+
+
+def _is_view(node: Any) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.args[0])
+    if not getattr(node.target, "is_view", False):
+        return False
+    made = pytree.tree_leaves(node.meta["val"])[0]  # some views, such as reshape, may copy
+    return bool(made.untyped_storage() is node.args[0].meta["val"].untyped_storage())
+
+
 def describe(node: Any) -> str:
     """The operator as the user wrote it, as PyTorch broke it down, and where."""
     written = str(node.meta.get("torch_fn", [""])[-1]).rpartition(".")[2]
@@ -90,9 +123,11 @@ def _keep_results(graph: Any, specs: list[Any]) -> None:
     results = []
     for value, spec in zip(output.args[0], specs, strict=True):
         if spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
+            advice = "Take that tensor as an input, and return its new value."
+            if spec.target.endswith(("running_mean", "running_var", "num_batches_tracked")):
+                advice = "Export it after eval()."
             raise Refusal(
-                f"the model changes '{spec.target}' as it runs, which is not supported. Export it "
-                "after eval(), or take that tensor as an input and return its new value."
+                f"the model changes '{spec.target}' as it runs, which is not supported. {advice}"
             )
         if spec.kind == OutputKind.USER_OUTPUT and isinstance(value, torch.fx.Node):
             results.append(value if torch.is_tensor(value.meta["val"]) else _boxed(graph, value))

@@ -12,14 +12,17 @@ from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 
 from .building import index_constant, make
 from .graph import describe
+from .linalg import LOWERINGS, Scalar, Tensor, is_supported
+from .linalg.tensors import empty, tensor_type
 from .lowering import cannot_lower, new_context
 from .refusal import Refusal, blaming
-from .sizes import compute, is_ours, number
+from .sizes import compute, is_ours, number, type_of
 
 aten = torch.ops.aten
 ENTRY = "forward"
 #: On values, these do nothing where the shape stays the same.
 _COPIES = {aten.clone.default, aten.alias.default, aten.expand.default, aten.view.default}
+_DTYPES = {"i1": torch.bool, "i64": torch.int64, "f64": torch.float64}
 _SIGNLESS = {"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "ui8": "i8"}
 
 
@@ -54,12 +57,46 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
     def _import_torch_op_overload(self, loc: Any, node: Any, concrete_target: Any = None) -> None:
         """Each op is located by its node's name, so that a failure can be traced back."""
         with ir.Location.name(self._node.name, context=self._c) as named:
-            if node.target in _COPIES and _sizes(node) == _sizes(node.args[0]):
+            if self._lower(node):
+                pass
+            elif node.target in _COPIES and _sizes(node) == _sizes(node.args[0]):
                 self.bind_node_value(node, self.resolve_node_value(node.args[0]))
             elif node.target == aten.view.default and (groups := _view_groups(node)):
                 self.bind_node_value(node, self._view(node, *groups))
             else:
                 super()._import_torch_op_overload(named, node, concrete_target)
+
+    def _lower(self, node: Any) -> bool:
+        """Straight to linalg, if the operator and its types are among those that `linalg` takes."""
+        result = node.meta.get("val")
+        values = [result, *(used.meta.get("val") for used in node.all_input_nodes)]
+        if not all(is_supported(value.dtype) for value in values if torch.is_tensor(value)):
+            return False
+        if (
+            torch.is_tensor(result)
+            and all(n.is_Integer for n in _sizes(node))
+            and 0 in _sizes(node)
+        ):
+            made = empty(list(map(int, _sizes(node))), result.dtype)
+        elif node.target in LOWERINGS:
+            arguments, options = torch.fx.map_arg((node.args, node.kwargs), self._operand)
+            made = LOWERINGS[node.target](result, *arguments, **options)
+        else:
+            return False
+        if isinstance(made, Tensor):
+            value = make("tensor.cast", [made.value], _builtin_type(node))
+            typed = self._cc.node_val_to_type(node)
+            self.bind_node_value(node, make("torch_c.from_builtin_tensor", [value], typed))
+        return made is not NotImplemented
+
+    def _operand(self, node: Any) -> Tensor | Scalar:
+        if torch.is_tensor(like := node.meta["val"]):
+            given = self._import_argument(ir.Location.current, node)
+            return Tensor(
+                make("torch_c.to_builtin_tensor", [given], _builtin_type(node)), like.dtype
+            )
+        type = type_of(node)
+        return Scalar(number(node, type, self.resolve_node_value), _DTYPES[type])
 
     def _view(self, node: Any, merged: list[list[int]], split: list[list[int]]) -> Any:
         """As a collapse and an expansion. torch-mlir uses tensor.reshape, which never fuses."""
@@ -109,6 +146,10 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
 def _sizes(node: Any) -> list[Any]:
     shape = node.meta["val"].shape
     return [sympy.Integer(size) if isinstance(size, int) else size.node.expr for size in shape]
+
+
+def _builtin_type(node: Any) -> Any:
+    return tensor_type(list(node.meta["val"].shape), node.meta["val"].dtype)
 
 
 def _view_groups(node: Any) -> tuple[list[list[int]], list[list[int]]] | None:

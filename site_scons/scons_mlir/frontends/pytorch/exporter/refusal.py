@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 _MOST_FRAMES = 6
@@ -28,8 +28,11 @@ class Refusal(Exception):
 
 
 @contextlib.contextmanager
-def blaming(what: str, advice: str = "") -> Iterator[None]:
-    """Turns whatever the model's code raises into a Refusal."""
+def blaming(what: str, advice: str | Mapping[str, str] = "") -> Iterator[None]:
+    """Turns whatever the model's code raises into a Refusal.
+
+    A mapping has advice for the errors in which each pattern is found.
+    """
     try:
         yield
     except Refusal:
@@ -40,6 +43,8 @@ def blaming(what: str, advice: str = "") -> Iterator[None]:
         lines = [f"{what}:", *source_lines(stack), *filter(None, said[:_MOST_LINES])]
         if isinstance(error, ModuleNotFoundError):
             lines.append("If that is an installed package, name an interpreter with it in python=.")
+        elif not isinstance(advice, str):
+            lines += (advice[pattern] for pattern in advice if re.search(pattern, "".join(said)))
         elif advice:
             lines.append(advice)
         raise Refusal("\n".join(lines)) from None
@@ -50,6 +55,6 @@ def source_lines(stack: str) -> list[str]:
     lines = [
         f"  {file}:{line}: in {function}: {code}".removesuffix(": ")
         for file, line, function, code in _FRAME.findall(stack + "\n")
-        if not _NOT_THE_MODEL.search(file) and Path(file).parent != Path(__file__).parent
+        if not _NOT_THE_MODEL.search(file) and not Path(file).is_relative_to(Path(__file__).parent)
     ]
     return lines[-_MOST_FRAMES:]

@@ -37,13 +37,13 @@ _Resolve = Callable[[Any], Any]
 
 
 def is_ours(node: Any) -> bool:
-    kind = node.target, _type_of(node)
+    kind = node.target, type_of(node)
     return node.target in _OF_A_FLOAT or kind in _COMBINING or kind == (operator.mod, "i64")
 
 
 def compute(node: Any, resolve: _Resolve) -> Any:
     """The node's value, as one of the torch dialect's numbers."""
-    type = _type_of(node)
+    type = type_of(node)
     if node.target in _OF_A_FLOAT:
         value = number(node.args[0], "f64", resolve)
         if name := _OF_A_FLOAT[node.target]:
@@ -67,12 +67,12 @@ def number(given: Any, type: str, resolve: _Resolve) -> Any:
     if not isinstance(given, torch.fx.Node):
         literal = ir.FloatAttr.get(wanted, given) if type == "f64" else f"{int(given)} : {type}"
         return make("arith.constant", [], wanted, value=str(literal))
-    own = _type_of(given)
+    own = type_of(given)
     value = make(f"torch_c.to_{own}", [resolve(given)], ir.Type.parse(own))
     return value if own == type else make("arith.sitofp", [value], wanted)
 
 
-def _type_of(node: Any) -> str:
+def type_of(node: Any) -> str:
     value = node.meta.get("val")
     if isinstance(value, bool | torch.SymBool):
         return "i1"

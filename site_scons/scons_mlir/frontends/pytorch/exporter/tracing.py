@@ -14,10 +14,16 @@ from .loading import Example, from_saved, from_script
 from .reads import Reads
 from .refusal import Refusal, blaming
 
-_UNTRACEABLE = (
-    "What the model does must not depend on the values in a tensor, and a dynamic size must be "
-    "free over its whole range. Rewrite that line, with torch.where for example."
-)
+#: By words in PyTorch's error, what to do about it.
+_UNTRACEABLE = {
+    r"data.dependent|DataDependent|\.numpy\(\)|data pointer": (
+        "What the model does must not depend on the values in a tensor. Rewrite that line, with "
+        "torch.where for example."
+    ),
+    r"Constraints? violat|ConstraintViolation": (
+        "A dynamic size must be free over its whole range. Narrow its Dim, or fix the size."
+    ),
+}
 
 
 @dataclass
@@ -62,11 +68,15 @@ def trace(request: dict[str, Any], reads: Reads) -> Traced:
             root = Path(request["root"])
             example = from_script(source, request["function"], request["arguments"], root)
         with torch.no_grad():
-            return _trace(example)
+            return trace_example(example)
 
 
-def _trace(example: Example) -> Traced:
+def trace_example(example: Example) -> Traced:
     is_module = isinstance(example.model, torch.nn.Module)
+    if any(x.layout != torch.strided for x in tensors_in((example.arguments, example.keywords))):
+        raise Refusal(
+            "the model takes a sparse tensor, which cannot be exported. Pass a dense one."
+        )
     inputs = tensors_in(_copy_of_inputs(example))
     arguments, keywords = _copy_of_inputs(example)
     with blaming("the model failed on its example inputs"):

@@ -1,0 +1,1 @@
+"""The half of `pytorch.py` that runs in the pinned PyTorch, beside the exporter."""

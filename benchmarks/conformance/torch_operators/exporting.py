@@ -1,0 +1,86 @@
+"""Exports many cases as one function, in a child process that may crash or hang."""
+
+import importlib
+import io
+import multiprocessing
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch_mlir import ir
+
+from .cases import Call
+
+_archive, _loading, _lowering, _refusal, _tracing = (
+    importlib.import_module(f"exporter.{name}")
+    for name in ("archive", "loading", "lowering", "refusal", "tracing")
+)
+_WEIGHT = re.compile(r' \{scons_mlir\.weight = "([^"]*)"\}')
+_MOST_SECONDS = 600
+
+
+class Failed(Exception):
+    pass
+
+
+@dataclass
+class Function:
+    """`@forward`, in MLIR. It takes each case's tensors and then the constants."""
+
+    text: str
+    constants: list[Any]
+
+
+class _Together(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, calls: list[Call]) -> None:
+        super().__init__()
+        self.calls = calls
+
+    def forward(self, inputs: list[list[Any]], _: Any) -> list[Any]:
+        return [call(*own) for call, own in zip(self.calls, inputs, strict=True)]
+
+
+def export(calls: list[Call]) -> Function:
+    example = _loading.Example(_Together(calls), ([call.inputs() for call in calls], None))
+    with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
+        file = Path(scratch, "model.safetensors")
+        try:
+            _archive.write_archive(_tracing.trace_example(example), file)
+        except _refusal.Refusal as refusal:
+            raise Failed(str(refusal)) from None
+        stored = safetensors.torch.load(file.read_bytes())
+    module = ir.Module.parse(
+        stored["scons_mlir.program"].numpy().tobytes(), _lowering.new_context()
+    )
+    (function,) = module.body
+    del function.attributes["scons_mlir.call"]
+    text = function.operation.get_asm(use_local_scope=True)
+    return Function(_WEIGHT.sub("", text), [stored[name] for name in _WEIGHT.findall(text)])
+
+
+def in_child(work: Callable[[], Any]) -> Any:
+    """The fork has PyTorch loaded already."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def answer() -> None:
+        buffer = io.BytesIO()
+        torch.save(work(), buffer)
+        sender.send_bytes(buffer.getvalue())
+
+    child = multiprocessing.get_context("fork").Process(target=answer)
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(_MOST_SECONDS):
+            raise Failed("the export did not finish")
+        return torch.load(io.BytesIO(receiver.recv_bytes()), weights_only=False)
+    except EOFError:
+        raise Failed("the export crashed") from None
+    finally:
+        child.kill()
+        child.join()

@@ -1,0 +1,82 @@
+"""The convolutions that torch-mlir lacks or gets wrong."""
+
+from typing import Any
+
+import torch
+
+from .registry import along, decomposes, for_each, signed, wide
+
+aten = torch.ops.aten
+
+
+@decomposes(aten.convolution.default)
+def _convolution(
+    x: Any,
+    weight: Any,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> Any:
+    rank = x.ndim - 2
+    given = [stride, padding, dilation, output_padding]
+    stride, padding, dilation, output_padding = full = [for_each(each, rank) for each in given]
+
+    def plain(x: Any, weight: Any, groups: int, bias: Any = None) -> Any:
+        return aten.convolution(x, weight, bias, *full[:3], False, output_padding, groups)
+
+    if transposed:
+        result = _transposed(wide(x), wide(weight), groups, *full)
+    elif groups > 1 and rank == 3:
+        pairs = zip(x.chunk(groups, 1), weight.chunk(groups), strict=True)
+        result = torch.cat([plain(wide(part), wide(own), 1) for part, own in pairs], 1)
+    elif groups > 1 and rank == 1:
+        flat = ([n, *each] for n, each in zip((1, 0, 1), full, strict=False))
+        taller = x.unsqueeze(2), weight.unsqueeze(2)
+        return aten.convolution(*taller, bias, *flat, False, [0, 0], groups).squeeze(2)
+    elif signed(x) is not x:
+        result = plain(signed(x), signed(weight), groups)
+    else:
+        return NotImplemented if full == given else plain(x, weight, groups, bias)
+    return (result if bias is None else result + along(bias, 1, x.ndim)).to(x.dtype)
+
+
+def _transposed(
+    x: Any, weight: Any, groups: int, stride: Any, padding: Any, dilation: Any, output_padding: Any
+) -> Any:
+    """Each input element times the kernel is a patch, and the patches overlap."""
+    batch, channels, *counts = x.shape
+    _, made, *kernel = weight.shape
+    left = weight.flatten(1).unflatten(0, (groups, channels // groups)).mT
+    right = x.flatten(2).unflatten(1, (groups, channels // groups))
+    products = left * right if channels == groups else left @ right
+    axes = zip(counts, kernel, stride, padding, dilation, output_padding, strict=True)
+    sizes = [(n - 1) * s - 2 * pad + gap * (k - 1) + more + 1 for n, k, s, pad, gap, more in axes]
+    patches = products.reshape([batch, groups * made, *kernel, *counts])
+    return _overlap(patches, sizes, stride, padding, dilation)
+
+
+def _overlap(patches: Any, sizes: list[Any], stride: Any, padding: Any, dilation: Any) -> Any:
+    """The last dimensions of `patches` are a patch's own, and then those of the grid of patches."""
+    rank = len(sizes)
+    taps, places, is_covered = [], [], torch.ones((), dtype=torch.bool)
+    for n, size in enumerate(sizes):
+        count = patches.shape[n - rank]
+        taps.append(along(torch.arange(patches.shape[n - 2 * rank]), rank + n, 2 * rank))
+        start = along(torch.arange(size), n, 2 * rank) + padding[n] - taps[n] * dilation[n]
+        place = start.clamp_min(0).div(stride[n], rounding_mode="trunc").clamp_max(count - 1)
+        places.append(place)
+        is_covered = is_covered & (place * stride[n] == start)
+    parts = aten._unsafe_index(patches, [*[None] * (patches.ndim - 2 * rank), *taps, *places])
+    return parts.masked_fill(~is_covered, 0).sum(list(range(-rank, 0))).to(patches.dtype)
+
+
+@decomposes(aten.col2im.default)
+def _fold(x: Any, sizes: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    axes = zip(sizes, kernel, stride, padding, dilation, strict=True)
+    counts = [(n + 2 * pad - gap * (k - 1) - 1) // s + 1 for n, k, s, pad, gap in axes]
+    patches = x.unflatten(-2, (-1, *kernel)).unflatten(-1, counts)
+    return _overlap(patches, sizes, stride, padding, dilation)

@@ -1,0 +1,52 @@
+"""Operators that make a tensor from numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .registry import lowers
+from .scalars import Scalar, where
+from .tensors import Size, Tensor, filled, generate, loop_index
+
+aten = torch.ops.aten
+
+
+@lowers(aten.full.default)
+def _full(result: Any, sizes: Sequence[Size], value: Any, **_: Any) -> Tensor:
+    return filled(sizes, Scalar.of(value, result.dtype))
+
+
+@lowers(aten.full_like.default)
+def _full_like(result: Any, x: Tensor, value: Any, **_: Any) -> Tensor:
+    return _full(result, x.sizes(), value)
+
+
+@lowers(aten.scalar_tensor.default)
+def _scalar_tensor(result: Any, value: Any, **_: Any) -> Tensor:
+    return _full(result, [], value)
+
+
+@lowers(aten.empty.memory_format, aten.empty_strided.default, aten.empty_permuted.default)
+def _empty(result: Any, sizes: Sequence[Size], *_: Any, **__: Any) -> Tensor:
+    return _full(result, sizes, 0)
+
+
+@lowers(aten.arange.start_step)
+def _arange(result: Any, start: Any, end: Any, step: Any = 1, **_: Any) -> Tensor:
+    """Whole numbers are counted exactly, and others in f64, as PyTorch does."""
+    are_floats = (n.is_float if isinstance(n, Scalar) else n % 1 != 0 for n in (start, end, step))
+    dtype = torch.float64 if any(are_floats) else torch.int64
+    count = result.shape[0]
+    if not isinstance(count, int):
+        span, stride = Scalar.of(end, dtype) - start, Scalar.of(step, dtype)
+        if span.is_float:
+            count = (span / stride).apply("math.ceil").to(torch.int64)
+        else:
+            count = (span + stride - where(stride < 0, -1, stride.like(1))) / stride
+
+    def body() -> Any:
+        position = Scalar.of_index(loop_index(0))
+        return position.to(dtype if result.is_floating_point() else torch.int64) * step + start
+
+    return generate([count], result.dtype, [], body)
