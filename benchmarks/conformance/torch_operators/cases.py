@@ -62,6 +62,12 @@ def is_elementwise(operator: str) -> bool:
     return isinstance(OPERATORS[operator], UnaryUfuncInfo | BinaryUfuncInfo)
 
 
+def excluded_kind(operator: str) -> str | None:
+    if _FFTS.fullmatch(operator):
+        return "FFT"
+    return "matrix factorisation" if _FACTORISATIONS.fullmatch(operator) else None
+
+
 def draw(operator: str, dtype: str, count: int, seed: int) -> list["Call"]:
     info = OPERATORS[operator]
     if DTYPES[dtype] not in info.supported_dtypes("cpu"):
@@ -79,6 +85,8 @@ class Call(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, case: Case, sample: Any, seed: int) -> None:
         super().__init__()
         self.case, self.seed = case, seed
+        #: `require_scope` finds out.
+        self.gives_floats = False
         given = (sample.input, *sample.args), sample.kwargs
         self.leaves, self.nesting = pytree.tree_flatten(given, lambda x: isinstance(x, torch.Size))
         self.tensors = [leaf.detach() for leaf in self.leaves if torch.is_tensor(leaf)]
@@ -116,17 +124,14 @@ class Call(torch.nn.Module):  # type: ignore[misc]
                 size = tensor.numel()
                 count = math.ceil(size / 2 if elementwise else min(size / 6, 6))
                 odd = _odd_values(tensor.dtype, values, elementwise)
-                if self.case.operator == "div.trunc_rounding" and not tensor.is_floating_point():
-                    odd = [max(n, 1 - 2**63) for n in odd]  # the least over -1 kills PyTorch
+                if not elementwise and self.gives_floats:  # where the order of sums is free
+                    odd = [n if isinstance(n, float) else min(max(n, -255), 255) for n in odd]
+                odd = [value for value in odd if _is_defined(self.case.operator, value)]
                 for place in chooser.sample(range(size), count):
                     tensor.view(-1)[place] = chooser.choice(odd)
         return tensors
 
     def require_scope(self) -> None:
-        if _FFTS.fullmatch(self.case.operator):
-            raise OutOfScope("FFT")
-        if _FACTORISATIONS.fullmatch(self.case.operator):
-            raise OutOfScope("matrix factorisation")
         state = torch.get_rng_state()
         try:
             results = self(*self.inputs())
@@ -136,12 +141,16 @@ class Call(torch.nn.Module):  # type: ignore[misc]
             raise OutOfScope("random numbers")
         if any(tensor.is_complex() for tensor in (*self.tensors, *results)):
             raise OutOfScope("complex type")
+        self.gives_floats = any(tensor.is_floating_point() for tensor in results)
         if not results:
             raise OutOfScope("no tensor among the results")
         try:
             graph = torch.export.export(self, tuple(self.inputs()), strict=False).graph
         except Exception:
             raise OutOfScope("torch.export cannot trace it") from None
+        tags = {tag for node in graph.nodes for tag in getattr(node.target, "tags", ())}
+        if torch.Tag.nondeterministic_seeded in tags and not any(map(torch.numel, results)):
+            raise OutOfScope("random numbers")  # though it drew none
         made = pytree.tree_leaves([node.meta.get("val") for node in graph.nodes])
         if any(torch.is_tensor(value) and free_unbacked_symbols(value) for value in made):
             raise OutOfScope("a shape depends on values")
@@ -150,6 +159,12 @@ class Call(torch.nn.Module):  # type: ignore[misc]
 def needs_factorisation(refusal: str) -> bool:
     """As a spectral norm or a negative matrix power does, of which other arguments need none."""
     return bool(_FACTORISING_OPERATORS.search(refusal))
+
+
+def _is_defined(operator: str, value: Any) -> bool:
+    if operator == "div.trunc_rounding":
+        return bool(value != -(2**63))  # which, divided by -1, kills PyTorch
+    return "polynomial" not in operator or not math.isnan(value)  # it returns an unset variable
 
 
 def _odd_values(dtype: Any, values: str, elementwise: bool) -> list[Any]:

@@ -19,6 +19,8 @@ _TOLERANCES = {
 _UNINITIALISED = re.compile(r"(new_)?empty.*")
 #: Which of two equal elements these take differs among PyTorch's own kernels.
 _EITHER_ZERO = re.compile(r"f?(max|min)(imum|\.binary)?|clamp.*")
+#: With an infinite input, the order of their sums decides between an infinity and NaN.
+_RUNNING_MEANS = re.compile(r"(var|std)_mean.*|.*(batch|group|instance|layer)_norm.*")
 _EITHER_PLACE = re.compile(r"topk|kthvalue|(nan)?median|mode")
 
 
@@ -40,8 +42,10 @@ def prepare(call: Call, values: str) -> Trial:
         if values == "ordinary":
             raise
         return prepare(call, "ordinary")
+    widens_all = is_elementwise(call.case.operator) and expected[0].is_floating_point()
+    wide = (x.double() if widens_all or x.is_floating_point() else x for x in call.inputs(values))
     try:
-        precise = call(*(x.double() if x.is_floating_point() else x for x in call.inputs(values)))
+        precise = call(*wide)
     except (RuntimeError, ValueError):
         precise = expected
     return Trial(call.inputs(values), expected, precise)
@@ -69,6 +73,8 @@ def find_fault(operator: str, trial: Trial, results: list[Any]) -> str | None:
         is_right = _agrees(got, expected, tolerance, signed)
         if got.dtype.kind == "f":
             is_right |= _agrees(got, precise, tolerance, signed)
+        if _RUNNING_MEANS.fullmatch(operator):
+            is_right |= ~np.isfinite(got) & ~np.isfinite(expected)
         if not is_right.all():
             at = tuple(map(int, np.argwhere(~is_right)[0]))
             alike = [as_array(x)[at].item() for x in trial.inputs if x.shape == got.shape]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .cases import VALUES, Call, Case, OutOfScope, draw, needs_factorisation
+from .cases import VALUES, Call, Case, OutOfScope, draw, excluded_kind, needs_factorisation
 from .exporting import Failed, Function, export, in_child
 from .judging import Trial, as_array, find_fault, prepare
 from .running import Program
@@ -45,7 +45,10 @@ class Sweep:
         groups: list[Group] = []
         for operator in operators:
             calls = [c for dtype in dtypes for c in draw(operator, dtype, self.samples, self.seed)]
-            yield from self._export(calls, groups)
+            if kind := excluded_kind(operator):
+                yield from (Verdict(call.case, OUT_OF_SCOPE, kind) for call in calls)
+            else:
+                yield from self._export(calls, groups)
         while groups:
             failed: list[Group] = []
             yield from self._build_and_run(groups, failed)

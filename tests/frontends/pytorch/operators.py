@@ -41,6 +41,8 @@ class Operators(torch.nn.Module):
             "at_the_threshold": torch.where(ids > 3, 0.1, 0.0) > 0.1,
             "brighter": pixels // 2 + 100,
             "cut_and_padded": F.pad(x, (1, -2)) / length**0.5,
+            "rolled": x.roll(-45, 1),
+            "pooled": F.avg_pool1d(x.mT, 3, 2, 1, ceil_mode=True),
             "size": torch.sym_max(length, 3) * 2,
         }
 

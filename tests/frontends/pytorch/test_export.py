@@ -216,7 +216,7 @@ def test_an_operator_that_crashes_torch_mlir_is_still_placed(project):
         }}""",
     )
     message = refusal(project.try_scons("model=net.mlir", "until=torch-to-linalg"))
-    assert "cannot lower" in message
+    assert "cannot lower the operator aten.div.Tensor_mode" in message
     assert "net.mlir:3" in message
 
 
@@ -235,7 +235,7 @@ def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
     [
         ("x.diag().cholesky()", ["lower the operator aten.cholesky", "net.py:6: in forward"]),
         ("x[x > 0]", ["depends on a tensor's values", "net.py:6: in forward"]),
-        ("x if x.sum() > 0 else -x", ["could not trace the model", "net.py:6: in forward"]),
+        ("x if x.sum() > 0 else -x", ["could not trace", "net.py:6: in forward", "torch.where"]),
     ],
 )
 def test_what_cannot_be_compiled_is_named_with_its_line(project, line, words):
@@ -254,6 +254,7 @@ def test_what_cannot_be_compiled_is_named_with_its_line(project, line, words):
     )
     message = refusal(project.try_scons("model=net.py", "until=export"))
     assert [word for word in words if word not in message] == [], message
+    assert "dynamic size" not in message  # it has none
 
 
 def test_an_interpreter_that_cannot_export_is_refused(project):

@@ -9,6 +9,7 @@ from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.utils import _pytree as pytree
+from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE_ASM
 
 from .decompositions import decomposition_table
 from .decompositions.views import memory_order
@@ -61,6 +62,16 @@ def flatten(exported: Any) -> Graph:
                 f"a shape that depends on a tensor's values is not supported: {describe(node)}\n"
                 "Keep the whole tensor and mask it, with torch.where for example."
             )
+        elif torch.is_tensor(value) and value.layout != torch.strided:
+            raise Refusal(f"sparse tensors are not supported: {describe(node)}\nUse a dense one.")
+        elif (
+            torch.is_tensor(value)
+            and value.dtype not in TORCH_DTYPE_TO_MLIR_TYPE_ASM
+            and node.users
+        ):
+            raise Refusal(
+                f"the type {value.dtype} is not supported: {describe(node)}\nUse another."
+            )
     graph.eliminate_dead_code()
 
     inputs, weights = {}, {}
@@ -111,7 +122,11 @@ def _is_view(node: Any) -> bool:
 def describe(node: Any) -> str:
     """The operator as the user wrote it, as PyTorch broke it down, and where."""
     written = str(node.meta.get("torch_fn", [""])[-1]).rpartition(".")[2]
-    name = str(node.target) if hasattr(node.target, "_schema") else node.target.__name__
+    name = (
+        str(node.target)
+        if hasattr(node.target, "_schema")
+        else getattr(node.target, "__name__", node.name)
+    )
     if written and written not in name.split(".") and written != "default":
         name += f", from {written}"
     return "\n".join([f"{name}", *source_lines(node.stack_trace or "")])

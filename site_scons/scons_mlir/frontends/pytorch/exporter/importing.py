@@ -16,7 +16,7 @@ from .linalg import LOWERINGS, Scalar, Tensor, is_supported
 from .linalg.tensors import empty, tensor_type
 from .lowering import cannot_lower, new_context
 from .refusal import Refusal, blaming
-from .sizes import compute, is_ours, number, type_of
+from .sizes import as_torch_number, compute, is_ours, number, type_of
 
 aten = torch.ops.aten
 ENTRY = "forward"
@@ -87,6 +87,8 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
             value = make("tensor.cast", [made.value], _builtin_type(node))
             typed = self._cc.node_val_to_type(node)
             self.bind_node_value(node, make("torch_c.from_builtin_tensor", [value], typed))
+        elif isinstance(made, Scalar):
+            self.bind_node_value(node, as_torch_number(made.to(_DTYPES[type_of(node)]).value))
         return made is not NotImplemented
 
     def _operand(self, node: Any) -> Tensor | Scalar:

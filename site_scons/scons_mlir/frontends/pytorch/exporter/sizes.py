@@ -19,6 +19,8 @@ _COMBINING = {
     (operator.or_, "i1"): "arith.ori",
     (torch.sym_min, "i64"): "arith.minsi",
     (torch.sym_max, "i64"): "arith.maxsi",
+    (torch.sym_min, "f64"): "arith.minimumf",
+    (torch.sym_max, "f64"): "arith.maximumf",
     (torch.sym_sum, "i64"): "arith.addi",
     (operator.pow, "i64"): "math.ipowi",
     (operator.pow, "f64"): "math.powf",
@@ -57,8 +59,12 @@ def compute(node: Any, resolve: _Resolve) -> Any:
         given = [*node.args, True] if node.target == torch.sym_not else node.args
         values = [number(each, type, resolve) for each in pytree.tree_leaves(given)]
         value = functools.reduce(lambda a, b: make(_COMBINING[node.target, type], [a, b]), values)
-    kind = {"i1": "bool", "i64": "int", "f64": "float"}[type]
-    return make(f"torch_c.from_{type}", [value], ir.Type.parse(f"!torch.{kind}"))
+    return as_torch_number(value)
+
+
+def as_torch_number(value: Any) -> Any:
+    kind = {"i1": "bool", "i64": "int", "f64": "float"}[str(value.type)]
+    return make(f"torch_c.from_{value.type}", [value], ir.Type.parse(f"!torch.{kind}"))
 
 
 def number(given: Any, type: str, resolve: _Resolve) -> Any:

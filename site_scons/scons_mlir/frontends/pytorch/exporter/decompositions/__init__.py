@@ -18,15 +18,18 @@ from . import (  # noqa: F401
     convolutions,
     elements,
     indexing,
+    losses,
     networks,
     pools,
     prims,
     products,
     reductions,
+    resizing,
+    sampling,
     sorting,
     views,
 )
-from .registry import RULES
+from .registry import RULES, RULES_FOR_ANY_TYPE, Unsupported
 
 aten = torch.ops.aten
 #: PyTorch has rules for these too, but torch-mlir's linalg is right, and simpler.
@@ -52,6 +55,9 @@ def _table() -> dict[Any, _Rule]:
     known |= for_any_type
     for operator in (*LOWERINGS, *_LEFT_TO_TORCH_MLIR):
         known.pop(operator, None)
+    for operator in RULES:  # a rule that PyTorch has put here would come before ours
+        if operator.py_kernels.pop(torch._C.DispatchKey.Autograd, None):
+            operator._dispatch_cache.clear()
     return {
         operator: functools.partial(_decompose, operator, known.get(operator), for_any_type)
         for operator in {*known, *for_any_type, *RULES}
@@ -75,7 +81,7 @@ def _decompose(
     tensors = filter(torch.is_tensor, pytree.tree_leaves((args, kw)))
     rules = [RULES.get(operator), pytorchs]
     if operator.namespace == "aten" and not all(is_supported(each.dtype) for each in tensors):
-        rules = [for_any_type.get(operator)]
+        rules = [RULES_FOR_ANY_TYPE.get(operator), for_any_type.get(operator)]
     elif operator in _underway and _underway[-1].namespace == "prims":
         rules = [RULES.get(operator)]  # PyTorch's rule only gave the operator another name
     _underway.append(operator)
@@ -89,6 +95,7 @@ def _decompose(
     except Exception as error:  # they raise many kinds
         place = source_lines(torch.fx.traceback.get_current_meta().get("stack_trace", ""))
         reason = f"PyTorch could not break it into basic operators: {error}".splitlines()[0]
+        reason = str(error) if isinstance(error, Unsupported) else reason
         lines = [f"cannot lower the operator {_underway[0]}", *place, reason]
         raise Refusal("\n".join(lines)) from None
     finally:

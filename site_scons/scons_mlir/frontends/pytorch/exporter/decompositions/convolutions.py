@@ -44,6 +44,11 @@ def _convolution(
     return (result if bias is None else result + along(bias, 1, x.ndim)).to(x.dtype)
 
 
+@decomposes(aten._convolution.default)
+def _with_cudnn_options(*arguments: Any) -> Any:
+    return aten.convolution(*arguments[:9])
+
+
 def _transposed(
     x: Any, weight: Any, groups: int, stride: Any, padding: Any, dilation: Any, output_padding: Any
 ) -> Any:

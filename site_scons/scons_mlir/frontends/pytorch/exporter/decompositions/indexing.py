@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .. import primitives
-from .registry import along, decomposes, take_along, wide
+from .registry import Unsupported, along, decomposes, take_along, wide
 
 aten = torch.ops.aten
 _COMBINERS = {None: "replace", "add": "sum", "multiply": "prod", "mean": "sum"}
@@ -26,6 +26,11 @@ def _index_select(x: Any, dim: int, index: Any) -> Any:
     if not x.ndim:
         return x.view(1).index_select(0, index).view(())
     return NotImplemented if index.ndim else x.index_select(dim, index.view(1))
+
+
+@decomposes(aten.take.default)
+def _take(x: Any, index: Any) -> Any:
+    return take_along(x.flatten(), 0, primitives.checked_index(index, x.numel(), True, "take"))
 
 
 @decomposes(aten.one_hot.default)
@@ -120,7 +125,9 @@ def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False
     """The indexed dimensions are moved to the front and merged, and so are the indices' own."""
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
-        return _put_where(x, given, values, accumulate) if len(given) == 1 else NotImplemented
+        if len(given) > 1:
+            raise Unsupported("A write takes a mask only as its one tensor index. Use torch.where.")
+        return _put_where(x, given, values, accumulate)
     place = None
     for dim, index in given.items():
         checked = primitives.checked_index(index, x.shape[dim], True, "an indexed write")
@@ -224,5 +231,9 @@ def _embedding_bag(
     bags = torch.searchsorted(offsets, torch.arange(ids.shape[0]), right=True) - 1
     bags = bags.masked_fill(ids == padding_idx, -1).unsqueeze(1)
     zeros = rows.new_zeros([offsets.shape[0] - include_last_offset, table.shape[1]])
-    pooled = _combine(zeros, 0, bags, rows, ("sum", "mean", "amax")[mode], mode == 0)
+    if (reduce := ("sum", "mean", "amax")[mode]) == "amax":  # it keeps a NaN only if that is first
+        first = primitives.scatter(zeros, 0, bags.flip(0), rows.flip(0), "replace")
+        pooled = primitives.scatter(first, 0, bags, rows.where(rows == rows, -math.inf), reduce)
+    else:
+        pooled = _combine(zeros, 0, bags, rows, reduce, reduce == "sum")
     return pooled.to(table.dtype), *(ids.new_zeros(0) for _ in range(3))

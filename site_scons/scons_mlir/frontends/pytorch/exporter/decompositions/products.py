@@ -23,6 +23,11 @@ for _operator in (aten.mm.default, aten.bmm.default):
     decomposes(_operator)(functools.partial(_product, _operator))
 
 
+@decomposes(aten._int_mm.default)
+def _product_of_bytes(left: Any, right: Any) -> Any:
+    return left.int() @ right.int()
+
+
 def _plus(bias: Any, product: Any, beta: Any, alpha: Any) -> Any:
     if not bias.is_floating_point():
         alpha, beta = int(alpha), int(beta)
@@ -50,12 +55,14 @@ def _dot(left: Any, right: Any) -> Any:
 def _trilinear(
     a: Any, b: Any, c: Any, new_a: Any, new_b: Any, new_c: Any, summed: Any, unroll_dim: int = 1
 ) -> Any:
-    product = 1
-    for factor, added in ((a, new_a), (b, new_b), (c, new_c)):
-        for dim in sorted(added):
-            factor = factor.unsqueeze(dim)
-        product = wide(factor) * product
-    return torch.sum(product, summed).to(a.dtype)
+    factors = [
+        functools.reduce(torch.unsqueeze, sorted(added), wide(factor))
+        for factor, added in ((a, new_a), (b, new_b), (c, new_c))
+    ]
+    pair = factors[0] * factors[1]
+    if early := [dim for dim in summed if dim in new_c]:
+        pair = pair.sum(early, keepdim=True)
+    return ((pair * factors[2]).sum(summed) if summed else pair * factors[2]).to(a.dtype)
 
 
 @decomposes(aten._cdist_forward.default)

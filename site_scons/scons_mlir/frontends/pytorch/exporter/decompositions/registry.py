@@ -10,11 +10,19 @@ from ..linalg.scalars import widened
 
 #: A rule that returns NotImplemented leaves the operator to PyTorch's rule, or else whole.
 RULES: dict[Any, Callable[..., Any]] = {}
+#: Only these of ours also apply to complex numbers, and to other types that `linalg` lacks.
+RULES_FOR_ANY_TYPE: dict[Any, Callable[..., Any]] = {}
 
 
-def decomposes(*operators: Any) -> Callable[[Function], Function]:
+class Unsupported(Exception):
+    """Says which arguments a rule cannot take, and what to write in their place."""
+
+
+def decomposes(*operators: Any, any_type: bool = False) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         RULES.update(dict.fromkeys(overloads(*operators), function))
+        if any_type:
+            RULES_FOR_ANY_TYPE.update(dict.fromkeys(overloads(*operators), function))
         return function
 
     return register

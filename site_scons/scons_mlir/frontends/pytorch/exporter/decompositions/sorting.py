@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .registry import decomposes, positions, signed
+from .registry import decomposes, positions, signed, take_along
 
 aten = torch.ops.aten
 
@@ -95,7 +95,7 @@ def _search(
     for _ in range(size.bit_length() if isinstance(size, int) else 32):
         middle = (low + high) >> 1
         inside = middle.clamp_max(size - 1)
-        probe = ordered[inside] if ordered.ndim == 1 else ordered.gather(-1, inside)
+        probe = take_along(ordered, 0, inside) if ordered.ndim == 1 else ordered.gather(-1, inside)
         is_before = probe > values if right or side == "right" else probe >= values
         low = torch.where(is_before | (low == high), low, middle + 1)
         high = torch.where(is_before, middle, high)

@@ -1,6 +1,7 @@
 """Operators that only move elements. PyTorch's rules use strides, which values do not have."""
 
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -8,12 +9,12 @@ from torch._prims_common import is_contiguous_or_false, is_non_overlapping_and_d
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .. import primitives
-from .registry import along, decomposes, positions, take_along
+from .registry import Unsupported, along, decomposes, positions, take_along
 
 aten = torch.ops.aten
 
 
-@decomposes(aten.view.default)
+@decomposes(aten.view.default, any_type=True)
 def _view(x: Any, sizes: list[Any]) -> Any:
     """A rule may have left `x` with other strides than the model saw. The copy costs nothing."""
     if is_contiguous_or_false(x):
@@ -97,12 +98,12 @@ def _roll(x: Any, shifts: list[Any], dims: Any = ()) -> Any:
     return x
 
 
-@decomposes(aten.constant_pad_nd.default)
+@decomposes(aten.constant_pad_nd.default, any_type=True)
 def _pad(x: Any, pads: list[Any], value: Any = 0) -> Any:
     """A negative amount cuts, which tensor.pad cannot."""
     if x.dtype == torch.bool:
         return aten.constant_pad_nd(x.int(), pads, int(bool(value))).bool()
-    if isinstance(value, float | bool) and not x.is_floating_point():
+    if isinstance(value, float | bool) and not (x.is_floating_point() or x.is_complex()):
         return aten.constant_pad_nd(x, pads, int(value))
     if statically_known_true(x.numel() == 0):
         added = [a + b for a, b in zip(pads[::2], pads[1::2], strict=True)][::-1]
@@ -177,3 +178,11 @@ def _as_strided_scatter(
     stored = x.permute(order)
     written = primitives.scatter(stored.flatten(), 0, places.flatten(), source.flatten(), "replace")
     return written.view(stored.shape).movedim(list(range(x.ndim)), order)
+
+
+@decomposes(aten.resize.default)
+def _resize(x: Any, sizes: list[Any], *, memory_format: Any = None) -> Any:
+    """The elements that it adds are undefined."""
+    if not is_contiguous_or_false(x) or memory_format not in (None, torch.contiguous_format):
+        raise Unsupported("Only a contiguous tensor can be resized. Use reshape and slices.")
+    return aten.constant_pad_nd(x.flatten(), [0, math.prod(sizes) - x.numel()]).view(sizes)

@@ -47,7 +47,7 @@ def _hankel(order: float, x: Scalar, sign: int) -> tuple[Scalar, Scalar]:
     return even, odd
 
 
-def _waves(order: float, x: Scalar, phase: float) -> Scalar:
+def _waves(order: int, x: Scalar, phase: float) -> Scalar:
     """Far from zero. The phase is not subtracted from x, where it could be lost."""
     even, odd = _hankel(order, x, -1)
     cos, sin = x.apply("math.cos"), x.apply("math.sin")
@@ -124,7 +124,11 @@ def _airy(x: Scalar) -> Scalar:
     value, slope = 3 ** (-2 / 3) / math.gamma(2 / 3), -(3 ** (-1 / 3)) / math.gamma(1 / 3)
     near = repeat(32, [x.like(value), x * slope, x.like(0)], step)[2]
     root = abs(x).sqrt()
-    z = abs(x) * root * (2 / 3)
+    z = abs(x) * 2 * root / 3
     right = _k_integral(1 / 3, z) * (-z).exp() * root / (math.pi * math.sqrt(3))
-    left = _waves(1 / 3, z, math.pi / 4) / (root * math.pi).sqrt()
+    even, odd = _hankel(1 / 3, z, -1)
+    angle = z + math.pi / 4
+    left = (even * angle.apply("math.sin") + odd * angle.apply("math.cos")) / (
+        root * math.pi
+    ).sqrt()
     return where(x > 2.1, right, where(x < -7.2, left, near))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .registry import lowers
-from .scalars import Scalar, where
+from .scalars import Scalar, where, widened
 from .tensors import Size, Tensor, filled, generate, loop_index
 
 aten = torch.ops.aten
@@ -50,3 +50,23 @@ def _arange(result: Any, start: Any, end: Any, step: Any = 1, **_: Any) -> Tenso
         return position.to(dtype if result.is_floating_point() else torch.int64) * step + start
 
     return generate([count], result.dtype, [], body)
+
+
+@lowers(aten.linspace)
+def _linspace(result: Any, start: Any, end: Any, steps: Size, **_: Any) -> Tensor:
+    """Rounded as PyTorch's kernel does it, because the points are often truncated to indices."""
+    dtype = widened(result.dtype) if result.is_floating_point() else torch.float64
+    reads = [(bound, ()) for bound in (start, end) if isinstance(bound, Tensor)]
+
+    def body(*elements: Scalar) -> Scalar:
+        taken = iter(elements)
+        bounds = (next(taken) if isinstance(bound, Tensor) else bound for bound in (start, end))
+        first, last = (Scalar.of(bound, result.dtype).to(dtype) for bound in bounds)
+        position, count = Scalar.of_index(loop_index(0)), Scalar.of(steps, torch.int64)
+        step = (last - first) / (count - 1)
+        is_early = position < count / 2
+        offset = where(is_early, position, position - (count - 1))
+        point = step.apply("math.fma", offset, where(is_early, first, last))
+        return where(count.eq(1), first, point)
+
+    return generate([steps], result.dtype, reads, body)

@@ -10,7 +10,7 @@ import torch
 
 from .pointwise import arithmetic
 from .registry import Function, lowers
-from .scalars import Scalar, repeat, where
+from .scalars import Scalar, repeat, where, widened
 from .tensors import Tensor, elementwise
 
 aten = torch.ops.aten
@@ -81,7 +81,6 @@ def _zeta_of_positive(s: Scalar, q: Scalar) -> Scalar:
     return first + where(last.eq(0), 0, last * tail)
 
 
-@in_f64(aten.special_zeta)
 def _zeta(s: Scalar, q: Scalar) -> Scalar:
     """For a negative q, the terms up to zero are the difference of two more sums."""
     part = where(q < 0, q - q.floor(), q)
@@ -91,13 +90,26 @@ def _zeta(s: Scalar, q: Scalar) -> Scalar:
     return where(s.eq(1), math.inf, where(s < 1, math.nan, total))
 
 
+@in_f64(aten.special_zeta)
+def _pytorchs_zeta(s: Scalar, q: Scalar) -> Scalar:
+    """Its kernel multiplies zero by infinity in these cases."""
+    total = _zeta(s, q)
+    return where(total.eq(0) & (q.is_infinite() | (s > 2.5e13)), math.nan, total)
+
+
 @lowers(aten.polygamma.default)
 def _polygamma(result: Any, n: int, x: Tensor) -> Tensor:
     def body(element: Scalar) -> Scalar:
-        q = element.to(result.dtype).to(torch.float64)
+        own = element.to(result.dtype).to(widened(result.dtype))
+        q = own.to(torch.float64)
         if n == 0:
             return _digamma(q)
-        return _zeta(q.like(n + 1), q) * float((-1) ** (n + 1) * math.factorial(n))
+        if n > 1:
+            return _pytorchs_zeta(q.like(n + 1), q) * (math.gamma(n + 1) * (1 if n % 2 else -1))
+        ratio = math.pi / (own * math.pi).apply(
+            "math.sin"
+        )  # PyTorch's poles are finite: π is rounded
+        return where(_is_pole(q), q.like(ratio * ratio), _zeta(q.like(2), q))
 
     return elementwise(result.dtype, body, x)
 

@@ -44,8 +44,6 @@ def _look_up(
 ) -> Any:
     """The indices' dimensions replace those that they index, or come first if those are apart."""
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
-    if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
-        return NotImplemented
     first = min(given) if max(given) - min(given) < len(given) else 0
     chosen = broadcast_sizes(list(given.values()))
     whole = [dim for dim in range(x.ndim) if dim not in given]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..building import index_constant
 from .registry import Function, lowers
 from .scalars import Scalar, repeat, require, where, widened
 from .tensors import Tensor, common_dtype, elementwise
@@ -298,7 +299,17 @@ def _next_after(dtype: Any, x: Scalar, towards: Scalar) -> Scalar:
     return where(x.is_nan() | towards.is_nan(), math.nan, where(x.eq(towards), towards, stepped))
 
 
+@lowers(aten._local_scalar_dense.default)
+def _item(_: Any, x: Tensor) -> Scalar:
+    return x.extract([index_constant(0)] * x.ndim)
+
+
 @lowers(aten._assert_async.default, aten._assert_async.msg)
 def _assert(_: None, condition: Tensor, message: str = "an assert of the model failed") -> None:
-    zero = Scalar.of(0, torch.int64).as_index()
-    require(condition.extract([zero] * condition.ndim).to(torch.bool), message)
+    """Inside a linalg op, so that the host need not wait for the condition."""
+
+    def body(holds: Scalar) -> Scalar:
+        require(holds.to(torch.bool), message)
+        return holds
+
+    elementwise(condition.dtype, body, condition)

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: Each takes a fake tensor like its result, then the operator's arguments, and returns a Tensor.
-#: Tensors come as Tensor, and numbers that are known only at run time as Scalar.
+#: Each takes a fake tensor like its result, then the operator's arguments, and gives the result,
+#: or NotImplemented. Tensors are Tensor, and numbers that are known only at run time are Scalar.
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
 
 
