@@ -164,7 +164,8 @@ def needs_factorisation(refusal: str) -> bool:
 def _is_defined(operator: str, value: Any) -> bool:
     if operator == "div.trunc_rounding":
         return bool(value != -(2**63))  # which, divided by -1, kills PyTorch
-    return "polynomial" not in operator or not math.isnan(value)  # it returns an unset variable
+    # Given a NaN, the polynomials return an unset variable, and mode sorts without an order.
+    return not (math.isnan(value) and ("polynomial" in operator or operator == "mode"))
 
 
 def _odd_values(dtype: Any, values: str, elementwise: bool) -> list[Any]:

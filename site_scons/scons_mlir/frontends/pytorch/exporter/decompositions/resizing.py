@@ -112,6 +112,6 @@ def _by_sizes_or_factors(operator: Any, x: Any, counts: Any, aligned: bool, fact
     return operator(x, counts, aligned, *(factors or ()))
 
 
-for _name in ("linear1d", "bilinear2d", "trilinear3d"):
+for _name in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d"):
     _packet = getattr(aten, f"upsample_{_name}")
     decomposes(_packet.vec)(functools.partial(_by_sizes_or_factors, _packet.default))
