@@ -184,6 +184,7 @@ def test_a_saved_program_builds_and_matches(project):
 
 def test_a_file_in_the_torch_dialect(project):
     tensor = "!torch.vtensor<[1,2,?,4],f32>"
+    row, places = "!torch.vtensor<[3],f32>", "!torch.vtensor<[3],si64>"
     text = f"""\ufeff
         func.func @f(%x: {tensor}) -> {tensor} {{
           %axis = torch.constant.int 2
@@ -195,11 +196,21 @@ def test_a_file_in_the_torch_dialect(project):
             : {tensor}, {tensor}, {tensor}, !torch.none, !torch.float, !torch.bool, !torch.none,
               !torch.bool -> {tensor}
           return %y : {tensor}
+        }}
+        func.func @put(%x: {row}, %at: {places}) -> {row} {{
+          %no = torch.constant.bool false
+          %list = torch.prim.ListConstruct %at : ({places}) -> !torch.list<vtensor>
+          %y = torch.aten.index_put.hacked_twin %x, %list, %x, %no
+            : {row}, !torch.list<vtensor>, {row}, !torch.bool -> {row}
+          return %y : {row}
         }}"""
     x = np.random.default_rng(0).standard_normal((1, 2, 7, 4), "f4")
     powers = np.exp(x @ x.swapaxes(2, 3) / 2)
     expected = powers / powers.sum(3, keepdims=True) @ x.cumsum(2)
-    assert_close(project.build_text(text, "cpu")(x)[0], expected)
+    program = project.build_text(text, "cpu")
+    assert_close(program(x, options=["--entry", "f"])[0], expected)
+    (moved,) = program(np.array([1, 2, 3], "f4"), np.array([-1, 0, -2]), options=["--entry", "put"])
+    assert moved.tolist() == [2, 3, 1]
 
     project.write("net.mlir", text.replace("aten.cumsum", "aten.cumsun"))
     assert "net.mlir:7: " in refusal(project.try_scons("model=net.mlir"))
@@ -233,7 +244,7 @@ def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("x.diag().cholesky()", ["lower the operator aten.cholesky", "net.py:6: in forward"]),
+        ("x.exp().diag().cholesky()", ["lower the operator aten.cholesky", "net.py:6: in forward"]),
         ("x[x > 0]", ["depends on a tensor's values", "net.py:6: in forward"]),
         ("x if x.sum() > 0 else -x", ["could not trace", "net.py:6: in forward", "torch.where"]),
     ],

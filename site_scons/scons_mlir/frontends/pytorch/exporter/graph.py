@@ -4,6 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
@@ -39,12 +40,14 @@ class Graph:
 
 def flatten(exported: Any) -> Graph:
     _read_strides_from_memory(exported)
+    assumed = set(map(_size_other_than_one, exported.graph.nodes)) | {None}
     with blaming("PyTorch could not break the model into its basic operators"):
         program = exported.run_decompositions(decomposition_table())
     graph = program.graph
     _keep_results(graph, program.graph_signature.output_specs)
     for node in list(graph.nodes):
-        if node.target in _ONLY_ABOUT_TYPES:
+        # Breaking operators down asks whether sizes are one, but only to choose strides.
+        if node.target in _ONLY_ABOUT_TYPES or _size_other_than_one(node) not in assumed:
             graph.erase_node(node)
         elif node.target in (*_STRIDED, aten.as_strided_scatter.default):
             raise Refusal(
@@ -90,6 +93,14 @@ def flatten(exported: Any) -> Graph:
         else:
             raise Refusal(f"the input '{node.name}' is dynamic but no tensor. Pass it as one.")
     return Graph(program.graph_module, inputs, weights, program.range_constraints)
+
+
+def _size_other_than_one(node: Any) -> Any:
+    """If the node asserts that a size is not one, that size."""
+    if node.target != aten._assert_scalar.default or not isinstance(node.args[0], torch.fx.Node):
+        return None
+    claim = getattr(getattr(node.args[0].meta.get("val"), "node", None), "expr", None)
+    return claim.lhs if isinstance(claim, sympy.Ne) and claim.rhs == 1 else None
 
 
 def _read_strides_from_memory(exported: Any) -> None:

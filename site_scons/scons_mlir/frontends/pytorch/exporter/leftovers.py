@@ -117,12 +117,19 @@ def _scatter(op: Any, combine: str) -> tuple[str, list[str]]:
     first_sliced = rank - (updates.rank - 1)
     lines = [_indices(rank + 1), "%inside0 = arith.constant true"]
     for dim in range(rank):
-        start = "arith.constant 0 : index"
-        if dim in indexed:
-            start = f"arith.index_cast %a{indexed.index(dim)} : {indices.element_type} to index"
+        start = f"%start{dim} = arith.constant 0 : index"
+        if dim in indexed:  # torch-mlir passes on those that count from the end
+            start = f"""%at{dim} = arith.index_cast %a{indexed.index(dim)}
+                    : {indices.element_type} to index
+                %is_negative{dim} = arith.cmpi slt, %at{dim}, %zero : index
+                %wrapped{dim} = arith.addi %at{dim}, %n{dim} : index
+                %start{dim} = arith.select %is_negative{dim}, %wrapped{dim}, %at{dim} : index
+                %is_valid{dim} = arith.cmpi ult, %start{dim}, %n{dim} : index
+                cf.assert %is_valid{dim}, "index out of range in an indexed write"
+                """
         extent = f"%u{dim - first_sliced + 1}" if dim >= first_sliced else "%one"
         lines += [
-            f"%start{dim} = {start}",
+            start,
             f"%offset{dim} = arith.subi %i{dim}, %start{dim} : index",
             f"%fits{dim} = arith.cmpi ult, %offset{dim}, {extent} : index",
             f"%inside{dim + 1} = arith.andi %inside{dim}, %fits{dim} : i1",
@@ -137,6 +144,7 @@ def _scatter(op: Any, combine: str) -> tuple[str, list[str]]:
     columns = [("%x1", indices, [f"d{rank}", str(column)]) for column in range(len(indexed))]
     return (
         f"""{_sizes("%x0", updates, "%u")}
+        {_sizes("%x2", type)}
         %zero = arith.constant 0 : index
         %one = arith.constant 1 : index
         {_generic("%all", columns, type, _loops(rank), chr(10).join(lines), start="%x2")}

@@ -36,7 +36,7 @@ def _take(x: Any, index: Any) -> Any:
 @decomposes(aten.one_hot.default)
 def _one_hot(x: Any, num_classes: Any = -1) -> Any:
     if num_classes == -1:
-        return aten.one_hot.default._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, x)
+        return NotImplemented
     checked = primitives.checked_index(x, num_classes, False, "one_hot")
     return (checked.unsqueeze(-1) == torch.arange(num_classes)).long()
 

@@ -32,11 +32,16 @@ def _empty(result: Any, sizes: Sequence[Size], *_: Any, **__: Any) -> Tensor:
     return _full(result, sizes, 0)
 
 
+def _is_integer(n: Any) -> bool:
+    if isinstance(n, Scalar):
+        return not n.is_float
+    return isinstance(n, int) or (n.is_integer() and abs(n) < 2**53)
+
+
 @lowers(aten.arange.start_step)
 def _arange(result: Any, start: Any, end: Any, step: Any = 1, **_: Any) -> Tensor:
     """Whole numbers are counted exactly, and others in f64, as PyTorch does."""
-    are_floats = (n.is_float if isinstance(n, Scalar) else n % 1 != 0 for n in (start, end, step))
-    dtype = torch.float64 if any(are_floats) else torch.int64
+    dtype = torch.int64 if all(map(_is_integer, (start, end, step))) else torch.float64
     count = result.shape[0]
     if not isinstance(count, int):
         span, stride = Scalar.of(end, dtype) - start, Scalar.of(step, dtype)
