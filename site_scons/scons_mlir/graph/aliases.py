@@ -68,7 +68,7 @@ def environment_for(emulator: Sequence[Any]) -> dict[str, str]:
 def add_test(env: Any) -> None:
     # As in a build, site_scons can be imported. PYTHONPATH would reach what the tests start too.
     script = "import os, sys, pytest; sys.path += [os.path.abspath('site_scons')]; "
-    command = [sys.executable, "-c", f"{script}sys.exit(pytest.console_main())", *arguments()]
+    command = [sys.executable, "-c", f"{script}sys.exit(pytest.main())", *arguments()]
     always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
 
 
