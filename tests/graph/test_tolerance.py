@@ -9,7 +9,7 @@ RANDOM = np.random.default_rng(0)
 LOGITS = RANDOM.normal(0, 3, 1000).astype(np.float32)
 
 
-@pytest.mark.parametrize("mask", [-1e4, -1e9, 1e9, np.finfo("f4").min, -np.inf])
+@pytest.mark.parametrize("mask", [-1e3, -1e4, -1e9, 1e9, np.finfo("f4").min, -np.inf])
 @pytest.mark.parametrize("masked", [1, 900, 999])
 def test_masks_hide_no_error(mask, masked):
     expected = LOGITS.copy()
@@ -39,3 +39,8 @@ def test_what_is_not_finite_must_be_in_its_place(wrong):
     one, other = np.float32([1, wrong]), np.float32([1, 2])
     assert difference(one, other, "f32", "f32") and difference(other, one, "f32", "f32")
     assert difference(one, one, "f32", "f32") is None
+
+
+@pytest.mark.parametrize("expected", [[-1e9, -1e9, -1e9, -3e38, -2.72], [-1e9, 0, 0]])
+def test_several_masks_and_zeros_hide_no_error(expected):
+    assert difference(np.float32([*expected[:-1], 0.5]), np.float32(expected), "f32", "f32")

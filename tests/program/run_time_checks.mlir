@@ -172,3 +172,49 @@ func.func @count(%ids: tensor<3xi32>) {
   } -> tensor<3xi32>
   return
 }
+
+func.func @scatter(%values: tensor<2x1xf32>, %whole: !f, %at: tensor<2x1xi32>) -> !f {
+  %r = tensor.scatter %values into %whole[%at] scatter_dims([0]) unique
+      : (tensor<2x1xf32>, !f, tensor<2x1xi32>) -> !f
+  return %r : !f
+}
+
+// Both follow links to node 0. With its index clamped, a bad link would lead to itself for ever.
+func.func @chase_in_kernel(%links: tensor<3xi32>, %starts: tensor<1xi32>) -> tensor<1xi32> {
+  %none = arith.constant 0 : i32
+  %r = linalg.generic #map ins(%starts : tensor<1xi32>) outs(%starts : tensor<1xi32>) {
+  ^bb0(%start: i32, %old: i32):
+    %end:2 = scf.while (%node = %start, %steps = %none) : (i32, i32) -> (i32, i32) {
+      %more = arith.cmpi ne, %node, %none : i32
+      scf.condition(%more) %node, %steps : i32, i32
+    } do {
+    ^bb0(%node: i32, %steps: i32):
+      %at = arith.index_cast %node : i32 to index
+      %next = tensor.extract %links[%at] : tensor<3xi32>
+      %sum = arith.addi %steps, %node : i32
+      scf.yield %next, %sum : i32, i32
+    }
+    linalg.yield %end#1 : i32
+  } -> tensor<1xi32>
+  return %r : tensor<1xi32>
+}
+
+func.func @chase_on_host(%links: tensor<3xi32>, %starts: tensor<2xi32>) -> tensor<2xi32> {
+  %c0 = arith.constant 0 : index
+  %none = arith.constant 0 : i32
+  %r = scf.while (%nodes = %starts) : (tensor<2xi32>) -> tensor<2xi32> {
+    %first = tensor.extract %nodes[%c0] : tensor<2xi32>
+    %more = arith.cmpi ne, %first, %none : i32
+    scf.condition(%more) %nodes : tensor<2xi32>
+  } do {
+  ^bb0(%nodes: tensor<2xi32>):
+    %next = linalg.generic #map ins(%nodes : tensor<2xi32>) outs(%nodes : tensor<2xi32>) {
+    ^bb0(%node: i32, %old: i32):
+      %at = arith.index_cast %node : i32 to index
+      %v = tensor.extract %links[%at] : tensor<3xi32>
+      linalg.yield %v : i32
+    } -> tensor<2xi32>
+    scf.yield %next : tensor<2xi32>
+  }
+  return %r : tensor<2xi32>
+}

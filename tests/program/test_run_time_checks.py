@@ -31,8 +31,14 @@ RIGHT = [
     ("divide", [i32([7, -7, LEAST]), i32([2, 2, -1])], [[3, -3, LEAST], [1, -1, 0]]),
     ("divide_scalars", [i32(-7), i32(2)], [-4]),
     ("divide_scalars", [i32(LEAST), i32(-1)], [LEAST]),
+    ("scatter", [ROWS[:2, :1], TABLE[:3], i32([[2], [0]])], [[2, 20, 0]]),
+    ("chase_in_kernel", [i32([0, 0, 1]), i32([2])], [[3]]),
+    ("chase_on_host", [i32([0, 0, 1]), i32([2, 1])], [[0, 0]]),
 ]
 WRONG = [
+    ("scatter", [ROWS[:2, :1], TABLE[:3], i32([[3], [0]])], OUTSIDE),
+    ("chase_in_kernel", [i32([0, 0, 99]), i32([2])], OUTSIDE),
+    ("chase_on_host", [i32([0, 0, 99]), i32([2, 1])], OUTSIDE),
     ("embed", [ROWS, i64([0, 5, -1])], 'the "id" is 100% unknown'),
     ("embed", [ROWS, i64([0, -1, 0])], OUTSIDE),
     ("embed", [ROWS, i64([0, -(2**32), 0])], OUTSIDE),
@@ -65,7 +71,8 @@ def test_good_inputs_give_their_results(built):
 
 def test_bad_inputs_stop_the_program(built):
     for entry, inputs, message in WRONG:
-        assert message in refusal(built.try_run("--entry", entry, *built.input_options(inputs)))
+        done = built.try_run("--entry", entry, *built.input_options(inputs), timeout=120)
+        assert message in refusal(done)
 
 
 @pytest.mark.parametrize(("entry", "integers"), [("divide", "1 to 7"), ("automaton", "0 to 1")])

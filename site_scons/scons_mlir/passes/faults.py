@@ -17,8 +17,9 @@ from scons_mlir.passes.slicing import NO_FAULT, lowest_code, slice_out
 _NUMBER = "scons_mlir.fault"
 #: On an entry whose last result is its flag: the messages, by their numbers.
 FAULTS = "scons_mlir.faults"
-#: A value can be carried through these.
-_STRUCTURED = ("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.execute_region")
+#: The flag is carried through these. An scf.while might never end after a bad index, so the host
+#: checks each of its turns, and in a kernel a fault ends it.
+_BOUNDED = ("scf.for", "scf.if", "scf.index_switch", "scf.execute_region")
 
 #: Takes an op and the carried value. It returns the next, after adding what replaces the op.
 _Step = Callable[[Builder, Op, Value], Value]
@@ -131,11 +132,11 @@ def _with_output(host: Builder, generic: Generic, code: Value) -> Value:
 
 def _carry(block: Block, value: Value, step: _Step, matters: Callable[[Op], bool]) -> Value:
     """Threads a value through the ops that matter, in branches and loops too. Returns its last."""
-    build = Builder()
+    build, through = Builder(), _BOUNDED if value.is_shaped else (*_BOUNDED, "scf.while")
     for op in block.ops:
         if not matters(op):
             build.ops.append(op)
-        elif op.name not in _STRUCTURED or any(len(region) > 1 for region in op.regions):
+        elif op.name not in through or any(len(region) > 1 for region in op.regions):
             value = step(build, op, value)
         else:
             is_loop = op.name in ("scf.for", "scf.while")
@@ -145,10 +146,18 @@ def _carry(block: Block, value: Value, step: _Step, matters: Callable[[Op], bool
                 first = Value(value.type) if is_loop else value
                 inner.arguments += [first] * is_loop
                 inner.ops[-1].operands.append(_carry(inner, first, step, matters))
+            if op.name == "scf.while":
+                _end_at_fault(op.body)
             op.results.append(value := Value(value.type, op))
             build.add(op)
     block.ops = build.ops
     return value
+
+
+def _end_at_fault(before: Block) -> None:
+    test, (condition, *_, code) = Builder(), before.ops[-1].operands
+    before.ops[-1].operands[0] = test.binary("andi", condition, test.compare("eq", code, NO_FAULT))
+    before.ops[-1:-1] = test.ops
 
 
 def _has_assert(op: Op) -> bool:

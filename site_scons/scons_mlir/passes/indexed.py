@@ -5,6 +5,7 @@ import functools
 from scons_mlir.ir import Block, Builder, Op, Shaped, Value, affine, linalg
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.linalg import Access
+from scons_mlir.passes.preconditions import OUTSIDE
 
 
 def lower_gather(build: Builder, op: Op) -> Value:
@@ -35,6 +36,8 @@ def lower_scatter(build: Builder, op: Op) -> Value:
     body = Block([Value(shaped.element), Value(shaped.element)])
     inner = Builder(body.ops)
     coordinates = _coordinates(inner, points, [inner.loop_index(loop) for loop in batch])
+    for axis, coordinate in zip(chosen, coordinates, strict=True):
+        inner.require(inner.compare("ult", coordinate, build.sizes(destination)[axis]), OUTSIDE)
     matches = [
         inner.compare("eq", coordinate, inner.loop_index(axis))
         for axis, coordinate in zip(chosen, coordinates, strict=True)

@@ -41,6 +41,8 @@ class Operators(torch.nn.Module):
             "at_the_threshold": torch.where(ids > 3, 0.1, 0.0) > 0.1,
             "brighter": pixels // 2 + 100,
             "cut_and_padded": F.pad(x, (1, -2)) / length**0.5,
+            "padded_or_cut": F.pad(x, (0, 0, 1, 4 - length), value=2),
+            "resized_to_five": F.interpolate(x.log().mT, 5, mode="linear").nan_to_num(7),
             "rolled": x.roll(-45, 1),
             "pooled": F.avg_pool1d(x.mT, 3, 2, 1, ceil_mode=True),
             "size": torch.sym_max(length, 3) * 2,

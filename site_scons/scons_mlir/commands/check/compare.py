@@ -8,8 +8,8 @@ import numpy as np
 #: fused ops skip roundings. Integers must be equal.
 TOLERANCES = {"f64": 1e-9, "f32": 1e-3, "f16": 1e-2, "bf16": 5e-2}
 
-#: Models mask with -10,000 or more.
-_SMALLEST_MASK = 5000
+#: A mask is large, and many times as large as any value below it.
+_SMALLEST_MASK, _MASK_GAP = 900, 16
 
 
 def errors_of(got: Any, expected: Any) -> Any:
@@ -41,9 +41,13 @@ def difference(got: Any, expected: Any, element: str, narrowest: str) -> str | N
 
 def _usual_size(sizes: Any) -> float:
     """A sum that cancels is small, but has the errors of its neighbours' size."""
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    if not sizes.size:
-        return 0.0
-    unmasked = sizes[sizes < max(sizes.max() / 3, _SMALLEST_MASK)]  # two masks may add up
-    median = np.quantile(unmasked if unmasked.size else sizes, 0.5, method="lower")
-    return float(min(4 * median, sizes.max()))
+    sizes = np.sort(sizes[np.isfinite(sizes)])
+    has_zeros, sizes = not sizes.all(), sizes[sizes > 0]
+    while sizes.size and sizes[-1] >= _SMALLEST_MASK:
+        rest = sizes[sizes < sizes[-1] / 3]  # two masks may add up
+        if not rest.size and has_zeros:
+            return 1.0
+        if not rest.size or sizes[len(rest)] < _MASK_GAP * rest[-1]:
+            break
+        sizes = rest
+    return float(min(4 * sizes[(sizes.size - 1) // 2], sizes[-1])) if sizes.size else 0.0

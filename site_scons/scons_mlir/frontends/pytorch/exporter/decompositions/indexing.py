@@ -228,6 +228,7 @@ def _embedding_bag(
     """The other three results serve only gradients."""
     rows = wide(aten.embedding(table, ids))
     rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(1)
+    offsets = primitives.checked_index(offsets, ids.shape[0] + 1, False, "embedding_bag's offsets")
     bags = torch.searchsorted(offsets, torch.arange(ids.shape[0]), right=True) - 1
     bags = bags.masked_fill(ids == padding_idx, -1).unsqueeze(1)
     zeros = rows.new_zeros([offsets.shape[0] - include_last_offset, table.shape[1]])

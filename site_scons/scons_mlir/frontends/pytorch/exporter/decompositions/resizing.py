@@ -79,6 +79,9 @@ def _resize(
         )
         if is_unchanged:
             places = places[:, :1].expand(places.shape)
+        elif taps == 2 and find is _neighbours and not isinstance(size - count, int):
+            own = torch.arange(count).unsqueeze(1)
+            places = torch.where(torch.full([], size - count) == 0, own, places)
         if is_bytes:
             weights, bits = _in_fixed_point(places, weights)
         terms = []

@@ -109,6 +109,13 @@ def _pad(x: Any, pads: list[Any], value: Any = 0) -> Any:
         added = [a + b for a, b in zip(pads[::2], pads[1::2], strict=True)][::-1]
         more = [0] * (x.ndim - len(added)) + added
         return x.new_full([n + extra for n, extra in zip(x.shape, more, strict=True)], value)
+    if not all(isinstance(n, int) or statically_known_true(n >= 0) for n in pads):
+        for dim, (start, end) in enumerate(zip(pads[::2], pads[1::2], strict=True), 1):
+            size = x.size(-dim)
+            places = torch.arange(size + start + end) - start
+            is_inside = ((places >= 0) & (places < size)).view([-1] + [1] * (dim - 1))
+            x = x.index_select(-dim, places.clamp(0, size - 1)).masked_fill(~is_inside, value)
+        return x
     cuts = [-amount if isinstance(amount, int) and amount < 0 else 0 for amount in pads]
     if not any(cuts):
         return NotImplemented if pads else x.clone()
