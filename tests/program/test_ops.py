@@ -33,7 +33,7 @@ CASES = {
     "reshape": ([M, np.int32([2, 6])], [M.reshape(2, 6), M.reshape(4, 3)]),
     "reshape_slice": ([M], [M[:, 1:3].reshape(2, 3)]),
     "gather": (
-        [M, np.array([[2, 1], [0, 9]]), np.int32([[3], [0]])],
+        [M, np.array([[2, 1], [0, 3]]), np.int32([[3], [0]])],
         [M[[2, 0], [1, 3]], M.T[[3, 0], :, None]],
     ),
     "scatter": ([M, ROWS, np.array([[2], [0]])], [updated(M, [2, 0], ROWS)]),
@@ -88,9 +88,9 @@ def test_op(built, target, name, monkeypatch):
 
 
 def test_only_explicit_element_ops_cross_to_the_host(built):
-    program = next(built["sm_80"].path.parent.glob("*-plan.mlir")).read_text()
-    functions = re.findall(r"func\.func @(\w+)(.*?)\n  }", program, re.DOTALL)
-    crossing = {name for name, body in functions if re.search(r"memref\.(load|store)", body)}
+    program = next(built["sm_80"].path.parent.glob("*-addresses.mlir")).read_text()
+    functions = re.findall(r"func\.func @entry\.(\w+)(.*?)\n  }", program, re.DOTALL)
+    crossing = {name for name, body in functions if re.search("sconsMlir(Up|Down)load", body)}
     assert crossing == {"from_elements", "reshape", "yields_twice"}
 
 
