@@ -1,7 +1,7 @@
 """From the kernels to SPIR-V, which the targets spirv-cpu and vulkan share."""
 
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.spirv.arithmetic import expand_functions
+from scons_mlir.backends.spirv.arithmetic import expand_functions, order_zeros
 from scons_mlir.backends.spirv.arithmetic.narrow import widen_types
 from scons_mlir.backends.spirv.choice import TEMPLATES, pick_schedule
 from scons_mlir.backends.spirv.gaps import (
@@ -31,6 +31,7 @@ OUTLINE = Stage(
         outline_kernels,
         split_complex_selects,
         index_ops_to_arith,
+        order_zeros,
         "canonicalize",
         "cse",
     ],

@@ -64,3 +64,12 @@ _FORMULAS: dict[str, Callable[..., Number | Sequence[Number]]] = {
 @rewrite(*_FORMULAS, within=device_blocks)
 def expand_functions(build: Builder, op: Op) -> Number | Sequence[Number]:
     return _FORMULAS[op.name](*(Number(build, value) for value in op.operands))
+
+
+@rewrite("arith.maximumf", "arith.minimumf", within=device_blocks)
+def order_zeros(build: Builder, op: Op) -> Number:
+    """arith-expand makes comparisons of these, to which -0 and +0 are equal."""
+    x, y = map(build.number, op.operands)
+    is_negative = x.like(1).apply("math.copysign", x) < 0
+    tie = is_negative.choose(y, x) if op.name == "arith.maximumf" else is_negative.choose(x, y)
+    return x.equals(y).choose(tie, x.apply(op.name, y))
