@@ -39,7 +39,12 @@ def remapped(g):
         for axis in range(g.random.randint(1, 3))
     ]
     g.random.shuffle(axes)
-    shape = [int(at.max()) + 1 + (text not in point and g.chance(0.3)) for text, at in axes]
+    # An axis that MLIR simplifies to one loop must have just that loop's size.
+    is_plain = [any(np.array_equal(at, loop) for loop in point.values()) for _, at in axes]
+    shape = [
+        int(at.max()) + 1 + (not plain and g.chance(0.3))
+        for (_, at), plain in zip(axes, is_plain, strict=True)
+    ]
     y, kept = g.like(shape, x.element), shuffled(g, loops, 0.7)
     summed = tuple(n for n, loop in enumerate(loops) if loop not in kept)
     out = (g.start if summed else g.destination)([x.shape[loops.index(n)] for n in kept], x.element)
