@@ -12,12 +12,17 @@ _MARK = "builtin.unrealized_conversion_cast"
 
 
 @rewrite(Generic, within=host_blocks)
-def protect_partial_accesses(build: Builder, generic: Generic) -> None:
+def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
+    types = [result.type for result in generic.op.results]
+    if any(None in access.plain_loops for access in generic.accesses):
+        _fix_unit_outputs(build, generic)
     for position, operand in enumerate(generic.op.operands):
         if is_tensor(operand.type) and position < len(generic.inputs):
             _trim_window(build, generic, position)
         elif is_tensor(operand.type):
             _keep_the_rest(generic, position)
+    results = build.add(generic.op).results
+    return [build.cast("tensor.cast", *pair) for pair in zip(results, types, strict=True)]
 
 
 def forget_kept_outputs(generic: Generic) -> None:
@@ -30,6 +35,24 @@ def forget_kept_outputs(generic: Generic) -> None:
         return op.operands[0] if _KEEP in op.attributes else None
 
     rewrite_ops(generic.op, forget, _MARK)
+
+
+def _fix_unit_outputs(build: Builder, generic: Generic) -> None:
+    """Upstream drops a loop of 1 but not an open axis that follows it, and then loses that size."""
+    op, known = generic.op, generic.sizes
+    for number, position in enumerate(range(len(op.operands) - len(op.results), len(op.operands))):
+        shaped, loops = (
+            Shaped.of(op.operands[position].type),
+            generic.accesses[position].plain_loops,
+        )
+        sizes = tuple(
+            1 if loop is not None and known[loop] == 1 else size
+            for loop, size in zip(loops, shaped.sizes, strict=True)
+        )
+        if sizes != shaped.sizes:
+            type = Shaped(sizes, shaped.element).tensor
+            op.operands[position] = build.cast("tensor.cast", op.operands[position], type)
+            op.results[number] = Value(type, op)
 
 
 def _keep_the_rest(generic: Generic, position: int) -> None:

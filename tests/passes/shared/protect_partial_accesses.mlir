@@ -49,3 +49,21 @@ func.func @repeat(%x: tensor<4xf32>, %y: tensor<8xf32>) -> tensor<8xf32> {
   } -> tensor<8xf32>
   return %0 : tensor<8xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @open_output_of_one
+// CHECK: %[[ONE:.*]] = tensor.cast %arg2 : tensor<?xf32> to tensor<1xf32>
+// CHECK: linalg.generic {{.*}} outs(%[[ONE]] :
+// CHECK: tensor.cast %{{.*}} : tensor<1xf32> to tensor<?xf32>
+#maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i mod 2)>, affine_map<(i) -> (i)>]
+func.func @open_output_of_one(%x: tensor<1xf32>, %w: tensor<?xf32>, %y: tensor<?xf32>)
+    -> tensor<?xf32> {
+  %0 = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel"]}
+      ins(%x, %w : tensor<1xf32>, tensor<?xf32>) outs(%y : tensor<?xf32>) {
+  ^bb0(%a: f32, %b: f32, %old: f32):
+    %1 = arith.addf %a, %b : f32
+    linalg.yield %1 : f32
+  } -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
