@@ -28,6 +28,7 @@ from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
 from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
+from scons_mlir.passes.slices import keep_ranks_of_slices
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.passes.uneven_maps import look_up_uneven_reads
 from scons_mlir.sparse.scatter import resolve_output_accesses
@@ -38,6 +39,7 @@ DECOMPOSE = Transform(Path(__file__).with_name("decompose.mlir"))
 PREPARE = Stage(
     "prepare",
     passes=[
+        keep_ranks_of_slices,  # before inline, which canonicalizes
         "lift-cf-to-scf",
         "lower-affine",
         "inline",

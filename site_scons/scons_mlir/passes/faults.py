@@ -11,7 +11,7 @@ from scons_mlir.analysis.generic import Generic
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, tensors, users_in
 from scons_mlir.ir.syntax import quote, unquote, write_signature
-from scons_mlir.passes.slicing import NO_FAULT, lowest_code, slice_out
+from scons_mlir.passes.check_kernels import NO_FAULT, lowest_code, slice_out
 
 #: On an assert that the flag does not hold this number.
 _NUMBER = "scons_mlir.fault"
