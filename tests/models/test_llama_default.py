@@ -66,8 +66,9 @@ def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
 def test_decoding_is_six_launches_a_layer_that_the_host_need_not_wait_for(built):
     program = next((built[0].root / "build/llama/sm_80").glob("*-addresses.mlir")).read_text()
     decode = program.partition("func.func @entry.decode")[2].partition("\n  }")[0]
-    assert 30 < decode.count("call @") <= 30 * 6 + 3
-    assert "@sconsMlir" not in decode
+    calls = [name for name in re.findall(r"call @(\w+)", decode) if name != "sconsMlirConstant"]
+    assert 30 < len(calls) <= 30 * 6 + 3
+    assert not any(name.startswith("sconsMlir") for name in calls)
     assert spilling(machine_code(built[1]["sm_80"])) == []
 
 

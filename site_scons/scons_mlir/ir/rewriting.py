@@ -45,12 +45,11 @@ def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all
     for block in within(root):
         build = Builder()
         for op in block.ops:
-            results = [*op.results]  # a pattern that keeps the op may give it new ones
             new = pattern(build, op) if not names or op.name in names else None
             if new is None:
                 build.ops.append(op)
                 continue
-            pairs = zip(results, _values(new, op), strict=True)
+            pairs = zip(op.results, _values(new, op), strict=True)
             replaced.update((old, value) for old, value in pairs if old is not value)
         block.ops = build.ops
     for old in replaced:

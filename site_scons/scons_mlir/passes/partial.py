@@ -13,16 +13,15 @@ _MARK = "builtin.unrealized_conversion_cast"
 
 @rewrite(Generic, within=host_blocks)
 def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
-    types = [result.type for result in generic.op.results]
-    if any(None in access.plain_loops for access in generic.accesses):
-        _fix_unit_outputs(build, generic)
+    is_computed = any(None in access.plain_loops for access in generic.accesses)
+    casts = _fix_unit_outputs(build, generic) if is_computed else []
     for position, operand in enumerate(generic.op.operands):
         if is_tensor(operand.type) and position < len(generic.inputs):
             _trim_window(build, generic, position)
         elif is_tensor(operand.type):
             _keep_the_rest(generic, position)
-    results = build.add(generic.op).results
-    return [build.cast("tensor.cast", *pair) for pair in zip(results, types, strict=True)]
+    build.ops += [generic.op, *casts]
+    return generic.op.results
 
 
 def forget_kept_outputs(generic: Generic) -> None:
@@ -37,9 +36,12 @@ def forget_kept_outputs(generic: Generic) -> None:
     rewrite_ops(generic.op, forget, _MARK)
 
 
-def _fix_unit_outputs(build: Builder, generic: Generic) -> None:
-    """Upstream drops a loop of 1 but not an open axis that follows it, and then loses that size."""
-    op, known = generic.op, generic.sizes
+def _fix_unit_outputs(build: Builder, generic: Generic) -> list[Op]:
+    """Upstream drops a loop of 1 but not an open axis that follows it, and then loses that size.
+
+    Returns the casts that now make the op's old results.
+    """
+    op, known, casts = generic.op, generic.sizes, []
     for number, position in enumerate(range(len(op.operands) - len(op.results), len(op.operands))):
         shaped, loops = (
             Shaped.of(op.operands[position].type),
@@ -52,7 +54,9 @@ def _fix_unit_outputs(build: Builder, generic: Generic) -> None:
         if sizes != shaped.sizes:
             type = Shaped(sizes, shaped.element).tensor
             op.operands[position] = build.cast("tensor.cast", op.operands[position], type)
-            op.results[number] = Value(type, op)
+            old, op.results[number] = op.results[number], Value(type, op)
+            casts.append(Op("tensor.cast", [op.results[number]], [old]))
+    return casts
 
 
 def _keep_the_rest(generic: Generic, position: int) -> None:
