@@ -218,3 +218,29 @@ func.func @chase_on_host(%links: tensor<3xi32>, %starts: tensor<2xi32>) -> tenso
   }
   return %r : tensor<2xi32>
 }
+
+func.func private @look_up(%table: tensor<5xi32>, %ids: tensor<2xi32>) -> tensor<2xi32> {
+  %found = linalg.map ins(%ids : tensor<2xi32>) outs(%ids : tensor<2xi32>) (%id: i32) {
+    %at = arith.index_cast %id : i32 to index
+    %one = tensor.extract %table[%at] : tensor<5xi32>
+    linalg.yield %one : i32
+  }
+  return %found : tensor<2xi32>
+}
+
+// MLIR would answer each of these lookups without a look at its index.
+func.func @foldable(%ids: tensor<2xi32>, %i: index, %j: index, %k: index, %points: tensor<1x1xi64>)
+    -> (tensor<2xi32>, i32, i32, tensor<2xi32>, tensor<1xi32>) {
+  %sevens = arith.constant dense<7> : tensor<5xi32>
+  %counting = tensor.generate {
+  ^bb0(%at: index):
+    %number = arith.index_cast %at : index to i32
+    tensor.yield %number : i32
+  } : tensor<5xi32>
+  %0 = call @look_up(%sevens, %ids) : (tensor<5xi32>, tensor<2xi32>) -> tensor<2xi32>
+  %1 = tensor.extract %sevens[%i] : tensor<5xi32>
+  %2 = tensor.extract %counting[%j] : tensor<5xi32>
+  %3 = tensor.extract_slice %sevens[%k] [2] [1] : tensor<5xi32> to tensor<2xi32>
+  %4 = tensor.gather %sevens[%points] gather_dims([0]) : (tensor<5xi32>, tensor<1x1xi64>) -> tensor<1xi32>
+  return %0, %1, %2, %3, %4 : tensor<2xi32>, i32, i32, tensor<2xi32>, tensor<1xi32>
+}

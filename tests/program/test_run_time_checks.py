@@ -34,8 +34,14 @@ RIGHT = [
     ("scatter", [ROWS[:2, :1], TABLE[:3], i32([[2], [0]])], [[2, 20, 0]]),
     ("chase_in_kernel", [i32([0, 0, 1]), i32([2])], [[3]]),
     ("chase_on_host", [i32([0, 0, 1]), i32([2, 1])], [[0, 0]]),
+    ("foldable", [i32([4, 0]), i64(4), i64(4), i64(3), i64([[4]])], [[7, 7], 7, 4, [7, 7], [7]]),
 ]
 WRONG = [
+    ("foldable", [i32([5, 0]), i64(4), i64(4), i64(3), i64([[4]])], OUTSIDE),
+    ("foldable", [i32([4, 0]), i64(5), i64(4), i64(3), i64([[4]])], OUTSIDE),
+    ("foldable", [i32([4, 0]), i64(4), i64(5), i64(3), i64([[4]])], OUTSIDE),
+    ("foldable", [i32([4, 0]), i64(4), i64(4), i64(4), i64([[4]])], OUTSIDE),
+    ("foldable", [i32([4, 0]), i64(4), i64(4), i64(3), i64([[5]])], OUTSIDE),
     ("scatter", [ROWS[:2, :1], TABLE[:3], i32([[3], [0]])], OUTSIDE),
     ("chase_in_kernel", [i32([0, 0, 99]), i32([2])], OUTSIDE),
     ("chase_on_host", [i32([0, 0, 99]), i32([2, 1])], OUTSIDE),

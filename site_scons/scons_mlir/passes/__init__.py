@@ -13,6 +13,7 @@ from scons_mlir.passes.expansions import spell_out_expansions
 from scons_mlir.passes.faults import defer_faults, flag_faults, postpone_faults
 from scons_mlir.passes.fence import fence_contractions, remove_fences
 from scons_mlir.passes.float_classes import expand_float_classes
+from scons_mlir.passes.folded_lookups import hide_tables, reveal_tables
 from scons_mlir.passes.gathers import clamp_gathers
 from scons_mlir.passes.group import group_kernels
 from scons_mlir.passes.guards import guard_sizes
@@ -39,7 +40,8 @@ DECOMPOSE = Transform(Path(__file__).with_name("decompose.mlir"))
 PREPARE = Stage(
     "prepare",
     passes=[
-        keep_ranks_of_slices,  # before inline, which canonicalizes
+        keep_ranks_of_slices,  # these two before inline, which canonicalizes
+        hide_tables,
         "lift-cf-to-scf",
         "lower-affine",
         "inline",
@@ -48,6 +50,7 @@ PREPARE = Stage(
         "linalg-generalize-named-ops",
         refuse_calls,
         normalize_ops,
+        reveal_tables,
         skip_empty_slices,
         expand_float_classes,
         expand_rounding_modes,

@@ -27,16 +27,22 @@ def guard_sizes(build: Builder, op: Op) -> list[Value] | None:
             _require(build, "eq", *sizes, message=_MISMATCH)
     elif op.name in DIVISIONS:
         guard_division(build, op)
-    elif op.name == "memref.subview":
-        _guard_slice(build, op)
-    elif op.name in ("memref.load", "memref.store"):
-        buffer, *indices = op.operands[op.name == "memref.store" :]
-        for index, size in zip(indices, build.sizes(buffer), strict=True):
-            _require(build, "ult", index, size, message=_OUTSIDE)
+    elif op.name in ("memref.subview", "memref.load", "memref.store"):
+        guard_access(build, op)
     elif op.name in ("memref.expand_shape", "memref.cast"):
         _guard_reshape(build, build.add(op))
         return op.results
     return None
+
+
+def guard_access(build: Builder, op: Op) -> None:
+    """Of a slice or one element, in a buffer or a tensor."""
+    if "static_offsets" in op.properties:
+        _guard_slice(build, op)
+        return
+    buffer, *indices = op.operands[op.name == "memref.store" :]
+    for index, size in zip(indices, build.sizes(buffer), strict=True):
+        _require(build, "ult", index, size, message=_OUTSIDE)
 
 
 def _guard_loops(build: Builder, generic: Generic) -> None:
