@@ -67,6 +67,31 @@ class Model:
         return sorted(path.name for path in self.outputs.iterdir())
 
 
+_SMALL = """\
+import sys
+from pathlib import Path
+DefaultEnvironment(tools=[])
+sys.path.insert(0, Dir(".").abspath)
+def stage(target="out.txt", **fields):
+    return env.MlirStage(target, "in.txt", Stage("mine", toolchain=None, **fields))
+"""
+
+
+class Small(Project):
+    def __init__(self, root, *lines):
+        super().__init__(root, _SMALL + "\n".join(lines))
+        self.write("in.txt", "in")
+
+    def output(self, *arguments, name="out.txt", **options):
+        self.scons(f"cache={self.root / '.cache'}", name, *arguments, **options)
+        return (self.root / name).read_text()
+
+    def follows(self, name, template="{}", **options):
+        for word in ("one", "three"):
+            self.write(name, template.format(word))
+            assert self.output(**options) == word
+
+
 def override(root, *arguments):
     command = [Path(sys.executable).with_name("scons-mlir"), "override", *arguments]
     return subprocess.run(command, cwd=root, capture_output=True, text=True)

@@ -1,6 +1,9 @@
 """The one exception for faults that are not bugs of ours."""
 
+import errno
 from collections.abc import Iterable
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(Exception):

@@ -1,12 +1,13 @@
 """Whatever happens during a build, the next one gives what a clean build gives.
 
-SCONS_MLIR_SEQUENCES=300 runs more of the random sequences.
+SCONS_MLIR_SEQUENCES=1000 runs more of the random sequences.
 """
 
 import contextlib
 import functools
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -16,56 +17,11 @@ import time
 
 import pytest
 
-from editing_support import MODEL, Model
+from editing_support import Model
 from forked_scons import start_scons
-from support import stages_run
+from graph.edited_projects import TROUBLE, Exported, Namesakes, OwnStages, Scheduled, WithMain
 
 SEQUENCES = int(os.environ.get("SCONS_MLIR_SEQUENCES", "9"))
-
-#: `trouble` is undeclared on purpose: it stands for what no build can foresee.
-CODE = """
-import os, pathlib, signal, time
-def scale(job):
-    trouble = pathlib.Path("trouble")
-    what = trouble.read_text() if trouble.exists() else ""
-    job.output.write_text("half of it")
-    if what == "raise":
-        raise RuntimeError
-    if what == "kill":
-        os.kill(os.getpid(), signal.SIGKILL)
-    original = job.files[0].read_text()
-    if what in ("edit", "edit and undo"):
-        job.files[0].write_text("9")
-    number = int(job.files[0].read_text()) * FACTOR
-    if what == "edit and undo":
-        time.sleep(0.02)  # a tick of the file system's clock
-        job.files[0].write_text(original)
-    job.output.write_text(job.source.read_text().replace("constant 3", f"constant {number}"))
-"""
-TOOL = "test \"$(cat trouble)\" = fail && echo 'module {' && exit 1\nsed s/arith.muli/arith.%s/"
-CHOICES = {
-    "model": ["constant 2", "constant 4"],
-    "factor": [1, 2],
-    "file": ["5", "6"],
-    "tool": ["subi", "xori"],
-    "passes": ["canonicalize", "symbol-dce"],
-    "extra": ["", '.insert(Stage("extra"), after="first")', '.drop("first")'],
-}
-
-
-def apply(model, settings):
-    """Every file keeps one old time, and most edits keep the size."""
-    model.write("net.mlir", MODEL.replace("constant 2", settings["model"]))
-    model.write("number", settings["file"])
-    model.script("tool", TOOL % settings["tool"])
-    model.edit(
-        'p.insert(Stage("scale", function=scale, files=["number"]), after="first")'
-        '.insert(Stage("tool", tool="./tool"), after="scale")'
-        f'.change("second", passes=["{settings["passes"]}"]){settings["extra"]}',
-        f"FACTOR = {settings['factor']}{CODE}",
-    )
-    for path in (model.root / "models/net").iterdir():
-        os.utime(path, (1e9, 1e9))
 
 
 def start(model, **options):
@@ -74,14 +30,15 @@ def start(model, **options):
     return subprocess.Popen(command, cwd=model.root, **pipes, **options)
 
 
-def fork(model, **options):
-    return start_scons(model.root, "until=last", "cache=cache", **options)
+def fork(model, cache="cache", **options):
+    arguments = [*model.arguments, f"cache={cache}"]
+    return start_scons(model.root, *arguments, **options, **model.variables)
 
 
-def finish(model, *arguments):
+def finish(model, cache):
     """What a build printed, which has to succeed."""
     log = model.root / "log"
-    build = start_scons(model.root, "until=last", *arguments, log=log)
+    build = fork(model, cache, log=log)
     build.join()
     assert build.exitcode == 0, log.read_text()
     return log.read_text()
@@ -89,7 +46,7 @@ def finish(model, *arguments):
 
 def in_trouble(what):
     def build(model, chance):
-        trouble = model.project.write("trouble", what)
+        trouble = model.project.write(TROUBLE, what)
         fork(model).join()
         trouble.unlink()
 
@@ -139,57 +96,60 @@ MISHAPS = [
 ]
 
 
-def outputs(model):
-    return {path.name: path.read_bytes() for path in model.outputs.iterdir()}
-
-
 @pytest.fixture(scope="module")
 def clean_build(tmp_path_factory):
     known = {}
 
-    def build(settings):
-        if (key := str(settings)) not in known:
-            model = Model(tmp_path_factory.mktemp("clean"))
-            apply(model, settings)
-            finish(model, "cache=off")
-            known[key] = outputs(model)
+    def build(kind, settings):
+        if (key := (kind, str(settings))) not in known:
+            model = kind(tmp_path_factory.mktemp("clean"))
+            model.apply(settings)
+            finish(model, "off")
+            known[key] = model.results()
+            shutil.rmtree(model.root)
         return known[key]
 
     return build
 
 
+def kind_of(seed):
+    """The slow kinds are rare. A small sample meets all but the slowest."""
+    rare = [(250, 100, Exported), (50, 6, WithMain), (25, 7, Scheduled), (25, 8, Namesakes)]
+    return next((kind for period, first, kind in rare if seed % period == first), OwnStages)
+
+
 @pytest.mark.parametrize("seed", range(SEQUENCES))
 def test_a_random_sequence_ends_each_step_as_a_clean_build(tmp_path, clean_build, seed):
-    chance = random.Random(seed)
-    model = Model(tmp_path)
-    settings = {name: chance.choice(values) for name, values in CHOICES.items()}
+    chance, kind = random.Random(seed), kind_of(seed)
+    model, choices = kind(tmp_path), kind.CHOICES
+    settings = {name: chance.choice(values) for name, values in choices.items()}
     # A small sample still meets every mishap.
     for mishap in [chance.choice(MISHAPS), MISHAPS[2 * seed % 9], MISHAPS[(2 * seed + 1) % 9]]:
         edited = dict(settings)
-        # The first reaches 'scale', where most of the trouble is.
-        for name in [chance.choice(["model", "factor", "file"]), *chance.sample([*CHOICES], 2)]:
-            edited[name] = chance.choice([v for v in CHOICES[name] if v != settings[name]])
-        apply(model, edited)
+        for name in chance.sample([*choices], chance.choice([1, 1, 2, 3])):
+            edited[name] = chance.choice([v for v in choices[name] if v != settings[name]])
+        model.apply(edited)
         mishap(model, chance)
         settings = chance.choice([edited, edited, settings])  # or undo it
-        apply(model, settings)
-        assert "edited by hand" not in finish(model, "cache=cache")
-        assert outputs(model) == clean_build(settings)
+        model.apply(settings)
+        assert "edited by hand" not in finish(model, "cache")
+        assert model.results() == clean_build(kind, settings)
         assert list(model.root.glob("cache/**/*.zst"))
         assert not list(model.root.glob("**/.*partial*"))
+    shutil.rmtree(model.root)
 
 
 @pytest.mark.parametrize("what", ["edit", "edit and undo"])
 def test_an_input_edited_during_a_build_is_not_remembered(tmp_path, clean_build, what):
-    model = Model(tmp_path)
-    settings = {name: values[0] for name, values in CHOICES.items()}
-    apply(model, settings)
-    trouble = model.project.write("trouble", what)
-    assert "models/net/number was edited while" in model.build("cache=cache").stderr
+    model = OwnStages(tmp_path)
+    settings = {name: values[0] for name, values in model.CHOICES.items()}
+    model.apply(settings)
+    trouble = model.project.write(TROUBLE, what)
+    assert "models/net/number was edited while" in finish(model, "cache")
     trouble.unlink()
-    apply(model, settings)
-    assert "scale" in stages_run(model.build("cache=cache"))
-    assert outputs(model) == clean_build(settings)
+    model.apply(settings)
+    assert re.search(r"^scale .* s\)$", finish(model, "cache"), re.MULTILINE)
+    assert model.results() == clean_build(OwnStages, settings)
 
 
 def test_code_edited_after_it_was_loaded_is_not_remembered(tmp_path):

@@ -1,6 +1,7 @@
 """Editing a stage's output by hand."""
 
 import json
+import shutil
 
 import pytest
 
@@ -78,3 +79,30 @@ def test_neither_dropping_a_stage_nor_cleaning_loses_an_edit(model):
     model.file("last").write_text("two")
     model.build("-c")
     assert sorted(path.read_text() for path in model.outputs.iterdir()) == ["one", "two"]
+
+
+def test_models_of_one_name_have_their_own_overrides(project):
+    def shown(folder):
+        return project.try_scons("-s", f"model={folder}/m.mlir", "until=fuse", "show")
+
+    def override_with(folder, old, new):
+        succeeded(shown(folder))
+        copy = project.root / succeeded(override(project.root, "prepare")).stdout.split()[1][:-1]
+        copy.write_text(copy.read_text().replace(f"constant {old}", f"constant {new}"))
+        return copy
+
+    project.write("a/m.mlir", MODEL)
+    project.write("b/m.mlir", MODEL.replace("constant 3", "constant 4"))
+    first = override_with("a", 5, 50)
+    assert "constant 6 " in shown("b").stdout
+    second = override_with("b", 6, 60)
+    assert "constant 50" in shown("a").stdout
+    assert "constant 60" in shown("b").stdout
+
+    shutil.rmtree(second.parent)
+    origin = first.with_name("prepare.mlir.origin")  # as the first release wrote it
+    origin.write_text(json.dumps({"format": 1, "inputs": json.loads(origin.read_text())["inputs"]}))
+    assert "constant 50" in shown("a").stdout
+    assert "may belong to a/m.mlir, and not to b/m.mlir" in refusal(shown("b"))
+    origin.write_text('{"format": 1, "model": "a/m.mlir"}')
+    assert "constant 6 " in shown("b").stdout

@@ -6,32 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from editing_support import MODEL, Model, override
-from support import Project, refusal, stages_run, succeeded
-
-HEADER = """\
-import sys
-from pathlib import Path
-DefaultEnvironment(tools=[])
-sys.path.insert(0, Dir(".").abspath)
-def stage(target="out.txt", **fields):
-    return env.MlirStage(target, "in.txt", Stage("mine", toolchain=None, **fields))
-"""
-
-
-class Small(Project):
-    def __init__(self, root, *lines):
-        super().__init__(root, HEADER + "\n".join(lines))
-        self.write("in.txt", "in")
-
-    def output(self, *arguments, name="out.txt", **options):
-        self.scons(f"cache={self.root / '.cache'}", name, *arguments, **options)
-        return (self.root / name).read_text()
-
-    def follows(self, name, template="{}", **options):
-        for word in ("one", "three"):
-            self.write(name, template.format(word))
-            assert self.output(**options) == word
+from editing_support import MODEL, Model, Small, override
+from support import refusal, stages_run, succeeded
 
 
 @pytest.mark.parametrize("has_init", [True, False])
@@ -161,20 +137,63 @@ def test_settings_in_a_modules_class_or_object_are_signed(tmp_path, holder):
     assert [project.output(), project.output("tile=16")] == ["8", "16"]
 
 
-@pytest.mark.parametrize(
-    ("fields", "advice"),
-    [
-        ("passes=['transform-preload-library{transform-library-paths=t}']", 'Transform("t")'),
-        ("tool='mlir-opt', arguments=['--load-pass-plugin=t']", "plugins="),
-        ("tool='mlir-opt', arguments=['--load-pass-plugin', 't']", "plugins="),
-    ],
-)
-def test_a_file_named_in_an_option_must_be_in_files(tmp_path, fields, advice):
-    step = "env.MlirStage('out.mlir', 'in.txt', Stage('mine', {}))"
-    assert advice in refusal(Small(tmp_path, step.format(fields)).try_scons("-n", "out.mlir"))
-    project = Small(tmp_path, step.format(f"{fields}, files=['t']"))
-    project.write("t", "")
-    project.scons("-n", "out.mlir")
+#: In each, `word` is set from the command line and reaches the output.
+HELD_BY_A_MODULE = {
+    "array": (
+        "import numpy; held = numpy.array([0] * 5000 + [*word.encode(), *[0] * 5000], 'u1')",
+        "bytes(held).strip(bytes(1)).decode()",
+    ),
+    "namespace": ("import argparse; held = argparse.Namespace(word=word)", "held.word"),
+    "pattern": ("import re; held = re.compile('a' * 300 + word)", "held.pattern[300:]"),
+    "range": ("held = range(len(word))", "'one' if len(held) == 3 else 'three'"),
+    "partial": ("import functools; held = functools.partial(str, word)", "held()"),
+    "closure": ("held = (lambda kept: lambda: kept)(word)", "held()"),
+    "default": ("def held(kept=word): return kept", "held()"),
+    "attribute": ("def held(): pass\nheld.word = word", "held.word"),
+    "deque": ("import collections; held = collections.deque([word])", "held[0]"),
+    "deep": ("held = [[[[[[[[[[[[word]]]]]]]]]]]]", 'str(held).strip("[\']")'),
+    "generator": ("held = (each for each in [word])", "next(held)"),
+}
+
+
+@pytest.mark.parametrize("kind", HELD_BY_A_MODULE)
+def test_a_modules_value_is_signed_or_named(tmp_path, kind):
+    project = Small(tmp_path, "import helper; stage(function=helper.f)")
+    made, used = HELD_BY_A_MODULE[kind]
+    start = "import logging, sys, threading\nlock, log = threading.Lock(), logging.getLogger()"
+    word = "word = sys.argv[-1].partition('=')[2]"
+    project.write(
+        "helper.py", f"{start}\n{word}\n{made}\ndel word\ndef f(job): job.output.write_text({used})"
+    )
+    assert [project.output(f"word={word}") for word in ("one", "three")] == ["one", "three"]
+    again = project.scons("cache=off", "out.txt", "word=three")
+    if kind == "generator":
+        assert "runs in every build: helper.held holds a generator" in again.stderr
+    else:
+        assert (stages_run(again), again.stderr) == ([], "")
+
+
+@pytest.mark.parametrize("way", ["import helper", "helper = __import__('hel' + 'per')"])
+def test_a_module_that_the_function_imports_has_its_values_signed(tmp_path, way):
+    project = Small(
+        tmp_path,
+        f"def f(job): {way}; job.output.write_text(helper.WORD)",
+        "stage(function=f)",
+        "__import__('helper').WORD = ARGUMENTS['word']",
+    )
+    project.write("helper.py", "")
+    assert [project.output(f"word={word}") for word in ("one", "three")] == ["one", "three"]
+
+
+def test_an_installed_package_is_signed(tmp_path):
+    project = Small(
+        tmp_path, "def f(job): import words; job.output.write_text(words.W)", "stage(function=f)"
+    )
+    environment = {"PYTHONPATH": str(tmp_path / "site-packages"), "PYTHONDONTWRITEBYTECODE": "1"}
+    for word in ("one", "three"):
+        project.write("site-packages/words.py", f"W = '{word}'")
+        project.write("site-packages/Other-1.dist-info/RECORD", f"words.py,sha256={word},9\n")
+        assert project.output(environment=environment) == word
 
 
 def edited_model(root):

@@ -228,3 +228,34 @@ def test_a_page_in_place_of_the_list_of_packages(project: Project, channel: Chan
     channel.pages["/portal/noarch/repodata.json"] = b"<html>Log in first"
     with pytest.raises(UserError, match="list of packages is damaged"):
         project.pin('channel = "portal"')
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda pin: pin.update(version="1.1"),
+        lambda pin: pin["packages"].pop(0),
+        lambda pin: pin["packages"][0].update(sha256="0" * 64),
+    ],
+    ids=["version", "packages", "digest"],
+)
+def test_an_edited_lock_fails_the_check_until_it_is_mended(project, channel, edit, has_checksum):
+    channel.publish("tool", "1", {}, depends=["library"])
+    channel.publish("library", "1", {})
+    project.pin()
+    channel.publish("library", "2", {})
+    sound = project.lock.read_text()
+    document = json.loads(sound)
+    if not has_checksum:
+        del document["toolchains"]["mini"]["checksum"]
+    project.lock.write_text(json.dumps(document))
+    assert project.command("lock", "--check").returncode == 0
+    edit(document["toolchains"]["mini"])
+    project.lock.write_text(json.dumps(document))
+    done = project.command("lock", "--check")
+    assert done.returncode == 1 and "the pin of 'mini'" in done.stderr
+    assert json.loads(project.lock.read_text()) == document
+    assert project.command("lock").returncode == 0
+    assert project.command("lock", "--check").returncode == 0
+    assert len(document["toolchains"]["mini"]["packages"]) < 2 or project.lock.read_text() == sound

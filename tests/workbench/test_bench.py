@@ -1,6 +1,7 @@
 """What `bench` counts and how it reports. No test here depends on a speed."""
 
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,13 @@ def test_the_gpus_peak_kernels_assemble_for_the_oldest_chip(tmp_path):
     (tmp_path / "peaks.ptx").write_text(source.read_text().removeprefix('R"(').removesuffix(')"\n'))
     tool("cuda", "ptxas", "-arch=sm_75", "peaks.ptx", "-o", "peaks.cubin", cwd=tmp_path)
     assert "HMMA" in tool("cuda", "nvdisasm", "peaks.cubin", cwd=tmp_path)
+
+
+def test_no_credential_reaches_the_output_or_a_file(net):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    secrets = [f"cache=http://me:hunter2@{address}", "hub_token=hunter2"]
+    done = net.scons(*secrets, "bench", "args=--runs 1 --entry add")
+    assert f"cache=http://{address} " in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+    assert not any(b"hunter2" in f.read_bytes() for f in net.root.rglob("*") if f.is_file())

@@ -16,7 +16,7 @@ from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
 from scons_mlir.kernels.short_tiles import reserve_whole_tiles
-from scons_mlir.kernels.templates import TEMPLATES, Renderer, shortened
+from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
 from scons_mlir.kernels.templates import Schedule as Schedule
 from scons_mlir.kernels.trial import Annotation, Script, try_scripts
 from scons_mlir.kernels.tuning_file import Winner, read_winners, script_digest
@@ -145,11 +145,14 @@ class Choose:
 
     def _check_patterns(self, names: list[str]) -> None:
         for pattern, file in self.overrides:
-            if not fnmatch.filter(names, pattern):
+            if not fnmatch.filter(names, pattern) and not self._is_included(file):
                 raise UserError(
                     f"{shortened(file)}: its pattern '{pattern}' matches no kernel. "
                     + suggestion(pattern, names)
                 )
+
+    def _is_included(self, file: Path) -> bool:
+        return any(file.resolve() in included_by(other) for _, other in self.overrides)
 
 
 def add_script(

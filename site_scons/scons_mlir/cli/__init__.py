@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from scons_mlir.errors import UserError
+from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.system.machine import require_supported_machine
 
 SUBCOMMANDS = [
@@ -29,6 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`. Python would flush again as it ends.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"error: {error.strerror}. Make room, and run this again.", file=sys.stderr)
+        return 1
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -21,6 +21,7 @@ class _Output(NamedTuple):
     file: Path
     copy: Path
     stamp: Stamp
+    model: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,31 +46,31 @@ def run(options: argparse.Namespace) -> None:
         )
     try:
         if options.keep:
-            overrides.write_origin(output.copy, _inputs(output.stamp))
+            overrides.write_origin(output.copy, _origin(output, output.stamp))
             print(f"{copy} now stands for the input of '{output.stage}' as last built")
             return
         if _SET_ASIDE.search(given.name):  # the stage has run since, perhaps on another input
             aside = output.file.with_name(given.name)
-            _copy(given, output.copy, history.stamp_of_aside(aside))
+            _copy(given, output, history.stamp_of_aside(aside))
         else:
-            _copy(output.file, output.copy, output.stamp)
+            _copy(output.file, output, output.stamp)
     except OSError as error:
         raise UserError(f"cannot make {copy}: {error.strerror}: {error.filename}") from None
     print(f"Edit {copy}. Builds use it in place of '{output.stage}' until you delete it.")
 
 
-def _inputs(stamp: Stamp) -> list[str | None]:
+def _origin(output: _Output, stamp: Stamp | None) -> overrides.Origin:
     """A step that took its output from a copy has that copy as its last source."""
-    return stamp.sources[:-1] if "override" in stamp.stage else stamp.sources
+    if not stamp:
+        return overrides.Origin(None, output.model)
+    inputs = stamp.sources[:-1] if "override" in stamp.stage else stamp.sources
+    return overrides.Origin(inputs, output.model)
 
 
-def _copy(source: Path, copy: Path, stamp: Stamp | None) -> None:
-    with replacing(copy) as partial:
+def _copy(source: Path, output: _Output, stamp: Stamp | None) -> None:
+    with replacing(output.copy) as partial:
         shutil.copyfile(source, partial)
-        if stamp:
-            overrides.write_origin(copy, _inputs(stamp))
-        else:  # builds will say that its origin is unknown
-            copy.with_name(copy.name + overrides.ORIGIN).unlink(missing_ok=True)
+        overrides.write_origin(output.copy, _origin(output, stamp))
 
 
 def _find(history: History, word: str, given: Path) -> _Output:
@@ -80,7 +81,7 @@ def _find(history: History, word: str, given: Path) -> _Output:
             if file.is_file() and (stamp := history.stamp(file)):
                 folder = history.root / listing.overrides
                 copy = overrides.copy_of(Path(name).relative_to("build"), folder)
-                built[file] = _Output(stage, file, copy, stamp)
+                built[file] = _Output(stage, file, copy, stamp, listing.model)
     if not built:
         raise UserError("no stage has been built here. Build first; until=STAGE is enough.")
     original = given.with_name(_SET_ASIDE.sub("", given.name)) if given.name else given

@@ -13,7 +13,7 @@ from scons_mlir.system.files import sha256
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.inventory import differences, files_in, read_record
 from scons_mlir.toolchain.local import Local
-from scons_mlir.toolchain.lock import LOCK, read_lock
+from scons_mlir.toolchain.lock import LOCK, RUN_LOCK, read_lock
 from scons_mlir.toolchain.manifest import MANIFEST
 from scons_mlir.toolchain.project import (
     DEFAULT_PINS,
@@ -109,9 +109,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _lock(root: Path, options: argparse.Namespace) -> None:
     refuse_misplaced_manifest(root)
-    if options.check:
-        if has_pins(root):
-            check_lock(root / FOLDER)
+    if options.check and not (has_pins(root) and check_lock(root / FOLDER)):
         print("the lock is up to date")
         return
     import multiprocessing
@@ -123,7 +121,7 @@ def _lock(root: Path, options: argparse.Namespace) -> None:
         )
     # The solver's threads can crash Python as it shuts down. A forked child never shuts it down.
     child = multiprocessing.get_context("fork").Process(
-        target=_update_lock, args=[root / FOLDER, options.upgrade], daemon=True
+        target=_update_lock, args=[root / FOLDER, options.upgrade, options.check], daemon=True
     )
     child.start()
     child.join()
@@ -133,13 +131,15 @@ def _lock(root: Path, options: argparse.Namespace) -> None:
         sys.exit(status)
 
 
-def _update_lock(folder: Path, upgrade: list[str]) -> None:
+def _update_lock(folder: Path, upgrade: list[str], check: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     from scons_mlir.toolchain.solve import update_lock
 
     try:
         before = read_lock(folder / LOCK)
-        moved = update_lock(folder, upgrade)
+        moved = update_lock(folder, upgrade, write=not check)
+        if check and moved:
+            raise UserError(f"the pin of '{min(moved)}' is not what its channel has: {RUN_LOCK}")
         gone = [name for name in before if name not in read_lock(folder / LOCK)]
     except UserError as error:
         sys.exit(f"error: {error}")

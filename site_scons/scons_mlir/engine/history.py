@@ -40,6 +40,8 @@ class Listing(NamedTuple):
     target: str = ""
     #: The file that has the kernels and their schedules.
     scripts: str = ""
+    #: The model's source, which tells it from others of its name.
+    model: str = ""
 
 
 class History:

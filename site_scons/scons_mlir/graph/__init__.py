@@ -12,6 +12,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering import checkpoint, export, usage
 from scons_mlir.graph.methods import library, models, program, steps
+from scons_mlir.graph.rules import running
 from scons_mlir.system.declarations import checking_arguments
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -31,6 +32,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def add_methods(env: Any) -> None:
     SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
+    running.hear_signals()
     usage.add_usage(env)
     for name, method in _METHODS.items():
         env.AddMethod(_reporting_errors(checking_arguments(name)(method)), name)

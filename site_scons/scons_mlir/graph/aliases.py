@@ -1,9 +1,9 @@
 """What scons does beyond building: `run` and `test`."""
 
+import contextlib
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -17,7 +17,9 @@ from scons_mlir.backends.target import PinnedDriver, Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules import running
 from scons_mlir.graph.rules.rule import say
+from scons_mlir.system import processes
 
 _RUNNING = {"run", "check"}
 _NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "bench", "tune"}
@@ -74,7 +76,7 @@ def add_test(env: Any) -> None:
 
 def always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) -> Any:
     def action(target: Any, source: Any, env: Any) -> int:
-        with _one_at_a_time:
+        with _one_at_a_time, running.step(name, is_in_front=name.split()[0] in ("run", "test")):
             return work()
 
     announced = SCons.Action.Action(action, strfunction=lambda *_: name)
@@ -92,9 +94,10 @@ def arguments() -> list[str]:
 
 
 def _call(command: Sequence[str], environment: dict[str, str], folder: Path) -> int:
-    sys.stdout.flush()
-    status = subprocess.run(command, env=environment, cwd=folder).returncode
-    if status < 0:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    status = processes.run_in_front(command, env=environment, cwd=folder)
+    if status < 0 and not processes.stopped.is_set():
         say(f"error: {command[0]} died: {signal.strsignal(-status)}", sys.stderr)
     return abs(status)
 

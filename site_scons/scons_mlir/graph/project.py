@@ -31,6 +31,8 @@ class Project:
         self.rules: dict[Path, Any] = {}
         #: By a layout's folder: its files.
         self.listings: dict[Path, Listing] = {}
+        #: Files without a rule that `-c` removes.
+        self.cleaned: list[Path] = []
 
     def own_folder(self, env: Any) -> Path:
         """Where the user's files for this SConscript are: beside it, unless it is one of ours."""

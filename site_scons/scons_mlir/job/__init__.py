@@ -6,24 +6,28 @@ Stages are not signed with this file. What can change an output belongs in opt.p
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scons_mlir import ir
-from scons_mlir.errors import UserError
+from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.ir import Module
 from scons_mlir.job.opt import opt_arguments
+from scons_mlir.job.reads import Reads
 from scons_mlir.job.releases import spelled_for
 from scons_mlir.stage import Stage as Stage
 from scons_mlir.stage import Transform
+from scons_mlir.system import processes
 from scons_mlir.system.files import replacing
 
 if TYPE_CHECKING:
@@ -35,16 +39,28 @@ LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
 _MOST_DIAGNOSTICS = 256 * 2**20
 #: How MLIR 21 prints a gpu.launch that has shared memory, which it cannot read back.
 _MISPRINTED = b"(<block argument> of type"
+_LINKED_IN = 32 * 2**20  # bytes, at most, that the C++ library adds
+_ENDLESS = b"its diagnostics did not end\n"
+_KILLED = {
+    signal.SIGKILL: "was killed, as for lack of memory or past `ulimit -t`. Try with -j1",
+    signal.SIGTERM: "was told to stop by another program",
+    signal.SIGXCPU: "ran past its limit of CPU time. Raise it with `ulimit -t`",
+}
+_NO_MEMORY = (b"LLVM ERROR: out of memory", b"std::bad_alloc")
 
 
 class ToolFailure(UserError):
     """A pinned tool failed."""
 
-    def __init__(self, diagnostic: str, toolchain: Toolchain, rerun: str, call: Call) -> None:
+    def __init__(
+        self, diagnostic: str, toolchain: Toolchain, rerun: str, call: Call, hit_limit: bool
+    ) -> None:
         super().__init__(f"{diagnostic}\nrerun: {rerun}")
         self.diagnostic = diagnostic
         self.toolchain = toolchain
         self.call = call
+        #: Another run would take as long, and end in the same way.
+        self.hit_limit = hit_limit
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class Call:
             reading, writing = os.pipe()
             said = opened.enter_context(ThreadPoolExecutor(1)).submit(_read_diagnostics, reading)
             opened.callback(os.close, writing)
-            done = subprocess.run(
+            done = processes.run(
                 command, stdout=subprocess.PIPE, stderr=writing, env=self.environment, **feed
             )
         done.stderr = said.result()
@@ -76,7 +92,19 @@ def _read_diagnostics(descriptor: int) -> bytes:
     """Closing the pipe ends a tool that goes on writing."""
     with os.fdopen(descriptor, "rb") as pipe:
         said = pipe.read(_MOST_DIAGNOSTICS)
-    return b"its diagnostics did not end\n" + said if len(said) == _MOST_DIAGNOSTICS else said
+    return _ENDLESS + said if len(said) == _MOST_DIAGNOSTICS else said
+
+
+def _limit_reached(done: subprocess.CompletedProcess[bytes]) -> str | None:
+    """LLVM takes each of these for a bug of its own, and asks for a report."""
+    if done.returncode == -signal.SIGXFSZ:
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+    for number in NO_ROOM:
+        if os.strerror(number).encode() in done.stderr:
+            raise OSError(number, os.strerror(number))
+    if any(words in done.stderr for words in _NO_MEMORY):
+        return "ran out of memory. Free some, raise `ulimit -v`, or build with -j1"
+    return next((how for number, how in _KILLED.items() if number == -done.returncode), None)
 
 
 @dataclass
@@ -94,8 +122,8 @@ class Job:
     files: Sequence[Path] = ()
     #: The stage's `plugins`, built.
     plugins: Sequence[Path] = ()
-    #: Files that it turned out to read. Only a rule that is told to expect them takes notice.
-    found: list[Path] = field(default_factory=list)
+    #: What it has turned out to read, if it is watched.
+    reads: Reads = field(default_factory=Reads)
 
     @property
     def source(self) -> Path:
@@ -126,7 +154,8 @@ class Job:
         names = ",".join([chain.name, *needs])
         command = [our_command(), "toolchain", "run", names, "--", tool]
         diagnostic, rerun = self._describe_failure(call, done, command)
-        raise ToolFailure(diagnostic, chain, rerun, call)
+        hit_limit = bool(_limit_reached(done)) or done.stderr.startswith(_ENDLESS)
+        raise ToolFailure(diagnostic, chain, rerun, call, hit_limit)
 
     def keep(self, content: Path | bytes) -> Path:
         """A file that holds this text, for a person to look at after a failure."""
@@ -198,7 +227,11 @@ class Job:
         """The diagnostic, and a command that repeats the failure."""
         name = call.program.name
         diagnostic = done.stderr.decode(errors="replace").strip()
-        if done.returncode < 0:
+        if done.returncode == -signal.SIGBUS or b"Bus error" in done.stderr:
+            self._require_room()
+        if limit := _limit_reached(done):
+            diagnostic = f"{name} {limit}."
+        elif done.returncode < 0:
             diagnostic = f"{name} died: {signal.strsignal(-done.returncode)}\n{diagnostic}"
         diagnostic = diagnostic or f"{name} exited with status {done.returncode}"
         rerun = shlex.join([*command, *call.arguments]).replace(str(self.output), str(self.target))
@@ -207,6 +240,12 @@ class Job:
             diagnostic = diagnostic.replace("<stdin>", str(kept))
             rerun += f" < {shlex.quote(str(kept))}"
         return _shorten(diagnostic), rerun
+
+    def _require_room(self) -> None:
+        """A linker maps its output into memory, where a full disk is a bus error."""
+        size = _LINKED_IN + sum(path.stat().st_size for path in self.sources)
+        with tempfile.TemporaryFile(dir=self.output.parent) as trial:
+            os.posix_fallocate(trial.fileno(), 0, size)
 
 
 def kept_after_failure(target: Path) -> tuple[Path, Path]:

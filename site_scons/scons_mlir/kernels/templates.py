@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.system.declarations import DeclarationError
 from scons_mlir.system.shipped import PACKAGE
 
-#: What every back end shares. An include starts from here.
+#: What every back end shares. An include that is not beside its template starts from here.
 TEMPLATES = PACKAGE / "backends/schedules"
 #: Ends a line of rendered text, and is followed by that line's number in the template.
 LINE_MARK = " //@"
@@ -55,7 +56,11 @@ class Renderer:
                 is_marked = Path(stream.name) in marked
                 return (_mark_lines(t) if is_marked and t.type == "data" else t for t in stream)
 
-        self._templates = jinja2.Environment(
+        class Environment(jinja2.Environment):
+            def join_path(self, template: str, parent: str) -> str:
+                return str(_find(template, Path(parent)))
+
+        self._templates = Environment(
             loader=jinja2.FunctionLoader(_load),
             undefined=jinja2.StrictUndefined,
             extensions=[MarkLines],
@@ -95,9 +100,29 @@ def shortened(path: Path) -> str:
     return str(path).removeprefix(f"{Path.cwd()}/")
 
 
+def included_by(template: Path) -> list[Path]:
+    """The user's files that a template names in an import or an include, and those that they do."""
+    import jinja2.meta
+
+    files = [template]
+    for file in files:
+        with contextlib.suppress(OSError, ValueError, jinja2.TemplateError):  # rendering will tell
+            parsed = jinja2.Environment().parse(_load(str(file))[0])
+            named = (_find(n, file) for n in jinja2.meta.find_referenced_templates(parsed) if n)
+            files += {p.resolve() for p in named if p.is_file() and p.parent != TEMPLATES} - {
+                *files
+            }
+    return sorted(files[1:])
+
+
+def _find(name: str, parent: Path) -> Path:
+    beside = parent.parent / name
+    is_ours = (TEMPLATES / name).is_file() and (beside == parent or not beside.is_file())
+    return TEMPLATES / name if is_ours else beside
+
+
 def _load(name: str) -> tuple[str, str, None]:
-    path = TEMPLATES / name
-    return path.read_text("utf-8-sig"), str(path), None
+    return Path(name).read_text("utf-8-sig"), name, None
 
 
 def _mark_lines(token: Any) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError, require_format
-from scons_mlir.kernels.templates import shortened
+from scons_mlir.kernels.templates import included_by, shortened
 from scons_mlir.system.files import replacing
 
 FORMAT = 1
@@ -26,7 +26,8 @@ def script_digest(script: Path | None) -> str | None:
     """The same after a checkout that changes the ends of lines."""
     if not script:
         return None
-    return hashlib.sha256(script.read_text("utf-8-sig").encode()).hexdigest()[:16]
+    text = "".join(file.read_text("utf-8-sig") for file in (script, *included_by(script)))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def read_winners(file: Path) -> dict[str, dict[str, Winner]]:

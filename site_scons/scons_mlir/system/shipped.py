@@ -1,5 +1,7 @@
-"""The files that come with scons-mlir."""
+"""The files that come with scons-mlir, and with the Python that runs it."""
 
+import functools
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -10,3 +12,13 @@ MODELS = (PACKAGE / "shipped_models").resolve()
 def models_in(folder: Path) -> dict[str, Path]:
     """Each one's SConscript, by its name."""
     return {script.parent.name: script for script in sorted(folder.glob("*/SConscript"))}
+
+
+@functools.cache
+def site_folders() -> tuple[str, ...]:
+    return tuple(path for path in sys.path if path.endswith(("site-packages", "dist-packages")))
+
+
+def is_library_file(file: str) -> bool:
+    """Whether it belongs to Python or to an installed package."""
+    return file.startswith(("<", f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *site_folders()))

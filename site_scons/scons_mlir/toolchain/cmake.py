@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from scons_mlir.errors import UserError
+from scons_mlir.system import processes
 from scons_mlir.system.home import home
 from scons_mlir.toolchain.llvm_preset import preset_options
 from scons_mlir.toolchain.manifest import Build
@@ -200,6 +201,7 @@ class CMake:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[self._log.fileno()],
+                process_group=processes.group(),
                 encoding="utf-8",
                 errors="replace",
             ) as process,

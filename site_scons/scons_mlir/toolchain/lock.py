@@ -1,8 +1,9 @@
 """toolchains.lock: the exact files that answer the manifest. It names no host."""
 
+import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +42,17 @@ class Pin(NamedTuple):
     version: str
     request: Request
     packages: list[Package]
+    #: The checksum that the lock had beside it, if any.
+    checksum: str | None = None
+
+    def signed(self) -> "Pin":
+        text = json.dumps([self.version, self.request, self.packages], sort_keys=True)
+        return self._replace(checksum=hashlib.sha256(text.encode()).hexdigest())
+
+
+def is_sound(pin: Pin, trusted: Collection[Pin]) -> bool:
+    """Whether it is as the solver made it."""
+    return pin == pin.signed() or pin.signed() in trusted
 
 
 def python_release(packages: Iterable[Package]) -> str | None:
@@ -68,7 +80,8 @@ def read_lock(path: Path) -> dict[str, Pin]:
 
 def _pin(fields: Mapping[str, Any]) -> Pin:
     request = Request(**{"wheels": {}} | fields["request"])
-    return Pin(str(fields["version"]), request, list(map(_package, fields["packages"])))
+    packages = list(map(_package, fields["packages"]))
+    return Pin(str(fields["version"]), request, packages, fields.get("checksum"))
 
 
 def _package(fields: Mapping[str, Any]) -> Package:
@@ -99,6 +112,7 @@ def _format_pin(name: str, pin: Pin) -> str:
     return (
         f'  "{name}": {{\n'
         f'    "version": {json.dumps(pin.version)},\n'
+        f'    "checksum": {json.dumps(pin.checksum)},\n'
         f'    "request": {json.dumps(request)},\n'
         f'    "packages": [\n{packages}\n    ]\n'
         "  }"

@@ -26,7 +26,7 @@ def archive_url(url: str) -> str:
 
 def without_password(message: str) -> str:
     """A mirror's address may hold a login, and error messages end up in shared logs."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", message)
+    return re.sub(r"(?<=://)[^/\n]*@", "", message)
 
 
 def _setting(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.toolchain.local import Local
-from scons_mlir.toolchain.lock import LOCK, RUN_LOCK, Pin, read_lock
+from scons_mlir.toolchain.lock import LOCK, RUN_LOCK, Pin, is_sound, read_lock
 from scons_mlir.toolchain.manifest import DEFAULT_PINS as DEFAULT_PINS
 from scons_mlir.toolchain.manifest import MANIFEST, Entry, Request, read_manifest
 from scons_mlir.toolchain.stored import FromArchive, FromPackages, FromSource
@@ -74,15 +74,19 @@ class Toolchains:
         return WithCxx(own, self.root, find) if name == "new" else own
 
 
-def check_lock(folder: Path) -> None:
-    """Fails if `lock` would change anything."""
+def check_lock(folder: Path) -> list[str]:
+    """Fails if `lock` would change a pin. Returns those that only their channel can confirm."""
     entries, pins = read_manifest(folder / MANIFEST), read_lock(folder / LOCK)
     stale = _stale(entries, pins, folder)
     for name in pins:
         if name not in entries or not isinstance(entries[name].origin, Request):
             stale.append(f"{folder / LOCK} pins packages for '{name}', which the manifest lacks")
+        elif pins[name].checksum and pins[name] != pins[name].signed():
+            stale.append(f"the pin of '{name}' in {folder / LOCK} was edited")
     if stale:
         raise UserError("{}: {}".format("; ".join(stale), RUN_LOCK))
+    shipped = read_lock(DEFAULT_PINS / LOCK).values()
+    return [name for name, pin in pins.items() if not is_sound(pin, shipped)]
 
 
 def _stale(entries: Mapping[str, Entry], pins: Mapping[str, Pin], folder: Path) -> list[str]:

@@ -36,13 +36,17 @@ _PLATFORMS += [f"manylinux{year}_x86_64" for year in (2014, 2010, 1)]
 
 
 def choose_wheel(
-    name: str, specifier: SpecifierSet, beside: Sequence[Package], preferred: Sequence[Package]
+    name: str,
+    specifier: SpecifierSet,
+    beside: Sequence[Package],
+    preferred: Sequence[Package],
+    trust: bool,
 ) -> Package:
     """A preferred wheel that fits, or else the newest, for the Python among `beside`."""
     if not (python := python_release(beside)):
         raise UserError(f"the wheel '{name}' needs a Python: add `python` to 'dependencies'")
     project, supported = canonicalize_name(name), _supported_tags(python)
-    for wheel in preferred:
+    for wheel in preferred if trust else ():
         if (wheel.channel, wheel.subdir) == (PYPI, project):
             rank = _rank(wheel.file, supported)
             if rank and specifier.contains(rank[0], prereleases=True):
@@ -57,7 +61,9 @@ def choose_wheel(
     }
     if not (versions := set(specifier.filter(rank[0] for rank in ranked))):
         raise UserError(f"there is no wheel of {name}{specifier} for Python {python}. {_ADVICE}")
-    file = ranked[max(rank for rank in ranked if rank[0] in versions)]
+    names = {wheel.file for wheel in preferred}
+    fitting = (rank for rank in ranked if rank[0] in versions)
+    file = ranked[max(fitting, key=lambda rank: (ranked[rank].filename in names, rank))]
     size, digest = file.size, file.digests.get("sha256")
     if size is None or digest is None:  # an index in HTML gives no sizes
         with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ from rattler.exceptions import InvalidMatchSpecError, SolverError
 
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.system.home import home
-from scons_mlir.toolchain.lock import LOCK, PYPI, Package, Pin, read_lock, write_lock
+from scons_mlir.toolchain.lock import LOCK, PYPI, Package, Pin, is_sound, read_lock, write_lock
 from scons_mlir.toolchain.manifest import (
     DEFAULT_PINS,
     MANIFEST,
@@ -31,7 +31,7 @@ SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 _Channel = list[rattler.SparseRepoData]
 
 
-def update_lock(folder: Path, upgrade: Collection[str] = ()) -> dict[str, Pin]:
+def update_lock(folder: Path, upgrade: Collection[str] = (), write: bool = True) -> dict[str, Pin]:
     """Solves what has changed in the manifest, and `upgrade`. Returns the pins that moved."""
     entries = read_manifest(folder / MANIFEST)
     requests = {n: e.origin for n, e in entries.items() if isinstance(e.origin, Request)}
@@ -53,6 +53,9 @@ def update_lock(folder: Path, upgrade: Collection[str] = ()) -> dict[str, Pin]:
         try:
             if name in upgrade:
                 after[name] = _solve(request, channels(request.channel), [])
+            elif name in before and not is_sound(before[name], shipped.values()):
+                preferred = before[name].packages
+                after[name] = _solve(request, channels(request.channel), preferred, trust=False)
             else:
                 earlier = _read_earlier(_earlier_file(folder, name, request)).get(name)
                 after[name] = _keep_or_solve(
@@ -60,13 +63,16 @@ def update_lock(folder: Path, upgrade: Collection[str] = ()) -> dict[str, Pin]:
                 )
         except (InvalidMatchSpecError, SolverError, UserError, OSError) as error:
             raise UserError(f"cannot lock toolchain '{name}': {str(error).strip()}") from None
+    moved = {n: pin for n, pin in after.items() if n not in before or pin != before[n].signed()}
+    if not write:
+        return moved
     for name, pin in before.items():
-        if after.get(name) != pin:
+        if after.get(name) != pin.signed() and is_sound(pin, shipped.values()):
             with contextlib.suppress(UserError):  # it only saves work later
-                write_lock(_earlier_file(folder, name, pin.request), {name: pin})
+                write_lock(_earlier_file(folder, name, pin.request), {name: pin.signed()})
     if after != before or not (folder / LOCK).exists():
         write_lock(folder / LOCK, after)
-    return {name: pin for name, pin in after.items() if pin != before.get(name)}
+    return moved
 
 
 def _keep_or_solve(
@@ -77,11 +83,11 @@ def _keep_or_solve(
 ) -> Pin:
     """A version that is changed back gets the very files it had, so the cache still serves."""
     if current and current.request == request:
-        return current
+        return current.signed()
     if not current or not fits(current.version, request.version):
         for pin in filter(None, known):
             if pin.request == request:
-                return pin
+                return pin.signed()
     start = next(filter(None, [current, *known]), None)
     return _solve(request, channels(request.channel), start.packages if start else [])
 
@@ -98,7 +104,10 @@ def _read_earlier(file: Path) -> dict[str, Pin]:
         return {}
 
 
-def _solve(request: Request, channel: _Channel, preferred: Sequence[Package]) -> Pin:
+def _solve(
+    request: Request, channel: _Channel, preferred: Sequence[Package], trust: bool = True
+) -> Pin:
+    """Without `trust`, only the names of the `preferred` files are taken from them."""
     files = {package.file for package in preferred}
     locked = [
         record
@@ -125,8 +134,8 @@ def _solve(request: Request, channel: _Channel, preferred: Sequence[Package]) ->
     for name, specifier in request.wheels.items():
         from scons_mlir.toolchain.pypi import choose_wheel
 
-        packages.append(choose_wheel(name, parse_specifier(specifier), packages, preferred))
-    return Pin(str(solved[request.packages[0].lower()].version), request, packages)
+        packages.append(choose_wheel(name, parse_specifier(specifier), packages, preferred, trust))
+    return Pin(str(solved[request.packages[0].lower()].version), request, packages).signed()
 
 
 def _attempts(request: Request, channel: _Channel, preferred: Collection[str]) -> list[list[str]]:

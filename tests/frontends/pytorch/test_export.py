@@ -1,4 +1,6 @@
+import contextlib
 import json
+import sqlite3
 import subprocess
 import sys
 import tarfile
@@ -276,3 +278,43 @@ def test_an_interpreter_that_cannot_export_is_refused(project):
     succeeded(subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], text=True))
     done = project.try_scons("model=net.py", "python=bare/bin/python", "until=export")
     assert "has no PyTorch" in refusal(done)
+
+
+def test_the_export_follows_compiled_readers_and_variables(project):
+    project.write_sconstruct('env.MlirProgram("net", "net.py")')
+    project.write(
+        "net.py",
+        """
+        import os, sqlite3, subprocess, torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return x * float(os.environ.get("FACTOR", 1)) + self.terms
+
+        def model():
+            net = Net()
+            (net.terms,) = sqlite3.connect("terms.db").execute("select * from t").fetchone()
+            net.terms += int(subprocess.check_output(["/bin/cat", "term"]))
+            return net, torch.ones(4)
+        """,
+    )
+
+    def store(number):
+        with contextlib.closing(sqlite3.connect(project.root / "terms.db")) as database:
+            database.executescript(f"drop table if exists t; create table t as select {number}")
+
+    def would_export(factor="3"):
+        return "export/model" in project.scons("-n", environment={"FACTOR": factor}).stdout
+
+    store(10)
+    term = project.write("term", "100")
+    project.scons(environment={"FACTOR": "3"})
+    np.testing.assert_array_equal(Executable(project.root / "build/net/cpu/net")(ONES)[0], 113)
+    assert not would_export()
+    assert would_export("4")
+    term.write_text("200")
+    assert would_export()
+    term.write_text("100")
+    assert not would_export()
+    store(20)
+    assert would_export()

@@ -12,6 +12,7 @@ from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Shaped
+from scons_mlir.system import processes
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Profiler:
         descriptors: Collection[int] = (),
     ) -> bytes:
         try:
-            done = subprocess.run(
+            done: subprocess.CompletedProcess[bytes] = processes.run(
                 [self.path, "--random", *self.arguments, *options],
                 cwd=self.folder,
                 env=environment,

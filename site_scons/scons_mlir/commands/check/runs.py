@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from scons_mlir.errors import UserError
+from scons_mlir.system import processes
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Runner:
             env={**self.environment, "SCONS_MLIR_TRACE": str(writing)},
             cwd=self.folder,
             pass_fds=[writing],
+            process_group=processes.group(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -60,14 +62,14 @@ class Runner:
 
     def _run(self, arguments: Sequence[str]) -> bytes:
         command = [str(self.path), *arguments]
-        done = subprocess.run(command, env=self.environment, cwd=self.folder, capture_output=True)
+        done = processes.run(command, env=self.environment, cwd=self.folder, capture_output=True)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
             raise UserError(
                 f"{self.title} failed: {said or f'exit status {done.returncode}'}\n"
                 "If its inputs do not suit the model, give others with args='--input FILE ...'."
             )
-        return done.stdout
+        return bytes(done.stdout)
 
 
 def _read_trace(pipe: BinaryIO) -> Iterator[Written]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir.types import byte_width
+from scons_mlir.system import processes
 
 _FORMAT = 1  # of emulator/counts.cpp
 #: A run that nobody asked for must neither fill the memory nor hold the report up.
@@ -81,7 +82,7 @@ class CountedRun:
 
     def _run(self, arguments: Iterable[str], variables: dict[str, str], seconds: int | None) -> str:
         folders = [str(self.emulator.parent), os.environ.get("LD_LIBRARY_PATH")]
-        done = subprocess.run(
+        done: subprocess.CompletedProcess[str] = processes.run(
             [self.executable, *arguments],
             env=os.environ | variables | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))},
             cwd=self.folder,

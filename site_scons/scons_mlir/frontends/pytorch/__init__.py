@@ -15,12 +15,14 @@ from typing import Any
 from scons_mlir.errors import UserError, require_format
 from scons_mlir.frontends.checkpoint import hub_environment, read_location
 from scons_mlir.job import LONGEST_DIAGNOSTIC, Job
+from scons_mlir.job.reads import Reads, Use
 from scons_mlir.stage import Stage
+from scons_mlir.system import processes
 
 TOOLCHAIN = "torch"
 EXPORTER = Path(__file__).with_name("exporter")
 _FORMAT = 1
-#: What reaching the model hub takes. Any other variable could change the model unnoticed.
+#: What reaching the model hub takes. Any other variable is shown only when the model asks for it.
 _PASSED_ON = re.compile(
     r"HOME|USER|XDG_CACHE_HOME|TORCH_HOME|HF_\w+|SSL_CERT_\w+|\w+_CA_BUNDLE|(?i:\w+_proxy)"
 )
@@ -53,12 +55,12 @@ class Export:
                 "handover": scratch,
                 "output": str(job.output.absolute()),
             }
-            found = _ask(job, "trace" if self.python else "export", request, scratch, self.python)
+            _ask(job, "trace" if self.python else "export", request, scratch, self.python)
             if self.python:
                 _ask(job, "finish", request, scratch)
         job.output.chmod(job.output.parent.stat().st_mode & 0o666)  # it is written as private
         # The checkpoint's identity covers its own files, but none in folders below it.
-        job.found += (path for path in found if path.parent != weights)
+        job.reads.covered.append(lambda use, path: weights in (path, path.parent))
 
 
 @dataclass(frozen=True)
@@ -93,21 +95,23 @@ TORCH_TO_LINALG = Stage(
 
 def _ask(
     job: Job, command: str, request: Mapping[str, Any], scratch: str, python: str | None = None
-) -> list[Path]:
-    """Runs one of the exporter's commands, and returns the files that the model read."""
+) -> None:
+    """Runs one of the exporter's commands."""
     environment = dict(os.environ)
     if not python:
         chain = job.toolchains[TOOLCHAIN]
         python = str(chain.tool("python"))
-        environment = {name: v for name, v in environment.items() if _PASSED_ON.fullmatch(name)}
+        environment = {
+            name if _PASSED_ON.fullmatch(name) else f"SCONS_MLIR_HIDDEN_{name}": value
+            for name, value in environment.items()
+        }
         environment |= chain.environment()
     environment |= hub_environment() | {"TMPDIR": scratch, "PYTHONHASHSEED": "0"}
     asked, answered = Path(scratch, f"{command}.json"), Path(scratch, f"{command}-answer.json")
     asked.write_text(json.dumps({"command": command, **request}))
-    done = subprocess.run(
+    done = processes.run(
         [python, EXPORTER / "launch.py", asked, answered],
         env=environment,
-        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
@@ -122,4 +126,12 @@ def _ask(
         message = re.sub(r"(?m)^( +).*/site-packages/", r"\1", answer["error"])
         raise UserError(message.replace(f"{Path.cwd()}/", ""))
     job.notes += answer["notes"]
-    return list(map(Path, answer["found"]))
+    _note_reads(answer, job.reads)
+
+
+def _note_reads(answer: Mapping[str, list[str]], reads: Reads) -> None:
+    reads.variables.update(answer["variables"])
+    for use, key in ((Use.LOOK, "files"), (Use.LIST, "listed")):
+        reads.certain |= {(use, Path(name)) for name in answer[key]}
+    searched, not_local = {*answer["searched"]}, tuple(f"{name}/" for name in answer["not_local"])
+    reads.covered.append(lambda _, path: str(path) in searched or f"{path}/".startswith(not_local))

@@ -16,6 +16,7 @@ from scons_mlir.commands.check.tracing import HEADER, add_tracing
 from scons_mlir.commands.check.verdict import Check, Tracing
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases
+from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering import pipelines
 from scons_mlir.graph.lowering.built import Built
 from scons_mlir.graph.lowering.checkpoint import link_checkpoint
@@ -49,7 +50,7 @@ def add_check(
         aliases.announce_emulator(built.executable, emulator)
         try:
             for line in check.run(arguments):
-                say(line)
+                put(line)
         except UserError as error:
             say(f"error: {error}", sys.stderr)
             return 1

@@ -8,6 +8,7 @@ from scons_mlir.graph.lowering.built import Built, is_asked_for
 from scons_mlir.graph.lowering.checkpoint import weights_state
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule, say
 from scons_mlir.stage import Stage
@@ -16,8 +17,7 @@ from scons_mlir.stage import Stage
 def objects_to_link(env: Any, name: str, layout: Layout) -> list[Any]:
     """For a package, kernels for the build machine's own CPU get a fallback for other CPUs."""
     objects, folder = layout.objects(), layout.folder / "fallback"
-    if env.GetOption("clean") and folder.exists():
-        env.Clean(objects, env.fs.Entry(str(folder)))
+    clean_with(env, objects, folder)
     if not is_asked_for("package", _archive(name, layout)):
         return objects
     from scons_mlir.backends.host import CompileKernels

@@ -10,6 +10,7 @@ from SCons.Script import COMMAND_LINE_TARGETS
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
+from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.recipe import path_of
@@ -37,12 +38,10 @@ def add_show(env: Any, layout: Layout) -> None:
 def _add_printing(env: Any, layout: Layout, needs: list[Any], text: Callable[[], str]) -> None:
     def work() -> int:
         try:
-            say(text().rstrip())
+            put(text().rstrip())
         except UserError as error:
             say(f"error: {error}", sys.stderr)
             return 1
-        except BrokenPipeError:  # the reader, such as head, has enough
-            sys.stdout = Path("/dev/null").open("w")  # noqa: SIM115
         return 0
 
     env.Alias("show", aliases.always(env, f"show {project().short(layout.folder)}", needs, work))

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -22,20 +23,24 @@ from scons_mlir.commands.tune.tuner import Tuner
 from scons_mlir.engine.perform import perform
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases
+from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering.built import Built
 from scons_mlir.graph.lowering.checkpoint import link_checkpoint
 from scons_mlir.graph.lowering.native import link_executable
 from scons_mlir.graph.lowering.schedules import tuning_file_of
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules import session
 from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule, say
 from scons_mlir.job import Job, our_command
 from scons_mlir.stage import Stage
 from scons_mlir.system.files import replacing
 from scons_mlir.system.shipped import PACKAGE
+from scons_mlir.toolchain.mirror import without_password
 
 _SOURCES = Path(measure.__file__).parent
 _PROBES = Stage("probes", function=probes.add_probes, files=probes.HEADERS, suffix=".o")
+_SECRET = re.compile(r"(token|password|passwd|secret|key|auth|credentials?)$", re.IGNORECASE)
 _DEFAULT_SIZE = 64
 _DEFAULT_BUDGET = 60  # seconds
 
@@ -64,9 +69,12 @@ def _add_bench(env: Any, built: Built) -> None:
             "reproduce": _command_line(),
         }
         text = json.dumps(measured, indent=1)
-        with replacing(layout.folder / "bench.json") as file:
+        saved = layout.folder / "bench.json"
+        session.set_aside_if_edited(saved, project().history.stamp(saved))
+        with replacing(saved) as file:
             file.write_text(text + "\n")
-        say(text if options.json else measure.describe(measured))
+        session.remember_as_made(saved)
+        put(text if options.json else measure.describe(measured))
 
     subject.add_command(work)
 
@@ -193,7 +201,8 @@ def _profiler_main(device: Native) -> Native:
 def _command_line() -> str:
     folder = [] if Path(GetLaunchDir()) == project().root else ["-C", str(project().root)]
     files = [word for file in GetOption("file") or () for word in ("-f", file)]
-    settings = [f"{name}={value}" for name, value in ARGLIST]
+    shown = ((name, value) for name, value in ARGLIST if not _SECRET.search(name))
+    settings = [f"{name}={without_password(value)}" for name, value in shown]
     scons = our_command().removesuffix("-mlir")
     scons = str(project().root / scons) if folder and "/" in scons else scons
     threads = [f"{name}={os.environ[name]}" for name in os.environ.keys() & {"OMP_NUM_THREADS"}]

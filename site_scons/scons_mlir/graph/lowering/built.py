@@ -10,6 +10,7 @@ from SCons.Script import COMMAND_LINE_TARGETS
 from scons_mlir.graph.lowering.checkpoint import LINK_MARK, location_of
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.stage import Stage
 
 
@@ -38,8 +39,7 @@ class Built:
 
     def wants(self, command: str, file: Path) -> bool:
         """Whether to add this command's rule. Other builds should not pay for it."""
-        if self.layout.env.GetOption("clean"):
-            self.layout.env.Clean(self.executable, self.layout.env.fs.File(str(file)))
+        clean_with(self.layout.env, self.executable, file)
         return is_asked_for(command, file)
 
 

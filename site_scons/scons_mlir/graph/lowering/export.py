@@ -72,7 +72,7 @@ def mlir_export(
     )
     sources = [*nodes, identity_of(env, checkpoint)] if checkpoint else nodes
     target = project().build / model / "export" / "model.safetensors"
-    node = add_rule(env, stage, target, sources, finds_files=True)
+    node = add_rule(env, stage, target, sources, watch=True)
     use_as_checkpoint(env, node)
     _exports.add(node)
     return [node]

@@ -1,5 +1,6 @@
 """The numbered files of one pipeline for one target, and their rules."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,12 @@ from scons_mlir.graph.lowering.call import call_object
 from scons_mlir.graph.lowering.driver import locate_driver
 from scons_mlir.graph.lowering.native import link_emulator
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.graph.rules.overriding import Override, warn_of_unused
+from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule, file_node, is_taken
 from scons_mlir.stage import Makes, Pipeline, Stage
+from scons_mlir.system import shipped
 
 
 class Layout:
@@ -30,15 +34,18 @@ class Layout:
         self.folder = model_folder / (target.name + ("" if is_default else f"-{pipeline.name}"))
         self.shared_folder = model_folder if is_default else self.folder
         self.outputs: dict[str, Any] = {}
+        self._model = _first_source(sources)
         self._overrides = project().own_folder(env) / overrides.FOLDER
         self._has_overrides = self._overrides.is_dir()
+        if self._has_overrides:
+            name, root = model_folder.relative_to(project().build), project().root
+            self._overrides = overrides.folder_for(self._model, name, self._overrides, root)
         self._add_stages()
         #: The outputs of the stages that say what they make.
         self.made = {s.makes: self.outputs[s.name] for s in reversed(pipeline.stages) if s.makes}
         self._list_files()
         if env.GetOption("clean"):  # what an earlier `bench` or `tune` left
-            left = [env.fs.Entry(str(self.folder / name)) for name in ("bench", "bench.json")]
-            env.Clean(self.objects(), left)
+            clean_with(env, self.objects(), self.folder / "bench", self.folder / "bench.json")
         if env.GetOption("clean") and target.emulator and not variables.given("until"):
             self.emulator()  # an earlier `run` may have built it unasked
 
@@ -87,12 +94,18 @@ class Layout:
                 if folder == self.folder or not is_taken(step, path, sources):
                     break
             self.outputs[stage.name] = add_rule(
-                self.env, step, path, sources, cached=not override, override=override
+                self.env,
+                step,
+                path,
+                sources,
+                cached=not override,
+                override=override,
+                watch=_has_own_scripts(step),
             )
 
     def _override(self, stage: Stage, path: Path) -> Override | None:
         if self._has_overrides and (copy := self._copy_of(path)).is_file():
-            return Override(stage, copy)
+            return Override(stage, copy, self._model)
         return None
 
     def _copy_of(self, path: Path) -> Path:
@@ -108,12 +121,27 @@ class Layout:
             project().name_of(self._overrides),
             self.target.name,
             names[scripts.name] if scripts else "",
+            self._model,
         )
         if self._has_overrides:
             folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
             warn_of_unused(
                 sorted(folders), set(map(self._copy_of, files.values())), self.folder.name
             )
+
+
+def _first_source(sources: list[Any]) -> str:
+    """The user's file that a model comes from. A shipped model has none."""
+    while sources and (rule := project().rules.get(path_of(sources[0]))):
+        sources = rule.sources
+    if not sources or path_of(sources[0]).is_relative_to(shipped.MODELS):
+        return ""
+    return os.path.relpath(path_of(sources[0]), project().root)
+
+
+def _has_own_scripts(stage: Stage) -> bool:
+    """They may include others."""
+    return isinstance(stage.function, Choose) and bool(stage.function.overrides)
 
 
 def _file_name(number: int, stage: Stage) -> str:

@@ -54,7 +54,8 @@ def link_executable(
         add_rule(env, stage, path.with_name(name), []) for name, stage in device.copied.items()
     ]
     flags += device.link_flags
-    return [*_link(env, path, [*required, *objects, *stock], parts, flags), *stock]
+    required += [*objects, *stock]
+    return [*_link(env, path, required, parts, flags, watch=bool(main)), *stock]
 
 
 def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -> list[Any]:
@@ -94,6 +95,7 @@ def _link(
     parts: Sequence[Native],
     flags: Sequence[str],
     kind: type[Link] = Link,
+    watch: bool = False,
 ) -> list[Any]:
     optional = [node for part in parts for node in _objects(env, part)]
     libraries = [name for part in parts for name in part.libraries]
@@ -103,7 +105,7 @@ def _link(
         env = env.Clone(LIBPATH=_nodes(env, folders))
         env.Append(LIBS=_values(flags, "-l"))
     scanner = SCons.Scanner.Prog.ProgramScanner()
-    linked = add_rule(env, stage, path, [*required, *optional], target_scanner=scanner)
+    linked = add_rule(env, stage, path, [*required, *optional], watch=watch, target_scanner=scanner)
     beside = [
         add_rule(env, Stage("copy", function=CopyLibrary(name)), path.with_name(name), [])
         for name in libraries
@@ -140,7 +142,8 @@ def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
     stage = Stage("compile", function=function, files=files)
     env = env.Clone(CPPPATH=_nodes(env, _values(flags, "-I", "-isystem", "-iquote", "-idirafter")))
     target = folder / "main" / f"{position}-{Path(source.name).stem}.o"
-    return add_rule(env, stage, target, [source], source_scanner=SCons.Scanner.C.CScanner())
+    scanner = SCons.Scanner.C.CScanner()  # so that generated headers are made first
+    return add_rule(env, stage, target, [source], watch=True, source_scanner=scanner)
 
 
 def _link_flags(env: Any) -> list[str]:
@@ -166,7 +169,8 @@ def _nodes(env: Any, folders: Sequence[str]) -> list[Any]:
 
 
 def _folders(env: Any, variable: str) -> list[str]:
-    return [env.Dir(folder).srcnode().path for folder in env.Flatten([env.get(variable, [])])]
+    folders = (env.Dir(folder).srcnode() for folder in env.Flatten([env.get(variable, [])]))
+    return [project().name_of(Path(folder.abspath)) for folder in folders]
 
 
 def _words(env: Any, text: str) -> list[str]:

@@ -13,6 +13,7 @@ from scons_mlir.graph.lowering.checkpoint import link_checkpoint
 from scons_mlir.graph.lowering.lowered import Lowered, lower
 from scons_mlir.graph.lowering.native import compile_ours, link_library
 from scons_mlir.graph.lowering.usage import declare_usage
+from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Makes, Stage
 from scons_mlir.system.declarations import passing_options_to
@@ -43,8 +44,7 @@ def add_commands(env: Any, model: Lowered, executable: Any) -> None:
     if env.GetOption("clean"):
         name, folder = identifier(model.name), model.layout.folder
         made = ["library", "include", f"lib{name}.a", f"lib{name}.so", f"{name}.py", "__pycache__"]
-        paths = [folder / each for each in made if (folder / each).exists()]
-        env.Clean(executable, [env.fs.Entry(str(path)) for path in paths])
+        clean_with(env, executable, *(folder / each for each in made))
 
 
 def _with_header(env: Any, model: Lowered, shared: bool) -> Any:

@@ -1,7 +1,6 @@
 """What the user reads when a stage fails."""
 
 import contextlib
-import errno
 import shlex
 import subprocess
 import sys
@@ -10,16 +9,13 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from scons_mlir.errors import UserError
+from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.missing_passes import advise_on_missing_pass
-from scons_mlir.graph.signing import code
 from scons_mlir.job import ToolFailure, kept_after_failure, our_command
 from scons_mlir.stage import Stage
 from scons_mlir.system.files import replacing
-from scons_mlir.system.shipped import PACKAGE
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+from scons_mlir.system.shipped import PACKAGE, is_library_file
 
 
 def describe_failure(
@@ -32,7 +28,7 @@ def describe_failure(
         lines = [str(error), advise_on_missing_pass(error) or _leave_reproducer(error, target)]
     elif isinstance(error, UserError):
         lines = [str(error)]
-    elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+    elif isinstance(error, OSError) and error.errno in NO_ROOM:
         _hush_full_disk()
         lines = [f"{error.strerror}. Make room for {project().short(target)} and build again."]
     elif places := _users_lines(error):
@@ -55,7 +51,7 @@ def describe_failure(
 
 def _hush_full_disk() -> None:
     """SCons will fail to save its own database too, and would follow our message with a trace."""
-    report, no_room = sys.unraisablehook, _NO_ROOM  # globals are gone by then
+    report, no_room = sys.unraisablehook, NO_ROOM  # globals are gone by then
 
     def hook(ignored: "sys.UnraisableHookArgs") -> None:
         if getattr(ignored.exc_value, "errno", None) not in no_room:
@@ -68,7 +64,7 @@ def _users_lines(error: BaseException) -> list[str]:
     lines = []
     for frame in traceback.extract_tb(error.__traceback__):
         file = Path(frame.filename)
-        if not file.is_relative_to(PACKAGE) and not code.is_library_file(frame.filename):
+        if not file.is_relative_to(PACKAGE) and not is_library_file(frame.filename):
             lines.append(f"{project().short(file)}:{frame.lineno}: in {frame.name}: {frame.line}")
     return lines[-10:]
 
@@ -93,7 +89,7 @@ def _is_a_misfit(error: TypeError) -> bool:
 def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
     """Runs the passes again, for MLIR to save the one that fails with the IR that it was given."""
     call = failure.call
-    if not any(word.startswith("--pass-pipeline=") for word in call.arguments):
+    if failure.hit_limit or not any(w.startswith("--pass-pipeline=") for w in call.arguments):
         return ""
     _, reproducer = kept_after_failure(project().short(target))
     with contextlib.suppress(OSError, subprocess.SubprocessError):

@@ -40,7 +40,7 @@ class RuleTarget(SCons.Node.FS.File):  # type: ignore[misc]
         session.begin()
         was_there = os.path.lexists(self.abspath)
         session.discard(Path(self.abspath))
-        return was_there
+        return was_there and not os.path.lexists(self.abspath)
 
     def _rule(self) -> Any:
         return project().rules[Path(self.abspath)]

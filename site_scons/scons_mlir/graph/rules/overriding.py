@@ -1,12 +1,14 @@
 """Building on from the user's copy of a stage's output."""
 
 import functools
+import os
 import shutil
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from scons_mlir.engine import overrides
+from scons_mlir.errors import UserError
 from scons_mlir.graph.console import say
 from scons_mlir.graph.project import project
 from scons_mlir.job import Job, our_command
@@ -16,8 +18,9 @@ _OUTPUTS = (".mlir", ".ll", ".ptx", ".o")
 
 
 class Override:
-    def __init__(self, stage: Stage, copy: Path) -> None:
+    def __init__(self, stage: Stage, copy: Path, model: str) -> None:
         self.copy = copy
+        self._model = model
         self._origin = overrides.read_origin(copy)
         #: Its sources are the inputs of the real stage, then the copy.
         self.stage = Stage(
@@ -32,14 +35,37 @@ class Override:
         name, copy = self.stage.name, project().short(self.copy)
         keep = f"{our_command()} override --keep {copy}"
         say(f"note: '{name}' is overridden by {copy}", sys.stderr)
-        if self._origin is None:
+        if self._origin.inputs is None:
             say(f"warning: the input that {copy} came from is unknown. Run: {keep}", sys.stderr)
-        elif self._origin != [project().digests.of(path) for path in inputs]:
+        elif not self._came_from(inputs):
             say(
                 f"warning: the input of '{name}' has changed since {copy} was made, and that "
                 f"change is ignored.\n  Delete the copy, or bring it up to date and run: {keep}",
                 sys.stderr,
             )
+
+    def refuse_if_anothers(self, inputs: Sequence[Path]) -> None:
+        """An origin that names no model may be that of another file of the same name."""
+        name = Path(self._model).name
+        if self._origin.model == self._model or name not in self.copy.parent.parts:
+            return
+        if not self._came_from(inputs) and (twin := _other_file_named(name, self._model)):
+            raise UserError(
+                f"{project().short(self.copy)} may belong to {twin}, and not to {self._model}.\n"
+                f"Say whose it is in {project().short(overrides.origin_file(self.copy))}, as in "
+                f'{{"format": {overrides.FORMAT}, "model": "{twin}"}}.'
+            )
+
+    def _came_from(self, inputs: Sequence[Path]) -> bool:
+        return self._origin.inputs == [project().digests.of(path) for path in inputs]
+
+
+def _other_file_named(name: str, model: str) -> str | None:
+    for folder, folders, files in os.walk(project().root):
+        folders[:] = (f for f in folders if f[0] != "." and f not in ("build", overrides.FOLDER))
+        if name in files and (found := project().name_of(Path(folder, name))) != model:
+            return found
+    return None
 
 
 def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: str) -> None:

@@ -1,5 +1,6 @@
 """All that decides one output, and how that differs from the last time."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from scons_mlir.graph.rules import finding
 from scons_mlir.graph.signing import code
 from scons_mlir.graph.signing.signature import Signer, digest_of
 from scons_mlir.stage import Stage
+from scons_mlir.system import shipped
 
 _MOST_NAMED = 3
+#: In a stamp that has no key: why.
+UNSURE = "unsure"
 
 
 def path_of(node: Any) -> Path:
@@ -22,51 +26,69 @@ def path_of(node: Any) -> Path:
 
 class Recipe:
     def __init__(
-        self,
-        stage: Stage,
-        sources: Sequence[Any],
-        others: Sequence[Any],
-        overridden: bool,
-        found: Sequence[str] = (),
+        self, stage: Stage, sources: Sequence[Any], others: Sequence[Any], overridden: bool
     ) -> None:
-        """`others` are the nodes that scanners found, and those given to Depends.
-
-        `found` are the files that the stage turned out to read, from the project's root.
-        """
-        self.found = found
+        """`others` are the nodes that scanners found, and those given to Depends."""
+        self.found: Sequence[str] = ()
         self._name = stage.name
         self._source_paths = [path_of(node) for node in sources]
-        self._signer = Signer()
-        self.stage = self._signer.sign(stage)
-        self.stage["includes"] = digest_of(sorted(map(self._describe, others), key=str))
-        if found:
-            digests = [
-                finding.listing(path.parent) if path.name == "*" else self._signer.contents(path)
-                for path in (project().root / name for name in found)
-            ]
-            self.stage["found"] = digest_of([found, digests])
+        self.signer = Signer()
+        self.stage = self.signer.sign(stage)
         if overridden:
             self.stage["override"] = "yes"
-        self.sources = [self._signer.contents(path) for path in self._source_paths]
-        self.key = digest_of([self.stage, self.sources])
+        self.sources = [self.signer.contents(path) for path in self._source_paths]
+        #: The files whose contents count, but not their names.
+        self.declared = {*self.signer.data, *self.signer.modules, *self.signer.scripts}
+        self.stage["includes"] = digest_of(sorted(map(self._describe, others), key=str))
+        self._found_files: dict[Path, str | None] = {}
+
+    @property
+    def key(self) -> str:
+        return digest_of([self.stage, self.sources])
+
+    @property
+    def key_here(self) -> str:
+        """The same files in another folder would find other files beside them."""
+        return digest_of([self.key, self._places()])
+
+    def having_found(self, names: Sequence[str]) -> "Recipe":
+        """With what the stage turned out to read, as `finding` names it."""
+        if not names:
+            return self
+        whole = copy.copy(self)
+        whole.found = names
+        whole._found_files = {path: project().digests.of(path) for path in finding.files_in(names)}
+        whole.stage = self.stage | {"places": digest_of(self._places())}
+        variables = [name for name in names if name.startswith(finding.VARIABLE)]
+        whole.stage["environment"] = digest_of([(n, finding.value_of(n)) for n in variables])
+        values = [
+            (name, whole._found_files.get(project().root / name) or finding.value_of(name))
+            for name in names
+            if name not in variables
+        ]
+        whole.stage["found"] = digest_of(values)
+        return whole
+
+    def _places(self) -> list[str]:
+        ours = (f"{shipped.PACKAGE}/", f"{shipped.MODELS}/")
+        files = (path for path in self.declared if not str(path).startswith(ours))
+        return sorted({project().name_of(path.parent) for path in files})
 
     def files(self) -> dict[str, str]:
         """Those beside the sources, each with enough of its digest to see a change."""
-        digests = {path: digest for path, (digest, _) in self._signer.data.items() if digest}
-        digests |= {path: code.read_source(path).digest for path in self._signer.modules}
+        signed = {path: digest for path, (digest, _) in self.signer.data.items()}
+        digests = {path: digest for path, digest in (signed | self._found_files).items() if digest}
+        digests |= {path: code.read_source(path).digest for path in self.signer.modules}
         return {
             project().name_of(path): digest[:12]
             for path, digest in sorted(digests.items())
             if path not in self._source_paths
         }
 
-    def edited_since(self) -> Path | None:
-        return self._signer.edited_since()
-
     def changes_since(self, stamp: Stamp) -> list[str]:
         """In the user's terms, the likeliest cause first."""
         if stamp.key is None:
-            return ["an input was edited during the last build"]
+            return [stamp.stage.get(UNSURE, "an input was edited during the last build")]
         changed = {
             aspect
             for aspect in self.stage.keys() | stamp.stage.keys()
@@ -76,6 +98,7 @@ class Recipe:
             news = "is new" if "override" in self.stage else "is gone"
             return [f"the override of '{self._name}' {news}"]
         reasons = self._toolchain_changes(stamp)
+        reasons += [f"{aspect} changed" for aspect in sorted(changed) if "package " in aspect]
         if "passes" in changed:
             reasons.append(f"passes of '{self._name}' changed")
         edited = [name for name, new in self.files().items() if stamp.files.get(name, new) != new]
@@ -86,6 +109,7 @@ class Recipe:
                 "code": "code or settings",
                 "files": "files",
                 "found": "local files",
+                "environment": "environment variables",
                 "includes": "headers or plugins",
             }
             reasons += [f"{named[a]} of '{self._name}' changed" for a in named if a in changed]
@@ -106,5 +130,5 @@ class Recipe:
 
     def _describe(self, node: Any) -> object:
         if isinstance(node, SCons.Node.FS.Base):
-            return [node.name, self._signer.contents(path_of(node))]
+            return [node.name, self.signer.contents(path_of(node))]
         return node.get_csig()  # a Value or an Alias

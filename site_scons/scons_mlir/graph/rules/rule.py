@@ -1,11 +1,9 @@
 """A stage as an SCons rule: when it is out of date, and how it runs."""
 
 import contextlib
-import itertools
-import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +18,18 @@ from scons_mlir.engine.perform import inputs_beside, perform
 from scons_mlir.errors import UserError
 from scons_mlir.graph.console import say as say
 from scons_mlir.graph.project import project
-from scons_mlir.graph.rules import finding, session
+from scons_mlir.graph.rules import finding, running, session, watched
 from scons_mlir.graph.rules.node import RuleTarget
 from scons_mlir.graph.rules.overriding import Override
 from scons_mlir.graph.rules.plugins import plugin_step
-from scons_mlir.graph.rules.recipe import Recipe, path_of
+from scons_mlir.graph.rules.recipe import UNSURE, Recipe, path_of
 from scons_mlir.graph.signing.signature import nodes_named, sign
-from scons_mlir.job import Job, kept_after_failure
+from scons_mlir.job import Job
 from scons_mlir.stage import Stage
+from scons_mlir.system import processes
 from scons_mlir.system.files import replacing, sha256
 
 _MISSING = "it doesn't exist"
-_LIBRARY_PATHS = re.compile(r"""transform-library-paths=(?:"([^"]*)"|'([^']*)'|\{?([^\s}]*))""")
-_PLUGIN_PATH = re.compile(r"--?load-(?:pass|dialect)-plugin=(.+)")
 
 
 def add_rule(
@@ -43,12 +40,12 @@ def add_rule(
     *,
     cached: bool = True,
     override: Override | None = None,
-    finds_files: bool = False,
+    watch: bool = False,
     **scanners: Any,
 ) -> Any:
     """Returns the target's node. Asking twice for the same thing gives the same node.
 
-    `finds_files`: the stage learns only by running what else it reads, and says so in `job.found`.
+    `watch`: the stage is ours, but reads what the user's files tell it to.
     """
     nodes = [file_node(env, source) for source in sources]
     if is_taken(stage, target, nodes):
@@ -57,13 +54,12 @@ def add_rule(
         return earlier.node
     for name in filter(None, (stage.toolchain, *stage.needs)):
         project().toolchains[name]  # an unknown name is an error before anything runs
-    _refuse_unsigned_files(stage)
     node = env.fs.File(str(target))
     rule = project().rules[target] = _Rule(stage, node, nodes, cached, override)
     # The step has its flags already, so its scanners must not see later changes to the paths.
     SCons.Builder.Builder(action=rule, **scanners)(env.Clone() if scanners else env, [node], nodes)
     RuleTarget.adopt(node)
-    rule.finds_files = finds_files
+    rule.is_watched = watch
     rule.plugins = [_plugin(env, stage, source) for source in stage.plugins]
     env.Depends(node, rule.plugins)
     return node
@@ -90,32 +86,18 @@ def file_node(env: Any, source: Any) -> Any:
     return env.fs.File(str(source)) if isinstance(source, str | Path) else source
 
 
-def _refuse_unsigned_files(stage: Stage) -> None:
-    """A file that only an option's text names could change unnoticed."""
-    words = [word for word in (*stage.passes, *stage.arguments) if isinstance(word, str)]
-    for flag, value in itertools.pairwise(stage.arguments):
-        words += [f"{flag}={value}"] if str(flag).endswith("-plugin") else []
-    named = []
-    for word in words:
-        for spellings in _LIBRARY_PATHS.findall(word):
-            names = filter(None, "".join(spellings).split(","))
-            named += [(name, f'Transform("{name}") in passes=') for name in names]
-        if plugin := _PLUGIN_PATH.fullmatch(word):
-            named.append((plugin[1], "passes= with plugins="))
-    for name, better in named:
-        path = (project().root / name).resolve()
-        if not any(path.is_relative_to(known.resolve()) for known in inputs_beside(stage)):
-            raise UserError(
-                f"stage '{stage.name}' names {name} in an option, where a change to that file "
-                f"would not be noticed. Use {better}, or list the file in files=. "
-                "A path in an option starts from the project's root."
-            )
-
-
 def _is_made(node: Any) -> bool:
     """Every folder has a builder, which only makes it empty."""
     is_folder = isinstance(node, SCons.Node.FS.Dir)
     return bool(node.has_explicit_builder() if is_folder else node.has_builder())
+
+
+def _comes_from(node: Any, earlier: Any) -> bool:
+    seen, waiting = set(), [node]
+    while waiting and earlier not in seen:
+        seen.add(each := waiting.pop())
+        waiting += {*each.all_children(scan=False), *(each.prerequisites or ())} - seen
+    return earlier in seen
 
 
 def _plugin(env: Any, stage: Stage, source: Path) -> Any:
@@ -125,7 +107,9 @@ def _plugin(env: Any, stage: Stage, source: Path) -> Any:
     if source.suffix == ".so":
         return node
     step, library = plugin_step(stage, source)
-    return add_rule(env, step, library, [node], source_scanner=SCons.Scanner.C.CScanner())
+    return add_rule(
+        env, step, library, [node], watch=True, source_scanner=SCons.Scanner.C.CScanner()
+    )
 
 
 def _run_rule(target: Any, source: Any, env: Any) -> int:
@@ -146,9 +130,10 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         self.is_cacheable = cached
         self.override = override
         self.plugins: list[Any] = []
-        self.finds_files = False
+        self.is_watched = False
         #: Why it must run, as `check` last found.
         self.reasons: list[str] = []
+        self._read_stamp: list[Stamp | None] | None = None
 
     def get_presig(self, *arguments: Any, **options: Any) -> bytes:
         return b"scons-mlir"  # the stamp has the real signature
@@ -156,14 +141,20 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
     def get_implicit_deps(self, *arguments: Any, **options: Any) -> list[Any]:
         """SCons asks once every SConscript has been read, so every builder is known by now."""
         nodes = []
-        with contextlib.suppress(UserError, OSError):  # running it will say what is wrong
+        with contextlib.suppress(UserError, OSError, RecursionError):  # running it will tell
             nodes += nodes_named(self.stage)
-        for path in inputs_beside(self.stage):
-            with contextlib.suppress(SCons.Errors.UserError):  # SCons has not heard of it
-                nodes.append(self.node.fs.Entry(str(path), create=False))
+        nodes += self._made_among(inputs_beside(self.stage))
+        if stamp := self._stamp():
+            found = self._made_among(finding.files_in(stamp.found))
+            nodes += (node for node in found if not _comes_from(node, self.node))
         if made := [node for node in nodes if _is_made(node) and node is not self.node]:
             self.node.add_prerequisite(made)  # for the order alone: they are signed already
         return []
+
+    def _made_among(self, paths: Iterable[Path]) -> Iterator[Any]:
+        for path in paths:
+            with contextlib.suppress(SCons.Errors.UserError, TypeError):  # SCons knows no such file
+                yield from filter(_is_made, [self.node.fs.Entry(str(path), create=False)])
 
     def __str__(self) -> str:
         return f"stage '{self.stage.name}'"
@@ -183,14 +174,19 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         session.begin()
         started = time.monotonic()
         try:
-            was_cached, notes = self._make(started)
+            with running.step(self._line()):
+                was_cached, notes = self._make(started)
         except (Exception, SystemExit) as error:
+            if processes.stopped.is_set():
+                return 1  # SCons says that the build was interrupted
             from scons_mlir.graph.rules.failure import describe_failure
 
             with contextlib.suppress(OSError):
                 self._save_edits(None)
                 self.target.unlink(missing_ok=True)
-            message = describe_failure(self.stage, self.target, self._inputs(), error)
+            with running.step(self._line()):
+                message = describe_failure(self.stage, self.target, self._inputs(), error)
+            session.remember_kept(self.target)
             if message is None:
                 raise
             say(message, sys.stderr)
@@ -202,12 +198,19 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             say(f"note: {note}", sys.stderr)
         return 0
 
+    def _stamp(self) -> Stamp | None:
+        """As the last build left it."""
+        if self._read_stamp is None:
+            session.begin()
+            self._read_stamp = [project().history.stamp(self.target)]
+        return self._read_stamp[0]
+
     def _find_reasons(self) -> list[str]:
-        stamp = project().history.stamp(self.target)
+        stamp = self._stamp()
         output = project().digests.of(self.target)
         if not stamp:
             return ["nothing is known of how it was made" if output else _MISSING]
-        recipe = self._recipe(stamp.found)
+        recipe = self._recipe().having_found(stamp.found)
         reasons = recipe.changes_since(stamp) if recipe.key != stamp.key else []
         if not output:
             reasons.append(_MISSING)
@@ -223,9 +226,9 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         rules = (project().rules.get(path_of(node)) for node in (*self.sources, *self.plugins))
         return [project().name_of(rule.target) for rule in rules if rule and rule.reasons]
 
-    def _recipe(self, found: Sequence[str] = ()) -> Recipe:
+    def _recipe(self) -> Recipe:
         others = [*(self.node.implicit or ()), *(self.node.depends or ())]
-        return Recipe(self.stage, self.sources, others, bool(self.override), found)
+        return Recipe(self.stage, self.sources, others, bool(self.override))
 
     def _announce(self, target: Any, source: Any, env: Any) -> str | None:
         """A real run speaks when it has finished, and knows whether the cache served it."""
@@ -239,38 +242,53 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         return [project().short(path_of(node)) for node in self.sources]
 
     def _make(self, started: float) -> tuple[bool, list[str]]:
-        history = project().history
-        began = time.time_ns()
+        began, self._read_stamp = time.time_ns(), None
+        if self.override:
+            self.override.refuse_if_anothers([path_of(node) for node in self.sources[:-1]])
         recipe = plain = self._recipe()
+        is_watched = self.is_watched or watched.may_read_more(self.stage, plain.signer)
+        cache = None if plain.signer.doubt else self.cache
+        session.discard_kept(self.target)
         with replacing(self.target) as output:
-            if self.finds_files and self.cache:
-                recipe = self._recipe(finding.recall(self.cache, plain.key, output))
+            if is_watched and cache:
+                recipe = plain.having_found(finding.recall(cache, plain.key_here, output))
             key: str | None = recipe.key
-            notes = self.cache.restore(recipe.key, output) if self.cache else None
+            notes = cache.restore(recipe.key, output) if cache else None
             was_cached = notes is not None
             if notes is None:
-                notes, found = self._perform(output)
-                if self.finds_files:
-                    recipe = self._recipe(finding.names_of(found))
-                    key = recipe.key
-                if edited := plain.edited_since() or finding.edited_since(began, found):
-                    key = None  # nothing may remember this output
-                    say(
-                        f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
-                        "was being built. Build again to be sure of the result.",
-                        sys.stderr,
-                    )
+                job = self._job(output)
+                if is_watched:
+                    watched.perform_watched(self.stage, job, plain.signer)
                 else:
-                    self._store(plain.key, recipe, output, notes)
+                    perform(self.stage, job)
+                notes = [str(note) for note in job.notes]
+                found = finding.names_of(job, plain.declared, began) if is_watched else ()
+                recipe = plain.having_found(found)
+                key = recipe.key if self._is_sure(recipe, job, began) else None
+                if key:
+                    self._store(plain, recipe, output, notes)
             digest = sha256(output)
             self._save_edits(digest)
             made = digest, project().digests.of(self.target)
             took = time.monotonic() - started
             parts = recipe.stage, recipe.sources, recipe.files()
-            history.remember(self.target, Stamp(key, *parts, *made, took, was_cached, recipe.found))
-        for kept in kept_after_failure(self.target):
-            kept.unlink(missing_ok=True)
+            stamp = Stamp(key, *parts, *made, took, was_cached, recipe.found)
+            project().history.remember(self.target, stamp)
         return was_cached, notes
+
+    def _is_sure(self, recipe: Recipe, job: Job, began: int) -> bool:
+        """Otherwise nothing may remember this output."""
+        if doubt := recipe.signer.doubt or job.reads.doubt:
+            recipe.stage[UNSURE] = "not all that it reads is known"
+            say(f"warning: '{self.stage.name}' runs in every build: {doubt}.", sys.stderr)
+            return False
+        if edited := recipe.signer.edited_since() or finding.edited_since(began, recipe.found):
+            say(
+                f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
+                "was being built. Build again to be sure of the result.",
+                sys.stderr,
+            )
+        return not edited
 
     def _save_edits(self, new_output: str | None) -> None:
         if stamp := project().history.stamp(self.target):
@@ -278,24 +296,22 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         elif self.is_cacheable:  # the others, such as reports, differ at every build
             session.set_aside_if_unknown(self.target, new_output)
 
-    def _perform(self, output: Path) -> tuple[list[str], list[Path]]:
+    def _job(self, output: Path) -> Job:
         short = project().short
         names = filter(None, (self.stage.toolchain, *self.stage.needs))
-        job = Job(
+        return Job(
             self._inputs(),
             short(output),
             short(self.target),
             {name: project().toolchains[name] for name in names},
             plugins=[path_of(node) for node in self.plugins],
         )
-        perform(self.stage, job)
-        return [str(note) for note in job.notes], job.found if self.finds_files else []
 
-    def _store(self, plain_key: str, recipe: Recipe, output: Path, notes: list[str]) -> None:
+    def _store(self, plain: Recipe, recipe: Recipe, output: Path, notes: list[str]) -> None:
         try:
             if self.cache:
                 self.cache.store(recipe.key, output, notes)
-                if self.finds_files:
-                    finding.remember(self.cache, plain_key, recipe.found, output)
+                if recipe.found:
+                    finding.remember(self.cache, plain.key_here, recipe.found, output)
         except OSError as error:
             say(f"warning: {self.target.name} was not cached: {error}", sys.stderr)

@@ -16,6 +16,7 @@ from SCons.Script import GetOption
 from scons_mlir.engine.history import Listing, Stamp
 from scons_mlir.graph.console import say
 from scons_mlir.graph.project import project
+from scons_mlir.graph.signing import modules
 from scons_mlir.job import kept_after_failure, our_command
 from scons_mlir.system.files import remove_partials
 from scons_mlir.system.home import home
@@ -33,6 +34,7 @@ def begin() -> None:
 
 @functools.cache
 def _begin_once() -> None:
+    modules.forget()
     if GetOption("no_exec") or GetOption("question"):
         return
     history = project().history
@@ -55,11 +57,13 @@ def set_aside_if_edited(target: Path, stamp: Stamp | None) -> None:
 
 def set_aside_if_unknown(target: Path, new_output: str | None) -> None:
     """Without a stamp, a hand edit cannot be told from an old output. Only text is edited."""
-    if project().digests.of(target) not in (None, new_output):
-        with target.open("rb") as file:
-            is_text = b"\0" not in file.read(1024)
-        if is_text:
-            _set_aside(target, None)
+    if project().digests.of(target) not in (None, new_output) and _is_text(target):
+        _set_aside(target, None)
+
+
+def _is_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\0" not in file.read(1024)
 
 
 def _set_aside(target: Path, stamp: Stamp | None) -> None:
@@ -78,10 +82,37 @@ def _set_aside(target: Path, stamp: Stamp | None) -> None:
 
 def discard(target: Path) -> None:
     """Removes a target and all that goes with it, but no work of the user's."""
-    set_aside_if_edited(target, project().history.stamp(target))
-    for file in (target, *kept_after_failure(target)):
-        file.unlink(missing_ok=True)
-    project().history.forget(target)
+    if not project().history.stamp(target) and target.is_file() and _is_text(target):
+        say(f"warning: {project().short(target)} stays: it may have been edited", sys.stderr)
+    else:
+        _remove(target)
+    discard_kept(target)
+
+
+def discard_kept(target: Path) -> None:
+    """What a failure left. People edit those files, to narrow the failure down."""
+    for file in filter(Path.exists, kept_after_failure(target)):
+        if not project().history.stamp(file):
+            _set_aside(file, None)
+        _remove(file)
+
+
+def remember_kept(target: Path) -> None:
+    with contextlib.suppress(OSError):
+        for file in filter(Path.exists, kept_after_failure(target)):
+            remember_as_made(file)
+
+
+def remember_as_made(file: Path) -> None:
+    """For a file that no rule makes, so that an edit to it can be told."""
+    digest = project().digests.of(file)
+    project().history.remember(file, Stamp(None, {}, [], {}, digest, None, 0, False))
+
+
+def _remove(file: Path) -> None:
+    set_aside_if_edited(file, project().history.stamp(file))
+    file.unlink(missing_ok=True)
+    project().history.forget(file)
 
 
 def _take_turn(root: Path) -> bool:
@@ -131,6 +162,8 @@ def _renumber(before: dict[str, str], now: Listing) -> None:
 def _finish_cleaning() -> None:
     root, history = project().root, project().history
     with contextlib.suppress(OSError):
+        for file in itertools.filterfalse(Path.exists, project().cleaned):
+            history.forget(file)
         for folder, listing in project().listings.items():
             if not any((root / name).exists() for name in listing.files.values()):
                 history.forget(folder)

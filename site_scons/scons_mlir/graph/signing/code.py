@@ -16,10 +16,10 @@ import SCons.Script
 from scons_mlir.graph.project import project
 from scons_mlir.system import shipped
 from scons_mlir.system.digests import identity
-from scons_mlir.system.shipped import PACKAGE
+from scons_mlir.system.shipped import PACKAGE, is_library_file
 
 _IMPORT = re.compile(
-    r"^[ \t]*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w., ]+))", re.MULTILINE
+    r"(?:^|[:;])[ \t]*(?:from ([\w.]+) import (\([^)]*\)|[^;\n]*)|import ([\w., ]+))", re.MULTILINE
 )
 #: These say where and when a stage runs, or word its errors, and cannot change its output.
 _UNSIGNED = re.compile(r"scons_mlir\.(toolchain|graph|job|stage|errors|system)(\.|$)")
@@ -71,9 +71,9 @@ def imports_in(text: str, folder: Path) -> frozenset[Path]:
 
 @functools.cache
 def file_of(module: types.ModuleType | None) -> Path | None:
-    """None for an installed library, which is not signed."""
+    """None for an installed library, which is signed as a whole."""
     file = getattr(module, "__file__", None)
-    if not file or (file.startswith(_libraries()) and not file.startswith(f"{PACKAGE}/")):
+    if not file or (is_library_file(file) and not file.startswith(f"{PACKAGE}/")):
         return None
     return Path(file)
 
@@ -87,8 +87,14 @@ def is_users(module: types.ModuleType | None) -> bool:
     return any(not is_library_file(f) and not Path(f).is_relative_to(PACKAGE) for f in folders)
 
 
-def is_library_file(file: str) -> bool:
-    return file.startswith(("<", *_libraries()))
+@functools.cache
+def is_users_file(file: Path) -> bool:
+    return not str(file).startswith(f"{PACKAGE}/")
+
+
+def names_imported(text: str) -> set[str]:
+    pairs = ((parent, modules) for parent, _, modules in _IMPORT.findall(text))
+    return {name for pair in pairs for name in re.findall(r"[\w.]+", " ".join(pair))}
 
 
 def text_of(code: types.CodeType) -> str:
@@ -134,12 +140,6 @@ def names_in(code: types.CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from names_in(constant)
-
-
-@functools.cache
-def _libraries() -> tuple[str, ...]:
-    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    return (sys.prefix + "/lib", sys.base_prefix + "/lib", *installed)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from .refusal import Refusal, blaming
 
 
 def perform(request: dict[str, Any], answer: Path) -> None:
-    """Answers with the files that the model read and its warnings, or with an error."""
+    """Answers with what the model read and its warnings, or with an error."""
     Refusal.answer = answer
     command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
     reads = Reads()
@@ -26,7 +26,7 @@ def perform(request: dict[str, Any], answer: Path) -> None:
     else:
         own = (warning for warning in raised if warning.filename in reads.sources)
         notes = dict.fromkeys(f"{Path(w.filename).name}:{w.lineno}: {w.message}" for w in own)
-        answer.write_text(json.dumps({"found": reads.files(), "notes": list(notes)}))
+        answer.write_text(json.dumps({**reads.answer(), "notes": list(notes)}))
 
 
 def _export(request: dict[str, Any], reads: Reads) -> None:

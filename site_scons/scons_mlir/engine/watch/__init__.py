@@ -1,0 +1,1 @@
+"""Records the files and the environment variables that a stage really reads."""

@@ -1,0 +1,37 @@
+"""What one run of a stage turned out to depend on."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+#: In place of a variable's name: all of them.
+EVERY_VARIABLE = "*"
+
+
+class Use(enum.Enum):
+    """The values are the letters that watch/preload.cpp writes."""
+
+    READ = "r"
+    #: A test for the file, which need not exist.
+    LOOK = "s"
+    LIST = "l"
+    WRITE = "w"
+    #: Its name may have reached compiled code, which cannot be watched inside scons.
+    MENTION = "m"
+
+
+@dataclass
+class Reads:
+    #: In the order of their first use. The paths are absolute.
+    uses: dict[tuple[Use, Path], None] = field(default_factory=dict)
+    variables: set[str] = field(default_factory=set)
+    #: Each tells the files that the stage's signature covers in another way.
+    covered: list[Callable[[Use, Path], bool]] = field(default_factory=list)
+    #: Files that count wherever they are.
+    certain: set[tuple[Use, Path]] = field(default_factory=set)
+    #: Why some of what it read may have gone unseen.
+    doubt: str | None = None
+
+    def note(self, use: Use, path: Path) -> None:
+        self.uses[use, path.absolute()] = None

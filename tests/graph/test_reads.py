@@ -1,0 +1,247 @@
+"""Files and variables that a step reads without declaring them."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from editing_support import MODEL, Small
+from scons_mlir.workbench.stub import Stub
+from support import TOOLCHAINS, Executable, Project, stages_run, tool
+
+IMPORTS = "import concurrent.futures, ctypes, importlib, os, sqlite3, subprocess"
+WAYS_TO_READ = {
+    "open": "open('data').read()",
+    "thread": "concurrent.futures.ThreadPoolExecutor().submit(Path('data').read_text).result()",
+    "process": "subprocess.check_output('cat data', shell=True, text=True)",
+    "process without variables": "subprocess.check_output(['/bin/cat', 'data'], env={}).decode()",
+    "compiled code": "(b := ctypes.create_string_buffer(9), c := ctypes.CDLL(None),"
+    " c.read(c.open(b'data', 0), b, 8))[0].value.decode()",
+}
+
+
+def reading(root, expression):
+    return Small(root, IMPORTS, f"stage(function=lambda job: job.output.write_text({expression}))")
+
+
+def is_up_to_date(project, **options):
+    return project.try_scons("-q", "out.txt", **options).returncode == 0
+
+
+@pytest.mark.parametrize("way", WAYS_TO_READ)
+def test_a_python_stage_follows_a_file_that_it_reads(tmp_path, way):
+    project = reading(tmp_path, WAYS_TO_READ[way])
+    project.follows("data")
+    project.write("unrelated", "")
+    assert is_up_to_date(project)
+
+
+def test_another_checkout_gets_the_output_of_its_own_files(tmp_path):
+    for name, word, how in (("a", "one", "s)"), ("b", "three", "s)"), ("c", "one", "(cached)")):
+        project = reading(tmp_path / name, "open('data').read()")
+        project.write("data", word)
+        assert project.scons(f"cache={tmp_path / 'cache'}", "out.txt").stdout.endswith(f"{how}\n")
+        assert (project.root / "out.txt").read_text() == word
+
+
+def test_equal_stages_in_two_folders_read_their_own_files(tmp_path):
+    read = "lambda job: job.output.write_text(job.source.with_name('data').read_text())"
+    steps = f"env.MlirStage(f'{{n}}.txt', f'{{n}}/in', Stage('s', function={read}, toolchain=None))"
+    project = Small(tmp_path, f"for n in 'ab': {steps}")
+    for name in "ab":
+        project.write(f"{name}/in", "")
+        project.write(f"{name}/data", name)
+        assert project.output(name=f"{name}.txt") == name
+
+
+@pytest.mark.parametrize("test", ["Path('d/new').exists()", "bool([*Path('d').glob('n*')])"])
+def test_a_python_stage_follows_a_file_that_it_looks_for(tmp_path, test):
+    project = reading(tmp_path, f"str({test})")
+    project.write("d/other", "")
+    assert project.output() == "False"
+    project.write("d/new", "")
+    assert project.output() == "True"
+
+
+def test_a_python_stage_follows_a_database(tmp_path):
+    project = reading(tmp_path, "sqlite3.connect('db').execute('select * from t').fetchone()[0]")
+    for word in ("one", "three"):
+        with closing(sqlite3.connect(tmp_path / "db")) as database:
+            database.executescript(f"drop table if exists t; create table t as select '{word}'")
+        assert project.output() == word
+
+
+def test_a_python_stage_follows_a_module_that_it_finds_itself(tmp_path):
+    found = "(sys.path.append('far'), importlib.import_module('words'))[1].WORD"
+    reading(tmp_path, found).follows("far/words.py", "WORD = '{}'")
+
+
+def test_what_a_module_reads_on_import_counts_for_each_stage(tmp_path):
+    project = Small(
+        tmp_path,
+        "def f(job): import words; job.output.write_text(words.WORD)",
+        "env.Requires(stage(function=f), stage('first.txt', function=lambda job: f(job)))",
+    )
+    project.write("words.py", "WORD = open('data').read()")
+    project.follows("data")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "os.getenv('WORD', 'none')",
+        "dict(os.environ).get('WORD', 'none')",
+        "subprocess.getoutput('echo ${WORD:-none}')",
+    ],
+)
+def test_a_python_stage_follows_a_variable_and_stores_no_value(tmp_path, read):
+    project = reading(tmp_path, read)
+    assert project.output() == "none"
+    for word in ("hunter1", "hunter2"):
+        assert project.output(environment={"WORD": word}) == word
+    assert is_up_to_date(project, environment={"WORD": word, "OLDPWD": "/elsewhere"})
+    assert not any(b"hunter" in file.read_bytes() for file in tmp_path.glob("build/.state/*"))
+
+
+def test_scratch_files_and_logs_are_no_inputs(tmp_path):
+    project = Small(
+        tmp_path,
+        "def f(job):",
+        "    Path('log').exists(), print('ran', file=open('log', 'a'))",
+        "    Path('scratch').write_text('x'), job.output.write_text(Path('scratch').read_text())",
+        "stage(function=f)",
+    )
+    assert project.scons("cache=off", "out.txt").stderr == ""
+    (tmp_path / "scratch").unlink()
+    assert is_up_to_date(project)
+
+
+def test_a_generated_file_that_was_found_is_built_first(tmp_path):
+    project = reading(tmp_path, "open('data').read()")
+    with (tmp_path / "SConstruct").open("a") as file:
+        file.write("\nenv.Command('data', 'data.in', Copy('$TARGET', '$SOURCE'))")
+    project.write("data", "one")
+    project.follows("data.in")
+
+
+def test_what_cannot_be_watched_runs_in_every_build(tmp_path):
+    project = reading(tmp_path, "(os.system('cp data copy'), open('copy').read())[1]")
+    project.follows("data")
+    assert "runs in every build: what os.system" in project.scons("cache=off", "out.txt").stderr
+
+
+def test_a_tool_follows_the_files_and_libraries_that_it_loads(tmp_path):
+    project = Small(tmp_path / "a project", "stage(tool='./tool')")
+    project.write("tool", "#!/bin/sh\n. ./settings\nprintf $WORD").chmod(0o755)
+    project.follows("settings", "WORD={}")
+    main = 'int printf(const char *, ...); extern char w[]; int main() { printf("%s", w); }'
+    for word in ("one", "three"):
+        clang(project, f'char w[9] = "{word}";', "-shared", "-o", "libw.so")
+        if word == "one":
+            clang(project, main, "-L.", "-lw", "-Wl,-rpath,$ORIGIN", "-o", "tool")
+        assert project.output() == word
+    clang(project, f'{main} char w[] = "x";', "-static", "-o", "tool")
+    assert "linked statically" in project.scons("cache=off", "out.txt").stderr
+
+
+def test_a_file_that_only_an_option_names_is_followed(tmp_path):
+    passes = ["transform-preload-library{transform-library-paths=t}", "transform-interpreter"]
+    project = Small(tmp_path, f"env.MlirOpt('out.txt', 'in.txt', {passes})")
+    project.write("in.txt", MODEL)
+    for name in ("cse", "canonicalize"):
+        project.write(
+            "t",
+            f"""module attributes {{transform.with_named_sequence}} {{
+              transform.named_sequence @__transform_main(%m: !transform.any_op) {{
+                %f = transform.structured.match ops{{["func.func"]}} in %m
+                    : (!transform.any_op) -> !transform.any_op
+                transform.apply_registered_pass "{name}" to %f
+                    : (!transform.any_op) -> !transform.any_op
+                transform.yield
+              }}
+            }}""",
+        )
+        assert ("constant 5" in project.output()) == (name == "canonicalize")
+
+
+def clang(project, source, *flags):
+    sysroot = TOOLCHAINS["new"].install() / "x86_64-conda-linux-gnu/sysroot"
+    flags = [f"--sysroot={sysroot}", "-fuse-ld=lld", "-w", "-fPIC", "-xc", "-", *flags]
+    tool("new", "clang", *flags, input=source.encode(), cwd=project.root)
+
+
+def test_a_main_follows_its_headers_and_archives(tmp_path):
+    project = Project(
+        tmp_path / "a project",
+        """
+        env.Append(CPPPATH=["early", "late"], CCFLAGS=["-include", "forced.h"], LIBPATH=["."])
+        env.Append(LINKFLAGS=["-Wl,--whole-archive,whole.a,--no-whole-archive"], LIBS=[":libx.a"])
+        env.MlirProgram("net", "net.mlir", main=["main.c"])
+        """,
+    )
+    project.write("net.mlir", MODEL)
+    project.write("forced.h", '#include "inner.h"')
+    project.write(
+        "main.c",
+        """
+        #include <stdio.h>
+        #define HEADER "named.h"
+        extern char colon, whole;
+        char text[] = {INNER,
+        #include HEADER
+        #embed "embedded"
+            ,
+        #include "a/same.h"
+        #include "b/same.h"
+            0};
+        int main(void) { printf("%s%c%c", text, colon, whole); }
+        """,
+    )
+
+    def archive(name, symbol, letter):
+        clang(project, f"char {symbol} = '{letter}';", "-c", "-o", "member.o")
+        tool("new", "llvm-ar", "rcsD", name, "member.o", cwd=project.root)
+
+    def printed():
+        project.scons()
+        return Executable(project.root / "build/net/cpu/net").run().stdout
+
+    files = {"inner.h": "#define INNER '{}'", "late/named.h": "'{}',", "embedded": "{}"}
+    for name, text in files.items():
+        project.write(name, text.format("a"))
+    project.write("a/same.h", "'x',"), project.write("b/same.h", "'y',")
+    archive("libx.a", "colon", "a"), archive("whole.a", "whole", "a")
+    assert printed() == "aaaxyaa"
+    for (name, text), expected in zip(files.items(), ["baa", "bba", "bbb"], strict=True):
+        project.write(name, text.format("b"))
+        assert printed() == f"{expected}xyaa"
+    project.write("early/named.h", "'c',")
+    assert printed() == "bcbxyaa"
+    project.write("a/same.h", "'y',"), project.write("b/same.h", "'x',")
+    assert printed() == "bcbyxaa"
+    archive("libx.a", "colon", "b")
+    assert printed() == "bcbyxba"
+    archive("whole.a", "whole", "b")
+    assert printed() == "bcbyxbb"
+    elsewhere = Project(shutil.copytree(project.root, tmp_path / "deeper/copy"))
+    shutil.copy(project.root / "SConstruct", elsewhere.root)
+    shutil.rmtree(elsewhere.root / "build")
+    assert not {"compile", "link"} & {*stages_run(elsewhere.scons())}
+
+
+@pytest.mark.parametrize("where", ["schedules/net/cpu/sizes.mlir", "far/sizes.mlir"])
+def test_a_schedule_follows_what_it_imports(project, where):
+    project.write_sconstruct(
+        'env.MlirProgram("net", "net.mlir", schedules={"*": "schedules/net/cpu/.mine.mlir"})'
+    )
+    project.write("net.mlir", Stub("matmul").instantiate("matvec", "f32", [8, 40]))
+    name = "sizes.mlir" if "cpu" in where else project.root / where
+    project.write(
+        "schedules/net/cpu/.mine.mlir",
+        f"""{{% from "steps.mlir" import distribute %}}{{% from "{name}" import rows %}}
+        {{{{ distribute(kernel, [rows]) }}}}""",
+    )
+    for rows in (2, 4):
+        project.write(where, f"{{% set rows = {rows} %}}")
+        assert f"tile_sizes [{rows}]" in project.scons("-s", "until=choose", "show").stdout
