@@ -29,7 +29,7 @@ def buffers_of(kernel: Op) -> dict[Value, Buffer]:
     for op in kernel.body.ops:
         if op.name == "bufferization.to_tensor":
             (memref,) = op.operands
-            view, shaped = memref.made_by("memref.reinterpret_cast"), Shaped.of(memref.type)
+            view, shaped = memref.made_by("memref.reinterpret_cast"), memref.shaped
             parameter, *open_extents = view.operands if view else [memref]
             given = iter(open_extents)
             sizes, strides = filled_in(shaped.sizes, given), filled_in(shaped.strides, given)

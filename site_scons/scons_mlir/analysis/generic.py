@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable, Sequence
 
-from scons_mlir.ir import Builder, Op, Shaped, Value, affine, attributes, linalg, tensors
+from scons_mlir.ir import Builder, Op, Value, affine, attributes, linalg, tensors
 from scons_mlir.ir.linalg import GENERIC, Access
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import items
@@ -78,7 +78,7 @@ class Generic:
         """Of the loops, where any operand's type has them."""
         sizes: list[Extent] = [None] * self.loop_count
         for value, access in self.shaped:
-            for size, loop in zip(Shaped.of(value.type).sizes, access.plain_loops, strict=True):
+            for size, loop in zip(value.shaped.sizes, access.plain_loops, strict=True):
                 if loop is not None and sizes[loop] is None:
                     sizes[loop] = size
         return sizes
@@ -195,7 +195,7 @@ class Generic:
     def _iterators(self) -> tuple[str, ...]:
         if self.op.name == GENERIC:
             return _read_iterators(self.op.properties["iterator_types"])
-        return ("parallel",) * Shaped.of(self.op.operands[-1].type).rank
+        return ("parallel",) * self.op.operands[-1].shaped.rank
 
 
 def as_map(op: Op | None) -> Generic | None:

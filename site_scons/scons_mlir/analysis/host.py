@@ -2,7 +2,7 @@
 
 import math
 
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Value
 from scons_mlir.ir.attributes import mixed_lists
 from scons_mlir.ir.syntax import Attributes, items, read_dictionary
 
@@ -53,7 +53,7 @@ def expanded_sizes(expansion: Op) -> list[int | Value]:
 
 def alignment(buffer: Value, at_most: int) -> int:
     """What the address of a view's first element is a multiple of, if its buffer's is."""
-    shaped = Shaped.of(buffer.type)
+    shaped = buffer.shaped
     if shaped.offset is not None:
         return math.gcd(at_most, shaped.offset * shaped.width)
     if reshape := buffer.made_by(*RESHAPES):
@@ -63,7 +63,7 @@ def alignment(buffer: Value, at_most: int) -> int:
         steps = (
             (offset if isinstance(offset, int) else 1) * (stride or 1) * shaped.width
             for (offset, _, _), stride in zip(
-                slice_bounds(subview), Shaped.of(source.type).strides, strict=True
+                slice_bounds(subview), source.shaped.strides, strict=True
             )
         )
         return math.gcd(alignment(source, at_most), *steps)

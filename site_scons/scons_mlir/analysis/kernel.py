@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from scons_mlir.analysis.buffers import buffers_of
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Op, Shaped, Value
+from scons_mlir.ir import Block, Op, Value
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import Extent
@@ -47,7 +47,7 @@ class Kernel:
         self.buffers = buffers_of(function)
         self.sizes = self.main.sizes
         for value, access in Generic(self.ops["finish"]).shaped:
-            for loop, size in zip(access.plain_loops, Shaped.of(value.type).sizes, strict=True):
+            for loop, size in zip(access.plain_loops, value.shaped.sizes, strict=True):
                 if loop is not None and size is None:
                     self.sizes[loop] = None  # tiling may take its size from that operand
         self.parallel, self.reductions = self.main.parallel, self.main.reductions
@@ -90,7 +90,7 @@ class Kernel:
     def description(self) -> str:
         """The start of its name: its label, its loops' sizes and its result's element type."""
         sizes = "x".join("N" if size is None else str(size) for size in self.sizes)
-        element = Shaped.of(self.ops["finish"].operands[-1].type).element
+        element = self.ops["finish"].operands[-1].element
         return "_".join(filter(None, [self.label, sizes, "".join(filter(str.isalnum, element))]))
 
     @property
@@ -108,7 +108,7 @@ class Kernel:
         return ("reduce", "matvec", "matmul")[min(reused, 2)]
 
     def _describe(self, tensor: Value, access: Access) -> Input:
-        shaped = self.buffers[tensor].shaped if tensor in self.buffers else Shaped.of(tensor.type)
+        shaped = self.buffers[tensor].shaped if tensor in self.buffers else tensor.shaped
         last_axis = access.axes[-1].loops
         return Input(
             access.loops,

@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Mapping
 
-from scons_mlir.ir import Op, Shaped, Value, attributes
+from scons_mlir.ir import Op, Value, attributes
 from scons_mlir.ir.types import bit_width, is_signless
 
 Bounds = tuple[int, int]
@@ -57,7 +57,7 @@ def is_whole(value: Value) -> bool:
 
 def _size(query: Op) -> Bounds:
     axis = attributes.constant_integer(query.operands[1])
-    size = None if axis is None else Shaped.of(query.operands[0].type).sizes[axis]
+    size = None if axis is None else query.operands[0].shaped.sizes[axis]
     return (0, LARGEST_SIZE) if size is None else (size, size)
 
 

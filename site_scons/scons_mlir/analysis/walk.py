@@ -43,7 +43,7 @@ class Walk:
 
     @property
     def shaped(self) -> Shaped:
-        return Shaped.of(self.buffer.type)
+        return self.buffer.shaped
 
     def stride(self, loop: int | None) -> Extent:
         return self.access.stride(self.shaped, loop) if self.is_linear else None

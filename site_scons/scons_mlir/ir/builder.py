@@ -11,7 +11,7 @@ from scons_mlir.ir.attributes import FLOAT_PREDICATES, PREDICATES, constant_inte
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.number import Number, float_literal
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary, write_signature
-from scons_mlir.ir.types import Extent, Shaped, filled_in, is_float, is_tensor
+from scons_mlir.ir.types import Extent, Shaped, filled_in, is_float
 from scons_mlir.system.declarations import DeclarationError
 
 
@@ -77,8 +77,8 @@ class Builder:
 
     def load(self, buffer: Value, *indices: Value) -> Value:
         """From a memref or a tensor."""
-        name = "tensor.extract" if is_tensor(buffer.type) else "memref.load"
-        return self.make(name, Shaped.of(buffer.type).element, buffer, *indices)
+        name = "tensor.extract" if buffer.is_tensor else "memref.load"
+        return self.make(name, buffer.element, buffer, *indices)
 
     def store(self, value: Value, buffer: Value, *indices: Value) -> None:
         self.add(Op("memref.store", [value, buffer, *indices]))
@@ -92,15 +92,15 @@ class Builder:
 
     def open_sizes(self, shaped: Value) -> list[Value]:
         """The sizes that a tensor's or memref's type leaves open."""
-        dim = "tensor.dim" if is_tensor(shaped.type) else "memref.dim"
+        dim = "tensor.dim" if shaped.is_tensor else "memref.dim"
         return [
             self.make(dim, "index", shaped, self.constant(axis))
-            for axis, size in enumerate(Shaped.of(shaped.type).sizes)
+            for axis, size in enumerate(shaped.shaped.sizes)
             if size is None
         ]
 
     def sizes(self, shaped: Value) -> list[Value | int]:
-        return filled_in(Shaped.of(shaped.type).sizes, self.open_sizes(shaped))
+        return filled_in(shaped.shaped.sizes, self.open_sizes(shaped))
 
     def product(self, factors: Sequence[Value | int]) -> Value:
         product = self.constant(1)
@@ -110,14 +110,14 @@ class Builder:
 
     def strided_metadata(self, buffer: Value) -> list[Value]:
         """The base buffer, the offset, the sizes and the strides."""
-        shaped = Shaped.of(buffer.type)
+        shaped = buffer.shaped
         types = [f"memref<{shaped.element}>"] + ["index"] * (1 + 2 * shaped.rank)
         results = [Value(type) for type in types]
         return self.add(Op("memref.extract_strided_metadata", [buffer], results)).results
 
     def open_extents(self, buffer: Value) -> list[Value]:
         """The sizes and strides that its type leaves open, which the kernel ABI passes."""
-        shaped = Shaped.of(buffer.type)
+        shaped = buffer.shaped
         pairs = zip(self.strided_metadata(buffer)[2:], shaped.sizes + shaped.strides, strict=True)
         return [extent for extent, known in pairs if known is None]
 
@@ -155,7 +155,7 @@ class Builder:
         )
 
     def to_tensor(self, buffer: Value, options: str = "restrict") -> Value:
-        type = Shaped.of(buffer.type).tensor
+        type = buffer.shaped.tensor
         syntax = f"bufferization.to_tensor $0 {options} : {buffer.type} to {type}"
         return self.value(type, syntax, buffer)
 

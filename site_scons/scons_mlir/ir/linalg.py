@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scons_mlir.ir import affine, attributes
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.model import Block, Op, Value
-from scons_mlir.ir.types import Extent, Shaped, is_tensor
+from scons_mlir.ir.types import Extent, Shaped
 
 GENERIC = "linalg.generic"
 
@@ -74,8 +74,8 @@ def generic(
     reductions: int = 0,
 ) -> Op:
     """Its first loops are the output's axes. Without `reads`, the inputs follow them too."""
-    rank = Shaped.of(output.type).rank
-    op = Op(GENERIC, [*inputs, output], [Value(output.type)] * is_tensor(output.type))
+    rank = output.shaped.rank
+    op = Op(GENERIC, [*inputs, output], [Value(output.type)] * output.is_tensor)
     op.regions = [[body]]
     attributes.set_segments(op, len(inputs), 1)
     accesses = [*(reads or [identity(rank)] * len(inputs)), identity(rank)]
@@ -88,7 +88,7 @@ def fill(scalar: Value, output: Value) -> Op:
 
 
 def copy(source: Value, output: Value, *reads: Access) -> Op:
-    new, old = (Value(Shaped.of(source.type).element) for _ in range(2))
+    new, old = (Value(source.element) for _ in range(2))
     return generic([source], output, Block([new, old], [Op("linalg.yield", [new])]), reads)
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from scons_mlir.ir.syntax import Attributes, quote, unquote
-from scons_mlir.ir.types import is_memref, is_tensor
+from scons_mlir.ir.syntax import Attributes, quote, read_signature, unquote, write_signature
+from scons_mlir.ir.types import Shaped, element_of, is_memref, is_tensor
 
 
 @dataclass(eq=False, slots=True)
@@ -17,8 +17,24 @@ class Value:
     producer: Op | None = field(default=None, repr=False)
 
     @property
+    def is_tensor(self) -> bool:
+        return is_tensor(self.type)
+
+    @property
+    def is_memref(self) -> bool:
+        return is_memref(self.type)
+
+    @property
     def is_shaped(self) -> bool:
-        return is_tensor(self.type) or is_memref(self.type)
+        return self.is_tensor or self.is_memref
+
+    @property
+    def shaped(self) -> Shaped:
+        return Shaped.of(self.type)
+
+    @property
+    def element(self) -> str:
+        return element_of(self.type)
 
     def made_by(self, *names: str) -> Op | None:
         return self.producer if self.producer and self.producer.name in names else None
@@ -56,13 +72,33 @@ class Op:
         return self.regions[0][0]
 
     @property
+    def values(self) -> list[Value]:
+        return [*self.operands, *self.results]
+
+    @property
     def symbol(self) -> str:
-        return unquote(self.properties.get("sym_name") or self.attributes.get("sym_name"))
+        return self.string("sym_name")
+
+    @symbol.setter
+    def symbol(self, name: str) -> None:
+        self.properties["sym_name"] = quote(name)
 
     @property
     def callee(self) -> str:
         """Empty unless it is a call."""
         return unquote(self.properties.get("callee"))
+
+    @property
+    def signature(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The types that a function takes and returns."""
+        return read_signature(self.properties["function_type"] or "")
+
+    def set_signature(self, inputs: Iterable[str], outputs: Iterable[str]) -> None:
+        self.properties["function_type"] = write_signature(inputs, outputs)
+
+    def string(self, name: str) -> str:
+        """The text of a property or an attribute that is a string or a symbol. Empty if absent."""
+        return unquote(self.properties.get(name) or self.attributes.get(name))
 
     def blocks(self) -> Iterator[Block]:
         for region in self.regions:

@@ -24,7 +24,7 @@ def empty(build: Builder, sizes: Sequence[Index], element: str) -> Value:
 def expand(
     build: Builder, source: Value, groups: Sequence[Sequence[int]], sizes: Sequence[Index]
 ) -> Value:
-    type = tensor_type(sizes, Shaped.of(source.type).element)
+    type = tensor_type(sizes, source.element)
     operands = [source]
     syntax = f"tensor.expand_shape $0 {groups} output_shape {_spell(sizes, operands)}"
     return build.value(type, f"{syntax} : {source.type} into {type}", *operands)
@@ -62,7 +62,7 @@ def insert_slice(
 def transpose(build: Builder, source: Value, order: Sequence[int]) -> Value:
     """Axis i of the result is axis order[i] of the source."""
     sizes = build.sizes(source)
-    destination = empty(build, [sizes[axis] for axis in order], Shaped.of(source.type).element)
+    destination = empty(build, [sizes[axis] for axis in order], source.element)
     read = Access.of_loops(map(order.index, range(len(order))))
     return build.add(linalg.copy(source, destination, read)).result
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic, filled_with
 from scons_mlir.analysis.kernel import typical
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, tensors
+from scons_mlir.ir import Block, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.kernels.machine import Machine
@@ -117,7 +117,7 @@ class _Packer:
         return _pays_on_every_call(product)
 
     def _panel_width(self, product: _Product) -> int | None:
-        lanes = self.machine.lanes(Shaped.of(product.generic.op.result.type).element)
+        lanes = self.machine.lanes(product.generic.op.result.element)
         widths = [vectors * lanes for vectors in self.machine.tile_widths]
         columns = product.generic.sizes[product.column]
         if columns is None:
@@ -135,8 +135,7 @@ class _Packer:
         operands, accesses = list(op.operands), list(generic.accesses)
         by_column = [*product.packed, -1]
         lengths = {
-            Shaped.of(operands[n].type).sizes[accesses[n].plain_loops.index(column)]
-            for n in by_column
+            operands[n].shaped.sizes[accesses[n].plain_loops.index(column)] for n in by_column
         }
         is_exact = all(length is not None and length % width == 0 for length in lengths)
         lane = column if lengths == {width} else generic.loop_count
@@ -159,7 +158,7 @@ class _Packer:
 
         new = generic.copy(operands, accesses, lane)
         new.reorder_loops([*new.parallel, *product.reductions])
-        result, last = build.add(new.op).result, Shaped.of(op.result.type).rank - 1
+        result, last = build.add(new.op).result, op.result.shaped.rank - 1
         if not is_exact:
             return _unpadded(build, result, op.operands[-1])
         return result if lane == column else self.splitter.join(build, result, last, op.result)
@@ -169,12 +168,12 @@ def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
     """A weight's axes that stay together move as one, so that equal work is written alike."""
     if order == sorted(order):
         return value
-    if tensors.behind_reshapes(value).producer or not Shaped.of(value.type).is_static:
+    if tensors.behind_reshapes(value).producer or not value.shaped.is_static:
         return tensors.transpose(build, value, order)
     runs = [[order[0]]]
     for axis in order[1:]:
         runs += [[*runs.pop(), axis]] if axis == runs[-1][-1] + 1 else [[axis]]
-    shaped = Shaped.of(value.type)
+    shaped = value.shaped
     sizes = [size or 0 for size in shaped.sizes]
     if len(runs) < len(order):
         merged = [math.prod(sizes[axis] for axis in run) for run in sorted(runs)]
@@ -189,7 +188,7 @@ def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
 
 def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int]) -> Value:
     """The last panel repeats the last column, so that it computes nothing that could trap."""
-    sizes, element = build.sizes(value), Shaped.of(value.type).element
+    sizes, element = build.sizes(value), value.element
     columns = sizes[axis]
     last = build.binary("subi", build.index(columns), 1)
     if isinstance(columns, int):
@@ -212,7 +211,7 @@ def _unpadded(build: Builder, padded: Value, like: Value) -> Value:
     *outer, panels, width = build.sizes(padded)
     assert isinstance(width, int)
     columns = panels * width if isinstance(panels, int) else panels
-    type = tensors.tensor_type([*outer, columns], Shaped.of(like.type).element)
+    type = tensors.tensor_type([*outer, columns], like.element)
     joined = tensors.collapse(build, padded, tensors.splitting(len(outer) + 1, len(outer)), type)
     bounds = [(0, size, 1) for size in build.sizes(like)]
     return tensors.extract_slice(build, joined, bounds, like.type)

@@ -6,7 +6,7 @@ The built-in schedules leave no such tile, so only builds with a user's script p
 from dataclasses import replace
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module, Shaped, Value, affine, attributes, users_in
+from scons_mlir.ir import Module, Value, affine, attributes, users_in
 from scons_mlir.ir.types import filled_in
 
 _LARGEST = 16384  # bytes, as for the tiles of fixed size
@@ -16,7 +16,7 @@ def reserve_whole_tiles(module: Module) -> None:
     for function in module.functions():
         users = users_in(function)
         for op in function.named("memref.alloc"):
-            shaped, limits = Shaped.of(op.result.type), map(_limit, op.operands)
+            shaped, limits = op.result.shaped, map(_limit, op.operands)
             whole = replace(shaped, sizes=tuple(filled_in(shaped.sizes, limits)))
             is_plain = all(
                 user.name in ("memref.load", "memref.store") for user in users[op.result]

@@ -4,7 +4,7 @@ With a reshape between them they would no longer form one kernel.
 """
 
 from scons_mlir.analysis.generic import Generic, as_map
-from scons_mlir.ir import Builder, Op, Shaped, Value, affine, linalg, tensors
+from scons_mlir.ir import Builder, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
 
@@ -34,7 +34,7 @@ class Splitter:
         for value, read in generic.shaped:
             if value in self._split and read.is_permutation_of(generic.parallel):
                 axis, split = self._split[value]
-                loop, inner = read.plain_loops[axis], Shaped.of(split.type).sizes[axis + 1]
+                loop, inner = read.plain_loops[axis], split.shaped.sizes[axis + 1]
                 if loop is not None and inner and _can_split(generic, loop):
                     result = self._split_loop(build, generic, loop, inner)
                     return _joined(
@@ -49,7 +49,7 @@ class Splitter:
             if loop in access.loops:
                 axis = access.plain_loops.index(loop)
                 split_at, split = self._split.get(value, (None, value))
-                if split_at != axis or Shaped.of(split.type).sizes[axis + 1] != inner:
+                if split_at != axis or split.shaped.sizes[axis + 1] != inner:
                     split = split_axis(build, value, axis, inner)
                 operands[position], accesses[position] = split, with_axis(access, axis, new_loop)
         new = generic.copy(operands, accesses, new_loop).op
@@ -67,7 +67,7 @@ class Splitter:
 def split_axis(build: Builder, value: Value, axis: int, inner: int) -> Value:
     """The axis has a fixed size, which `inner` divides."""
     sizes = build.sizes(value)
-    sizes[axis : axis + 1] = [(Shaped.of(value.type).sizes[axis] or 0) // inner, inner]
+    sizes[axis : axis + 1] = [(value.shaped.sizes[axis] or 0) // inner, inner]
     return tensors.expand(build, value, tensors.splitting(len(sizes) - 1, axis), sizes)
 
 
@@ -76,7 +76,7 @@ def with_axis(access: Access, after: int, loop: int) -> Access:
 
 
 def _joined(build: Builder, split: Value, axis: int, original: Value) -> Value:
-    groups = tensors.splitting(Shaped.of(original.type).rank, axis)
+    groups = tensors.splitting(original.shaped.rank, axis)
     return tensors.collapse(build, split, groups, original.type)
 
 
@@ -89,6 +89,6 @@ def _can_split(generic: Generic, loop: int) -> bool:
         axes = access.axes_along(loop)
         if axes and (len(axes) > 1 or access.plain_loops[axes[0]] != loop):
             return False
-        if axes and Shaped.of(value.type).sizes[axes[0]] is None:
+        if axes and value.shaped.sizes[axes[0]] is None:
             return False
     return True

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Builder, Op, Shaped, Value, linalg
+from scons_mlir.ir import Builder, Op, Value, linalg
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.types import element_of, is_signless, is_vector
+from scons_mlir.ir.types import is_signless, is_vector
 
 #: Those that lie in a vector as they lie in memory.
 _LOADABLE = ("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")
@@ -18,7 +18,7 @@ _LOADABLE = ("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")
 
 def is_vectorisable(op: Op) -> bool:
     if op.name != Generic.NAME:
-        return all(_is_scalar(element_of(value.type)) for value in op.operands)
+        return all(_is_scalar(value.element) for value in op.operands)
     values = [*op.body.arguments, *(value for inner in op.body.ops for value in inner.results)]
     return all(_is_scalar(value.type) for value in values)
 
@@ -97,13 +97,13 @@ class Span:
         if self.lanes == 1 or self.loop not in access.loops:
             return self.build.load(buffer, *self.at(access))
         if self._is_contiguous(buffer, access):
-            type = self._vector(element_of(buffer.type))
+            type = self._vector(buffer.element)
             return self.build.make("vector.load", type, buffer, *self.at(access))
         lanes = range(self.lanes)
         return self._gathered([self.build.load(buffer, *self.at(access, n)) for n in lanes])
 
     def _is_contiguous(self, buffer: Value, access: Access) -> bool:
-        shaped = Shaped.of(buffer.type)
+        shaped = buffer.shaped
         if self.lanes == 1 or shaped.element not in _LOADABLE or shaped.strides[-1] != 1:
             return False
         steps_by_one = access.stride(shaped, self.loop) == 1
@@ -121,7 +121,7 @@ class Span:
     def _lane(self, value: Value, lane: int) -> Value:
         if not is_vector(value.type):
             return value
-        element = element_of(value.type)
+        element = value.element
         syntax = f"vector.extract $0[{lane}] : {element} from {value.type}"
         return self.build.value(element, syntax, value)
 

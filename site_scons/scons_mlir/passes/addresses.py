@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 from scons_mlir.analysis.host import RESHAPES, VIEWS
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.asserts import FAIL, Messages
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
 
@@ -44,7 +43,7 @@ class _Lowering:
     def lower(self, function: Op) -> None:
         self.prologue = Builder()
         for argument in function.body.arguments:
-            if is_memref(argument.type):
+            if argument.is_memref:
                 self.addresses[argument] = first_address(self.prologue, argument)
         rewrite_ops(function, self._lower_op, within=host_blocks)
         function.body.ops[:0] = self.prologue.ops
@@ -58,7 +57,7 @@ class _Lowering:
                 arena, offset = op.operands
                 return self._at(build, op, build.binary("addi", self.addresses[arena], offset))
             case "memref.alloc":
-                size = build.constant(Shaped.of(op.result.type).static_bytes)
+                size = build.constant(op.result.shaped.static_bytes)
                 for open_size in op.operands:
                     size = build.binary("muli", size, open_size)
                 address = self._call(build, "sconsMlirAllocate", [size], "index").result
@@ -67,7 +66,7 @@ class _Lowering:
                 self._call(build, "sconsMlirRelease", [self._address(build, op.operands[0])])
             case "memref.get_global":
                 host = first_address(build, build.add(op.clone()).result)
-                size = build.constant(Shaped.of(op.result.type).static_bytes)
+                size = build.constant(op.result.shaped.static_bytes)
                 address = self._call(build, "sconsMlirConstant", [host, size], "index").result
                 return self._at(build, op, address)
             case "memref.load":
@@ -89,7 +88,7 @@ class _Lowering:
     def _keep(self, op: Op) -> None:
         if op.name in RESHAPES and op.operands[0] in self.addresses:
             self.addresses[op.result] = self.addresses[op.operands[0]]
-        touches = any(is_memref(value.type) for value in op.operands)
+        touches = any(value.is_memref for value in op.operands)
         if touches and op.name not in _UNDERSTOOD and not op.name.startswith("scf."):
             raise UserError(
                 f"'{op.name}' would touch tensor data on the host. Write it with linalg ops."
@@ -105,20 +104,16 @@ class _Lowering:
         return first_address(build, buffer, indices)
 
     def _flatten(self, build: Builder, value: Value) -> list[Value]:
-        if not is_memref(value.type):
+        if not value.is_memref:
             return [value]
         address = self._address(build, value)
-        return (
-            [address, *build.open_extents(value)]
-            if Shaped.of(value.type).open_extents
-            else [address]
-        )
+        return [address, *build.open_extents(value)] if value.shaped.open_extents else [address]
 
     def _transfer(
         self, build: Builder, buffer: Value, indices: Sequence[Value]
     ) -> tuple[Value, list[Value]]:
         """A cell on the host for one element, and the device address, host address and size."""
-        shaped = Shaped.of(buffer.type)
+        shaped = buffer.shaped
         cell = self.prologue.allocate(f"memref<{shaped.element}>", "memref.alloca")
         device = self._address(build, buffer, indices)
         return cell, [device, first_address(build, cell), build.constant(shaped.width)]

@@ -1,7 +1,7 @@
 """Lowers cf.assert to a call of the runtime. Upstream's lowering prints on stdout and aborts."""
 
 from scons_mlir.ir import Builder, Op, Value
-from scons_mlir.ir.syntax import quote, unquote
+from scons_mlir.ir.syntax import quote
 from scons_mlir.passes.pointers import address_of
 
 FAIL = "sconsMlirFail"
@@ -14,7 +14,7 @@ class Messages:
         self._names: dict[str, str] = {}
 
     def lower_assert(self, build: Builder, op: Op) -> list[Value]:
-        message = unquote(op.properties["msg"])
+        message = op.string("msg")
         if message not in self._names:
             name = self._names[message] = f"@message.{len(self._names)}"
             text = quote(message + "\0")

@@ -14,7 +14,7 @@ def copy_views_cast_to_contiguous(build: Builder, op: Op) -> None:
     (view,) = op.operands
     if is_unranked(view.type) or is_unranked(op.result.type):
         return
-    source, result = Shaped.of(view.type), Shaped.of(op.result.type)
+    source, result = view.shaped, op.result.shaped
     if source.layout is not None and result.layout is None and None in result.strides:
         sizes, type = build.open_sizes(view), Shaped(source.sizes, source.element).memref
         allocation = build.add(Op("memref.alloc", sizes, [Value(type)]))

@@ -49,7 +49,7 @@ class _Mover:
         if not moved:
             return None
         self.moved[op.result] = moved
-        return _restored(build, moved, Shaped.of(op.result.type))
+        return _restored(build, moved, op.result.shaped)
 
     def _generic(self, build: Builder, generic: Generic) -> _Moved | None:
         """Even an op whose result stays as it is reads what is moved."""
@@ -97,7 +97,7 @@ class _Mover:
             return None
         bounds = _to_end(bounds, whole.axis)
         sizes = [size for _, size, _ in bounds if size != 1]
-        type = tensors.tensor_type(sizes, Shaped.of(op.result.type).element)
+        type = tensors.tensor_type(sizes, op.result.element)
         part = tensors.extract_slice(build, whole.stored, bounds, type)
         return _Moved(part, in_part.index(whole.axis))
 
@@ -105,7 +105,7 @@ class _Mover:
         """Any tensor, in the moved order."""
         if value in self.moved and self.moved[value].axis == axis:
             return self.moved[value].stored
-        shaped, long = Shaped.of(value.type), _long_axes(value)
+        shaped, long = value.shaped, _long_axes(value)
         sizes = [size for n, size in enumerate(build.sizes(value)) if n in long]
         if scalar := filled_with(value):
             return tensors.filled(build, scalar, _to_end(sizes, axis))
@@ -134,7 +134,7 @@ def _channel_loop(generic: Generic, followed: list[Access], reads: list[Access])
 
 
 def _restored(build: Builder, moved: _Moved, wanted: Shaped) -> Value:
-    value, rank = moved.stored, Shaped.of(moved.stored.type).rank
+    value, rank = moved.stored, moved.stored.shaped.rank
     if moved.axis < rank - 1:
         order = _to_end(range(rank), moved.axis)
         value = tensors.transpose(build, value, [order.index(axis) for axis in range(rank)])
@@ -157,7 +157,7 @@ def _is_blank(value: Value) -> bool:
 
 
 def _long_axes(value: Value) -> list[int]:
-    return [axis for axis, size in enumerate(Shaped.of(value.type).sizes) if size != 1]
+    return [axis for axis, size in enumerate(value.shaped.sizes) if size != 1]
 
 
 def _around(long: list[int], rank: int) -> list[list[int]]:

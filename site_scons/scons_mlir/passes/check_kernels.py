@@ -6,7 +6,7 @@ It has only the loops that the code depends on: an embedding's check reads each 
 from collections.abc import Mapping, Sequence
 
 from scons_mlir.analysis.generic import Generic, as_map
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, linalg, tensors
+from scons_mlir.ir import Block, Builder, Op, Value, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
@@ -44,7 +44,7 @@ def slice_out(
 
 
 def lowest_code(host: Builder, codes: Value, flag: Value) -> Value:
-    rank, code = Shaped.of(codes.type).rank, Value("i32")
+    rank, code = codes.shaped.rank, Value("i32")
     reads = {(codes, linalg.identity(rank)): code}
     return host.add(_reduction(reads, Builder(), code, flag, rank).op).result
 
@@ -72,7 +72,7 @@ class _Part:
     def read(self, operand: Value, access: Access) -> Value:
         if not operand.is_shaped:
             return operand
-        return self.reads.setdefault((operand, access), Value(Shaped.of(operand.type).element))
+        return self.reads.setdefault((operand, access), Value(operand.element))
 
     def compute(
         self, generic: Generic, value: Value, at: Sequence[Affine], depth: int = 0

@@ -2,7 +2,6 @@
 
 from scons_mlir.ir import Module
 from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.syntax import unquote
 
 SYMBOL = "sconsMlirData"
 
@@ -30,7 +29,7 @@ def order_constants(module: Module) -> None:
     made = {op.symbol: op for op in module.ops if op.symbol.startswith("__constant_")}
     numbers: dict[str, int] = {}
     for op in module.walk():
-        if op.name == "memref.get_global" and (name := unquote(op.properties["name"])) in made:
+        if op.name == "memref.get_global" and (name := op.string("name")) in made:
             op.properties["name"] = f"@__constant_{numbers.setdefault(name, len(numbers))}"
     others = [op for op in module.ops if op.symbol not in made]
     for name, number in numbers.items():

@@ -4,7 +4,7 @@ MLIR 21 rejects any slice along an axis of 0, and crashes when it tiles a loop o
 """
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Builder, Op, Shaped, Value, rewrite
+from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.rewriting import host_blocks
 
 _SLICING = ("tensor.concat", "tensor.pad", "tensor.extract_slice", "tensor.insert_slice")
@@ -30,4 +30,4 @@ def drop_empty_loops(_: Builder, op: Op) -> list[Value] | None:
 
 def _is_empty(tensor: Value) -> bool:
     cast = tensor.made_by("tensor.cast")
-    return 0 in Shaped.of(tensor.type).sizes or bool(cast and _is_empty(cast.operands[0]))
+    return 0 in tensor.shaped.sizes or bool(cast and _is_empty(cast.operands[0]))

@@ -97,7 +97,7 @@ def _describe(function: Op) -> dict[str, Any]:
     given = described_arguments(function)
     return {
         "name": function.symbol,
-        "arena": Shaped.of(arena.type).static_bytes,
+        "arena": arena.shaped.static_bytes,
         "replayable": is_replayable(function),
         "arguments": [
             _describe_value(function, value) | _role(function, value, given[value])
@@ -117,8 +117,8 @@ def _results(function: Op) -> list[Value]:
 
 
 def _describe_value(function: Op, value: Value) -> dict[str, Any]:
-    scalar = not is_memref(value.type)
-    shaped = Shaped((), value.type) if scalar else Shaped.of(value.type)
+    scalar = not value.is_memref
+    shaped = Shaped((), value.type) if scalar else value.shaped
     if not fits_a_file(value.type):
         raise UserError(
             f"@{function.symbol} takes or returns {value.type}, which no file can hold. Use "
@@ -131,7 +131,7 @@ def _describe_value(function: Op, value: Value) -> dict[str, Any]:
 def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
     for role, attribute in (("weight", WEIGHT), ("state", STATE)):
         if attribute in attributes:
-            if not is_memref(value.type) or not Shaped.of(value.type).is_static:
+            if not value.is_memref or not value.shaped.is_static:
                 raise UserError(
                     f"{role} {attributes[attribute]} of @{function.symbol} must be a tensor of "
                     "fixed shape"
@@ -157,7 +157,7 @@ def _pack(function: Op) -> Op:
     flag = function.body.ops[-1].operands[len(_returned(function)) :]
     for result in (arguments.get(value, value) for value in [*_results(function), *flag]):
         parts = [result]
-        if is_memref(result.type):
+        if result.is_memref:
             parts = [first_address(build, result), *build.open_sizes(result)]
         for part in parts:
             stored = build.cast("arith.index_cast", part, "i64") if part.type == "index" else part

@@ -4,7 +4,7 @@ expand-strided-metadata ignores `output_shape` and divides instead, so it crashe
 """
 
 from scons_mlir.analysis.host import expanded_sizes
-from scons_mlir.ir import Builder, Op, Shaped, Value, attributes, rewrite
+from scons_mlir.ir import Builder, Op, Value, attributes, rewrite
 from scons_mlir.ir.rewriting import host_blocks
 
 
@@ -12,7 +12,7 @@ from scons_mlir.ir.rewriting import host_blocks
 def spell_out_expansions(build: Builder, op: Op) -> Value | None:
     if len(op.operands) < 3:
         return None
-    shaped, sizes = Shaped.of(op.result.type), expanded_sizes(op)
+    shaped, sizes = op.result.shaped, expanded_sizes(op)
     groups = attributes.read(op.properties["reassociation"])
     base, offset, *extents = build.strided_metadata(op.operands[0])
     strides = [

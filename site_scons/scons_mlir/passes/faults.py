@@ -10,7 +10,7 @@ from collections.abc import Callable
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, tensors, users_in
-from scons_mlir.ir.syntax import quote, unquote, write_signature
+from scons_mlir.ir.syntax import quote, write_signature
 from scons_mlir.passes.check_kernels import NO_FAULT, lowest_code, slice_out
 
 #: On an assert that the flag does not hold this number.
@@ -108,7 +108,7 @@ class _Flag:
                 f"an index, a divisor or an assert in '{op.name}' inside a linalg op cannot be "
                 "checked. Write it with scf.for, scf.while or scf.if."
             )
-        number = self.numbers.setdefault(unquote(op.properties["msg"]), len(self.numbers))
+        number = self.numbers.setdefault(op.string("msg"), len(self.numbers))
         return build.select(op.operands[0], code, build.binary("minui", code, number))
 
 

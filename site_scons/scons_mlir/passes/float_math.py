@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from scons_mlir.ir import Builder, Number, Op, Shaped, Value, attributes, rewrite
-from scons_mlir.ir.types import bit_width, element_of, is_vector
+from scons_mlir.ir.types import bit_width, is_vector
 
 #: Without the option, log1p(x) is log(1 + x), which is 0 for a small x.
 TO_LLVM = ["convert-math-to-llvm{approximate-log1p=false}", "convert-math-to-libm"]
@@ -12,14 +12,14 @@ TO_LLVM = ["convert-math-to-llvm{approximate-log1p=false}", "convert-math-to-lib
 @rewrite("arith.maximumf", "arith.minimumf")
 def keep_signs_of_zeros(_: Builder, op: Op) -> None:
     """arith-expand would make comparisons of these, to which -0 and +0 are equal."""
-    if not is_vector(op.result.type) or Shaped.of(op.result.type).rank == 1:  # as LLVM's have
+    if not is_vector(op.result.type) or op.result.shaped.rank == 1:  # as LLVM's have
         op.name, op.properties = op.name.replace("arith.", "llvm.intr.").removesuffix("f"), {}
 
 
 @rewrite("math.expm1")
 def expand_expm1(build: Builder, op: Op) -> Value:
     """As tanh(x / 2) (exp(x) + 1). Upstream's exp(x) - 1 is 0 for a small x."""
-    element = "f64" if element_of(op.result.type) == "f64" else "f32"
+    element = "f64" if op.result.element == "f64" else "f32"
     type = _with_element(op.result.type, element)
     half, one = (
         build.constant(f"dense<{number}>" if is_vector(type) else number, type)
@@ -36,7 +36,7 @@ def expand_whole_powers(build: Builder, op: Op) -> Number | None:
     """A constant power is products, which vectorise. LLVM takes no other narrower than i32."""
     base, exponent = op.operands
     if is_vector(exponent.type) or (power := attributes.constant_integer(exponent)) is None:
-        if bit_width(element_of(exponent.type)) < 32:
+        if bit_width(exponent.element) < 32:
             op.operands[1] = build.cast(
                 "arith.extsi", exponent, _with_element(exponent.type, "i32")
             )

@@ -8,22 +8,11 @@ import itertools
 
 from scons_mlir.analysis.generic import Generic, as_map, filled_with
 from scons_mlir.analysis.host import KERNEL
-from scons_mlir.ir import (
-    Block,
-    Builder,
-    Module,
-    Op,
-    Shaped,
-    Value,
-    attributes,
-    linalg,
-    tensors,
-    users_in,
-)
+from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, linalg, tensors, users_in
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.tensors import behind_reshapes
-from scons_mlir.ir.types import element_of, is_signless, is_tensor
+from scons_mlir.ir.types import is_signless
 
 
 def group_kernels(module: Module) -> None:
@@ -35,8 +24,8 @@ def group_kernels(module: Module) -> None:
 
 
 def _splat_to_fill(build: Builder, op: Op) -> Value | None:
-    elements = Elements.of(op.properties["value"]) if is_tensor(op.result.type) else None
-    element = element_of(op.result.type) if elements else ""
+    elements = Elements.of(op.properties["value"]) if op.result.is_tensor else None
+    element = op.result.element if elements else ""
     is_number = is_signless(element) or element in ("index", "f16", "bf16", "f32", "f64")
     if not elements or not elements.splat or not is_number:
         return None
@@ -93,7 +82,7 @@ class _Grouping:
     def _write_through(self, build: Builder, collapse: Op, insertion: Op) -> None:
         """eliminate-empty-tensors stops at a reshape, so the producer gets its slice here."""
         producer = self._sole_producer(collapse.operands[0])
-        shaped = Shaped.of(collapse.operands[0].type)
+        shaped = collapse.operands[0].shaped
         alone = len(self.users[collapse.result]) == 1
         if not (producer and alone and shaped.is_static and as_map(producer)):
             return

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.tensors import RESHAPES
-from scons_mlir.ir.types import is_tensor
 from scons_mlir.ir.writer import write
 
 #: On a memref.global that a setup fills.
@@ -128,13 +127,13 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
 
 
 def _declare(kept: _Kept) -> Op:
-    type = Shaped.of(kept.value.type).memref
+    type = kept.value.shaped.memref
     syntax = f'memref.global "private" @{kept.name} : {type} = uninitialized {{{KEPT}}}'
     return Builder().op(syntax)
 
 
 def _buffer(build: Builder, kept: _Kept) -> Value:
-    type = Shaped.of(kept.value.type).memref
+    type = kept.value.shaped.memref
     return build.value(type, f"memref.get_global @{kept.name} : {type}")
 
 
@@ -181,7 +180,7 @@ def _may_trap(op: Op) -> bool:
 
 
 def _is_static_tensor(value: Value) -> bool:
-    return is_tensor(value.type) and Shaped.of(value.type).is_static
+    return value.is_tensor and value.shaped.is_static
 
 
 def _is_splat(constant: Op) -> bool:
@@ -190,4 +189,4 @@ def _is_splat(constant: Op) -> bool:
 
 
 def _bytes(value: Value) -> int:
-    return Shaped.of(value.type).static_bytes if is_tensor(value.type) else 0
+    return value.shaped.static_bytes if value.is_tensor else 0

@@ -2,7 +2,7 @@
 
 import functools
 
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, affine, linalg
+from scons_mlir.ir import Block, Builder, Op, Value, affine, linalg
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.linalg import Access
 from scons_mlir.passes.preconditions import OUTSIDE
@@ -10,8 +10,8 @@ from scons_mlir.passes.preconditions import OUTSIDE
 
 def lower_gather(build: Builder, op: Op) -> Value:
     table, points = op.operands
-    chosen, shaped = integers(op.properties["gather_dims"]), Shaped.of(op.result.type)
-    batch = Shaped.of(points.type).rank - 1
+    chosen, shaped = integers(op.properties["gather_dims"]), op.result.shaped
+    batch = points.shaped.rank - 1
     axes = _slice_axes(table, chosen, shaped.rank - batch)
     table_sizes = build.sizes(table)
     sizes = build.sizes(points)[:-1] + [1 if n in chosen else table_sizes[n] for n in axes]
@@ -29,9 +29,9 @@ def lower_gather(build: Builder, op: Op) -> Value:
 def lower_scatter(build: Builder, op: Op) -> Value:
     """Each element of the result looks through all points, as a linalg op cannot write at one."""
     source, destination, points = op.operands
-    chosen, shaped = integers(op.properties["scatter_dims"]), Shaped.of(destination.type)
-    batch = list(range(shaped.rank, shaped.rank + Shaped.of(points.type).rank - 1))
-    axes = _slice_axes(destination, chosen, Shaped.of(source.type).rank - len(batch))
+    chosen, shaped = integers(op.properties["scatter_dims"]), destination.shaped
+    batch = list(range(shaped.rank, shaped.rank + points.shaped.rank - 1))
+    axes = _slice_axes(destination, chosen, source.shaped.rank - len(batch))
 
     body = Block([Value(shaped.element), Value(shaped.element)])
     inner = Builder(body.ops)
@@ -51,12 +51,12 @@ def lower_scatter(build: Builder, op: Op) -> Value:
 
 def _slice_axes(whole: Value, chosen: list[int], rank: int) -> list[int]:
     """The axes that a slice of this rank keeps: all, or those that no coordinate picks."""
-    axes = list(range(Shaped.of(whole.type).rank))
+    axes = list(range(whole.shaped.rank))
     return axes if len(axes) == rank else [axis for axis in axes if axis not in chosen]
 
 
 def _coordinates(build: Builder, points: Value, at: list[Value]) -> list[Value]:
     return [
         build.cast("arith.index_cast", build.load(points, *at, build.constant(n)), "index")
-        for n in range(Shaped.of(points.type).sizes[-1] or 0)
+        for n in range(points.shaped.sizes[-1] or 0)
     ]

@@ -12,7 +12,6 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Op, Shaped, Value, linalg
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import Attributes, quote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.merge_loops import merge_loops
 from scons_mlir.passes.partial import forget_kept_outputs
 
@@ -47,14 +46,14 @@ def lift(group: Sequence[Op], may_alias: Callable[[Value, Value], bool]) -> tupl
 
     written = list(dict.fromkeys(generics[-1].outputs))
     captured = dict.fromkeys(v for op in ops for v in op.captures() if v is not accumulator)
-    buffers = [value for value in captured if is_memref(value.type)]
+    buffers = [value for value in captured if value.is_memref]
     overlaps = any(may_alias(w, other) for w in written for other in buffers if other is not w)
     body = _Body(written, overlaps)
     for value in captured:
         body.capture(value)
     if accumulator:
         result = body.current[written[0]]
-        type = Shaped.of(accumulator.type).tensor
+        type = accumulator.shaped.tensor
         body.current[accumulator] = body.build.empty(type, body.build.open_sizes(result))
     for generic in generics:
         body.add(generic)
@@ -111,8 +110,8 @@ def _with_private_accumulator(
     position = finish.op.operands.index(shared)
     following = finish.accesses[position].plain_loops
     axes = [following.index(loop) for loop in range(len(following))]
-    sizes = Shaped.of(finish.outputs[-1].type).sizes
-    accumulator = Value(Shaped(sizes, Shaped.of(shared.type).element).memref)
+    sizes = finish.outputs[-1].shaped.sizes
+    accumulator = Value(Shaped(sizes, shared.element).memref)
     for generic, place in ((start, -1), (reduction, -1), (finish, position)):
         if generic is not finish:
             _order_loops(generic, axes)
@@ -153,10 +152,10 @@ class _Body:
             self.current[value] = self.build.add(constant.clone()).result
             return
         self.passed.append(value)
-        if not is_memref(value.type):
+        if not value.is_memref:
             self.current[value] = self._parameter(value.type)
             return
-        shaped = Shaped.of(value.type).at_offset(0)
+        shaped = value.shaped.at_offset(0)
         attributes: Attributes = {ALIGNMENT: str(alignment(value, WIDEST_LOAD))}
         if not self.overlaps:
             attributes["llvm.noalias"] = None
@@ -177,7 +176,7 @@ class _Body:
                 inner.name, inner.properties = "tensor.extract", {}
             elif inner.name == "memref.dim":
                 inner.name = "tensor.dim"
-            elif inner is not op and any(is_memref(value.type) for value in inner.operands):
+            elif inner is not op and any(value.is_memref for value in inner.operands):
                 raise UserError(f"'{inner.name}' is not supported inside a linalg op")
         op.substitute(self.current)
         if generic.is_copy:  # as a generic, canonicalization would remove it

@@ -7,7 +7,7 @@ fails the build on loops that exchange their tensors.
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import RESHAPES
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.types import is_memref, is_tensor
 
@@ -56,13 +56,13 @@ def _separate(loop: Op, block: Block) -> None:
     terminator = block.ops.pop()
     taken: set[Value] = set()
     for position, new in enumerate(terminator.operands[first:]):
-        if not is_tensor(new.type):
+        if not new.is_tensor:
             continue
         old = received[position] if position < len(received) else None
         root, writer = _first_destination(new)
         is_new = root.made_by("tensor.empty") in block.ops and root not in taken
         taken.add(root)
-        if is_new and writer and old and root.type == old.type and Shaped.of(old.type).is_static:
+        if is_new and writer and old and root.type == old.type and old.shaped.is_static:
             writer.substitute({root: old})  # bufferization allocates again where this conflicts
         elif root is not old and not (is_new and loop.name == "scf.for"):
             copy = f"bufferization.alloc_tensor() copy($0) : {new.type}"
@@ -104,9 +104,9 @@ def _free_previous(loop: Op, position: int) -> None:
 def _pin(loop: Op, pinned: dict[Value, Value]) -> None:
     starts = loop.operands[3:] if loop.name == "scf.for" else loop.operands
     for position, (start, result) in enumerate(zip(starts, loop.results, strict=False)):
-        if not is_memref(start.type) or start.type != result.type:
+        if not start.is_memref or start.type != result.type:
             continue
-        if not Shaped.of(start.type).is_static:
+        if not start.shaped.is_static:
             _free_previous(loop, position)
             continue
         buffer = pinned[result] = pinned.get(start, start)

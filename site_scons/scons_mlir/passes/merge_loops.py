@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Shaped, Value
+from scons_mlir.ir import Value
 from scons_mlir.ir.linalg import Access
 
 #: Gives a value that is the same buffer, with the same open sizes and strides, as another type.
@@ -34,7 +34,7 @@ def _can_merge(generic: Generic, outer: int) -> bool:
         axes = access.axes_along(*pair)
         if not axes:
             continue
-        first, shaped = axes[0], Shaped.of(value.type)
+        first, shaped = axes[0], value.shaped
         if axes != [first, first + 1] or access.plain_loops[first : first + 2] != sorted(pair):
             return False
         (count, size), (stride, step) = (
@@ -49,7 +49,7 @@ def _merge(generic: Generic, outer: int, retype: Retype) -> None:
     operands, accesses = generic.op.operands, []
     for position, access in enumerate(generic.accesses):
         if outer in access.loops:
-            axis, shaped = access.plain_loops.index(outer), Shaped.of(operands[position].type)
+            axis, shaped = access.plain_loops.index(outer), operands[position].shaped
             sizes, strides = list(shaped.sizes), list(shaped.strides)
             sizes[axis : axis + 2] = [(sizes[axis] or 0) * (sizes[axis + 1] or 0)]
             del strides[axis]

@@ -7,8 +7,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, attributes, linalg, tensors
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import bit_width, is_tensor, signless
+from scons_mlir.ir.types import bit_width, signless
 from scons_mlir.passes.indexed import lower_gather, lower_scatter
 
 _CAST = "builtin.unrealized_conversion_cast"
@@ -34,7 +33,7 @@ def _inline_globals(module: Module) -> None:
     values = {op.symbol: op for op in module.ops if op.name == "ml_program.global"}
     for op in module.walk() if values else ():
         if op.name in ("ml_program.global_load", "ml_program.global_load_const"):
-            name = unquote(op.properties["global"])
+            name = op.string("global")
             value = values[name].properties.get("value") or ""
             if not value or attributes.kind(value) == "ml_program.extern":
                 raise UserError(f"'{op.name}' reads @{name}, which has no value in the file")
@@ -48,7 +47,7 @@ def _inline_globals(module: Module) -> None:
 
 
 def _normalize(build: Builder, op: Op) -> Value | list[Value] | None:
-    is_on_tensors = all(is_tensor(value.type) for value in op.results)
+    is_on_tensors = all(value.is_tensor for value in op.results)
     return _LOWERINGS[op.name](build, op) if is_on_tensors else None
 
 
@@ -59,7 +58,7 @@ def _splat(build: Builder, op: Op) -> Value:
 
 def _map(build: Builder, op: Op) -> list[Value]:
     *inputs, destination = op.operands
-    op.body.arguments.append(Value(Shaped.of(destination.type).element))
+    op.body.arguments.append(Value(destination.element))
     return build.add(linalg.generic(inputs, destination, op.body)).results
 
 
@@ -69,7 +68,7 @@ def _generate(build: Builder, op: Op) -> Value:
 
 def _computed(build: Builder, element: Block, destination: Value) -> Value:
     """Each element from its indices, which are the block's arguments."""
-    body = Block([Value(Shaped.of(destination.type).element)])
+    body = Block([Value(destination.element)])
     inner = Builder(body.ops)
     indices = {index: inner.loop_index(loop) for loop, index in enumerate(element.arguments)}
     body.ops += [*element.ops[:-1], Op("linalg.yield", element.ops[-1].operands)]
@@ -82,7 +81,7 @@ def _pad(build: Builder, op: Op) -> Value | None:
     """Upstream also computes the padding where the source goes, and an index may be bad there."""
     if not op.named("tensor.extract", "cf.assert", *DIVISIONS):
         return None
-    source, element = op.operands[0], Shaped.of(op.result.type).element
+    source, element = op.operands[0], op.result.element
     lows, highs = attributes.mixed_lists(op, "low", "high")
     sizes, test = build.sizes(source), Builder()
     inside = test.constant("true", "i1")
@@ -103,13 +102,13 @@ def _pad(build: Builder, op: Op) -> Value | None:
 
 def _poison(build: Builder, op: Op) -> Value:
     """What lift-cf-to-scf passes along the paths that do not use a value."""
-    open_sizes = [build.constant(0) for n in Shaped.of(op.result.type).sizes if n is None]
+    open_sizes = [build.constant(0) for n in op.result.shaped.sizes if n is None]
     return build.empty(op.result.type, open_sizes)
 
 
 def _bitcast(build: Builder, op: Op) -> Value:
-    source, new = op.operands[0], Shaped.of(op.result.type)
-    old = Shaped.of(source.type).element if is_tensor(source.type) else None
+    source, new = op.operands[0], op.result.shaped
+    old = source.element if source.is_tensor else None
     if len(op.operands) > 1 or not old or bit_width(old) != bit_width(new.element):
         raise UserError(f"'{op.name}' from {source.type} to {new.tensor} has no meaning")
     body = Block([Value(old), Value(new.element)])
@@ -117,7 +116,7 @@ def _bitcast(build: Builder, op: Op) -> Value:
     bits = inner.cast(_CAST, body.arguments[0], signless(old))
     bits = inner.cast("arith.bitcast", bits, signless(new.element))
     inner.add(Op("linalg.yield", [inner.cast(_CAST, bits, new.element)]))
-    type = Shaped(Shaped.of(source.type).sizes, new.element).tensor
+    type = Shaped(source.shaped.sizes, new.element).tensor
     cast = linalg.generic([source], build.empty(type, build.open_sizes(source)), body)
     return build.cast("tensor.cast", build.add(cast).result, new.tensor)
 
@@ -125,7 +124,7 @@ def _bitcast(build: Builder, op: Op) -> Value:
 def _reshape(build: Builder, op: Op) -> Value:
     """memref.reshape would read its shape through a device address."""
     source, shape = op.operands
-    old, new = Shaped.of(source.type), Shaped.of(op.result.type)
+    old, new = source.shaped, op.result.shaped
     if old.rank == 0:
         source = _regroup(build, source, Shaped((1,), old.element), [1])
     elif old.rank > 1:
@@ -147,7 +146,7 @@ def _flat(shaped: Shaped) -> Shaped:
 
 def _regroup(build: Builder, source: Value, new: Shaped, sizes: list[Value | int]) -> Value:
     """To or from one axis. Only an expansion needs its sizes."""
-    ranks = Shaped.of(source.type).rank, new.rank
+    ranks = source.shaped.rank, new.rank
     groups = [list(range(max(ranks)))] if min(ranks) else []
     if sizes:
         return build.cast("tensor.cast", tensors.expand(build, source, groups, sizes), new.tensor)

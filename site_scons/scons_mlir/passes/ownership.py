@@ -14,14 +14,13 @@ from scons_mlir.ir import Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import set_argument_attributes
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.syntax import write_signature
-from scons_mlir.ir.types import is_tensor
 
 
 def protect_arguments(module: Module) -> None:
     for function in filter(is_public, module.functions()):
         described = described_arguments(function)
         for argument, given in described.items():
-            if is_tensor(argument.type):
+            if argument.is_tensor:
                 given["bufferization.writable"] = "true" if STATE in given else "false"
         set_argument_attributes(function, described.values())
 
@@ -45,7 +44,7 @@ def _view_slices(function: Op) -> None:
         if open_bounds or STATE in attributes.get(whole, [STATE]) or not (part := _slice_type(op)):
             return None
         if whole not in buffers:
-            type = Shaped.of(whole.type).memref
+            type = whole.shaped.memref
             syntax = f"bufferization.to_buffer $0 read_only : {whole.type} to {type}"
             buffers[whole] = prologue.value(type, syntax, whole)
         return build.to_tensor(
@@ -58,7 +57,7 @@ def _view_slices(function: Op) -> None:
 
 def _slice_type(extraction: Op) -> Shaped | None:
     """With its strides and offset, if they are known."""
-    whole, part = Shaped.of(extraction.operands[0].type), Shaped.of(extraction.result.type)
+    whole, part = extraction.operands[0].shaped, extraction.result.shaped
     if not all(whole.sizes):
         return None
     first, strides = 0, list[int]()

@@ -5,7 +5,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value, affine, rewrite, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.types import Extent, is_tensor
+from scons_mlir.ir.types import Extent
 
 _KEEP = "scons_mlir.keeps_the_rest"
 _MARK = "builtin.unrealized_conversion_cast"
@@ -16,9 +16,9 @@ def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
     is_computed = any(None in access.plain_loops for access in generic.accesses)
     casts = _fix_unit_outputs(build, generic) if is_computed else []
     for position, operand in enumerate(generic.op.operands):
-        if is_tensor(operand.type) and position < len(generic.inputs):
+        if operand.is_tensor and position < len(generic.inputs):
             _trim_window(build, generic, position)
-        elif is_tensor(operand.type):
+        elif operand.is_tensor:
             _keep_the_rest(generic, position)
     build.ops += [generic.op, *casts]
     return generic.op.results
@@ -44,7 +44,7 @@ def _fix_unit_outputs(build: Builder, generic: Generic) -> list[Op]:
     op, known, casts = generic.op, generic.sizes, []
     for number, position in enumerate(range(len(op.operands) - len(op.results), len(op.operands))):
         shaped, loops = (
-            Shaped.of(op.operands[position].type),
+            op.operands[position].shaped,
             generic.accesses[position].plain_loops,
         )
         sizes = tuple(
@@ -62,7 +62,7 @@ def _fix_unit_outputs(build: Builder, generic: Generic) -> list[Op]:
 def _keep_the_rest(generic: Generic, position: int) -> None:
     """Upstream discards an output that the body does not read, even if only its diagonal is set."""
     op, access, sizes = generic.op, generic.accesses[position], generic.sizes
-    shape = Shaped.of(op.operands[position].type).sizes
+    shape = op.operands[position].shaped.sizes
     axes = [n for n, size in zip(access.plain_loops, shape, strict=True) if (n, size) != (None, 1)]
     reaches_all = None not in axes and len(set(axes)) == len(axes)
     may_not_run = not all(size for loop, size in enumerate(sizes) if loop not in axes)
@@ -81,7 +81,7 @@ def _keep_the_rest(generic: Generic, position: int) -> None:
 def _trim_window(build: Builder, generic: Generic, position: int) -> None:
     """Dropping a loop of 1 turns `d0 * 2 + d1` into `d1`, which then claims the axis's length."""
     image, access = generic.reads[position]
-    known, shaped = generic.sizes, Shaped.of(image.type)
+    known, shaped = generic.sizes, image.shaped
     at_risk = [n for n, axis in enumerate(access.axes) if _may_become_plain(axis, known)]
     if not at_risk:
         return

@@ -16,8 +16,6 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.hoist import KEPT
 
 _ALIGNMENT = 256
@@ -38,7 +36,7 @@ class _Life:
 
     @property
     def fits_arena(self) -> bool:
-        return Shaped.of(self.buffer.type).is_static and not self.outlives_iteration
+        return self.buffer.shaped.is_static and not self.outlives_iteration
 
     @property
     def bytes(self) -> int:
@@ -70,8 +68,8 @@ def _plan(function: Op, kept: dict[str, int], first_free: int) -> Op:
     offsets, size = _assign_offsets([life for life in lives if life.fits_arena])
     offsets = {buffer: first_free + offset for buffer, offset in offsets.items()}
     for op in function.walk() if kept else ():
-        if op.name == "memref.get_global" and unquote(op.properties["name"]) in kept:
-            offsets[op.result] = kept[unquote(op.properties["name"])]
+        if op.name == "memref.get_global" and op.string("name") in kept:
+            offsets[op.result] = kept[op.string("name")]
     arena = Value(f"memref<{first_free + size}xi8>")
     freed = defaultdict(list)
     for life in lives:
@@ -112,7 +110,7 @@ class _Liveness:
                 self.lives.append(_Life(op.result, block))
                 self.points_into[op.result] = {self.lives[-1]}
                 continue
-            self.points_into.update((v, used) for v in op.results if is_memref(v.type))
+            self.points_into.update((v, used) for v in op.results if v.is_memref)
             ended = next(self.clock)
             for life in used:
                 if life.home is block:

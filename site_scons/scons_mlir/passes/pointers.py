@@ -40,7 +40,7 @@ def as_pointer(build: Builder, address: Value) -> Value:
 
 def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) -> Value:
     """The address of the element at these indices, or of the first."""
-    shaped = Shaped.of(buffer.type)
+    shaped = buffer.shaped
     base, offset = buffer, None
     if indices or shaped.offset != 0:
         base, offset, *extents = build.strided_metadata(buffer)
@@ -64,7 +64,7 @@ def first_pointer(build: Builder, buffer: Value) -> Value:
     base, offset, *_ = build.strided_metadata(buffer)
     descriptor = build.cast("builtin.unrealized_conversion_cast", base, _DESCRIPTOR)
     pointer = build.value(POINTER, f"llvm.extractvalue $0[1] : {_DESCRIPTOR}", descriptor)
-    element = f"!llvm.array<{Shaped.of(buffer.type).width} x i8>"
+    element = f"!llvm.array<{buffer.shaped.width} x i8>"
     step = f"llvm.getelementptr inbounds $0[$1] : ({POINTER}, i64) -> {POINTER}, {element}"
     return build.value(POINTER, step, pointer, build.cast("arith.index_cast", offset, "i64"))
 

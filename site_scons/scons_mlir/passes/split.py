@@ -16,8 +16,6 @@ from scons_mlir.ir import Builder, Module, Op, Shaped, Value, linalg, users_in
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.model import Block
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
-from scons_mlir.ir.syntax import quote, read_signature
-from scons_mlir.ir.types import is_memref
 from scons_mlir.ir.writer import write
 from scons_mlir.passes.lift import lift
 
@@ -90,7 +88,7 @@ class _Splitter:
     def _can_finish(self, earlier: list[Op], finish: Op) -> bool:
         accumulator = earlier[-1].operands[-1]
         written = finish.operands[-1]
-        read = [value for op in earlier for value in op.captures() if is_memref(value.type)]
+        read = [value for op in earlier for value in op.captures() if value.is_memref]
         return (
             len(earlier) > 1
             and accumulator.made_by("memref.alloc") is not None
@@ -127,10 +125,10 @@ class _Splitter:
         return tuple(parts), captured
 
     def _outside(self, value: Value, last: Op) -> Hashable:
-        if not is_memref(value.type):
+        if not value.is_memref:
             constant = value.made_by("arith.constant")
             return value.type, constant and constant.properties["value"]
-        shaped = Shaped.of(value.type)
+        shaped = value.shaped
         overlaps = tuple(self._may_alias(written, value) for written in Generic(last).outputs)
         return shaped.sizes, shaped.element, shaped.layout, alignment(value, WIDEST_LOAD), overlaps
 
@@ -138,7 +136,7 @@ class _Splitter:
         text = write(function)
         if text not in self.kernels:
             digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-            function.properties["sym_name"] = quote(f"{Kernel.of(function).description}_{digest}")
+            function.symbol = f"{Kernel.of(function).description}_{digest}"
             self.kernels[text] = function
         return self.kernels[text].symbol
 
@@ -161,7 +159,7 @@ def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> 
     operands = [_forget_offset(build, value) for value in passed]
     if name not in declarations:
         declarations[name] = declaration(name, [value.type for value in operands])
-    types = read_signature(declarations[name].properties["function_type"] or "")[0]
+    types = declarations[name].signature[0]
     build.call(name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True)))
     return build.ops
 
@@ -169,14 +167,14 @@ def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> 
 def _touches_data(op: Op) -> bool:
     if op.name in (*VIEWS, "memref.dim"):
         return False
-    return bool(op.regions) or any(is_memref(value.type) for value in op.operands)
+    return bool(op.regions) or any(value.is_memref for value in op.operands)
 
 
 def _as_declared(build: Builder, value: Value, type: str) -> Value:
     """Buffers of different shapes share a kernel if its merged loops walk them alike."""
     if value.type == type:
         return value
-    shaped = Shaped.of(value.type)
+    shaped = value.shaped
     base, offset, *extents = build.strided_metadata(value)
     known = shaped.sizes + shaped.strides
     open_extents = [extent for extent, n in zip(extents, known, strict=True) if n is None]
@@ -185,7 +183,7 @@ def _as_declared(build: Builder, value: Value, type: str) -> Value:
 
 def _forget_offset(build: Builder, value: Value) -> Value:
     """The offset is no part of a kernel, so slices of one large buffer share their kernels."""
-    if not is_memref(value.type):
+    if not value.is_memref:
         return value
-    shaped = Shaped.of(value.type)
+    shaped = value.shaped
     return build.cast("memref.cast", value, replace(shaped, offset=None).memref)

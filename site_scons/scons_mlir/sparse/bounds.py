@@ -3,7 +3,7 @@
 'prepare' would clamp every lookup from both sides, which costs as much as the loop's own work.
 """
 
-from scons_mlir.ir import Builder, Op, Shaped, Value
+from scons_mlir.ir import Builder, Op, Value
 from scons_mlir.ir.rewriting import rewrite_ops
 
 #: On a tensor.extract that needs no clamping.
@@ -34,7 +34,7 @@ def _bound(host: Builder, before: Builder, loop: Op, output: Value) -> None:
         nonlocal shortest
         if (table := op.operands[0]) is not output and VALIDATED in op.attributes:
             sizes = list(map(host.index, host.sizes(table)))
-            if Shaped.of(table.type).rank == 1 and op.operands[1] is position:
+            if table.shaped.rank == 1 and op.operands[1] is position:
                 shortest = host.binary("minui", shortest, sizes[0])
             else:
                 lasts = (host.binary("maxsi", host.binary("subi", n, 1), 0) for n in sizes)

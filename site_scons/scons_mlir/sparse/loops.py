@@ -1,6 +1,6 @@
 """Puts the sparsifier's loops for one op inside a linalg.generic over its result."""
 
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, attributes, linalg
+from scons_mlir.ir import Block, Builder, Op, Value, attributes, linalg
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import constant_integer
 from scons_mlir.ir.rewriting import replace_ops
@@ -19,7 +19,7 @@ def as_generic(host: Builder, ops: list[Op], output: Value, start: Value) -> Val
     if loops is None:
         return scatter.on_one_thread(host, nest, output, start)
 
-    element = Shaped.of(start.type).element
+    element = start.element
     body = Block([Value(element), Value(element)])
     build = Builder(body.ops)
     for loop in loops:

@@ -6,10 +6,9 @@ stand for the loads and stores. They take an element's row-major number, which n
 """
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Builder, Number, Op, Shaped, Value, linalg, rewrite
+from scons_mlir.ir import Block, Builder, Number, Op, Value, linalg, rewrite
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import quote
-from scons_mlir.ir.types import is_memref
 
 _CALL = "emitc.call_opaque"
 _LOAD, _STORE = quote("scons_mlir.load_output"), quote("scons_mlir.store_output")
@@ -17,7 +16,7 @@ _LOAD, _STORE = quote("scons_mlir.load_output"), quote("scons_mlir.store_output"
 
 def on_one_thread(host: Builder, nest: Op, output: Value, start: Value) -> Value:
     """`nest` holds ops that read and write `output` in place."""
-    sizes, element = host.sizes(start), Shaped.of(start.type).element
+    sizes, element = host.sizes(start), start.element
     last = host.binary("subi", host.product(sizes), 1)
 
     def hide(build: Builder, op: Op) -> None:
@@ -53,7 +52,7 @@ def resolve_output_accesses(_: Builder, generic: Generic) -> None:
     def resolve(build: Builder, op: Op) -> None:
         if op.properties["callee"] in (_LOAD, _STORE):
             (*stored, number), buffer = op.operands, generic.outputs[-1]
-            while not is_memref(buffer.type) and buffer.producer:
+            while not buffer.is_memref and buffer.producer:
                 buffer = buffer.producer.operands[0]
             indices = Number(build, number).digits(build.sizes(buffer))
             op.name, op.properties = f"memref.{'store' if stored else 'load'}", {}

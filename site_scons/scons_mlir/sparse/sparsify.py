@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import STATE, WEIGHT, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, rewrite, users_in
+from scons_mlir.ir import Block, Builder, Module, Op, Value, linalg, rewrite, users_in
 from scons_mlir.ir.attributes import constant_integer, literal
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
-from scons_mlir.ir.syntax import Attributes, quote, read_signature
-from scons_mlir.ir.types import is_memref
+from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.job import Job
 from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
@@ -58,7 +57,7 @@ def _expand_conversions(build: Builder, op: Op) -> Value | None:
     if is_sparse(op.result.type) or not _reads_sparse(op):
         return None
     (source,) = op.operands
-    dense = build.empty(Shaped.of(source.type).tensor, build.open_sizes(source))
+    dense = build.empty(source.shaped.tensor, build.open_sizes(source))
     return build.cast("tensor.cast", build.add(linalg.copy(source, dense)).result, op.result.type)
 
 
@@ -170,7 +169,7 @@ class _Entry:
         rewrite_ops(function, self._rewrite, within=host_blocks)
         body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
         made = make_function(function.symbol, body, attributes)
-        results = read_signature(function.properties["function_type"] or "")[1]
+        results = function.signature[1]
         if any(map(is_sparse, results)) or any(is_sparse(v.type) for v in body.ops[-1].operands):
             raise UserError(f"@{function.symbol} returns a sparse tensor. Return a dense one.")
         function.properties |= made.properties
@@ -250,8 +249,8 @@ class _Entry:
             inner.attributes.pop('"Emitted from"', None)
             if inner.name in ("scf.for", "scf.while"):
                 inner.attributes[SPARSE] = None
-            used = (*inner.operands, *inner.results)
-            if any(is_sparse(value.type) or is_memref(value.type) for value in used):
+            used = inner.values
+            if any(is_sparse(value.type) or value.is_memref for value in used):
                 raise UserError(
                     f"the sparsifier has no plain loops for a linalg op of @{self.function.symbol} "
                     f"(it leaves '{inner.name}'). Give its sparse operands the same order, by rows "
@@ -266,7 +265,7 @@ def _axis(query: Op, outer: dict[Value, Value]) -> int | None:
 
 def _refuse_the_rest(module: Module) -> None:
     for op in module.walk():
-        if any(is_sparse(value.type) for value in (*op.operands, *op.results)):
+        if any(is_sparse(value.type) for value in op.values):
             raise UserError(
                 f"'{op.name}' is not supported on a sparse tensor. Only an entry's inputs can be "
                 "sparse: read them with linalg ops that have dense results."

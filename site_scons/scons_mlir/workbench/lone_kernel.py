@@ -6,7 +6,7 @@ Its sources are kernel.mlir and call.mlir, whose entry takes each buffer as a fl
 from scons_mlir.analysis.buffers import Buffer, buffers_of
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.kernel import roles_in
-from scons_mlir.ir import Module, Op, Shaped, Value
+from scons_mlir.ir import Module, Op, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job
@@ -55,7 +55,7 @@ def write_caller(kernel: Op, size: int) -> str:
         elif buffer := buffers.get(value):
             flat = f"memref<{_span(buffer, extents)}x{buffer.shaped.element}>"
             parameters.append(f"%flat{n}: {flat}" + f" {{{WRITTEN}}}" * buffer.is_written)
-            shaped = Shaped.of(value.type)
+            shaped = value.shaped
             lines.append(
                 f"%a{n} = memref.reinterpret_cast %flat{n} to offset: [0], sizes: "
                 f"{[*shaped.sizes]}, strides: {[*shaped.strides]}\n      : {flat} to {value.type}"

@@ -11,12 +11,9 @@ from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
 from scons_mlir.backends.cpu.tile import REGISTERS, check_tile
 from scons_mlir.backends.cpu.winograd import use_winograd
-from scons_mlir.backends.target import Native as Native
 from scons_mlir.backends.target import Target
-from scons_mlir.job import Job as Job
 from scons_mlir.kernels.approximations import approximate_functions
 from scons_mlir.kernels.machine import Machine
-from scons_mlir.kernels.machine import this_cpu as this_cpu
 from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.trial import Annotation
 from scons_mlir.passes import HOIST, float_math

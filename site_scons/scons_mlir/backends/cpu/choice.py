@@ -8,7 +8,6 @@ from pathlib import Path
 from scons_mlir.analysis.kernel import Kernel, Map, Reduce
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.ir.types import element_of
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.vectors import is_vectorisable
 
@@ -35,7 +34,7 @@ class PickSchedule:
             return _runs(kernel)
         if not isinstance(kernel, Reduce) or not all(map(is_vectorisable, kernel.ops.values())):
             return plain(kernel)
-        lanes = self.machine.lanes(element_of(kernel.main.outputs[0].type))
+        lanes = self.machine.lanes(kernel.main.outputs[0].element)
         across = [loop for loop in kernel.parallel if _is_contiguous(kernel, loop, lanes)]
         along = [loop for loop in kernel.reductions if _is_contiguous(kernel, loop, lanes)]
         if along and kernel.combiner and not across:

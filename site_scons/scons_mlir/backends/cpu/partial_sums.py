@@ -6,7 +6,7 @@ Upstream's split_reduction takes only one loop, and only sizes that the parts di
 import math
 
 from scons_mlir.analysis.generic import NEUTRAL, Generic
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, linalg, rewrite, tensors
+from scons_mlir.ir import Block, Builder, Op, Value, linalg, rewrite, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.kernels.splitting import split_axis, with_axis
@@ -53,9 +53,7 @@ def _long_loop(generic: Generic) -> int | None:
     """The first reduction loop that is long enough to cut, if the op is worth it."""
     if not generic.op.results or not generic.is_simple_reduction or generic.indexed_loops:
         return None
-    if not all(
-        Shaped.of(v.type).is_static and access.is_permutation for v, access in generic.shaped
-    ):
+    if not all(v.shaped.is_static and access.is_permutation for v, access in generic.shaped):
         return None
     sizes, reductions = [size or 0 for size in generic.sizes], generic.reductions
     results, terms = (
@@ -73,7 +71,7 @@ def _slice(build: Builder, value: Value, read: Access, loop: int, first: int, co
         (first, count, 1) if along == loop else (0, size, 1)
         for along, size in zip(read.plain_loops, build.sizes(value), strict=True)
     ]
-    type = tensors.tensor_type([size for _, size, _ in bounds], Shaped.of(value.type).element)
+    type = tensors.tensor_type([size for _, size, _ in bounds], value.element)
     return tensors.extract_slice(build, value, bounds, type)
 
 

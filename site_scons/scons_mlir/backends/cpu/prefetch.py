@@ -15,7 +15,7 @@ def fetch_ahead(
 ) -> None:
     """As many elements as are read at these indices, but so many bytes further on."""
     address = build.binary("addi", first_address(build, buffer, indices), distance)
-    _fetch(build, address, elements * Shaped.of(buffer.type).width)
+    _fetch(build, address, elements * buffer.shaped.width)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class NextPart:
     def after(
         build: Builder, part: Value, steps: int, this_pass: Value, passes: Value | int
     ) -> "NextPart | None":
-        shaped = Shaped.of(part.type)
+        shaped = part.shaped
         if not shaped.is_static or not _is_dense(shaped) or shaped.static_bytes > _LARGEST_PART:
             return None
         each_step = -(-shaped.static_bytes // steps)

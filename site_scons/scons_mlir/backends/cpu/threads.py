@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from scons_mlir.analysis.host import argument_attributes
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
 from scons_mlir.backends.host import declare_sharing, share
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import Attributes
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.pointers import buffer_at, first_address
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
@@ -52,7 +51,7 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
     type = f"memref<{len(arguments) * _SLOT}xi8>"
     slots = first_address(team, team.value(type, f"memref.alloca() {{alignment = 64}} : {type}"))
     for argument, slot in zip(arguments, _slots(team, slots, arguments), strict=True):
-        passed = first_address(team, argument) if is_memref(argument.type) else argument
+        passed = first_address(team, argument) if argument.is_memref else argument
         team.store(passed, slot)
     share(team, f"{kernel.symbol}.part", slots, count, _ON_DEMAND in kernel.attributes)
 
@@ -67,7 +66,7 @@ def _part(kernel: Op) -> Op:
     arguments = []
     for argument, slot in zip(wanted, _slots(build, slots, wanted), strict=True):
         value = build.load(slot)
-        is_buffer = is_memref(argument.type)
+        is_buffer = argument.is_memref
         arguments.append(buffer_at(build, value, argument.type, []) if is_buffer else value)
     build.call(f"{kernel.symbol}.range", *arguments, begin, end)
     made = function(f"{kernel.symbol}.part", body)
@@ -77,7 +76,7 @@ def _part(kernel: Op) -> Op:
 
 def _slots(build: Builder, first: Value, arguments: Sequence[Value]) -> Iterator[Value]:
     for position, argument in enumerate(arguments):
-        type = "index" if is_memref(argument.type) else argument.type
+        type = "index" if argument.is_memref else argument.type
         yield buffer_at(build, build.binary("addi", first, position * _SLOT), f"memref<{type}>", [])
 
 
@@ -87,7 +86,7 @@ def _operand_bytes(build: Builder, kernel: Op, grid: Grid) -> Value:
     views = grid.compute(build, sized_now, dict(zip(arguments, arguments, strict=True)))
     total = build.constant(0)
     for buffer in (*arguments, *views):
-        if isinstance(buffer, Value) and is_memref(buffer.type):
-            bytes = build.product([*build.sizes(buffer), Shaped.of(buffer.type).width])
+        if isinstance(buffer, Value) and buffer.is_memref:
+            bytes = build.product([*build.sizes(buffer), buffer.shaped.width])
             total = build.binary("addi", total, bytes)
     return total

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, affine, linalg, tensors
+from scons_mlir.ir import Block, Builder, Module, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
@@ -165,5 +165,5 @@ def _mix(
     inner.add(
         Op("linalg.yield", [inner.binary("addf", total, inner.binary("mulf", factor, element))])
     )
-    reads = [Access.of_loops([axis, Shaped.of(start.type).rank]), Access(tuple(read))]
+    reads = [Access.of_loops([axis, start.shaped.rank]), Access(tuple(read))]
     return build.add(linalg.generic([constant, source], start, body, reads, 1)).result

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from scons_mlir.ir import Module, Op
-from scons_mlir.ir.syntax import quote, split_symbols, unquote
+from scons_mlir.ir.syntax import quote, split_symbols
 
 
 def merged_name(module: str, symbol: str) -> str:
@@ -60,8 +60,8 @@ def _is_declaration(op: Op) -> bool:
 
 def _rename(symbol: Op, names: dict[str, str]) -> None:
     if symbol.symbol in names:
-        symbol.properties["sym_name"] = quote(names[symbol.symbol])
+        symbol.symbol = names[symbol.symbol]
     for op in symbol.walk() if names else ():
         for key in ("callee", "global_name"):
-            if (name := unquote(op.properties.get(key))) in names:
+            if (name := op.string(key)) in names:
                 op.properties[key] = f"@{quote(names[name])}"

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scons_mlir.ir import Module, Op, Shaped, Value, attributes
+from scons_mlir.ir import Module, Op, Value, attributes
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.model import users_in
-from scons_mlir.ir.syntax import items, quote, read_signature
-from scons_mlir.ir.types import element_of, filled_in, is_memref, is_vector
+from scons_mlir.ir.syntax import items, quote
+from scons_mlir.ir.types import filled_in, is_vector
 
 _EXTENTS = "scons_mlir.extents"
 
@@ -19,7 +19,7 @@ _EXTENTS = "scons_mlir.extents"
 def note_extents(module: Module) -> None:
     for kernel in module.walk():
         if kernel.name == "gpu.func" and "gpu.kernel" in kernel.attributes:
-            inputs, _ = read_signature(kernel.properties["function_type"] or "")
+            inputs, _ = kernel.signature
             parameters, users = kernel.body.arguments[: len(inputs)], users_in(kernel)
             arrays = (_extents(value, users[value], parameters) for value in parameters)
             kernel.attributes[_EXTENTS] = f"[{', '.join(map(attributes.array, arrays))}]"
@@ -40,14 +40,14 @@ def extents_as_llvm(device: Op) -> str:
 
 
 def _extents(buffer: Value, users: Sequence[Op], parameters: list[Value]) -> list[int]:
-    if not is_memref(buffer.type) or is_vector(element_of(buffer.type)):
+    if not buffer.is_memref or is_vector(buffer.element):
         return []
-    shaped, given = Shaped.of(buffer.type), []
+    shaped, given = buffer.shaped, []
     views = [op for op in users if op.name not in ("memref.load", "memref.store")]
     if shaped.rank == 0 and views:  # how the kernel ABI passes a buffer with open sizes
         if len(users) > 1 or views[0].name != "memref.reinterpret_cast":
             return []
-        shaped, given = Shaped.of(views[0].result.type), views[0].operands[1:]
+        shaped, given = views[0].result.shaped, views[0].operands[1:]
     known = shaped.sizes + shaped.strides
     if shaped.offset != 0 or known.count(None) != len(given) or not {*given} <= {*parameters}:
         return []

@@ -18,7 +18,7 @@ from scons_mlir.backends.cuda.launch import Launch, device_function
 from scons_mlir.backends.cuda.work import Work
 from scons_mlir.backends.gpu.marks import CHAIN, MEMBERS, REPEATED, TEMPORARY
 from scons_mlir.backends.gpu.rows import MANY_BLOCKS, Member, Rows
-from scons_mlir.ir import Number, Op, Shaped, Value, attributes
+from scons_mlir.ir import Number, Op, Value, attributes
 from scons_mlir.ir.syntax import quote
 
 #: What a schedule says of its scf.forall: the parallel loops' `sizes`, -1 where open, and `tile`.
@@ -195,7 +195,7 @@ def _share_temporaries(code: Code, function: Op, members: list[_Member]) -> None
     for member in members:
         for position, value in enumerate(member.call.operands):
             if value in numbers:
-                shaped = Shaped.of(value.type)
+                shaped = value.shaped
                 if numbers[value] not in memories:
                     memories[numbers[value]] = code.shared_buffer(shaped.static_bytes)
                 memory, type = memories[numbers[value]], f"memref<{shaped.shape}, 3>"

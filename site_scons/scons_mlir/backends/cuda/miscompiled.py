@@ -25,7 +25,7 @@ def avoid_miscompilation(build: Builder, op: Op) -> Value | None:
         # To i1, LLVM 22 tests whether the float's bits are all zero.
         wider = Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32"
         return build.make("llvm.trunc", type, build.make(op.name, wider, *op.operands))
-    if op.name == "llvm.sitofp" and element_of(op.operands[0].type) == "i1":
+    if op.name == "llvm.sitofp" and op.operands[0].element == "i1":
         # From sm_90 on, LLVM 22 makes +1 of true in bf16.
         type = op.result.type
         zero, one = (

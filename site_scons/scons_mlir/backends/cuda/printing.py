@@ -3,7 +3,6 @@
 import re
 
 from scons_mlir.ir import Builder, Op, Value, rewrite
-from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import is_signless
 
 _CONVERSION = re.compile(r"%([-+ #0-9.*]*)(hh?|ll?|)([a-zA-Z%])")
@@ -12,7 +11,7 @@ _CONVERSION = re.compile(r"%([-+ #0-9.*]*)(hh?|ll?|)([a-zA-Z%])")
 @rewrite("gpu.printf")
 def promote_printed_integers(build: Builder, call: Op) -> None:
     """Each gets the width that its conversion reads, or all later ones would be misread too."""
-    conversions = _CONVERSION.findall(unquote(call.properties["format"]))
+    conversions = _CONVERSION.findall(call.string("format"))
     used: list[tuple[str, str]] = []
     for flags, length, kind in conversions:  # each * takes a width or a precision first
         used += [("", "d")] * flags.count("*") + [(length, kind)] * (kind != "%")

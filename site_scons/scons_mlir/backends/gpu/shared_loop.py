@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scons_mlir.backends.grid import Grid
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op, Shaped, Value, attributes
+from scons_mlir.ir import Op, Value, attributes
 
 SHARED_BY = "scons_mlir.shared_by"
 
@@ -45,10 +45,10 @@ class SharedLoop:
 
     @property
     def element(self) -> str:
-        return Shaped.of(self.accumulator.type).element
+        return self.accumulator.element
 
     @property
     def places(self) -> list[tuple[int, ...]]:
         """The indices of the accumulator's elements."""
-        sizes = Shaped.of(self.accumulator.type).sizes
+        sizes = self.accumulator.shaped.sizes
         return list(itertools.product(*(range(size or 0) for size in sizes)))

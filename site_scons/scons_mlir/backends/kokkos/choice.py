@@ -5,7 +5,6 @@ from pathlib import Path
 from scons_mlir.analysis.kernel import Kernel, Reduce
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.backends.scheduling import Schedule, plain
-from scons_mlir.ir.types import element_of
 from scons_mlir.kernels.machine import Machine
 
 SCHEDULES = Path(__file__).with_name("schedules")
@@ -25,7 +24,7 @@ def pick_schedule(kernel: Kernel) -> Schedule:
     if not kernel.parallel:
         return plain(kernel)
     tile, last = [1] * len(kernel.parallel), kernel.parallel[-1]
-    width = 2 * MACHINE.lanes(element_of(kernel.main.outputs[0].type))
+    width = 2 * MACHINE.lanes(kernel.main.outputs[0].element)
     fits = kernel.sizes[last] is not None and kernel.size(last) <= width * 3 // 2
     tile[last] = max(kernel.size(last), 1) if fits else width
     by_column = [input for input in kernel.inputs if last in input.loops]

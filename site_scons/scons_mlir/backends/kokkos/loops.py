@@ -7,17 +7,7 @@ from scons_mlir.analysis.kernel import ROLE
 from scons_mlir.backends.kokkos.emitter.statements import SIMD
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.errors import UserError
-from scons_mlir.ir import (
-    Block,
-    Builder,
-    Module,
-    Op,
-    Shaped,
-    Value,
-    affine,
-    attributes,
-    rewrite,
-)
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, affine, attributes, rewrite
 from scons_mlir.ir.rewriting import all_blocks, host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.types import bit_width, is_float
 from scons_mlir.passes.pointers import contiguous_view
@@ -60,7 +50,7 @@ def _at_whole_size(build: Builder, op: Op) -> Value | None:
     largest = [_whole_size([size]) for size in op.operands]
     if not largest or None in largest:
         return None
-    shaped = Shaped.of(op.result.type)
+    shaped = op.result.shaped
     count = shaped.static_bytes // shaped.width * math.prod(filter(None, largest))
     room = build.allocate(Shaped((count,), shaped.element).memref)
     return contiguous_view(build, room, op.result.type, op.operands)
@@ -136,7 +126,7 @@ def _share(function: Op, block: Block, reduction: Generic) -> None:
 
     starting = [op for op in block.ops[: block.ops.index(reduction.op)] if ROLE in op.attributes]
     build.ops += starting
-    at = [zero] * Shaped.of(accumulator.type).rank
+    at = [zero] * accumulator.shaped.rank
     build.store(combined(build, build.load(accumulator, *at), loop.result), accumulator, *at)
     block.ops = [op for op in block.ops if op not in starting]
     replace_ops(function, {reduction.op: build.ops})

@@ -5,7 +5,6 @@ from scons_mlir.analysis.host import described_arguments, is_public
 from scons_mlir.ir import Module, Op, Value, attributes, users_in
 from scons_mlir.ir.builder import set_argument_attributes
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.entries import WRITTEN
 from scons_mlir.passes.ownership import protect_arguments
 
@@ -23,7 +22,7 @@ def mark_arguments(module: Module) -> None:
     for function in filter(is_public, module.functions()):
         described = described_arguments(function)
         for argument, given in described.items():
-            if is_memref(argument.type) and writes.reach(argument, set()):
+            if argument.is_memref and writes.reach(argument, set()):
                 given[WRITTEN] = None
         set_argument_attributes(function, described.values())
 
@@ -57,7 +56,7 @@ class _Writes:
         if op.name.startswith("linalg."):
             grouped = "operandSegmentSizes" in op.properties
             return buffer in (Generic(op).outputs if grouped else op.operands[-1:])
-        aliases = [value for value in op.results if is_memref(value.type)]
+        aliases = [value for value in op.results if value.is_memref]
         if op.name in ("func.call", "gpu.launch_func"):
             callee = op.properties.get("callee") or op.properties.get("kernel") or ""
             if callee not in self.bodies:

@@ -1,16 +1,16 @@
 """What crosses the boundaries of functions."""
 
 from scons_mlir.analysis.host import STATE, attributes_of
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import read_signature, write_signature
-from scons_mlir.ir.types import as_memref, is_tensor
+from scons_mlir.ir.syntax import write_signature
+from scons_mlir.ir.types import as_memref
 
 
 def convert_boundaries(module: Module) -> None:
     """What func-bufferize did. Canonicalization then cancels each conversion against another."""
     for function in (op for op in module.ops if op.name == "func.func"):
-        sides = read_signature(function.properties["function_type"] or "")
+        sides = function.signature
         function.properties["function_type"] = write_signature(
             *(map(as_memref, types) for types in sides)
         )
@@ -33,7 +33,7 @@ def _send(build: Builder, value: Value) -> Value:
 
 
 def _receive(build: Builder, value: Value) -> Value:
-    if not is_tensor(value.type):
+    if not value.is_tensor:
         return value
     buffer = Value(as_memref(value.type))
     build.add(Op("bufferization.to_tensor", [buffer], [value]))
@@ -48,7 +48,7 @@ def own_state_results(module: Module) -> None:
         build = Builder(block.ops)
         for position, given in enumerate(attributes_of(function, "res_attrs", len(end.operands))):
             result = end.operands[position]
-            if STATE in given and Shaped.of(result.type).is_static:
+            if STATE in given and result.shaped.is_static:
                 copy = build.allocate(result.type)
                 build.add(Op("memref.copy", [result, copy]))
                 end.operands[position] = copy

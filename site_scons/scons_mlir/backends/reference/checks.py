@@ -5,7 +5,7 @@ from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.types import is_memref, is_unranked
+from scons_mlir.ir.types import is_unranked
 from scons_mlir.passes.asserts import FAIL, Messages
 from scons_mlir.passes.divisions import guard_division
 from scons_mlir.passes.guards import guard_sizes
@@ -26,7 +26,7 @@ def check_sizes_and_indices(module: Module) -> None:
 def _is_hand_lowered(function: Op) -> bool:
     return any(
         op.name.startswith(("gpu.launch", "affine.for", "affine.parallel"))
-        or any(is_memref(v.type) and is_unranked(v.type) for v in (*op.operands, *op.results))
+        or any(v.is_memref and is_unranked(v.type) for v in op.values)
         for op in function.walk()
     )
 

@@ -1,6 +1,6 @@
 """Gives tensors their buffers on the device before bufferization, which then works in those."""
 
-from scons_mlir.ir import Builder, Op, Shaped, Value, rewrite
+from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.rewriting import host_blocks
 
 
@@ -8,7 +8,7 @@ from scons_mlir.ir.rewriting import host_blocks
 def allocate_on_device(build: Builder, op: Op) -> Value | None:
     if any(value.type != "index" for value in op.operands):
         return None
-    shaped = Shaped.of(op.result.type)
+    shaped = op.result.shaped
     sizes = op.operands[: shaped.sizes.count(None)]
     listed = ", ".join(f"${position}" for position in range(len(sizes)))
     # Managed memory, as copies, scalars and full reductions stay on the host.

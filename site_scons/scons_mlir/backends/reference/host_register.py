@@ -5,10 +5,10 @@ buffers first move to the runtime's memory, as the driver pins only whole, writa
 """
 
 from scons_mlir.analysis.host import is_public
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks
-from scons_mlir.ir.types import is_memref, is_unranked
+from scons_mlir.ir.types import is_unranked
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
 
 
@@ -55,21 +55,21 @@ def _register_in(block: Block, function: Op, copies: dict[Value, Value]) -> None
 
 
 def _may_pass_buffers_on(terminator: Op) -> bool:
-    return bool(terminator.successors) or any(is_memref(v.type) for v in terminator.operands)
+    return bool(terminator.successors) or any(v.is_memref for v in terminator.operands)
 
 
 def _copy_of_global(build: Builder, op: Op) -> Value:
     """The runtime copies it once, so what is written to the copy lasts."""
     original = first_address(build, build.add(op.clone()).result)
-    size = build.constant(Shaped.of(op.result.type).static_bytes)
+    size = build.constant(op.result.shaped.static_bytes)
     address = build.call("sconsMlirConstant", original, size, types=["index"]).result
     return buffer_at(build, address, op.result.type, [])
 
 
 def _registration(buffer: Value) -> list[Op]:
     build = Builder()
-    is_ranked = is_memref(buffer.type) and not is_unranked(buffer.type)
-    if is_ranked and not Shaped.of(buffer.type).space:
-        unranked = f"memref<*x{Shaped.of(buffer.type).element}>"
+    is_ranked = buffer.is_memref and not is_unranked(buffer.type)
+    if is_ranked and not buffer.shaped.space:
+        unranked = f"memref<*x{buffer.element}>"
         build.add(Op("gpu.host_register", [build.cast("memref.cast", buffer, unranked)]))
     return build.ops

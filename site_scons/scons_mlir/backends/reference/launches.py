@@ -60,7 +60,7 @@ def _is_short(*bounds: Value) -> bool:
 @rewrite(*_TRANSFERS, within=host_blocks)
 def make_transfers_async(build: Builder, op: Op) -> list[Value] | None:
     """gpu-to-llvm skips their synchronous forms. gpu-async-region would spoil managed memory."""
-    has_token = any(value.type == _TOKEN for value in (*op.operands, *op.results))
+    has_token = any(value.type == _TOKEN for value in op.values)
     if has_token or "hostShared" in op.properties:
         return None
     op.operands.insert(0, build.value(_TOKEN, "gpu.wait async"))

@@ -6,7 +6,7 @@ from scons_mlir.analysis.host import STATE, argument_attributes, attributes_of, 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function as make_function
-from scons_mlir.ir.syntax import quote, read_signature, unquote
+from scons_mlir.ir.syntax import quote
 from scons_mlir.passes.entries import fits_a_file, pack_entries
 from scons_mlir.passes.ownership import require_returned, state_of
 
@@ -27,7 +27,7 @@ def wrap_entries(module: Module, weights: Sequence[int] = ()) -> None:
 
 
 def _types(function: Op) -> list[str]:
-    inputs, outputs = read_signature(function.properties["function_type"] or "")
+    inputs, outputs = function.signature
     return [*inputs, *outputs]
 
 
@@ -67,5 +67,5 @@ def _hide_functions(module: Module) -> None:
         function.properties["sym_name"] = names[function.symbol]
         for op in function.walk():
             key = {"func.call": "callee", "func.constant": "value"}.get(op.name)
-            if key and (name := names.get(unquote(op.properties[key]))):
+            if key and (name := names.get(op.string(key))):
                 op.properties[key] = f"@{name}"

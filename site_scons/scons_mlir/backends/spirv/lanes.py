@@ -28,7 +28,7 @@ class Lanes:
         count = shared.numbers["lanes"]
         if count < 1 or WORKGROUP % count:
             raise UserError(f"{kernel}: lanes must divide the workgroup's {WORKGROUP}, not {count}")
-        if Shaped.of(shared.accumulator.type).static_bytes * WORKGROUP > WORKGROUP_MEMORY:
+        if shared.accumulator.shaped.static_bytes * WORKGROUP > WORKGROUP_MEMORY:
             raise UserError(
                 f"{kernel}: the lanes' tiles exceed the {WORKGROUP_MEMORY} bytes of workgroup "
                 "memory that every device has. Make the tile smaller."
@@ -40,7 +40,7 @@ class Lanes:
         shared, accumulator = self.shared, self.shared.accumulator
         build = Builder(shared.before)
         places = [list(map(build.constant, indices)) for indices in shared.places]
-        type = Shaped((*Shaped.of(accumulator.type).sizes, WORKGROUP), shared.element).memref
+        type = Shaped((*accumulator.shaped.sizes, WORKGROUP), shared.element).memref
         parts = build.make("memref.alloc", type)  # the workgroup's own
         lane = build.binary("remui", invocation, self.count)
         if shared.combiner in NEUTRAL:

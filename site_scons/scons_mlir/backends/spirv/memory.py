@@ -14,7 +14,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value
 from scons_mlir.ir.attributes import mixed_lists
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.ir.types import Extent, byte_width, is_memref
+from scons_mlir.ir.types import Extent, byte_width
 
 _STORAGE = {"memref.alloca": "Function", "memref.alloc": "Workgroup"}
 
@@ -52,11 +52,11 @@ class _Lowering:
 
     def lower(self, build: Builder, op: Op) -> Sequence[Value] | None:
         """A view's op is dropped, and its result lives on as a key of `views`."""
-        if not any(is_memref(value.type) for value in (*op.operands, *op.results)):
+        if not any(value.is_memref for value in op.values):
             return None
         match op.name:
             case "memref.alloca" | "memref.alloc":
-                shaped = Shaped.of(op.result.type)
+                shaped = op.result.shaped
                 stored = stored_types(shaped.element)
                 count = max(math.prod(_known(shaped.sizes)), 1) * len(stored)
                 type = f"memref<{count}x{stored[0]}, #spirv.storage_class<{_STORAGE[op.name]}>>"
@@ -89,7 +89,7 @@ class _Lowering:
         return op.results
 
     def _cells(self, build: Builder, buffer: Value, indices: Sequence[Value]) -> list["_Cell"]:
-        view, stored = self.views[buffer], stored_types(Shaped.of(buffer.type).element)
+        view, stored = self.views[buffer], stored_types(buffer.element)
         first = build.binary("muli", view.position(build, indices), len(stored))
         return [
             _Cell(view.base, build.binary("addi", first, n), type) for n, type in enumerate(stored)
@@ -103,12 +103,12 @@ class _Cell:
     type: str
 
     def load(self, build: Builder) -> Value:
-        if is_memref(self.base.type):
+        if self.base.is_memref:
             return build.load(self.base, self.position)
         return build.value(self.type, self._access("spirv.Load", "$0"), self._pointer(build))
 
     def store(self, build: Builder, value: Value) -> None:
-        if is_memref(self.base.type):
+        if self.base.is_memref:
             build.store(value, self.base, self.position)
         else:
             build.op(self._access("spirv.Store", "$0, $1"), self._pointer(build), value)

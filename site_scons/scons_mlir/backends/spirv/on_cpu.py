@@ -138,7 +138,7 @@ class _Shader:
 
         def lower(build: Builder, op: Op) -> Sequence[Value] | None:
             if op.name == "spirv.mlir.addressof":
-                pointer = pointers[unquote(op.properties["variable"])]
+                pointer = pointers[op.string("variable")]
                 return [build.cast(_CAST, pointer, op.result.type)]
             if op.name == _BARRIER:
                 following, call = build.binary("addi", number, 1), Builder()

@@ -12,7 +12,6 @@ from scons_mlir.backends.spirv.stored import from_slots, stored_types, to_slots
 from scons_mlir.ir import Block, Builder, Module, Op, Value
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import quote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.pointers import first_address
 
 #: The name of the one entry point of each module.
@@ -46,7 +45,7 @@ def _launcher(kernel: Op, grid: Grid, points_per_workgroup: int) -> Op:
     slots = [
         slot
         for value in body.arguments
-        for slot in to_slots(build, first_address(build, value) if is_memref(value.type) else value)
+        for slot in to_slots(build, first_address(build, value) if value.is_memref else value)
     ]
     workgroups = build.binary("ceildivui", grid.count(build), points_per_workgroup)
     rows = build.binary("maxui", build.binary("ceildivui", workgroups, MOST_WORKGROUPS), 1)
@@ -65,7 +64,7 @@ def _device_function(kernel: Op, grid: Grid, lanes: Lanes | None) -> Op:
     build = Builder(body.ops)
     addresses, numbers = {}, {}
     for value in kernel.body.arguments:
-        if is_memref(value.type):
+        if value.is_memref:
             addresses[value] = Value("i64")
             body.arguments.append(addresses[value])
         else:

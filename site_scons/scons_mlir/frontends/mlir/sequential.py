@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import all_blocks, rewrite_ops
-from scons_mlir.ir.syntax import read_signature, split, write_signature
+from scons_mlir.ir.syntax import split, write_signature
 
 _OPS = re.compile(rb"\bbufferization\.dealloc_tensor\b|(?<![\w.@%])async\.")
 #: What is left of a token or a group.
@@ -54,7 +54,7 @@ def _inner_blocks_first(root: Op) -> Iterator[Block]:
 
 def _make_plain(op: Op) -> None:
     if op.name == "async.func" and op.regions[0]:
-        _, results = read_signature(op.properties["function_type"] or "")
+        _, results = op.signature
         for block in op.blocks() if results[:1] == ("!async.token",) else ():
             if (end := block.ops[-1]).name == "async.return":
                 build = Builder()
@@ -69,7 +69,7 @@ def _make_plain(op: Op) -> None:
     for value in (*op.results, *(each for block in op.blocks() for each in block.arguments)):
         value.type = _plain(value.type)
     if op.name == "func.func":
-        inputs, results = read_signature(op.properties["function_type"] or "")
+        inputs, results = op.signature
         op.properties["function_type"] = write_signature(map(_plain, inputs), map(_plain, results))
 
 

@@ -15,9 +15,6 @@ from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.rows import Member
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
-from scons_mlir.ir.syntax import quote
-from scons_mlir.ir.syntax import unquote as unquote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.ir.writer import write
 from scons_mlir.passes.split import call_kernel, kernel_library
 from scons_mlir.stage import Stage
@@ -54,7 +51,7 @@ class _Library:
 
     def add(self, function: Op, description: str) -> str:
         name = f"{description}_{hashlib.sha256(write(function).encode()).hexdigest()[:8]}"
-        function.properties["sym_name"] = quote(name)
+        function.symbol = name
         self.functions.setdefault(name, function)
         return name
 
@@ -80,7 +77,7 @@ class _Merger:
         self.new: dict[Op, list[Op]] = {op: [] for op in self.scalars.moved}
         self.reserved = {}
         for allocation, count in self.scalars.limits.items():
-            type = Shaped((count,), Shaped.of(allocation.result.type).element).memref
+            type = Shaped((count,), allocation.result.element).memref
             self.reserved[allocation] = Builder(self.new[allocation]).allocate(type)
 
     def merge(self) -> None:
@@ -94,7 +91,7 @@ class _Merger:
         """The calls between the ops that touch data in another way."""
         calls: list[Call] = []
         for op in block.ops:
-            touches = op.name not in _VIEWING and any(is_memref(v.type) for v in op.operands)
+            touches = op.name not in _VIEWING and any(v.is_memref for v in op.operands)
             if op in self.calls:
                 calls.append(self.calls[op])
             elif op.regions or (touches and op not in self.scalars.moved):
@@ -111,7 +108,7 @@ class _Merger:
                 if user in self.calls:
                     callers.add(user)
                 elif user.name in _VIEWING and user not in self.scalars.moved:
-                    views += (result for result in user.results if is_memref(result.type))
+                    views += (result for result in user.results if result.is_memref)
                 else:
                     return None
         return callers

@@ -13,7 +13,7 @@ from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Rows
 from scons_mlir.ir import Op, Shaped, Value
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.types import Extent, is_memref
+from scons_mlir.ir.types import Extent
 
 #: About what a block can read again from its processor's cache.
 _CACHED = 2**18  # bytes
@@ -46,7 +46,7 @@ class Footprint:
         for loop, followed in zip(self.kernel.parallel, access.plain_loops, strict=False):
             if not self.kernel.independent or not loop == followed == len(sizes):
                 break
-            if Shaped.of(tensor.type).sizes[loop] != self.kernel.sizes[loop]:
+            if tensor.shaped.sizes[loop] != self.kernel.sizes[loop]:
                 break
             sizes.append(self.kernel.sizes[loop])
         return Rows.of(sizes)
@@ -76,7 +76,7 @@ class Call:
         for position, (value, (parameter, *_)) in enumerate(
             zip(op.operands, self.parameters, strict=True)
         ):
-            if is_memref(value.type):
+            if value.is_memref:
                 whole = _whole_rows(value)
                 self.uses[position] = Use(
                     buffer_of(value, arguments),
@@ -100,7 +100,7 @@ class Call:
         for position in self.uses if open_loops == 1 else ():
             view = self.op.operands[position]
             root = underlying(view)
-            part, whole = Shaped.of(view.type), Shaped.of(root.type)
+            part, whole = view.shaped, root.shaped
             bytes = whole.static_bytes if whole.is_static else None
             if root.producer in limits and root.producer:
                 bytes = limits[root.producer] * whole.width
@@ -131,13 +131,13 @@ def buffer_of(view: Value, arguments: set[Value]) -> Hashable | None:
 def _by_operand(operands: Sequence[Value], parameters: Sequence[Value]) -> Iterator[list[Value]]:
     rest = iter(parameters)
     for value in operands:
-        shaped = Shaped.of(value.type) if is_memref(value.type) else Shaped((), value.type)
+        shaped = value.shaped if value.is_memref else Shaped((), value.type)
         yield [next(rest) for _ in range(1 + shaped.open_extents)]
 
 
 def _whole_rows(view: Value) -> Rows | None:
     """The finest cut that means the same in a view and in its buffer, if it is all of that."""
-    shaped, root = Shaped.of(view.type), Shaped.of(underlying(view).type)
+    shaped, root = view.shaped, underlying(view).shaped
     if root.layout is not None:
         return None
     if shaped.is_static and root.is_static:
@@ -146,7 +146,7 @@ def _whole_rows(view: Value) -> Rows | None:
     cuts = {Rows.of(shaped.sizes)}
     while reshape := view.made_by(*RESHAPES):
         view = reshape.operands[0]
-        cuts.add(Rows.of(Shaped.of(view.type).sizes))
+        cuts.add(Rows.of(view.shaped.sizes))
     if view is not underlying(view):
         return None
     return cuts.pop() if len(cuts) == 1 else Rows((math.gcd(*(cut.factors[0] for cut in cuts)),))

@@ -9,10 +9,9 @@ from scons_mlir.backends.gpu.launches.runs import Chain, Run
 from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.marks import CHAIN, MEMBERS, REPEATED, TEMPORARY
 from scons_mlir.backends.gpu.rows import BLOCK, Member, Rows
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value
+from scons_mlir.ir import Block, Builder, Op, Value
 from scons_mlir.ir.builder import function
 from scons_mlir.ir.syntax import Attributes, quote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.pointers import buffer_from, contiguous_view, first_pointer
 
 #: A chain with at most this many rows, of at least this much work each, gets large blocks.
@@ -62,7 +61,7 @@ class LaunchFunction:
         given = described_arguments(kernel)
         operands = []
         for value, parameters in zip(call.op.operands, call.parameters, strict=True):
-            if not is_memref(value.type):
+            if not value.is_memref:
                 operands.append(self._copy(value))
             elif self.scalars.computes(value):
                 operands += self._flatten(self._copy(value), parameters[0].type)
@@ -81,7 +80,7 @@ class LaunchFunction:
         return self._passed[value, *types]
 
     def _describe(self, value: Value, aligned: str | None) -> Attributes:
-        if not is_memref(value.type):
+        if not value.is_memref:
             return {}
         attributes: Attributes = {ALIGNMENT: aligned or str(alignment(value, WIDEST_LOAD))}
         buffer = buffer_of(value, self.scalars.arguments)
@@ -105,14 +104,14 @@ class LaunchFunction:
             for operand in op.operands:
                 self._copy(operand)
             self.build.add(op.clone(self._copies))
-        elif is_memref(value.type):
+        elif value.is_memref:
             self._copies[value] = self._whole(value)
         else:
             (self._copies[value],) = self._pass(value, [value.type])
         return self._copies[value]
 
     def _whole(self, buffer: Value) -> Value:
-        shaped = Shaped.of(buffer.type)
+        shaped = buffer.shaped
         if not shaped.open_extents:
             return self._pass(buffer, [buffer.type])[0]
         base, *extents = self._pass(
@@ -127,7 +126,7 @@ class LaunchFunction:
 
 def _is_view(value: Value) -> bool:
     op = value.producer
-    return bool(op and is_memref(value.type) and op.operands and is_memref(op.operands[0].type))
+    return bool(op and value.is_memref and op.operands and op.operands[0].is_memref)
 
 
 def _threads(chain: Chain) -> int:

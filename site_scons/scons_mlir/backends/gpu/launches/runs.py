@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from scons_mlir.backends.gpu.launches.calls import Call
 from scons_mlir.backends.gpu.rows import MANY_BLOCKS, Rows
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Value
 
 #: In points of a kernel's loops: the most for one block of few, and the least for a block at all.
 _SHORT_ROW, _WORTH_A_BLOCK = 2**15, 2**7
@@ -117,7 +117,7 @@ def _can_repeat(first: Run, second: Run, callers: Callable[[Hashable], set[Op] |
         uses = (use for call in calls for use in call.uses.values() if use.buffer == buffer)
         if not isinstance(buffer, Value) or users is None or not users <= {c.op for c in calls}:
             return False
-        if not Shaped.of(buffer.type).is_static or not all(use.is_whole for use in uses):
+        if not buffer.shaped.is_static or not all(use.is_whole for use in uses):
             return False
-        bytes += Shaped.of(buffer.type).static_bytes
+        bytes += buffer.shaped.static_bytes
     return bytes <= _REPEATED_BYTES

@@ -10,9 +10,8 @@ from collections.abc import Hashable, Mapping
 from scons_mlir.analysis.host import underlying
 from scons_mlir.analysis.ranges import Bounder
 from scons_mlir.backends.gpu.launches.calls import Call, buffer_of
-from scons_mlir.ir import Op, Shaped, Value, users_in
+from scons_mlir.ir import Op, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks
-from scons_mlir.ir.types import is_memref
 
 _VIEWS = ("cast", "subview", "collapse_shape", "expand_shape", "reinterpret_cast")
 _PURE = {f"memref.{name}" for name in (*_VIEWS, "dim", "extract_strided_metadata")}
@@ -67,12 +66,12 @@ class DeviceScalars:
             return self.bounds.proves(op.operands[0])
         if op.name in _PURE:
             root = underlying(op.operands[0])
-            return buffer_of(root, self.arguments) is not None and not Shaped.of(root.type).layout
-        on_scalars = not any(is_memref(value.type) for value in op.operands)
+            return buffer_of(root, self.arguments) is not None and not root.shaped.layout
+        on_scalars = not any(value.is_memref for value in op.operands)
         return op in self.calls or (on_scalars and op.name.startswith("arith."))
 
     def _limit(self, allocation: Op) -> int | None:
-        shaped = Shaped.of(allocation.result.type)
+        shaped = allocation.result.shaped
         bounds = [self.bounds.of(size) for size in allocation.operands]
         bytes = shaped.static_bytes * math.prod(high for _, high in bounds)
         fits = all(low >= 0 for low, _ in bounds) and bytes <= _LARGEST_BUFFER

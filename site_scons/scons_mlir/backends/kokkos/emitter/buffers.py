@@ -95,14 +95,14 @@ def view_of(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buff
             found = _collapsed(op, source)
         case _:
             return None
-    shaped = Shaped.of(op.result.type)
+    shaped = op.result.shaped
     sizes = _preferring(shaped.sizes, found.sizes)
     strides = _row_major(sizes) if shaped.layout is None else found.strides
     return replace(found, sizes=sizes, strides=_preferring(shaped.strides, strides))
 
 
 def _slice(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buffer:
-    shaped, bounds = Shaped.of(op.result.type), slice_bounds(op)
+    shaped, bounds = op.result.shaped, slice_bounds(op)
     sizes: list[Term] = []
     strides: list[Term] = []
     for axis, (_, size, step) in enumerate(bounds):

@@ -29,9 +29,8 @@ from scons_mlir.backends.kokkos.emitter.threads import (
     combiner,
     counts,
 )
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Value
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import is_memref
 
 _MOST_LOOPS = 6  # of an MDRangePolicy
 _ACCESSES = ("memref.load", "memref.store", "memref.alloca")
@@ -109,7 +108,7 @@ class Host(Statements):
                 )
                 self.buffers[op.result] = Buffer.contiguous(at, op.result.type, self.terms(sizes))
             case "memref.get_global":
-                base = Code(self.symbols.constants[unquote(op.properties["name"])])
+                base = Code(self.symbols.constants[op.string("name")])
                 self.buffers[op.result] = Buffer.contiguous(base, op.result.type, [])
             case "memref.load":
                 buffer, *indices = op.operands
@@ -117,7 +116,7 @@ class Host(Statements):
                 address = total(held.base, held.position(self.terms(indices)))
                 self.name(op.result, call("context.wait_and_read", address))
                 self.symbols.waiting.add(self.function.op.symbol)
-            case "arith.select" if is_memref(op.result.type):
+            case "arith.select" if op.result.is_memref:
                 variables = self.declare(op.results, op.operands[2:])
                 with self.braces(f"if ({self.term(op.operands[0])})"):
                     self.assign(variables, op.operands[1:2])
@@ -141,9 +140,7 @@ class Host(Statements):
             part
             for value in op.operands
             for part in (
-                self.buffers[value].for_call(value.type)
-                if is_memref(value.type)
-                else [self.term(value)]
+                self.buffers[value].for_call(value.type) if value.is_memref else [self.term(value)]
             )
         ]
         self.line(f"{call(self.symbols.functions[callee], Code('context'), *arguments)};")
@@ -161,7 +158,7 @@ class Host(Statements):
                 constant = "" if is_written(self.function, value) else "const "
                 self.line(
                     f"const View<{constant}{_element(value)}> {name}({buffer.first}, "
-                    f"size_t({buffer.span})); // {Shaped.of(value.type).shape}"
+                    f"size_t({buffer.span})); // {value.shaped.shape}"
                 )
                 views[value] = replace(buffer, base=Code(name), offset=0)
         return views
@@ -237,7 +234,7 @@ def _is_ragged(loop: Op) -> bool:
 def is_written(function: Function, buffer: Value) -> bool:
     """Whether anything but a load may use it, or a view of it."""
     for user in function.users[buffer]:
-        views = [result for result in user.results if is_memref(result.type)]
+        views = [result for result in user.results if result.is_memref]
         if user.regions or not (views or user.name in ("memref.load", "memref.dim")):
             return True
         if user.name == "arith.select" or any(is_written(function, view) for view in views):
@@ -267,7 +264,7 @@ def _reduce_into_cells(function: Op) -> dict[Op, Value]:
 
 def _is_for_host(op: Op) -> bool:
     chooses_buffers = op.regions or op.name == "arith.select"
-    if chooses_buffers and any(is_memref(value.type) for value in op.results):
+    if chooses_buffers and any(value.is_memref for value in op.results):
         return True
     return any(inner.name in _HOST_ONLY or can_share(inner) for inner in op.walk())
 
@@ -277,4 +274,4 @@ def _touches_memory(op: Op) -> bool:
 
 
 def _element(buffer: Value) -> str:
-    return cxx_type(Shaped.of(buffer.type).element)
+    return cxx_type(buffer.element)

@@ -14,7 +14,6 @@ from scons_mlir.frontends.mlir.literals import Literal
 from scons_mlir.ir import Module, Op, Shaped, Value
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.constants import SYMBOL
 from scons_mlir.passes.hoist import SETUP_PREFIX
 
@@ -77,7 +76,7 @@ class Program:
         #: In the runtime's order, which has the setups last.
         self.entries = sorted(map(self._entry, plan.functions()), key=lambda entry: entry.is_setup)
         self.stored = list(self._stored.values())
-        arenas = (Shaped.of(entry.op.body.arguments[0].type) for entry in self.entries)
+        arenas = (entry.op.body.arguments[0].shaped for entry in self.entries)
         self.arena_bytes = max(arena.static_bytes for arena in arenas)
 
     def used_by_entries(self) -> set[str]:
@@ -146,12 +145,12 @@ def _kernel(function: Op, symbols: Symbols) -> str:
     host, parameters = Host(function, symbols), []
     names = host.function.names
     for value in function.body.arguments:
-        if not is_memref(value.type):
+        if not value.is_memref:
             name = names.numbered("n" if value.type == "index" else "x")
             host.function.terms[value] = Code(name)
             parameters.append(f"const {cxx_type(value.type)} {name}")
             continue
-        shaped, written = Shaped.of(value.type), is_written(host.function, value)
+        shaped, written = value.shaped, is_written(host.function, value)
         stem = "out" if written else "in"
         name = f"{stem}{sum(f'*{stem}' in earlier for earlier in parameters)}"
         # A call passes every stride that is open, even where the sizes imply it.
@@ -197,8 +196,8 @@ def _numbered(stem: str, position: int, among: list[Value]) -> str:
 
 
 def _item(role: str, name: str, value: Value) -> Item:
-    if is_memref(value.type):
-        return Item(role, name, Shaped.of(value.type))
+    if value.is_memref:
+        return Item(role, name, value.shaped)
     return Item(role, name, Shaped((), value.type), is_scalar=True)
 
 

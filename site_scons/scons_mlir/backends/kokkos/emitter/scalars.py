@@ -143,7 +143,7 @@ def expressions(op: Op, operands: list[Term]) -> list[Code]:
 
 
 def _changes_sign_only(op: Op) -> bool:
-    types = [signless(value.type) for value in (*op.operands, *op.results)]
+    types = [signless(value.type) for value in op.values]
     return len(types) == 2 and types[0] == types[1]
 
 

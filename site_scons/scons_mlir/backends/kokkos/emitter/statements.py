@@ -11,7 +11,6 @@ from scons_mlir.backends.kokkos.emitter.buffers import Buffer, declare_parts, vi
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Names, Term, infix, prefix
 from scons_mlir.ir import Block, Op, Value, users_in
 from scons_mlir.ir.attributes import integers
-from scons_mlir.ir.types import is_memref
 
 #: On an scf.for whose iterations are independent.
 SIMD = "scons_mlir.simd"
@@ -93,7 +92,7 @@ class Statements:
                 self.buffers[op.results[0]] = replace(buffer, offset=0, sizes=(), strides=())
                 extents = [buffer.offset, *buffer.sizes, *buffer.strides]
                 self.function.terms.update(zip(op.results[1:], extents, strict=True))
-            case _ if any(is_memref(value.type) for value in (*op.operands, *op.results)):
+            case _ if any(value.is_memref for value in op.values):
                 source = self.buffers.get(op.operands[0]) if op.operands else None
                 if not source or not (view := view_of(op, source, self.term)):
                     raise scalars.no_translation(f"'{op.name}'")
@@ -136,7 +135,7 @@ class Statements:
         variables = []
         for value in values:
             name = self.function.names.numbered("r")
-            if is_memref(value.type):
+            if value.is_memref:
                 parts = declare_parts(value.type, name)
                 self.buffers[value] = Buffer.from_parts(value.type, [Code(n) for _, n in parts])
             else:
@@ -153,9 +152,7 @@ class Statements:
             part
             for value in values
             for part in (
-                self.buffers[value].parts(value.type)
-                if is_memref(value.type)
-                else [self.term(value)]
+                self.buffers[value].parts(value.type) if value.is_memref else [self.term(value)]
             )
         ]
 
@@ -171,7 +168,7 @@ class Statements:
 
     def alias(self, values: Sequence[Value], others: Sequence[Value]) -> None:
         for value, other in zip(values, others, strict=True):
-            if is_memref(value.type):
+            if value.is_memref:
                 self.buffers[value] = self.buffers[other]
             else:
                 self.function.terms[value] = self.term(other)
@@ -242,4 +239,4 @@ def may_write(op: Op) -> bool:
 
 
 def _has_buffers(op: Op) -> bool:
-    return any(is_memref(value.type) for value in op.results)
+    return any(value.is_memref for value in op.results)

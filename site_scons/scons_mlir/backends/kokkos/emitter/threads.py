@@ -18,9 +18,8 @@ from scons_mlir.backends.kokkos.emitter.expressions import (
     total,
 )
 from scons_mlir.backends.kokkos.emitter.statements import Statements, bounds_of
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Value
 from scons_mlir.ir.syntax import unquote
-from scons_mlir.ir.types import is_memref
 
 #: For the ops that Kokkos can reduce with. Any other reduction runs in order.
 REDUCERS = {
@@ -70,7 +69,7 @@ class Thread(Statements):
     def write(self, op: Op) -> None:
         match op.name:
             case "memref.alloca" if not op.operands:
-                name, shaped = self.function.names.numbered("tile"), Shaped.of(op.result.type)
+                name, shaped = self.function.names.numbered("tile"), op.result.shaped
                 count = max(shaped.static_bytes // shaped.width, 1)
                 self.line(f"{scalars.cxx_type(shaped.element)} {name}[{count}];")
                 array = Buffer.contiguous(Code(name), op.result.type, [])
@@ -82,7 +81,7 @@ class Thread(Statements):
             case "cf.assert":
                 with self.braces(f"if (!({self.term(op.operands[0])}))"):
                     self.line(f"Kokkos::abort({string(unquote(op.properties['msg']))});")
-            case _ if op.regions and any(is_memref(value.type) for value in op.results):
+            case _ if op.regions and any(value.is_memref for value in op.results):
                 raise scalars.no_translation(f"an '{op.name}' that yields a memref in a kernel")
             case _:
                 super().write(op)

@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 
 from scons_mlir.backends.spirv.arithmetic import circular, exact, exponential
 from scons_mlir.ir import Builder, Op, rewrite
-from scons_mlir.ir import Module as Module
-from scons_mlir.ir import Value as Value
 from scons_mlir.ir.number import Number
 from scons_mlir.ir.rewriting import device_blocks
 

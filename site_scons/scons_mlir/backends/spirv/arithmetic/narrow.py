@@ -61,7 +61,7 @@ def _widen(kernel: Op) -> None:
         op: ([value.type for value in op.operands], op.results[0].type)
         for op in kernel.walk()
         if op.name.startswith(("arith.", "math."))
-        and any(value.type not in _NATIVE for value in (*op.operands, *op.results))
+        and any(value.type not in _NATIVE for value in op.values)
     }
     name = kernel.symbol.removesuffix("_module")
     for op in kernel.walk():

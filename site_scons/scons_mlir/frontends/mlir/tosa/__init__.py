@@ -21,7 +21,7 @@ from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_consta
 from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Builder, Module, Op, rewrite
 from scons_mlir.ir.rewriting import Replacement
-from scons_mlir.ir.types import bit_width, element_of, is_float, is_unranked
+from scons_mlir.ir.types import bit_width, is_float, is_unranked
 from scons_mlir.job import Job
 from scons_mlir.job.releases import major
 
@@ -78,8 +78,8 @@ def _refuse_unsupported(module: Module) -> None:
                 f"'{op.name}' is not supported. Pass what changes between calls as an argument "
                 "with the attribute scons_mlir.state."
             )
-        values = (*op.operands, *op.results) if op.name.startswith("tosa.") else ()
-        for type in (element_of(value.type) for value in values if not is_unranked(value.type)):
+        values = op.values if op.name.startswith("tosa.") else ()
+        for type in (value.element for value in values if not is_unranked(value.type)):
             if is_float(type) and bit_width(type) < 16:
                 raise UserError(
                     f"'{op.name}' on {type} is not supported. Export the model with f16 instead."

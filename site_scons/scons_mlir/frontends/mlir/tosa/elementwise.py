@@ -143,7 +143,7 @@ def _list(build: Builder, numbers: list[int]) -> Value:
 
 
 def _only_element(build: Builder, tensor: Value) -> Value:
-    type = Shaped((), Shaped.of(tensor.type).element).tensor
+    type = Shaped((), tensor.element).tensor
     return build.make("tensor.from_elements", type, build.load(tensor, build.constant(0)))
 
 

@@ -10,7 +10,7 @@ from scons_mlir.frontends.mlir.tosa import loops
 from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, constant_value, splat
 from scons_mlir.ir import Builder, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.ir.types import element_of, is_tensor, is_unsigned
+from scons_mlir.ir.types import is_unsigned
 
 #: By op, the first of the operands that upstream must read: zero points, a shift, an order or pads.
 _FIRST_PARAMETER = {
@@ -30,9 +30,9 @@ def hide_constants(module: Module) -> None:
     users = users_in(module.root)
 
     def hide(build: Builder, op: Op) -> Value | None:
-        if not is_tensor(op.result.type):
+        if not op.result.is_tensor:
             return None
-        if (number := splat(op.result)) and is_unsigned(element_of(op.result.type)):
+        if (number := splat(op.result)) and is_unsigned(op.result.element):
             # Fusion would make a scalar constant of it, and arith has no unsigned ones.
             return loops.filled(build, int(number), build.empty(op.result.type, []))
         for user in users[op.result]:

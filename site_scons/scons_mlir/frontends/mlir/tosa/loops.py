@@ -6,7 +6,7 @@ from scons_mlir.frontends.mlir.tosa import scalars
 from scons_mlir.ir import Block, Builder, Number, Op, Shaped, Value, affine, attributes, linalg
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.tensors import Index
-from scons_mlir.ir.types import element_of, signless
+from scons_mlir.ir.types import signless
 
 #: It gets a builder and the operands' elements, whose integer types have lost their signs.
 Formula = Callable[..., Number]
@@ -20,7 +20,7 @@ def empty(build: Builder, shaped: Shaped, sizes: Sequence[Index], element: str =
 
 
 def filled(build: Builder, number: float, output: Value) -> Value:
-    type = element_of(output.type)
+    type = output.element
     scalar = scalars.with_type(scalars.constant(build, number, type), type)
     return build.add(linalg.fill(scalar.value, output)).result
 
@@ -34,11 +34,11 @@ def compute(
     reductions: int = 0,
 ) -> Value:
     """As linalg.generic. With reductions, the formula also gets the output's element."""
-    body = Block([Value(element_of(value.type)) for value in (*inputs, output)])
+    body = Block([Value(value.element) for value in (*inputs, output)])
     inner = Builder(body.ops)
     given = body.arguments if reductions else body.arguments[:-1]
     elements = (scalars.with_type(inner.number(each), signless(each.type)) for each in given)
-    result = scalars.with_type(formula(inner, *elements), element_of(output.type))
+    result = scalars.with_type(formula(inner, *elements), output.element)
     inner.add(Op("linalg.yield", [result.value]))
     return build.add(linalg.generic(inputs, output, body, reads, reductions)).result
 
@@ -47,12 +47,12 @@ def each_element(
     build: Builder, formula: Formula, inputs: Sequence[Value], result: Shaped
 ) -> Value:
     """The inputs are broadcast: each may lack leading axes, or have axes of size 1."""
-    sizes = [[1] * (result.rank - Shaped.of(x.type).rank) + build.sizes(x) for x in inputs]
+    sizes = [[1] * (result.rank - x.shaped.rank) + build.sizes(x) for x in inputs]
     rivals = [[size for size in axis if size != 1] for axis in zip(*sizes, strict=True)]
     whole = [_broadcast_size(build, axis) for axis in rivals]
     reads, tensors = [], []
     for tensor, own in zip(inputs, sizes, strict=True):
-        axes = range(result.rank - Shaped.of(tensor.type).rank, result.rank)
+        axes = range(result.rank - tensor.shaped.rank, result.rank)
         if any(isinstance(own[axis], Value) and len(rivals[axis]) > 1 for axis in axes):
             target = [1 if own[axis] == 1 else whole[axis] for axis in axes]
             tensor = _stretched(build, tensor, target)
@@ -65,7 +65,7 @@ def each_element(
 
 def converted(build: Builder, tensor: Value, element: str) -> Value:
     """In another width."""
-    shaped = Shaped.of(tensor.type)
+    shaped = tensor.shaped
     if shaped.element == element:
         return tensor
     return each_element(
@@ -77,7 +77,7 @@ def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) ->
     """`pads` has what goes before and after each axis between the first and the last."""
     if not any(pads):
         return tensor
-    shaped = Shaped.of(tensor.type)
+    shaped = tensor.shaped
     low, high = [0, *pads[::2], 0], [0, *pads[1::2], 0]
     grown = zip(shaped.sizes, low, high, strict=True)
     sizes = tuple(None if size is None else size + a + b for size, a, b in grown)
@@ -113,7 +113,5 @@ def _stretched(build: Builder, tensor: Value, sizes: Sequence[Index]) -> Value:
         at = (size.at_most(inner.loop_index(axis)).value for axis, size in enumerate(last))
         return inner.number(inner.load(tensor, *at))
 
-    shaped = Shaped(
-        tuple(n if isinstance(n, int) else None for n in sizes), element_of(tensor.type)
-    )
+    shaped = Shaped(tuple(n if isinstance(n, int) else None for n in sizes), tensor.element)
     return compute(build, read, [], empty(build, shaped, sizes))

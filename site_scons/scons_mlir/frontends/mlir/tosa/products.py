@@ -10,11 +10,11 @@ from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, Operator
 from scons_mlir.ir import Builder, Number, Shaped, Value, affine, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.tensors import Index
-from scons_mlir.ir.types import element_of, is_float
+from scons_mlir.ir.types import is_float
 
 
 def _is_plain(op: Operator) -> bool:
-    types = {op.result.element, *(element_of(value.type) for value in op.operands[:2])}
+    types = {op.result.element, *(value.element for value in op.operands[:2])}
     has_whole_bias = op.name == "matmul" or _bias(op).sizes == op.result.sizes[-1:]
     zero_points = op.operands[2 if op.name == "matmul" else 3 :]
     are_known = all(value.made_by(*CONSTANTS) for value in zero_points)
@@ -22,7 +22,7 @@ def _is_plain(op: Operator) -> bool:
 
 
 def _bias(op: Operator) -> Shaped:
-    return Shaped.of(op.operands[2].type)
+    return op.operands[2].shaped
 
 
 def _factors(build: Builder, op: Operator) -> list[Value]:
@@ -35,7 +35,7 @@ def _factors(build: Builder, op: Operator) -> list[Value]:
 
 
 def _centred(build: Builder, tensor: Value, zero_point: Value | int, type: str) -> Value:
-    shaped = Shaped.of(tensor.type)
+    shaped = tensor.shaped
     if zero_point == 0 or is_float(shaped.element):
         return tensor
     zero = scalars.element(build, zero_point, type, shaped.element)
@@ -63,11 +63,11 @@ def _contract(
 ) -> Value:
     def formula(_: Builder, x: Number, y: Number, total: Number) -> Number:
         pairs = zip((x, y), factors, strict=True)
-        x, y = (scalars.resized(n, total.type, element_of(tensor.type)) for n, tensor in pairs)
+        x, y = (scalars.resized(n, total.type, tensor.element) for n, tensor in pairs)
         return total + x * y
 
     count = 1 + max(loop for read in reads for loop in read.loops)
-    return loops.compute(build, formula, factors, sums, reads, count - Shaped.of(sums.type).rank)
+    return loops.compute(build, formula, factors, sums, reads, count - sums.shaped.rank)
 
 
 def _matmul(build: Builder, op: Operator) -> Value | None:
@@ -126,7 +126,7 @@ def _depthwise(build: Builder, op: Operator) -> Value | None:
     n, y, x, c, m, i, j = map(affine.loop, range(7))
     places = y * strides[0] + i * dilations[0], x * strides[1] + j * dilations[1]
     reads = [Access((n, *places, c)), Access((i, j, c, m))]
-    split = Shaped((*op.result.sizes[:3], *Shaped.of(weights.type).sizes[2:]), wide)
+    split = Shaped((*op.result.sizes[:3], *weights.shaped.sizes[2:]), wide)
     zeros = loops.filled(build, 0, loops.empty(build, split, sizes))
     sums = _contract(build, [image, weights], zeros, reads)
     channels = build.total([depth, multiples]).known
@@ -163,7 +163,7 @@ def _phases(build: Builder, size: Index, kernel: int, stride: int, before: int) 
 
 
 def _has_equal_phases(op: Operator) -> bool:
-    image, weights = (Shaped.of(value.type) for value in op.operands[:2])
+    image, weights = (value.shaped for value in op.operands[:2])
     if not (image.is_static and weights.is_static and op.result.is_static):
         return False
     axes = zip(weights.sizes[1:3], op.integers("stride"), strict=True)
@@ -216,7 +216,7 @@ def _transposed(build: Builder, op: Operator) -> Value | None:
 
 
 def _slice(build: Builder, tensor: Value, bounds: Sequence[Sequence[Index]]) -> Value:
-    type = tensors.tensor_type([size for _, size, _ in bounds], element_of(tensor.type))
+    type = tensors.tensor_type([size for _, size, _ in bounds], tensor.element)
     return tensors.extract_slice(build, tensor, bounds, type)
 
 
@@ -232,7 +232,7 @@ def _flipped(
         taps = [phases[n].last_tap - tap * strides[n] for n, tap in enumerate(taps)]
         return inner.number(inner.load(weights, *(n.value for n in (channel, *taps, layer))))
 
-    return loops.compute(build, read, [], tensors.empty(build, sizes, element_of(weights.type)))
+    return loops.compute(build, read, [], tensors.empty(build, sizes, weights.element))
 
 
 PATTERNS = {

@@ -2,7 +2,7 @@
 
 import math
 
-from scons_mlir.ir import Builder, Number, Shaped, Value
+from scons_mlir.ir import Builder, Number, Value
 from scons_mlir.ir.types import bit_width, is_float, is_unsigned, signless
 
 _INFINITIES = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0x7F80 << 16, "f64": 0x7FF << 52}
@@ -56,7 +56,7 @@ def element(build: Builder, parameter: Value | int, type: str, source: str = "")
     """A zero point or a shift, as an integer of this type."""
     if isinstance(parameter, int):
         return constant(build, parameter, type)
-    shaped = Shaped.of(parameter.type)
+    shaped = parameter.shaped
     loaded = build.number(build.load(parameter, *(build.constant(0) for _ in shaped.sizes)))
     return resized(with_type(loaded, signless(shaped.element)), type, source or shaped.element)
 

@@ -18,8 +18,8 @@ class Operator:
         self.operands = op.operands
         self.given = op.attributes | op.properties
         #: The types of the first result and the first operand.
-        self.result = Shaped.of(op.results[0].type)
-        self.input = Shaped.of(op.operands[0].type)
+        self.result = op.results[0].shaped
+        self.input = op.operands[0].shaped
 
     def integer(self, name: str) -> int:
         return attributes.integer(self.given[name])
