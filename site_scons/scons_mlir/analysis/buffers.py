@@ -20,22 +20,16 @@ class Buffer:
 
 def buffers_of(kernel: Op) -> dict[Value, Buffer]:
     """By the tensor that each is opened as."""
-    written = {
-        op.operands[1]
-        for op in kernel.body.ops
-        if op.name == "bufferization.materialize_in_destination"
-    }
+    stores = kernel.named("bufferization.materialize_in_destination")
+    written = {op.operands[1] for op in stores}
     buffers = {}
-    for op in kernel.body.ops:
-        if op.name == "bufferization.to_tensor":
-            (memref,) = op.operands
-            view, shaped = memref.made_by("memref.reinterpret_cast"), memref.shaped
-            parameter, *open_extents = view.operands if view else [memref]
-            given = iter(open_extents)
-            sizes, strides = filled_in(shaped.sizes, given), filled_in(shaped.strides, given)
-            buffers[op.result] = Buffer(
-                parameter, memref, shaped, sizes, strides, memref in written
-            )
+    for op in kernel.named("bufferization.to_tensor"):
+        (memref,) = op.operands
+        view, shaped = memref.made_by("memref.reinterpret_cast"), memref.shaped
+        parameter, *open_extents = view.operands if view else [memref]
+        given = iter(open_extents)
+        sizes, strides = filled_in(shaped.sizes, given), filled_in(shaped.strides, given)
+        buffers[op.result] = Buffer(parameter, memref, shaped, sizes, strides, memref in written)
     return buffers
 
 

@@ -74,13 +74,22 @@ class Generic:
         return [loop for loop, kind in enumerate(self._iterators) if kind == "reduction"]
 
     @property
+    def followers(self) -> list[tuple[int, Value, int]]:
+        """Each axis that follows one loop: that loop, the operand, and the axis's position."""
+        return [
+            (loop, value, axis)
+            for value, access in self.shaped
+            for axis, loop in enumerate(access.plain_loops)
+            if loop is not None
+        ]
+
+    @property
     def sizes(self) -> list[Extent]:
         """Of the loops, where any operand's type has them."""
         sizes: list[Extent] = [None] * self.loop_count
-        for value, access in self.shaped:
-            for size, loop in zip(value.shaped.sizes, access.plain_loops, strict=True):
-                if loop is not None and sizes[loop] is None:
-                    sizes[loop] = size
+        for loop, value, axis in self.followers:
+            if sizes[loop] is None:
+                sizes[loop] = value.shaped.sizes[axis]
         return sizes
 
     def extents(self, build: Builder) -> dict[int, Value | int]:
@@ -105,7 +114,7 @@ class Generic:
     @property
     def tables(self) -> list[Value]:
         """The tensors in which the body looks elements up."""
-        return [inner.operands[0] for inner in self.op.walk() if inner.name == "tensor.extract"]
+        return [lookup.operands[0] for lookup in self.op.named("tensor.extract")]
 
     @property
     def is_independent(self) -> bool:
@@ -179,12 +188,8 @@ class Generic:
 
     def reorder_loops(self, order: Sequence[int]) -> None:
         """The loop that was order[i] becomes loop i. A loop that nothing uses may be left out."""
-        accesses = [
-            Access(
-                tuple(axis.substitute(lambda n: affine.loop(order.index(n))) for axis in old.axes)
-            )
-            for old in self.accesses
-        ]
+        renamed = {old: affine.loop(new) for new, old in enumerate(order)}
+        accesses = [access.substitute(renamed.__getitem__) for access in self.accesses]
         reductions = [new for new, old in enumerate(order) if old in self.reductions]
         linalg.set_loops(self.op, accesses, len(order), reductions)
         for inner in self.op.walk():

@@ -9,6 +9,9 @@ from scons_mlir.ir.syntax import Attributes, items, read_dictionary
 RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
 VIEWS = (*RESHAPES, "memref.subview", "memref.reshape", "memref.reinterpret_cast", "memref.view")
 
+#: These touch no element.
+VIEWING = (*VIEWS, "memref.dim", "memref.extract_strided_metadata")
+
 #: On an argument: the name of the checkpoint's tensor that it takes.
 WEIGHT = "scons_mlir.weight"
 #: On an argument and on the result that is its next value: a name that entries share.
@@ -37,14 +40,14 @@ def is_public(function: Op) -> bool:
 
 def underlying(buffer: Value) -> Value:
     """The buffer that this is a view of."""
-    while view := buffer.made_by(*VIEWS, "memref.extract_strided_metadata"):
-        buffer = view.operands[0]
-    return buffer
+    return buffer.behind(*VIEWS, "memref.extract_strided_metadata")
 
 
-def slice_bounds(subview: Op) -> list[tuple[int | Value, ...]]:
-    """The offset, size and step along each axis of the source."""
-    return list(zip(*mixed_lists(subview, "offsets", "sizes", "strides"), strict=True))
+def slice_bounds(slice: Op) -> list[tuple[int | Value, ...]]:
+    """The offset, size and step along each axis of the whole."""
+    first = 2 if slice.name == "tensor.insert_slice" else 1
+    lists = mixed_lists(slice, "offsets", "sizes", "strides", first_operand=first)
+    return list(zip(*lists, strict=True))
 
 
 def expanded_sizes(expansion: Op) -> list[int | Value]:
@@ -60,11 +63,8 @@ def alignment(buffer: Value, at_most: int) -> int:
         return alignment(reshape.operands[0], at_most)
     if subview := buffer.made_by("memref.subview"):
         source = subview.operands[0]
-        steps = (
-            (offset if isinstance(offset, int) else 1) * (stride or 1) * shaped.width
-            for (offset, _, _), stride in zip(
-                slice_bounds(subview), source.shaped.strides, strict=True
-            )
-        )
+        offsets = (n if isinstance(n, int) else 1 for n, _, _ in slice_bounds(subview))
+        axes = zip(offsets, source.shaped.strides, strict=True)
+        steps = (offset * (stride or 1) * shaped.width for offset, stride in axes)
         return math.gcd(alignment(source, at_most), *steps)
     return shaped.width

@@ -15,7 +15,6 @@ from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.ir import Block, Op, Value
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.types import Extent
 
 ROLE = "role"
@@ -46,16 +45,13 @@ class Kernel:
         self.main = Generic(self.ops.get("reduce") or self.ops["finish"])
         self.buffers = buffers_of(function)
         self.sizes = self.main.sizes
-        for value, access in Generic(self.ops["finish"]).shaped:
-            for loop, size in zip(access.plain_loops, value.shaped.sizes, strict=True):
-                if loop is not None and size is None:
-                    self.sizes[loop] = None  # tiling may take its size from that operand
+        for loop, value, axis in Generic(self.ops["finish"]).followers:
+            if value.shaped.sizes[axis] is None:
+                self.sizes[loop] = None  # tiling may take its size from that operand
         self.parallel, self.reductions = self.main.parallel, self.main.reductions
+        inputs = (self._describe(*read) for read in self.main.reads if read[1].loops)
         #: The largest first.
-        self.inputs = sorted(
-            (self._describe(value, access) for value, access in self.main.reads if access.loops),
-            key=lambda input: -input.bytes,
-        )
+        self.inputs = sorted(inputs, key=lambda input: -input.bytes)
         #: Whether the points of its parallel loops write different elements.
         self.independent = self.main.is_independent
         self.combiner = self.main.free_order_combiner if "reduce" in self.ops else None
@@ -67,9 +63,8 @@ class Kernel:
             contraction = Contraction.of(Generic(ops["reduce"]))
             return Contract(function, contraction) if contraction else Reduce(function)
         finish = Generic(ops["finish"])
-        return (
-            Map(function) if finish.is_independent and not finish.reductions else Kernel(function)
-        )
+        is_map = finish.is_independent and not finish.reductions
+        return Map(function) if is_map else Kernel(function)
 
     def size(self, loop: int) -> int:
         return typical(self.sizes[loop])
@@ -102,7 +97,7 @@ class Kernel:
             if self.main.op.name == "linalg.copy":
                 return "copy"
             return "map" if self.inputs or len(self.main.op.body.ops) > 1 else "fill"
-        if any(axis.has_plus for access in self.main.accesses for axis in access.axes):
+        if any(axis.has("+") for access in self.main.accesses for axis in access.axes):
             return "window"
         reused = sum(bool(self.reusing(input)) for input in self.inputs) * (len(self.inputs) > 1)
         return ("reduce", "matvec", "matmul")[min(reused, 2)]
@@ -110,12 +105,9 @@ class Kernel:
     def _describe(self, tensor: Value, access: Access) -> Input:
         shaped = self.buffers[tensor].shaped if tensor in self.buffers else tensor.shaped
         last_axis = access.axes[-1].loops
-        return Input(
-            access.loops,
-            min(last_axis) if last_axis and shaped.strides[-1] == 1 else None,
-            shaped.width,
-            math.prod(map(typical, shaped.sizes)) * shaped.width,
-        )
+        innermost = min(last_axis) if last_axis and shaped.strides[-1] == 1 else None
+        bytes = math.prod(map(typical, shaped.sizes)) * shaped.width
+        return Input(access.loops, innermost, shaped.width, bytes)
 
 
 class Map(Kernel):
@@ -135,8 +127,13 @@ class Contract(Reduce):
 
 
 def roles_in(block: Block) -> dict[str, Op]:
-    return {unquote(op.attributes[ROLE]): op for op in block.ops if ROLE in op.attributes}
+    return {op.string(ROLE): op for op in block.ops if ROLE in op.attributes}
 
 
 def typical(size: Extent) -> int:
     return TYPICAL_SIZE if size is None else size
+
+
+def power_of_two_below(number: int) -> int:
+    """Or equal to it, and at least 1."""
+    return 1 << max(number.bit_length() - 1, 0)

@@ -1,6 +1,6 @@
 """Reading, querying and writing MLIR text, for the rewrites that no upstream pass does."""
 
-from scons_mlir.ir.builder import Builder
+from scons_mlir.ir.builder import Body, Builder
 from scons_mlir.ir.model import Block, Module, Op, Value, users_in
 from scons_mlir.ir.number import Number
 from scons_mlir.ir.reader import parse
@@ -9,6 +9,7 @@ from scons_mlir.ir.types import Shaped
 
 __all__ = [
     "Block",
+    "Body",
     "Builder",
     "Module",
     "Number",

@@ -36,6 +36,10 @@ class Linear(NamedTuple):
         """Whether it starts at 0 or later, and no loop takes it back."""
         return min(self.constant, *self.coefficients.values(), 0) >= 0
 
+    def step(self, loop: int | None) -> int:
+        """What one turn of a loop adds. For None, where it starts."""
+        return self.constant if loop is None else self.coefficients.get(loop, 0)
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -44,8 +48,8 @@ class Affine:
     number: int = 0
     operands: tuple[Affine, ...] = ()
 
-    def __add__(self, other: Affine | int) -> Affine:
-        return Affine("+", 0, (self, _as_affine(other)))
+    def __add__(self, other: Affine) -> Affine:
+        return Affine("+", 0, (self, other))
 
     def __mul__(self, factor: int) -> Affine:
         return Affine("*", 0, (self, constant(factor)))
@@ -73,17 +77,14 @@ class Affine:
     def loops(self) -> frozenset[int]:
         return frozenset(part.number for part in self._parts() if part.kind == "d")
 
-    @property
-    def has_sum(self) -> bool:
-        return any(part.kind in _SUMS for part in self._parts())
-
-    @property
-    def has_plus(self) -> bool:
-        return any(part.kind == "+" for part in self._parts())
+    def has(self, *operators: str) -> bool:
+        return any(part.kind in operators for part in self._parts())
 
     @property
     def is_increasing(self) -> bool:
-        return self.linear is not None and self.linear.is_increasing
+        """Whether it is linear, starts at 0 or later, and no loop takes it back."""
+        form = self.linear
+        return form is not None and min(form.constant, *form.coefficients.values(), 0) >= 0
 
     @cached_property
     def linear(self) -> Linear | None:
@@ -137,9 +138,8 @@ class Affine:
     @property
     def reaches_bounds(self) -> bool:
         """Whether it is sure to take both values of `bounds`."""
-        parts = list(self._parts())
-        uses = sum(part.kind == "d" for part in parts)
-        return uses == len(self.loops) and all(part.kind != "mod" for part in parts)
+        uses = sum(part.kind == "d" for part in self._parts())
+        return uses == len(self.loops) and not self.has("mod")
 
     def _parts(self) -> Iterator[Affine]:
         yield self
@@ -175,10 +175,6 @@ def constant_results(map: str | None) -> list[int]:
 def write_map(loops: Sequence[int], results: Sequence[Affine]) -> str:
     names = ", ".join(f"d{number}" for number in loops)
     return f"affine_map<({names}) -> ({', '.join(map(str, results))})>"
-
-
-def _as_affine(number: Affine | int) -> Affine:
-    return constant(number) if isinstance(number, int) else number
 
 
 # These take their tokens from the end of the list.

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from scons_mlir.errors import UserError
+from scons_mlir.ir import affine
 from scons_mlir.ir.model import Op, Value
-from scons_mlir.ir.syntax import STRING, items, read_dictionary, unquote, unquote_bytes
+from scons_mlir.ir.syntax import STRING, Attributes, items, read_dictionary, unquote, unquote_bytes
 
+CONSTANTS = ("arith.constant", "tosa.const")
 #: Of arith.cmpi and index.cmp, by number.
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 #: Of arith.cmpf.
@@ -25,6 +27,7 @@ _INTEGER = re.compile(r"(-?\d+)(?: : \w+)?")
 _REAL = re.compile(r"-?\d+(\.\d*([eE][-+]?\d+)?)?")
 _ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
 _ELEMENTS = re.compile(r'dense(_resource)?<(?:"0x(\w*)"|([^>]*))>')
+_STRUCT_CODES = {"f16": ">e", "bf16": ">f", "f32": ">f", "f64": ">d"}
 #: In a list of offsets, sizes or strides, it stands for the next operand.
 _DYNAMIC = -(2**63)
 
@@ -60,10 +63,8 @@ def integer(text: str | None) -> int:
 
 def real(text: str | None) -> float | None:
     """None unless it is one number."""
-    written, _, type = (text or "").partition(" : ")
-    if is_bits(written) and (
-        code := {"f16": ">e", "bf16": ">f", "f32": ">f", "f64": ">d"}.get(type)
-    ):
+    written, type = literal(text), type_of(text)
+    if is_bits(written) and (code := _STRUCT_CODES.get(type)):
         bits = int(written, 16) << 16 * (type == "bf16")
         return float(struct.unpack(code, bits.to_bytes(struct.calcsize(code)))[0])
     return float(written) if _REAL.fullmatch(written) else None
@@ -80,6 +81,11 @@ def _integers(text: str) -> tuple[int, ...]:
     if not all(isinstance(number, int) for number in numbers):
         raise UserError(f"expected integers, and got '{text}'")
     return tuple(numbers)
+
+
+def quoted_integers(text: str | None) -> dict[str, list[int]]:
+    """Of a dictionary such as `{tile = "4 1"}`."""
+    return {name: list(map(int, words.split())) for name, words in read(text or "{}").items()}
 
 
 def array(numbers: Sequence[int], type: str = "i64") -> str:
@@ -102,9 +108,19 @@ def case(text: str | None) -> str:
     return found[1]
 
 
+def parameters(text: str | None) -> Attributes:
+    """Of a dialect's attribute: its flags, as in `#arith.fastmath<nnan,ninf>`, or its fields."""
+    return read_dictionary(text, text.index("<"))[0] if text else {}
+
+
 def literal(text: str | None) -> str:
     """A number or a truth as it is written, without its type."""
     return (text or "").partition(" : ")[0]
+
+
+def type_of(text: str | None) -> str:
+    """Of a number or of a tensor's value."""
+    return (text or "").partition(" : ")[2]
 
 
 def is_bits(text: str | None) -> bool:
@@ -117,22 +133,48 @@ def kind(text: str | None) -> str:
     return text[1:].partition("<")[0] if text and text.startswith("#") else ""
 
 
+def binary_code(binary: Op) -> bytes:
+    """Of a gpu.binary."""
+    return unquote_bytes(re.findall(STRING, binary.properties["objects"] or "")[-1])
+
+
 def strings(text: str | None) -> list[bytes]:
     """All that are in it, such as the code in a `#gpu.object`."""
     return list(map(unquote_bytes, re.findall(STRING, text or "")))
 
 
 def predicate(comparison: Op) -> str:
-    """Of arith.cmpi or index.cmp."""
+    """Of arith.cmpi, arith.cmpf or index.cmp."""
     if comparison.name == "index.cmp":
         return case(comparison.properties["pred"])
-    return PREDICATES[integer(comparison.properties["predicate"])]
+    known = FLOAT_PREDICATES if comparison.name == "arith.cmpf" else PREDICATES
+    return known[integer(comparison.properties["predicate"])]
 
 
 def constant_integer(value: Value) -> int | None:
     """None unless an arith.constant makes it."""
     op = value.made_by("arith.constant")
     return integer(op.properties["value"]) if op else None
+
+
+def constant_limits(value: Value) -> list[int]:
+    """The constants of the affine.min that makes it: tiling takes a whole tile, or what is left."""
+    op = value.made_by("affine.min")
+    results = affine.results_of(op.properties["map"] or "") if op else ()
+    return [result.number for result in results if result.value is not None]
+
+
+def constant_value(constant: Op) -> str:
+    """Of arith's constants and TOSA's, in any release."""
+    given = constant.attributes | constant.properties
+    return given.get("values") or given["value"] or ""
+
+
+def splat(tensor: Value) -> str | None:
+    """What every element is, if a constant says so."""
+    constant = tensor.made_by(*CONSTANTS)
+    elements = constant and Elements.of(constant_value(constant))
+    return elements.splat if elements else None
 
 
 def mixed_lists(op: Op, *names: str, first_operand: int = 1) -> list[list[Value | int]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.ir import affine, attributes
@@ -35,18 +35,21 @@ class Access:
     @property
     def has_window(self) -> bool:
         """Whether some axis is a sum or a difference, as those of a convolution's image are."""
-        return any(axis.has_sum for axis in self.axes)
+        return any(axis.has("+", "-") for axis in self.axes)
 
     def axes_along(self, *loops: int) -> list[int]:
         """The positions of the axes that any of these loops moves."""
         return [position for position, axis in enumerate(self.axes) if axis.loops & {*loops}]
+
+    def substitute(self, replace: Callable[[int], Affine]) -> Access:
+        return Access(tuple(axis.substitute(replace) for axis in self.axes))
 
     def stride(self, shaped: Shaped, loop: int | None) -> Extent:
         """The elements that one step of a loop moves, if known. For None, the first's offset."""
         total = 0
         for axis, stride in zip(self.axes, shaped.strides, strict=True):
             if form := axis.linear:
-                by = form.constant if loop is None else form.coefficients.get(loop, 0)
+                by = form.step(loop)
                 if by and stride is None:
                     return None
                 total += by * (stride or 0)

@@ -39,6 +39,13 @@ class Value:
     def made_by(self, *names: str) -> Op | None:
         return self.producer if self.producer and self.producer.name in names else None
 
+    def behind(self, *names: str) -> Value:
+        """What a chain of such ops, perhaps an empty one, starts from."""
+        value = self
+        while op := value.made_by(*names):
+            value = op.operands[0]
+        return value
+
 
 @dataclass(eq=False, slots=True)
 class Block:
@@ -74,6 +81,11 @@ class Op:
     @property
     def values(self) -> list[Value]:
         return [*self.operands, *self.results]
+
+    @property
+    def defined(self) -> list[Value]:
+        """Its results, and the arguments of its own blocks."""
+        return [*self.results, *(value for block in self.blocks() for value in block.arguments)]
 
     @property
     def symbol(self) -> str:
@@ -126,8 +138,7 @@ class Op:
     def captures(self) -> list[Value]:
         """The values from outside that this op and those within it use, in order of use."""
         ops = list(self.walk())
-        defined = {result for op in ops for result in op.results}
-        defined.update(value for op in ops for block in op.blocks() for value in block.arguments)
+        defined = {value for op in ops for value in op.defined}
         used = dict.fromkeys(value for op in ops for value in op.operands)
         return [value for value in used if value not in defined]
 

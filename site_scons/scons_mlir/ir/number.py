@@ -7,40 +7,31 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from scons_mlir.ir.model import Value
-from scons_mlir.ir.types import bit_width, is_float, signless
+from scons_mlir.ir.types import bit_width, byte_width, is_float, signless
 from scons_mlir.system.declarations import DeclarationError
 
 if TYPE_CHECKING:
     from scons_mlir.ir.builder import Builder
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     #: The bits of a mantissa that are stored.
     mantissa: int
     bias: int
-    struct_code: str
-
-    def encode(self, number: float) -> str:
-        return "0x" + struct.pack(f">{self.struct_code}", number).hex().upper()
-
-    def rounded(self, number: float) -> float:
-        return float(struct.unpack(self.struct_code, struct.pack(self.struct_code, number))[0])
 
 
-FORMATS = {"f32": Format(23, 127, "f"), "f64": Format(52, 1023, "d")}
+_FORMATS = {"f32": Format(23, 127), "f64": Format(52, 1023)}
 
 
 def float_literal(number: float, type: str) -> str:
     """MLIR reads no `1e-05` or `2` as a float, and infinities and NaN only as bits."""
-    if type in FORMATS:
-        return FORMATS[type].encode(number)
-    if math.isfinite(number):
+    if math.isfinite(number) and type not in _FORMATS:
         return f"{number:.17e}"
-    return "0x" + struct.pack(">e" if type == "f16" else ">f", number)[:2].hex().upper()
+    packed = struct.pack({"f16": ">e", "f64": ">d"}.get(type, ">f"), number)
+    return "0x" + packed[: byte_width(type)].hex().upper()
 
 
 #: For indices: what an op gives where both are known, and the right operand that changes nothing.
@@ -72,10 +63,8 @@ def _fold(name: str, left: Number, right: Number) -> Number | None:
     compute, neutral = _FOLDS[name]
     if left.known is not None and right.known is not None:
         return left.like(compute(left.known, right.known))
-    if (name, 0) in (("muli", left.known), ("muli", right.known)) or (name, right.known) == (
-        "remui",
-        1,
-    ):
+    has_zero_factor = name == "muli" and 0 in (left.known, right.known)
+    if has_zero_factor or (name, right.known) == ("remui", 1):
         return left.like(0)
     if (name, left.known) == ("addi", 0):
         return right
@@ -148,7 +137,7 @@ class Number:
 
     @property
     def format(self) -> Format:
-        return FORMATS[self.type]
+        return _FORMATS[self.type]
 
     @property
     def width(self) -> int:
@@ -167,9 +156,8 @@ class Number:
 
     def apply(self, name: str, *others: Operand) -> Number:
         operands = [self.value, *(self.like(other).value for other in others)]
-        flags = (
-            {"fastmath": "#arith.fastmath<contract>"} if self.contracts and self.is_float else {}
-        )
+        may_fuse = self.contracts and self.is_float
+        flags = {"fastmath": "#arith.fastmath<contract>"} if may_fuse else {}
         return self._new(self.build.make(name, self.type, *operands, **flags))
 
     def pieces_of(self, size: Operand) -> Number:
@@ -195,8 +183,9 @@ class Number:
         widening = "extsi" if signed else "extui"
         return self.cast("trunci" if bit_width(type) < self.width else widening, type)
 
-    def bits(self) -> Number:
-        return self._same_bits(f"i{self.width}")
+    def bits(self, type: str = "") -> Number:
+        """As an integer of its width, or with zeros in front as one of this type."""
+        return self._same_bits(f"i{self.width}").resized(type or f"i{self.width}", signed=False)
 
     def from_bits(self, type: str) -> Number:
         """The number of that type which its last bits spell."""
@@ -235,12 +224,10 @@ class Number:
 
     def times(self, step: Callable[..., Sequence[Number]], *start: Number) -> list[Number]:
         """Applies `step` to its own results, as often as this integer says."""
-
-        def body(build: Builder, _: Value, current: list[Value]) -> list[Value]:
-            return [number.value for number in step(*(Number(build, value) for value in current))]
-
-        count = self.cast("index_cast", "index").value
-        return list(map(self._new, self.build.loop(0, count, 1, body, [n.value for n in start])))
+        count, carried = self.cast("index_cast", "index"), [number.value for number in start]
+        with self.build.each(0, count, carried=carried):
+            carried[:] = (number.value for number in step(*map(self._new, carried)))
+        return list(map(self._new, carried))
 
     def _same_bits(self, type: str) -> Number:
         name = "arith.index_cast" if "index" in (self.type, type) else "arith.bitcast"

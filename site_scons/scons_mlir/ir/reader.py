@@ -1,5 +1,6 @@
 """Reads what `mlir-opt --mlir-print-op-generic` prints, relying on its one op per line."""
 
+import functools
 import gc
 import re
 from collections import defaultdict
@@ -37,7 +38,8 @@ class _Reader:
         self.aliases: dict[str, str] = {}
         self.values: dict[str, Value] = {}
         self.used_early: set[str] = set()
-        self.tails: dict[str, _Tail] = {}  # a model's layers repeat, so most are seen many times
+        # A model's layers repeat, so most are seen many times.
+        self._tail = functools.cache(lambda text: _read_tail(self._expand(text)))
 
     def read(self, line: str) -> None:
         if line[0] in "#!":
@@ -93,11 +95,6 @@ class _Reader:
         op.attributes = dict(tail[1])
         for result, type in zip(op.results, tail[2] or (), strict=True):
             result.type = type
-
-    def _tail(self, text: str) -> _Tail:
-        if text not in self.tails:
-            self.tails[text] = _read_tail(self._expand(text))
-        return self.tails[text]
 
     def _expand(self, text: str) -> str:
         return _ALIAS.sub(lambda word: self.aliases.get(word[0], word[0]), text)

@@ -76,6 +76,37 @@ def replace_ops(root: Op, new: Mapping[Op, Sequence[Op]]) -> None:
         block.ops = [each for op in block.ops for each in new.get(op, [op])]
 
 
+def carry(
+    block: Block,
+    value: Value,
+    step: Callable[[Builder, Op, Value], Value],
+    matters: Callable[[Op], bool],
+    through: Sequence[str],
+) -> Value:
+    """Threads a value through the ops that matter, and into these loops and branches.
+
+    `step` adds what replaces such an op, and returns the next value. This returns the last.
+    """
+    build = Builder()
+    for op in block.ops:
+        if not matters(op):
+            build.ops.append(op)
+        elif op.name not in through or any(len(region) > 1 for region in op.regions):
+            value = step(build, op, value)
+        else:
+            is_loop = op.name in ("scf.for", "scf.while")
+            op.operands += [value] * is_loop
+            op.regions = [region or [Block([], [Op("scf.yield")])] for region in op.regions]
+            for inner in op.blocks():
+                first = Value(value.type) if is_loop else value
+                inner.arguments += [first] * is_loop
+                inner.ops[-1].operands.append(carry(inner, first, step, matters, through))
+            op.results.append(value := Value(value.type, op))
+            build.add(op)
+    block.ops = build.ops
+    return value
+
+
 @overload
 def rewrite(*kinds: str, within: Scope = ...) -> Callable[[Pattern[Op]], Rewrite]: ...
 @overload

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from scons_mlir.ir.syntax import split
+from scons_mlir.ir.types import parts_of
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Pointer:
 
     @staticmethod
     def of(type: str) -> Pointer:
-        return Pointer(*split(type, len("!spirv.ptr"))[0])
+        return Pointer(*parts_of(type)[1])
 
     @property
     def array(self) -> tuple[int, str]:

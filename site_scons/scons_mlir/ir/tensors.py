@@ -10,6 +10,10 @@ from scons_mlir.ir.types import Shaped
 
 #: An offset, a size or a step.
 Index = Value | int
+#: An offset, a size and a step for each axis.
+Bounds = Sequence[Sequence[Index]]
+#: Of a reshape: the axes of the higher rank that make up each of the lower.
+Groups = Sequence[Sequence[int]]
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
 
@@ -21,16 +25,19 @@ def empty(build: Builder, sizes: Sequence[Index], element: str) -> Value:
     return build.empty(tensor_type(sizes, element), [n for n in sizes if isinstance(n, Value)])
 
 
-def expand(
-    build: Builder, source: Value, groups: Sequence[Sequence[int]], sizes: Sequence[Index]
-) -> Value:
+def empty_like(build: Builder, tensor: Value, type: str = "") -> Value:
+    return build.empty(type or tensor.type, build.open_sizes(tensor))
+
+
+def expand(build: Builder, source: Value, groups: Groups, sizes: Sequence[Index]) -> Value:
     type = tensor_type(sizes, source.element)
     operands = [source]
     syntax = f"tensor.expand_shape $0 {groups} output_shape {_spell(sizes, operands)}"
     return build.value(type, f"{syntax} : {source.type} into {type}", *operands)
 
 
-def collapse(build: Builder, source: Value, groups: Sequence[Sequence[int]], type: str) -> Value:
+def collapse(build: Builder, source: Value, groups: Groups, type: str = "") -> Value:
+    type = type or source.shaped.collapsed(groups).tensor
     syntax = f"tensor.collapse_shape $0 {groups} : {source.type} into {type}"
     return build.value(type, syntax, source)
 
@@ -40,19 +47,16 @@ def splitting(rank: int, axis: int) -> list[list[int]]:
     return [[n] if n < axis else [n, n + 1] if n == axis else [n + 1] for n in range(rank)]
 
 
-def extract_slice(
-    build: Builder, source: Value, bounds: Sequence[Sequence[Index]], type: str
-) -> Value:
-    """`bounds` has an offset, a size and a step for each axis."""
+def extract_slice(build: Builder, source: Value, bounds: Bounds, type: str = "") -> Value:
+    """Without a type, it keeps all axes."""
+    type = type or tensor_type([size for _, size, _ in bounds], source.element)
     operands = [source]
     lists = " ".join(_spell(column, operands) for column in zip(*bounds, strict=True))
     syntax = f"tensor.extract_slice $0{lists} : {source.type} to {type}"
     return build.value(type, syntax, *operands)
 
 
-def insert_slice(
-    build: Builder, part: Value, whole: Value, bounds: Sequence[Sequence[Index]]
-) -> Value:
+def insert_slice(build: Builder, part: Value, whole: Value, bounds: Bounds) -> Value:
     operands = [part, whole]
     lists = " ".join(_spell(column, operands) for column in zip(*bounds, strict=True))
     syntax = f"tensor.insert_slice $0 into $1{lists} : {part.type} into {whole.type}"
@@ -68,9 +72,7 @@ def transpose(build: Builder, source: Value, order: Sequence[int]) -> Value:
 
 
 def behind_reshapes(value: Value) -> Value:
-    while reshape := value.made_by(*RESHAPES):
-        value = reshape.operands[0]
-    return value
+    return value.behind(*RESHAPES)
 
 
 def filled(build: Builder, scalar: Value, sizes: Sequence[Index]) -> Value:

@@ -19,6 +19,7 @@ _Given = TypeVar("_Given")
 _SHAPE = re.compile(r"((?:(?:\d+|\?)x)*)(.*)")
 _INTEGER = re.compile(r"[su]?i(\d+)")
 _FLOAT = re.compile(r"[bt]?f(\d+)")
+_SHAPED = ("tensor<", "memref<", "vector<")
 _LAYOUTS = ("strided<", "affine_map<")
 _STRIDED = re.compile(r"strided<\[(.*)\](?:, offset: (.*))?>")
 
@@ -69,11 +70,20 @@ def complex_part(type: str) -> str | None:
     return type[len("complex<") : -1] if type.startswith("complex<") else None
 
 
+def parts_of(type: str) -> tuple[str, list[str]]:
+    """Its name, such as `!async.value`, and what follows in angle brackets."""
+    name, bracket, _ = type.partition("<")
+    return name, split(type, len(name))[0] if bracket else []
+
+
 def element_of(type: str) -> str:
     """A scalar is its own."""
-    return (
-        Shaped.of(type).element if is_tensor(type) or is_memref(type) or is_vector(type) else type
-    )
+    return Shaped.of(type).element if type.startswith(_SHAPED) else type
+
+
+def with_element(type: str, element: str) -> str:
+    """Of a vector or a scalar."""
+    return Shaped(Shaped.of(type).sizes, element).vector if is_vector(type) else element
 
 
 def as_memref(type: str) -> str:
@@ -113,9 +123,9 @@ class Shaped:
     @staticmethod
     @functools.lru_cache(maxsize=4096)
     def of(type: str) -> Shaped:
-        if not (is_tensor(type) or is_memref(type) or is_vector(type)):
+        if not type.startswith(_SHAPED):
             raise UserError(f"{type} is no tensor, memref or vector, so it has no shape")
-        shape, *extras = split(type, type.index("<"))[0]
+        shape, *extras = parts_of(type)[1]
         if shape.startswith("*"):
             raise UserError(f"{type} has no rank; give it one, with ? for sizes that vary")
         sizes, element = _SHAPE.findall(shape)[0]
@@ -153,9 +163,14 @@ class Shaped:
         return byte_width(self.element)
 
     @property
+    def static_elements(self) -> int:
+        """Its elements, with 1 for each size that is left open."""
+        return math.prod(size for size in self.sizes if size is not None)
+
+    @property
     def static_bytes(self) -> int:
         """The bytes of a contiguous buffer, with 1 for each size that is left open."""
-        return math.prod(size for size in self.sizes if size is not None) * self.width
+        return self.static_elements * self.width
 
     @property
     def shape(self) -> str:
@@ -182,6 +197,11 @@ class Shaped:
         if None not in self.strides and self.strides == contiguous.strides:
             return contiguous
         return replace(self, offset=offset)
+
+    def collapsed(self, groups: Iterable[Iterable[int]]) -> Shaped:
+        """With each group of axes as one."""
+        sizes = (_product(tuple(self.sizes[axis] for axis in group)) for group in groups)
+        return Shaped(tuple(sizes), self.element)
 
 
 def filled_in(extents: Iterable[Extent], given: Iterable[_Given]) -> list[_Given | int]:

@@ -26,9 +26,8 @@ class Machine:
         if cpu == "native":
             flags = this_cpu().split()
             return Machine(64 if "avx512f" in flags else 32 if "avx" in flags else 16)
-        return Machine(
-            64 if _WITH_AVX512.fullmatch(cpu) else 16 if _WITHOUT_AVX.fullmatch(cpu) else 32
-        )
+        has_avx = not _WITHOUT_AVX.fullmatch(cpu)
+        return Machine(64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16)
 
     @property
     def accumulators(self) -> int:

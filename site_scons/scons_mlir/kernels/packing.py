@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic, filled_with
 from scons_mlir.analysis.kernel import typical
-from scons_mlir.ir import Block, Builder, Module, Op, Value, linalg, tensors
+from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.kernels.machine import Machine
@@ -38,6 +38,9 @@ class _Product:
     #: Its reduction loops, in the order in which the other input lies in memory.
     reductions: list[int]
     rows: int
+    #: The packed input with the most axes, and the loop along its last.
+    matrix: Value
+    innermost: int | None
 
     @staticmethod
     def of(op: Op) -> "_Product | None":
@@ -55,15 +58,8 @@ class _Product:
         reductions.sort(key=lambda loop: order.index(loop) if loop in order else -1)
         shared = {loop for n in packed for loop in reads[n].loops}
         rows = _count(generic, [loop for loop in generic.parallel if loop not in shared])
-        return _Product(generic, column, packed, reductions, rows)
-
-    @property
-    def matrix(self) -> Value:
-        return self.generic.inputs[self._largest]
-
-    @property
-    def innermost(self) -> int | None:
-        return self.generic.accesses[self._largest].plain_loops[-1]
+        matrix, read = max((generic.reads[n] for n in packed), key=lambda pair: len(pair[1].axes))
+        return _Product(generic, column, packed, reductions, rows, matrix, read.plain_loops[-1])
 
     @property
     def is_dot_product(self) -> bool:
@@ -73,10 +69,6 @@ class _Product:
             if self.innermost in read.loops
         )
 
-    @property
-    def _largest(self) -> int:
-        return max(self.packed, key=lambda n: len(self.generic.accesses[n].axes))
-
 
 @dataclass(frozen=True)
 class Pack:
@@ -84,9 +76,8 @@ class Pack:
 
     def __call__(self, module: Module) -> None:
         for function in module.functions():
-            rewrite_ops(
-                function, _Packer(self.machine, Fixed(function)).rewrite, within=host_blocks
-            )
+            packer = _Packer(self.machine, Fixed(function))
+            rewrite_ops(function, packer.rewrite, within=host_blocks)
 
 
 def _pays_on_every_call(product: _Product) -> bool:
@@ -133,17 +124,14 @@ class _Packer:
     def _product(self, build: Builder, product: _Product, width: int) -> Value:
         generic, op, column = product.generic, product.generic.op, product.column
         operands, accesses = list(op.operands), list(generic.accesses)
-        by_column = [*product.packed, -1]
-        lengths = {
-            operands[n].shaped.sizes[accesses[n].plain_loops.index(column)] for n in by_column
-        }
+        axes = {n: accesses[n].plain_loops.index(column) for n in [*product.packed, -1]}
+        lengths = {operands[n].shaped.sizes[axis] for n, axis in axes.items()}
         is_exact = all(length is not None and length % width == 0 for length in lengths)
         lane = column if lengths == {width} else generic.loop_count
         outer = [loop for loop in generic.parallel if loop != lane]
         loops = [*outer, *product.reductions, lane]
-        for position in by_column:
+        for position, axis in axes.items():
             value, access = operands[position], accesses[position]
-            axis = access.plain_loops.index(column)
             access = access if lane == column else with_axis(access, axis, lane)
             order = list(range(len(access.axes)))
             if position in product.packed:
@@ -173,12 +161,9 @@ def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
     runs = [[order[0]]]
     for axis in order[1:]:
         runs += [[*runs.pop(), axis]] if axis == runs[-1][-1] + 1 else [[axis]]
-    shaped = value.shaped
-    sizes = [size or 0 for size in shaped.sizes]
+    sizes = build.sizes(value)
     if len(runs) < len(order):
-        merged = [math.prod(sizes[axis] for axis in run) for run in sorted(runs)]
-        type = tensors.tensor_type(merged, shaped.element)
-        value = tensors.collapse(build, value, sorted(runs), type)
+        value = tensors.collapse(build, value, sorted(runs))
     value = tensors.transpose(build, value, [sorted(runs).index(run) for run in runs])
     if len(runs) == len(order):
         return value
@@ -191,28 +176,21 @@ def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int
     sizes, element = build.sizes(value), value.element
     columns = sizes[axis]
     last = build.binary("subi", build.index(columns), 1)
-    if isinstance(columns, int):
-        sizes[axis : axis + 1] = [-(-columns // width), width]
-    else:
-        sizes[axis : axis + 1] = [build.binary("ceildivui", columns, width), width]
+    sizes[axis : axis + 1] = [build.ceil_divide(columns, width), width]
     sizes = [sizes[n] for n in order]
     if scalar := filled_with(value):
         return tensors.filled(build, scalar, sizes)
-    body = Block([Value(element)])
-    inner = Builder(body.ops)
-    indices = [inner.loop_index(order.index(n)) for n in range(len(sizes))]
-    column = inner.binary("addi", inner.binary("muli", indices[axis], width), indices[axis + 1])
-    indices[axis : axis + 2] = [inner.binary("minui", column, last)]
-    inner.add(Op("linalg.yield", [inner.load(value, *indices)]))
-    return build.add(linalg.generic([], tensors.empty(build, sizes, element), body)).result
+    body = Body(element)
+    indices = [body.loop_index(order.index(n)) for n in range(len(sizes))]
+    column = body.binary("addi", body.binary("muli", indices[axis], width), indices[axis + 1])
+    indices[axis : axis + 2] = [body.binary("minui", column, last)]
+    block = body.yielding(body.load(value, *indices))
+    return build.add(linalg.generic([], tensors.empty(build, sizes, element), block)).result
 
 
 def _unpadded(build: Builder, padded: Value, like: Value) -> Value:
-    *outer, panels, width = build.sizes(padded)
-    assert isinstance(width, int)
-    columns = panels * width if isinstance(panels, int) else panels
-    type = tensors.tensor_type([*outer, columns], like.element)
-    joined = tensors.collapse(build, padded, tensors.splitting(len(outer) + 1, len(outer)), type)
+    last = like.shaped.rank - 1
+    joined = tensors.collapse(build, padded, tensors.splitting(last + 1, last))
     bounds = [(0, size, 1) for size in build.sizes(like)]
     return tensors.extract_slice(build, joined, bounds, like.type)
 

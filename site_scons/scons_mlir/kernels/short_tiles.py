@@ -6,7 +6,7 @@ The built-in schedules leave no such tile, so only builds with a user's script p
 from dataclasses import replace
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module, Value, affine, attributes, users_in
+from scons_mlir.ir import Module, Value, attributes, users_in
 from scons_mlir.ir.types import filled_in
 
 _LARGEST = 16384  # bytes, as for the tiles of fixed size
@@ -18,9 +18,7 @@ def reserve_whole_tiles(module: Module) -> None:
         for op in function.named("memref.alloc"):
             shaped, limits = op.result.shaped, map(_limit, op.operands)
             whole = replace(shaped, sizes=tuple(filled_in(shaped.sizes, limits)))
-            is_plain = all(
-                user.name in ("memref.load", "memref.store") for user in users[op.result]
-            )
+            is_plain = {user.name for user in users[op.result]} <= {"memref.load", "memref.store"}
             if not (is_plain and whole.is_static and whole.static_bytes <= _LARGEST):
                 raise UserError(
                     f"the schedule of {function.symbol} leaves a temporary of {whole.shape}. Tile "
@@ -32,9 +30,7 @@ def reserve_whole_tiles(module: Module) -> None:
 
 def _limit(size: Value) -> int | None:
     """Tiling takes the least of the tile's size and what is left."""
-    bounds: list[int | None] = []
-    if least := size.made_by("affine.min"):
-        bounds += affine.constant_results(least.properties["map"])
-    elif least := size.made_by("arith.minsi"):
+    bounds: list[int | None] = [*attributes.constant_limits(size)]
+    if least := size.made_by("arith.minsi"):
         bounds += map(attributes.constant_integer, least.operands)
     return min((bound for bound in bounds if bound is not None and bound >= 0), default=None)

@@ -37,9 +37,8 @@ class Splitter:
                 loop, inner = read.plain_loops[axis], split.shaped.sizes[axis + 1]
                 if loop is not None and inner and _can_split(generic, loop):
                     result = self._split_loop(build, generic, loop, inner)
-                    return _joined(
-                        build, result, generic.accesses[-1].plain_loops.index(loop), op.result
-                    )
+                    written = generic.accesses[-1].plain_loops.index(loop)
+                    return _joined(build, result, written, op.result)
         return None
 
     def _split_loop(self, build: Builder, generic: Generic, loop: int, inner: int) -> Value:

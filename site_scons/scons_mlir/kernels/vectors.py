@@ -4,7 +4,7 @@ Upstream's vectoriser takes a whole op of a fixed shape, and no windows or strid
 vector of any op: what cannot be done on vectors is done lane by lane.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
@@ -54,17 +54,16 @@ class Span:
         given = {value: values.get(value, value) for value in op.captures()}
         if not any(is_vector(value.type) for value in given.values()):
             return self.build.add(op.clone(given)).results
-        if (
-            op.name.startswith(("arith.", "math.")) and op.name != "math.fpowi"
-        ):  # LLVM's has one power
+        has_one_power = op.name == "math.fpowi"  # in LLVM
+        if op.name.startswith(("arith.", "math.")) and not has_one_power:
             new = op.clone({old: self.spread(value) for old, value in given.items()})
             new.results = [Value(self._vector(result.type), new) for result in op.results]
             return self.build.add(new).results
         copies = []
         for lane in range(self.lanes):
-            copy = op.clone({old: self._lane(value, lane) for old, value in given.items()})
+            copy = op.clone({old: self.build.lane(value, lane) for old, value in given.items()})
             copies.append(self.build.add(copy).results)
-        return [self._gathered(lanes) for lanes in zip(*copies, strict=True)]
+        return [self.build.pack(lanes) for lanes in zip(*copies, strict=True)]
 
     def spread(self, value: Value) -> Value:
         if is_vector(value.type) or self.lanes == 1:
@@ -76,8 +75,7 @@ class Span:
             self.build.add(Op("vector.store", [self.spread(value), buffer, *self.at(access)]))
             return
         for lane in range(self.lanes):
-            stored = self._lane(value, lane)
-            self.build.store(stored, buffer, *self.at(access, lane))
+            self.build.store(self.build.lane(value, lane), buffer, *self.at(access, lane))
 
     def at(self, access: Access, lane: int = 0) -> list[Value]:
         point = dict(self.point)
@@ -100,7 +98,7 @@ class Span:
             type = self._vector(buffer.element)
             return self.build.make("vector.load", type, buffer, *self.at(access))
         lanes = range(self.lanes)
-        return self._gathered([self.build.load(buffer, *self.at(access, n)) for n in lanes])
+        return self.build.pack([self.build.load(buffer, *self.at(access, n)) for n in lanes])
 
     def _is_contiguous(self, buffer: Value, access: Access) -> bool:
         shaped = buffer.shaped
@@ -114,16 +112,6 @@ class Span:
             return self.point[loop]
         steps = self.build.constant(f"dense<{list(range(self.lanes))}>", self._vector("index"))
         return self.build.binary("addi", self.spread(self.point[loop]), steps)
-
-    def _gathered(self, lanes: Sequence[Value]) -> Value:
-        return self.build.make("vector.from_elements", self._vector(lanes[0].type), *lanes)
-
-    def _lane(self, value: Value, lane: int) -> Value:
-        if not is_vector(value.type):
-            return value
-        element = value.element
-        syntax = f"vector.extract $0[{lane}] : {element} from {value.type}"
-        return self.build.value(element, syntax, value)
 
     def _vector(self, element: str) -> str:
         return f"vector<{self.lanes}x{element}>"

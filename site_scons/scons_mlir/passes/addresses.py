@@ -6,7 +6,7 @@ that its type leaves open. Allocations, constants, loads, stores and asserts cal
 
 from collections.abc import Sequence
 
-from scons_mlir.analysis.host import RESHAPES, VIEWS
+from scons_mlir.analysis.host import RESHAPES, VIEWING
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
@@ -14,13 +14,7 @@ from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.passes.asserts import FAIL, Messages
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
 
-_UNDERSTOOD = (
-    *VIEWS,
-    "memref.dim",
-    "memref.extract_strided_metadata",
-    "arith.select",
-    "func.return",
-)
+_UNDERSTOOD = (*VIEWING, "arith.select", "func.return")
 
 
 def lower_to_addresses(module: Module) -> None:

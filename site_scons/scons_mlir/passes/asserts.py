@@ -19,7 +19,6 @@ class Messages:
             name = self._names[message] = f"@message.{len(self._names)}"
             text = quote(message + "\0")
             Builder(self.globals).op(f"llvm.mlir.global private constant {name}({text})")
-        failing = Builder()
-        failing.call(FAIL, address_of(failing, self._names[message]))
-        build.when(build.binary("xori", op.operands[0], build.constant("true", "i1")), failing.ops)
+        with build.only_if(~build.number(op.operands[0])):
+            build.call(FAIL, address_of(build, self._names[message]))
         return []

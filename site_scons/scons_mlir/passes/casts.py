@@ -4,7 +4,7 @@ It takes any strides to fit those that a contiguous type leaves open. So a funct
 slice of dynamic width would return the wrong elements.
 """
 
-from scons_mlir.ir import Builder, Op, Shaped, Value, attributes, rewrite
+from scons_mlir.ir import Builder, Op, Shaped, rewrite
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.types import is_unranked
 
@@ -16,8 +16,7 @@ def copy_views_cast_to_contiguous(build: Builder, op: Op) -> None:
         return
     source, result = view.shaped, op.result.shaped
     if source.layout is not None and result.layout is None and None in result.strides:
-        sizes, type = build.open_sizes(view), Shaped(source.sizes, source.element).memref
-        allocation = build.add(Op("memref.alloc", sizes, [Value(type)]))
-        attributes.set_segments(allocation, len(sizes), 0)
-        build.add(Op("memref.copy", [view, allocation.result]))
-        op.operands = [allocation.result]
+        type = Shaped(source.sizes, source.element).memref
+        copy = build.allocate(type, sizes=build.open_sizes(view))
+        build.add(Op("memref.copy", [view, copy]))
+        op.operands = [copy]

@@ -74,7 +74,7 @@ class _Mover:
 
     def _insertion(self, build: Builder, op: Op) -> _Moved | None:
         part, whole = op.operands[:2]
-        bounds = _bounds(Op(op.name, op.operands[1:], properties=op.properties), whole)
+        bounds = _bounds(op, whole)
         in_part = [axis for axis, (_, size, _) in enumerate(bounds) if size != 1]
         if len(in_part) != len(_long_axes(part)):
             return None
@@ -112,8 +112,7 @@ class _Mover:
         if _is_blank(value):
             return tensors.empty(build, _to_end(sizes, axis), shaped.element)
         if len(long) < shaped.rank:
-            type = tensors.tensor_type(sizes, shaped.element)
-            value = tensors.collapse(build, value, _around(long, shaped.rank), type)
+            value = tensors.collapse(build, value, _around(long, shaped.rank))
         return tensors.transpose(build, value, _to_end(range(len(long)), axis))
 
 
@@ -138,11 +137,11 @@ def _restored(build: Builder, moved: _Moved, wanted: Shaped) -> Value:
     if moved.axis < rank - 1:
         order = _to_end(range(rank), moved.axis)
         value = tensors.transpose(build, value, [order.index(axis) for axis in range(rank)])
-    if rank == wanted.rank:
-        return build.cast("tensor.cast", value, wanted.tensor)
-    long, given = [n for n, size in enumerate(wanted.sizes) if size != 1], iter(build.sizes(value))
-    sizes = [1 if size == 1 else next(given) for size in wanted.sizes]
-    value = tensors.expand(build, value, _around(long, wanted.rank), sizes)
+    if rank < wanted.rank:
+        long = [axis for axis, size in enumerate(wanted.sizes) if size != 1]
+        given = iter(build.sizes(value))
+        sizes = [1 if size == 1 else next(given) for size in wanted.sizes]
+        value = tensors.expand(build, value, _around(long, wanted.rank), sizes)
     return build.cast("tensor.cast", value, wanted.tensor)
 
 

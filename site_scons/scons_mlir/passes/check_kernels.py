@@ -6,7 +6,7 @@ It has only the loops that the code depends on: an embedding's check reads each 
 from collections.abc import Mapping, Sequence
 
 from scons_mlir.analysis.generic import Generic, as_map
-from scons_mlir.ir import Block, Builder, Op, Value, linalg, tensors
+from scons_mlir.ir import Block, Body, Builder, Op, Value, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
@@ -36,35 +36,24 @@ def slice_out(
     dropped = [n for loop, n in extents.items() if loop not in loops and isinstance(n, Value)]
     if dropped:
         idle = host.compare("eq", host.product(dropped), 0)
-        code = part.build.select(idle, part.build.constant(NO_FAULT, "i32"), code)
+        code = part.select(idle, part.constant(NO_FAULT, "i32"), code)
 
-    check = _reduction(part.reads, part.build, code, flag, generic.loop_count)
+    check = part.reduce(code, flag, generic.loop_count)
     check.reorder_loops(sorted(loops))
     return host.add(check.op).result
 
 
 def lowest_code(host: Builder, codes: Value, flag: Value) -> Value:
-    rank, code = codes.shaped.rank, Value("i32")
-    reads = {(codes, linalg.identity(rank)): code}
-    return host.add(_reduction(reads, Builder(), code, flag, rank).op).result
+    part, rank = _Part({}), codes.shaped.rank
+    return host.add(part.reduce(part.read(codes, linalg.identity(rank)), flag, rank).op).result
 
 
-def _reduction(
-    reads: Mapping[tuple[Value, Access], Value], body: Builder, code: Value, flag: Value, loops: int
-) -> Generic:
-    lowest = Value("i32")
-    body.add(Op("linalg.yield", [body.binary("minui", lowest, code)]))
-    block = Block([*reads.values(), lowest], body.ops)
-    inputs, accesses = [value for value, _ in reads], [access for _, access in reads]
-    return Generic(linalg.generic(inputs, flag, block, accesses, loops))
-
-
-class _Part:
+class _Part(Body):
     """The body of a check, as it grows."""
 
     def __init__(self, users: Mapping[Value, Sequence[Op]]) -> None:
+        super().__init__()
         self.users = users
-        self.build = Builder()
         #: For each operand and its map, the argument of the body.
         self.reads: dict[tuple[Value, Access], Value] = {}
         self.indexed: set[int] = set()
@@ -74,6 +63,12 @@ class _Part:
             return operand
         return self.reads.setdefault((operand, access), Value(operand.element))
 
+    def reduce(self, code: Value, flag: Value, loops: int) -> Generic:
+        self.arguments += self.reads.values()
+        block = self.yielding(self.binary("minui", self.parameter("i32"), code))
+        inputs, accesses = [value for value, _ in self.reads], [access for _, access in self.reads]
+        return Generic(linalg.generic(inputs, flag, block, accesses, loops))
+
     def compute(
         self, generic: Generic, value: Value, at: Sequence[Affine], depth: int = 0
     ) -> Value:
@@ -82,8 +77,8 @@ class _Part:
         values = {}
         for position, argument in enumerate(generic.op.body.arguments):
             if argument in needed:
-                axes = tuple(a.substitute(at.__getitem__) for a in generic.accesses[position].axes)
-                values[argument] = self._element(generic.op.operands[position], axes, depth)
+                access = generic.accesses[position].substitute(at.__getitem__)
+                values[argument] = self._element(generic.op.operands[position], access, depth)
 
         def index(build: Builder, op: Op) -> Value:
             where = at[linalg.index_loop(op) or 0]
@@ -94,15 +89,15 @@ class _Part:
         copies = [op.clone(values) for op in ops]
         holder = Op("", regions=[[Block([], [*copies, Op("", [values.get(value, value)])])]])
         rewrite_ops(holder, index, "linalg.index")
-        self.build.ops += holder.body.ops[:-1]
+        self.ops += holder.body.ops[:-1]
         return holder.body.ops[-1].operands[0]
 
-    def _element(self, operand: Value, axes: tuple[Affine, ...], depth: int) -> Value:
+    def _element(self, operand: Value, access: Access, depth: int) -> Value:
         """A second user would keep the operand's producer from being fused, so it is repeated."""
-        producer = as_map(operand.producer)
+        producer, axes = as_map(operand.producer), access.axes
         is_simple = all(axis.plain_loop is not None or axis.value is not None for axis in axes)
         if not producer or not is_simple or len(self.users[operand]) > 1 or depth == _DEEPEST:
-            return self.read(operand, Access(axes))
+            return self.read(operand, access)
         following = producer.accesses[-1].plain_loops
         at = [axes[following.index(loop)] for loop in range(producer.loop_count)]
         return self.compute(producer, producer.op.body.ops[-1].operands[0], at, depth + 1)

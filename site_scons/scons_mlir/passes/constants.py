@@ -16,9 +16,9 @@ def link_constants(module: Module) -> None:
             symbols[f"@{op.symbol}"] = f"@{name}"
             del op.properties["initial_value"]
             op.properties.pop("sym_visibility", None)  # a private one would be defined as zeros
-            op.properties["sym_name"] = f'"{name}"'
-    for op in module.walk() if symbols else ():
-        if op.name == "memref.get_global" and op.properties["name"] in symbols:
+            op.symbol = name
+    for op in module.root.named("memref.get_global") if symbols else ():
+        if op.properties["name"] in symbols:
             op.properties["name"] = symbols[op.properties["name"]]
 
 
@@ -33,5 +33,5 @@ def order_constants(module: Module) -> None:
             op.properties["name"] = f"@__constant_{numbers.setdefault(name, len(numbers))}"
     others = [op for op in module.ops if op.symbol not in made]
     for name, number in numbers.items():
-        made[name].properties["sym_name"] = f'"__constant_{number}"'
+        made[name].symbol = f"__constant_{number}"
     module.ops = [*(made[name] for name in numbers), *others]

@@ -8,6 +8,13 @@ from scons_mlir.ir.types import bit_width
 BY_ZERO = "an integer is divided by zero; check the inputs' values"
 
 
+def may_divide_by_zero(op: Op, bounds: Bounder) -> bool:
+    if op.name not in DIVISIONS or not is_whole(op.operands[1]):
+        return False
+    low, high = bounds.of(op.operands[1])
+    return low <= 0 <= high
+
+
 @rewrite(*DIVISIONS)
 def defuse_divisions(build: Builder, op: Op) -> None:
     _defuse(build, op)
@@ -15,10 +22,8 @@ def defuse_divisions(build: Builder, op: Op) -> None:
 
 def guard_division(build: Builder, op: Op) -> None:
     """For one that is where an assert can be."""
-    if is_whole(divisor := op.operands[1]):
-        low, high = Bounder().of(divisor)
-        if low <= 0 <= high:
-            build.require(build.compare("ne", divisor, 0), BY_ZERO)
+    if may_divide_by_zero(op, Bounder()):
+        build.require(build.compare("ne", op.operands[1], 0), BY_ZERO)
     _defuse(build, op)
 
 
@@ -30,9 +35,8 @@ def _defuse(build: Builder, op: Op) -> None:
     if low > 0 or high < -1:
         return
     dividend, divisor = op.operands
-    traps = build.compare("eq", divisor, 0)
+    traps = build.number(build.compare("eq", divisor, 0))
     if op.name in SIGNED_DIVISIONS:
         is_least = build.compare("eq", dividend, -(1 << bit_width(divisor.type) - 1))
-        overflows = build.binary("andi", is_least, build.compare("eq", divisor, -1))
-        traps = build.binary("ori", traps, overflows)
+        traps |= build.number(is_least) & build.compare("eq", divisor, -1)
     op.operands[1] = build.select(traps, build.constant(1, divisor.type), divisor)

@@ -4,7 +4,7 @@ MLIR 21 rejects any slice along an axis of 0, and crashes when it tiles a loop o
 """
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Builder, Op, Value, rewrite
+from scons_mlir.ir import Builder, Op, Value, rewrite, tensors
 from scons_mlir.ir.rewriting import host_blocks
 
 _SLICING = ("tensor.concat", "tensor.pad", "tensor.extract_slice", "tensor.insert_slice")
@@ -17,7 +17,7 @@ def skip_empty_slices(build: Builder, op: Op) -> Value | None:
     if not _is_empty(op.result):
         return None
     measured = build.add(op.clone()).result  # goes once its sizes are resolved
-    return build.empty(op.result.type, build.open_sizes(measured))
+    return tensors.empty_like(build, measured)
 
 
 @rewrite("memref.copy", Generic.NAME, within=host_blocks)

@@ -11,9 +11,8 @@ from typing import Any
 
 from scons_mlir.analysis.host import STATE, WEIGHT, argument_attributes, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Body, Builder, Module, Op, Shaped, Value
 from scons_mlir.ir.attributes import read
-from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.syntax import Attributes, quote, unquote
 from scons_mlir.ir.types import complex_part, is_memref, is_unranked
 from scons_mlir.passes.c_interface import c_function, declare_runtime
@@ -100,8 +99,7 @@ def _describe(function: Op) -> dict[str, Any]:
         "arena": arena.shaped.static_bytes,
         "replayable": is_replayable(function),
         "arguments": [
-            _describe_value(function, value) | _role(function, value, given[value])
-            for value in arguments
+            _describe_value(function, v) | _role(function, v, given[v]) for v in arguments
         ],
         "results": [_describe_value(function, value) for value in _results(function)],
     } | ({"faults": read(function.attributes[FAULTS])} if FAULTS in function.attributes else {})
@@ -148,21 +146,20 @@ def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
 
 
 def _pack(function: Op) -> Op:
-    body = Block([Value(POINTER), Value(POINTER)])
-    build = Builder(body.ops)
-    argument_slots, result_slots = (slots_of(build, array) for array in body.arguments)
-    arguments = {old: _load(build, old.type, argument_slots) for old in function.body.arguments}
+    body = Body(POINTER, POINTER)
+    argument_slots, result_slots = (slots_of(body, array) for array in body.arguments)
+    arguments = {old: _load(body, old.type, argument_slots) for old in function.body.arguments}
     function.substitute(arguments)
     body.ops += function.body.ops[:-1]
     flag = function.body.ops[-1].operands[len(_returned(function)) :]
     for result in (arguments.get(value, value) for value in [*_results(function), *flag]):
         parts = [result]
         if result.is_memref:
-            parts = [first_address(build, result), *build.open_sizes(result)]
+            parts = [first_address(body, result), *body.open_sizes(result)]
         for part in parts:
-            stored = build.cast("arith.index_cast", part, "i64") if part.type == "index" else part
-            build.add(Op("llvm.store", [stored, next(result_slots)]))
-    return make_function(f"entry.{function.symbol}", body)  # a name that no C symbol has
+            stored = body.as_i64(part) if part.type == "index" else part
+            body.add(Op("llvm.store", [stored, next(result_slots)]))
+    return body.function(f"entry.{function.symbol}")  # a name that no C symbol has
 
 
 def _load(build: Builder, type: str, slots: Iterator[Value]) -> Value:
@@ -175,9 +172,9 @@ def _load(build: Builder, type: str, slots: Iterator[Value]) -> Value:
 
 
 def _dispatcher(entries: list[str]) -> Op:
-    body = Block([Value("i64"), Value(POINTER), Value(POINTER)])
+    body = Body("i64", POINTER, POINTER)
     chosen, *arrays = body.arguments
-    build = Builder(body.ops)
     for number, name in enumerate(entries):
-        build.when(build.compare("eq", chosen, number), [Builder().call(name, *arrays)])
-    return make_function("sconsMlirCall", body)
+        with body.only_if(body.compare("eq", chosen, number)):
+            body.call(name, *arrays)
+    return body.function("sconsMlirCall")

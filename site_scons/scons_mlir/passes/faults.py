@@ -5,12 +5,12 @@ number of the first message whose assert has failed. The function ends with asse
 which `defer_faults` hands to the runtime, so that the host need not wait for the kernels.
 """
 
-from collections.abc import Callable
-
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, tensors, users_in
-from scons_mlir.ir.syntax import quote, write_signature
+from scons_mlir.ir.builder import update_signature
+from scons_mlir.ir.rewriting import carry
+from scons_mlir.ir.syntax import quote
 from scons_mlir.passes.check_kernels import NO_FAULT, lowest_code, slice_out
 
 #: On an assert that the flag does not hold this number.
@@ -20,9 +20,6 @@ FAULTS = "scons_mlir.faults"
 #: The flag is carried through these. An scf.while might never end after a bad index, so the host
 #: checks each of its turns, and in a kernel a fault ends it.
 _BOUNDED = ("scf.for", "scf.if", "scf.index_switch", "scf.execute_region")
-
-#: Takes an op and the carried value. It returns the next, after adding what replaces the op.
-_Step = Callable[[Builder, Op, Value], Value]
 
 
 def flag_faults(module: Module) -> None:
@@ -45,18 +42,13 @@ def defer_faults(module: Module) -> None:
         after = body.ops[body.ops.index(check[0]) : -1] if check else []
         if not check or any(op not in check and op.name != "memref.dealloc" for op in after):
             continue
-        messages = {
-            attributes.integer(op.attributes[_NUMBER]): op.properties["msg"]
-            for op in check
-            if _NUMBER in op.attributes
-        }
-        listed = (messages.get(number) or quote("") for number in range(max(messages) + 1))
+        asserts = (op for op in check if _NUMBER in op.attributes)
+        messages = {attributes.integer(op.attributes[_NUMBER]): op.string("msg") for op in asserts}
+        listed = (quote(messages.get(number, "")) for number in range(max(messages) + 1))
         function.attributes[FAULTS] = f"[{', '.join(listed)}]"
         body.ops = [op for op in body.ops if op not in check]
         body.ops[-1].operands.append(check[0].operands[0])
-        function.properties["function_type"] = write_signature(
-            (value.type for value in body.arguments), (v.type for v in body.ops[-1].operands)
-        )
+        update_signature(function)
 
 
 def _final_check(function: Op) -> list[Op]:
@@ -80,7 +72,7 @@ class _Flag:
         for block in owner.blocks():
             before, after = Builder(), Builder()
             clear = tensors.filled(before, before.constant(NO_FAULT, "i32"), [])
-            code = after.load(_carry(block, clear, self._check, _has_asserting_kernel))
+            code = after.load(carry(block, clear, self._check, _has_asserting_kernel, _BOUNDED))
             for message, number in self.numbers.items():
                 after.require(after.compare("ne", code, number), message)
                 if owner.name == "func.func":
@@ -91,13 +83,14 @@ class _Flag:
         if not (generic := Generic.of(op)):
             self.serve(host.add(op))
             return flag
-        body, start = op.body, Builder()
-        code = _carry(body, start.constant(NO_FAULT, "i32"), self._note, _has_assert)
-        body.ops[:0] = start.ops
-        if 0 in generic.sizes:
-            host.add(op)
-            return flag
-        if checked := slice_out(host, generic, code, flag, self.users):
+        endless, start = [loop for loop in op.named("scf.while") if _has_assert(loop)], Builder()
+        clear = start.constant(NO_FAULT, "i32")
+        code = carry(op.body, clear, self._note, _has_assert, (*_BOUNDED, "scf.while"))
+        op.body.ops[:0] = start.ops
+        for loop in endless:
+            _end_at_fault(loop.body)
+        checked = flag if 0 in generic.sizes else slice_out(host, generic, code, flag, self.users)
+        if checked:
             host.add(op)
             return checked
         return lowest_code(host, _with_output(host, generic, code), flag)
@@ -130,30 +123,6 @@ def _with_output(host: Builder, generic: Generic, code: Value) -> Value:
     return host.add(op).results[0]
 
 
-def _carry(block: Block, value: Value, step: _Step, matters: Callable[[Op], bool]) -> Value:
-    """Threads a value through the ops that matter, in branches and loops too. Returns its last."""
-    build, through = Builder(), _BOUNDED if value.is_shaped else (*_BOUNDED, "scf.while")
-    for op in block.ops:
-        if not matters(op):
-            build.ops.append(op)
-        elif op.name not in through or any(len(region) > 1 for region in op.regions):
-            value = step(build, op, value)
-        else:
-            is_loop = op.name in ("scf.for", "scf.while")
-            op.operands += [value] * is_loop
-            op.regions = [region or [Block([], [Op("scf.yield")])] for region in op.regions]
-            for inner in op.blocks():
-                first = Value(value.type) if is_loop else value
-                inner.arguments += [first] * is_loop
-                inner.ops[-1].operands.append(_carry(inner, first, step, matters))
-            if op.name == "scf.while":
-                _end_at_fault(op.body)
-            op.results.append(value := Value(value.type, op))
-            build.add(op)
-    block.ops = build.ops
-    return value
-
-
 def _end_at_fault(before: Block) -> None:
     test, (condition, *_, code) = Builder(), before.ops[-1].operands
     before.ops[-1].operands[0] = test.binary("andi", condition, test.compare("eq", code, NO_FAULT))
@@ -161,7 +130,7 @@ def _end_at_fault(before: Block) -> None:
 
 
 def _has_assert(op: Op) -> bool:
-    return any(inner.name == "cf.assert" for inner in op.walk())
+    return bool(op.named("cf.assert"))
 
 
 def _has_asserting_kernel(op: Op) -> bool:

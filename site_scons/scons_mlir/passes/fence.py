@@ -39,8 +39,5 @@ def _own_copy(build: Builder, value: Value, fenced: bool) -> Value:
 
 
 def _only_moves(op: Op) -> bool:
-    return op.name in RESHAPES or (
-        as_map(op) is not None
-        and len(op.operands) == 2
-        and all(inner.name in _FREE for inner in op.body.ops)
-    )
+    is_unary = as_map(op) is not None and len(op.operands) == 2
+    return op.name in RESHAPES or (is_unary and all(each.name in _FREE for each in op.body.ops))

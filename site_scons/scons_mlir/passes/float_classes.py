@@ -1,21 +1,15 @@
 """math.isinf and math.isnormal as comparisons. Upstream lowers neither for a CPU."""
 
+import math
+
 from scons_mlir.ir import Builder, Number, Op, rewrite
 
-#: The bits of infinity, and the smallest normal number.
-_LIMITS = {
-    "f16": ("0x7C00", "0x0400"),
-    "bf16": ("0x7F80", "0x0080"),
-    "f32": ("0x7F800000", "0x00800000"),
-    "f64": ("0x7FF0000000000000", "0x0010000000000000"),
-}
+_SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
 
 
 @rewrite("math.isinf", "math.isnormal")
 def expand_float_classes(build: Builder, op: Op) -> Number | None:
-    if (type := op.operands[0].type) not in _LIMITS:
+    if not (smallest := _SMALLEST_NORMAL.get(op.operands[0].type)):
         return None
-    size, (infinity, smallest) = abs(build.number(op.operands[0])), _LIMITS[type]
-    if op.name == "math.isinf":
-        return size >= build.constant(infinity, type)
-    return (size < build.constant(infinity, type)) & (size >= build.constant(smallest, type))
+    size = abs(build.number(op.operands[0]))
+    return size >= math.inf if op.name == "math.isinf" else (size < math.inf) & (size >= smallest)

@@ -1,9 +1,7 @@
 """Respells the arithmetic that upstream's lowerings to LLVM would get wrong."""
 
-from dataclasses import replace
-
-from scons_mlir.ir import Builder, Number, Op, Shaped, Value, attributes, rewrite
-from scons_mlir.ir.types import bit_width, is_vector
+from scons_mlir.ir import Builder, Number, Op, Value, attributes, rewrite
+from scons_mlir.ir.types import bit_width, is_vector, with_element
 
 #: Without the option, log1p(x) is log(1 + x), which is 0 for a small x.
 TO_LLVM = ["convert-math-to-llvm{approximate-log1p=false}", "convert-math-to-libm"]
@@ -20,7 +18,7 @@ def keep_signs_of_zeros(_: Builder, op: Op) -> None:
 def expand_expm1(build: Builder, op: Op) -> Value:
     """As tanh(x / 2) (exp(x) + 1). Upstream's exp(x) - 1 is 0 for a small x."""
     element = "f64" if op.result.element == "f64" else "f32"
-    type = _with_element(op.result.type, element)
+    type = with_element(op.result.type, element)
     half, one = (
         build.constant(f"dense<{number}>" if is_vector(type) else number, type)
         for number in (0.5, 1.0)
@@ -37,9 +35,7 @@ def expand_whole_powers(build: Builder, op: Op) -> Number | None:
     base, exponent = op.operands
     if is_vector(exponent.type) or (power := attributes.constant_integer(exponent)) is None:
         if bit_width(exponent.element) < 32:
-            op.operands[1] = build.cast(
-                "arith.extsi", exponent, _with_element(exponent.type, "i32")
-            )
+            op.operands[1] = build.cast("arith.extsi", exponent, with_element(exponent.type, "i32"))
         return None
     if power == 1:  # a kernel that does nothing at all would become a copy
         return None
@@ -52,7 +48,3 @@ def expand_whole_powers(build: Builder, op: Op) -> Number | None:
 
 #: For code on the CPU, once its loops are final.
 REWRITES = [expand_expm1, expand_whole_powers, keep_signs_of_zeros]
-
-
-def _with_element(type: str, element: str) -> str:
-    return replace(Shaped.of(type), element=element).vector if is_vector(type) else element

@@ -9,9 +9,8 @@ import itertools
 from scons_mlir.analysis.generic import Generic, as_map, filled_with
 from scons_mlir.analysis.host import KERNEL
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, linalg, tensors, users_in
-from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.tensors import behind_reshapes
+from scons_mlir.ir.tensors import behind_reshapes, empty_like
 from scons_mlir.ir.types import is_signless
 
 
@@ -24,13 +23,12 @@ def group_kernels(module: Module) -> None:
 
 
 def _splat_to_fill(build: Builder, op: Op) -> Value | None:
-    elements = Elements.of(op.properties["value"]) if op.result.is_tensor else None
-    element = op.result.element if elements else ""
-    is_number = is_signless(element) or element in ("index", "f16", "bf16", "f32", "f64")
-    if not elements or not elements.splat or not is_number:
+    if not op.result.is_tensor or not (number := attributes.splat(op.result)):
         return None
-    scalar = build.constant(elements.splat, element)
-    return build.add(linalg.fill(scalar, build.empty(op.result.type, []))).result
+    element = op.result.element
+    if not is_signless(element) and element not in ("index", "f16", "bf16", "f32", "f64"):
+        return None
+    return _refill(build, build.constant(number, element), op.result).result
 
 
 class _Grouping:
@@ -58,7 +56,7 @@ class _Grouping:
             is_whole = generic.accesses[position].is_permutation_of(everything)
             if is_whole and not generic.uses(position):
                 if not destination.made_by("tensor.extract_slice"):
-                    op.operands[position] = _empty_like(build, destination)
+                    op.operands[position] = empty_like(build, destination)
             elif start := self._own_start(build, destination):
                 op.operands[position] = start.result
                 if _is_simple_reduction(op):
@@ -71,7 +69,7 @@ class _Grouping:
         """The destination comes first, so that the source's producer can write straight into it."""
         source, destination = op.operands[:2]
         if behind_reshapes(destination).made_by("tensor.empty"):
-            op.operands[1] = _empty_like(build, destination)
+            op.operands[1] = empty_like(build, destination)
         elif scalar := filled_with(destination):
             op.operands[1] = _refill(build, scalar, destination).result
         if producer := self._sole_producer(source):
@@ -81,18 +79,15 @@ class _Grouping:
 
     def _write_through(self, build: Builder, collapse: Op, insertion: Op) -> None:
         """eliminate-empty-tensors stops at a reshape, so the producer gets its slice here."""
-        producer = self._sole_producer(collapse.operands[0])
-        shaped = collapse.operands[0].shaped
-        alone = len(self.users[collapse.result]) == 1
-        if not (producer and alone and shaped.is_static and as_map(producer)):
+        (computed,) = collapse.operands
+        producer, alone = self._sole_producer(computed), len(self.users[collapse.result]) == 1
+        if not (producer and alone and computed.shaped.is_static and as_map(producer)):
             return
         part = Op("tensor.extract_slice", insertion.operands[1:], [Value(collapse.result.type)])
         part.properties = dict(insertion.properties)
         attributes.set_segments(part, *attributes.segments(insertion)[1:])
-        groups, sizes = attributes.read(collapse.properties["reassociation"]), shaped.sizes
-        producer.operands[-1] = tensors.expand(
-            build, build.add(part).result, groups, [n or 0 for n in sizes]
-        )
+        groups, sizes = attributes.read(collapse.properties["reassociation"]), build.sizes(computed)
+        producer.operands[-1] = tensors.expand(build, build.add(part).result, groups, sizes)
         build.ops += self.runs.pop(producer) + self.runs.pop(collapse)
 
     def _own_start(self, build: Builder, destination: Value) -> Op | None:
@@ -128,8 +123,4 @@ def _is_simple_reduction(op: Op) -> bool:
 
 
 def _refill(build: Builder, scalar: Value, like: Value) -> Op:
-    return build.add(linalg.fill(scalar, _empty_like(build, like)))
-
-
-def _empty_like(build: Builder, tensor: Value) -> Value:
-    return build.empty(tensor.type, build.open_sizes(tensor))
+    return build.add(linalg.fill(scalar, empty_like(build, like)))

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
-from scons_mlir.ir import Block, Builder, Module, Op, Value
+from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.tensors import RESHAPES
 from scons_mlir.ir.writer import write
@@ -46,16 +45,14 @@ class Fixed:
                 self._add(argument, (given[WEIGHT], argument.type), _bytes(argument))
         for block in host_blocks(function):
             for op in block.ops:
-                if block is function.body or not _may_trap(op):  # or a branch may be its guard
+                if block is function.body or not op.named(*DIVISIONS):  # or a branch may guard it
                     self._consider(op)
 
     def __contains__(self, value: Value) -> bool:
         return value in self.number
 
     def _consider(self, op: Op) -> None:
-        if op.name not in _MOVABLE or not op.results:
-            return
-        if any(value not in self for value in op.operands):
+        if op.name not in _MOVABLE or not op.results or any(v not in self for v in op.operands):
             return
         used = op.captures()
         sized = all(_is_static_tensor(v) or not v.is_shaped for v in op.results)
@@ -138,8 +135,7 @@ def _buffer(build: Builder, kept: _Kept) -> Value:
 
 
 def _setup(number: int, items: list[_Kept]) -> Op:
-    body = Block()
-    build = Builder(body.ops)
+    body = Body()
     weights: dict[str | None, Value] = {}
     copies: dict[Value, Value] = {}
 
@@ -150,33 +146,28 @@ def _setup(number: int, items: list[_Kept]) -> Op:
             if value in copies:
                 continue
             if not value.producer:
-                copies[value] = weights.setdefault(fixed.weights[value], Value(value.type))
+                if (name := fixed.weights[value]) not in weights:
+                    weights[name] = body.parameter(value.type, {WEIGHT: name})
+                copies[value] = weights[name]
             elif missing := [v for v in value.producer.captures() if v not in copies]:
                 stack += [value, *missing]
             else:
-                build.add(value.producer.clone(copies))
+                body.add(value.producer.clone(copies))
         return copies[wanted]
 
     for item in items:
-        buffer = _buffer(build, item)
-        build.materialize(compute(item.value, item.fixed), buffer, "restrict writable")
-    body.arguments = list(weights.values())
-    return make_function(f"{SETUP_PREFIX}.{number}", body, [{WEIGHT: name} for name in weights])
+        buffer = _buffer(body, item)
+        body.materialize(compute(item.value, item.fixed), buffer, "restrict writable")
+    return body.function(f"{SETUP_PREFIX}.{number}")
 
 
 def _read_kept(function: Op, found: dict[Value, _Kept]) -> None:
     """The ops that made these values are then dead."""
     build = Builder()
-    opened: dict[str, Value] = {}
-    for kept in found.values():
-        if kept.name not in opened:
-            opened[kept.name] = build.to_tensor(_buffer(build, kept))
+    distinct = {kept.name: kept for kept in found.values()}
+    opened = {name: build.to_tensor(_buffer(build, kept)) for name, kept in distinct.items()}
     function.substitute({value: opened[kept.name] for value, kept in found.items()})
     function.body.ops[:0] = build.ops
-
-
-def _may_trap(op: Op) -> bool:
-    return bool(op.named(*DIVISIONS))
 
 
 def _is_static_tensor(value: Value) -> bool:

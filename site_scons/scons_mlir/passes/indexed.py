@@ -2,7 +2,7 @@
 
 import functools
 
-from scons_mlir.ir import Block, Builder, Op, Value, affine, linalg
+from scons_mlir.ir import Body, Builder, Op, Value, affine, linalg
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.linalg import Access
 from scons_mlir.passes.preconditions import OUTSIDE
@@ -16,14 +16,13 @@ def lower_gather(build: Builder, op: Op) -> Value:
     table_sizes = build.sizes(table)
     sizes = build.sizes(points)[:-1] + [1 if n in chosen else table_sizes[n] for n in axes]
 
-    body = Block([Value(shaped.element)])
-    inner = Builder(body.ops)
-    loops = [inner.loop_index(loop) for loop in range(shaped.rank)]
+    body = Body(shaped.element)
+    loops = [body.loop_index(loop) for loop in range(shaped.rank)]
     indices = dict(zip(axes, loops[batch:], strict=True))
-    indices |= zip(chosen, _coordinates(inner, points, loops[:batch]), strict=True)
-    inner.add(Op("linalg.yield", [inner.load(table, *(indices[n] for n in sorted(indices)))]))
+    indices |= zip(chosen, _coordinates(body, points, loops[:batch]), strict=True)
+    block = body.yielding(body.load(table, *(indices[n] for n in sorted(indices))))
     destination = build.empty(shaped.tensor, [n for n in sizes if isinstance(n, Value)])
-    return build.add(linalg.generic([], destination, body)).result
+    return build.add(linalg.generic([], destination, block)).result
 
 
 def lower_scatter(build: Builder, op: Op) -> Value:
@@ -33,20 +32,17 @@ def lower_scatter(build: Builder, op: Op) -> Value:
     batch = list(range(shaped.rank, shaped.rank + points.shaped.rank - 1))
     axes = _slice_axes(destination, chosen, source.shaped.rank - len(batch))
 
-    body = Block([Value(shaped.element), Value(shaped.element)])
-    inner = Builder(body.ops)
-    coordinates = _coordinates(inner, points, [inner.loop_index(loop) for loop in batch])
-    for axis, coordinate in zip(chosen, coordinates, strict=True):
-        inner.require(inner.compare("ult", coordinate, build.sizes(destination)[axis]), OUTSIDE)
-    matches = [
-        inner.compare("eq", coordinate, inner.loop_index(axis))
-        for axis, coordinate in zip(chosen, coordinates, strict=True)
-    ]
-    here = functools.reduce(functools.partial(inner.binary, "andi"), matches)
-    inner.add(Op("linalg.yield", [inner.select(here, *body.arguments)]))
+    body = Body(shaped.element, shaped.element)
+    coordinates = _coordinates(body, points, [body.loop_index(loop) for loop in batch])
+    places = list(zip(chosen, coordinates, strict=True))
+    for axis, coordinate in places:
+        body.require(body.compare("ult", coordinate, build.sizes(destination)[axis]), OUTSIDE)
+    matches = [body.compare("eq", coordinate, body.loop_index(axis)) for axis, coordinate in places]
+    here = functools.reduce(functools.partial(body.binary, "andi"), matches)
+    block = body.yielding(body.select(here, *body.arguments))
     within = (affine.constant(0) if n in chosen else affine.loop(n) for n in axes)
     read = Access((*map(affine.loop, batch), *within))
-    return build.add(linalg.generic([source], destination, body, [read], len(batch))).result
+    return build.add(linalg.generic([source], destination, block, [read], len(batch))).result
 
 
 def _slice_axes(whole: Value, chosen: list[int], rank: int) -> list[int]:
@@ -56,7 +52,4 @@ def _slice_axes(whole: Value, chosen: list[int], rank: int) -> list[int]:
 
 
 def _coordinates(build: Builder, points: Value, at: list[Value]) -> list[Value]:
-    return [
-        build.cast("arith.index_cast", build.load(points, *at, build.constant(n)), "index")
-        for n in range(points.shaped.sizes[-1] or 0)
-    ]
+    return [build.as_index(build.load(points, *at, n)) for n in range(points.shaped.sizes[-1] or 0)]

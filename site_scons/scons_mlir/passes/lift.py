@@ -3,14 +3,14 @@
 Every kernel gets the one form that `Kernel` describes, so that a schedule can fuse and tile it.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import alignment
 from scons_mlir.analysis.kernel import ALIGNMENT, ROLE, WIDEST_LOAD
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Op, Shaped, Value, linalg
-from scons_mlir.ir.builder import function
+from scons_mlir.ir import Body, Op, Shaped, Value, linalg, tensors
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.passes.merge_loops import merge_loops
 from scons_mlir.passes.partial import forget_kept_outputs
@@ -53,10 +53,9 @@ def lift(group: Sequence[Op], may_alias: Callable[[Value, Value], bool]) -> tupl
         body.capture(value)
     if accumulator:
         result = body.current[written[0]]
-        type = accumulator.shaped.tensor
-        body.current[accumulator] = body.build.empty(type, body.build.open_sizes(result))
+        body.current[accumulator] = tensors.empty_like(body, result, accumulator.shaped.tensor)
     for generic in generics:
-        body.add(generic)
+        body.compute(generic)
     return body.finish(), [views.original(value) for value in body.passed]
 
 
@@ -65,17 +64,12 @@ class _Views:
 
     def __init__(self) -> None:
         self.sources: dict[Value, Value] = {}
-        self.retyped: dict[tuple[Value, str], Value] = {}
+        self.retype = functools.cache(self.twin)
 
     def twin(self, buffer: Value, type: str | None = None) -> Value:
         view = Op("memref.cast", [buffer], [Value(type or buffer.type)]).result
         self.sources[view] = buffer
         return view
-
-    def retype(self, buffer: Value, type: str) -> Value:
-        if (buffer, type) not in self.retyped:
-            self.retyped[buffer, type] = self.twin(buffer, type)
-        return self.retyped[buffer, type]
 
     def original(self, value: Value) -> Value:
         return self.original(self.sources[value]) if value in self.sources else value
@@ -133,15 +127,13 @@ def _allow_reassociation(reduction: Generic) -> None:
                 product.properties["fastmath"] = "#arith.fastmath<contract>"
 
 
-class _Body:
+class _Body(Body):
     """The function as it grows. Its parameters follow the kernel ABI."""
 
     def __init__(self, written: list[Value], overlaps: bool) -> None:
+        super().__init__()
         self.written = written
         self.overlaps = overlaps
-        self.block = Block()
-        self.build = Builder(self.block.ops)
-        self.attributes: list[Attributes] = []
         self.passed: list[Value] = []
         self.buffers: dict[Value, Value] = {}
         #: For each value of the program, what stands for it at this point in the kernel.
@@ -149,27 +141,27 @@ class _Body:
 
     def capture(self, value: Value) -> None:
         if constant := value.made_by("arith.constant"):
-            self.current[value] = self.build.add(constant.clone()).result
+            self.current[value] = self.add(constant.clone()).result
             return
         self.passed.append(value)
         if not value.is_memref:
-            self.current[value] = self._parameter(value.type)
+            self.current[value] = self.parameter(value.type)
             return
         shaped = value.shaped.at_offset(0)
         attributes: Attributes = {ALIGNMENT: str(alignment(value, WIDEST_LOAD))}
         if not self.overlaps:
             attributes["llvm.noalias"] = None
         if shaped.open_extents:
-            base = self._parameter(f"memref<{shaped.element}>", attributes)
-            extents = [self._parameter("index") for _ in range(shaped.open_extents)]
-            buffer = self.build.reinterpret(base, shaped, extents)
+            base = self.parameter(f"memref<{shaped.element}>", attributes)
+            extents = [self.parameter("index") for _ in range(shaped.open_extents)]
+            buffer = self.reinterpret(base, shaped, extents)
         else:
-            buffer = self._parameter(shaped.memref, attributes)
+            buffer = self.parameter(shaped.memref, attributes)
         self.buffers[value] = buffer
         writable = " writable" if value in self.written else ""
-        self.current[value] = self.build.to_tensor(buffer, f"restrict{writable}")
+        self.current[value] = self.to_tensor(buffer, f"restrict{writable}")
 
-    def add(self, generic: Generic) -> None:
+    def compute(self, generic: Generic) -> None:
         op, destinations = generic.op, generic.outputs
         for inner in op.walk():
             if inner.name == "memref.load":
@@ -184,14 +176,9 @@ class _Body:
             op.properties = {"operandSegmentSizes": op.properties["operandSegmentSizes"]}
         op.results = [Value(value.type, op) for value in generic.outputs]
         self.current.update(zip(destinations, op.results, strict=True))
-        self.build.add(op)
+        self.add(op)
 
     def finish(self) -> Op:
         for value in self.written:
-            self.build.materialize(self.current[value], self.buffers[value])
-        return function("kernel", self.block, self.attributes)
-
-    def _parameter(self, type: str, attributes: Attributes | None = None) -> Value:
-        self.block.arguments.append(Value(type))
-        self.attributes.append(attributes or {})
-        return self.block.arguments[-1]
+            self.materialize(self.current[value], self.buffers[value])
+        return self.function("kernel")

@@ -7,14 +7,14 @@ fails the build on loops that exchange their tensors.
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import RESHAPES
-from scons_mlir.ir import Block, Builder, Module, Op, Value
+from scons_mlir.ir import Block, Builder, Module, Op, Value, tensors
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.types import is_memref, is_tensor
 
 #: On a function: all buffers that its loops carry came from tensors, so nothing else sees them.
 _PRIVATE = "scons_mlir.private_loop_buffers"
 _LOOPS = ("scf.for", "scf.while")
-_RETYPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_RETYPES = ("tensor.cast", *tensors.RESHAPES)
 
 
 def separate_carried_tensors(module: Module) -> None:
@@ -91,13 +91,11 @@ def _free_previous(loop: Op, position: int) -> None:
     if loop.name != "scf.for":
         return
     counter, *received = loop.body.arguments
-    new = loop.body.ops[-1].operands[position]
-    while reshape := new.made_by(*RESHAPES):
-        new = reshape.operands[0]
+    new = loop.body.ops[-1].operands[position].behind(*RESHAPES)
     if new.made_by("memref.alloc") in loop.body.ops:
         build = Builder()
-        release = Op("memref.dealloc", [received[position]])
-        build.when(build.compare("ne", counter, loop.operands[0]), [release])
+        with build.only_if(build.compare("ne", counter, loop.operands[0])):
+            build.add(Op("memref.dealloc", [received[position]]))
         loop.body.ops[-1:-1] = build.ops
 
 

@@ -37,9 +37,7 @@ def _can_merge(generic: Generic, outer: int) -> bool:
         first, shaped = axes[0], value.shaped
         if axes != [first, first + 1] or access.plain_loops[first : first + 2] != sorted(pair):
             return False
-        (count, size), (stride, step) = (
-            x[first : first + 2] for x in (shaped.sizes, shaped.strides)
-        )
+        (count, size), (stride, step) = shaped.sizes[first:][:2], shaped.strides[first:][:2]
         if not (count and size and step and stride == size * step):
             return False
     return True

@@ -1,13 +1,13 @@
 """Rewrites the ops that later passes do not know, where upstream has no pattern for it."""
 
-import math
 from collections.abc import Callable
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, attributes, linalg, tensors
+from scons_mlir.ir import Block, Body, Builder, Module, Op, Shaped, Value, linalg, tensors
 from scons_mlir.ir.arith import DIVISIONS
+from scons_mlir.ir.attributes import kind, mixed_lists
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.types import bit_width, signless
+from scons_mlir.ir.types import bit_width, filled_in, signless
 from scons_mlir.passes.indexed import lower_gather, lower_scatter
 
 _CAST = "builtin.unrealized_conversion_cast"
@@ -35,7 +35,7 @@ def _inline_globals(module: Module) -> None:
         if op.name in ("ml_program.global_load", "ml_program.global_load_const"):
             name = op.string("global")
             value = values[name].properties.get("value") or ""
-            if not value or attributes.kind(value) == "ml_program.extern":
+            if not value or kind(value) == "ml_program.extern":
                 raise UserError(f"'{op.name}' reads @{name}, which has no value in the file")
             op.name, op.properties = "arith.constant", {"value": value}
         elif op.name.startswith("ml_program.global_store"):
@@ -68,11 +68,10 @@ def _generate(build: Builder, op: Op) -> Value:
 
 def _computed(build: Builder, element: Block, destination: Value) -> Value:
     """Each element from its indices, which are the block's arguments."""
-    body = Block([Value(destination.element)])
-    inner = Builder(body.ops)
-    indices = {index: inner.loop_index(loop) for loop, index in enumerate(element.arguments)}
-    body.ops += [*element.ops[:-1], Op("linalg.yield", element.ops[-1].operands)]
-    generic = build.add(linalg.generic([], destination, body))
+    body = Body(destination.element)
+    indices = {index: body.loop_index(loop) for loop, index in enumerate(element.arguments)}
+    body.ops += element.ops[:-1]
+    generic = build.add(linalg.generic([], destination, body.yielding(*element.ops[-1].operands)))
     generic.substitute(indices)
     return generic.result
 
@@ -82,8 +81,8 @@ def _pad(build: Builder, op: Op) -> Value | None:
     if not op.named("tensor.extract", "cf.assert", *DIVISIONS):
         return None
     source, element = op.operands[0], op.result.element
-    lows, highs = attributes.mixed_lists(op, "low", "high")
-    sizes, test = build.sizes(source), Builder()
+    lows, highs = mixed_lists(op, "low", "high")
+    sizes, test = build.sizes(source), Body(*op.body.arguments)
     inside = test.constant("true", "i1")
     for index, low, size in zip(op.body.arguments, lows, sizes, strict=True):
         inside = test.binary("andi", inside, (test.number(index) - low).below(size).value)
@@ -91,13 +90,12 @@ def _pad(build: Builder, op: Op) -> Value | None:
     padding = [*op.body.ops[:-1], Op("scf.yield", op.body.ops[-1].operands)]
     branches = [[Block([], [Op("scf.yield", [unused])])], [Block([], padding)]]
     chosen = test.add(Op("scf.if", [inside], [Value(element)], regions=branches))
-    block = Block(op.body.arguments, [*test.ops, Op("tensor.yield", chosen.results)])
+    block = test.yielding(chosen.result, by="tensor.yield")
     whole = [(build.number(a) + b + c).held for a, b, c in zip(lows, sizes, highs, strict=True)]
     around = _computed(build, block, tensors.empty(build, whole, element))
     bounds = [(low, size, 1) for low, size in zip(lows, sizes, strict=True)]
-    return build.cast(
-        "tensor.cast", tensors.insert_slice(build, source, around, bounds), op.result.type
-    )
+    padded = tensors.insert_slice(build, source, around, bounds)
+    return build.cast("tensor.cast", padded, op.result.type)
 
 
 def _poison(build: Builder, op: Op) -> Value:
@@ -111,13 +109,11 @@ def _bitcast(build: Builder, op: Op) -> Value:
     old = source.element if source.is_tensor else None
     if len(op.operands) > 1 or not old or bit_width(old) != bit_width(new.element):
         raise UserError(f"'{op.name}' from {source.type} to {new.tensor} has no meaning")
-    body = Block([Value(old), Value(new.element)])
-    inner = Builder(body.ops)
-    bits = inner.cast(_CAST, body.arguments[0], signless(old))
-    bits = inner.cast("arith.bitcast", bits, signless(new.element))
-    inner.add(Op("linalg.yield", [inner.cast(_CAST, bits, new.element)]))
-    type = Shaped(source.shaped.sizes, new.element).tensor
-    cast = linalg.generic([source], build.empty(type, build.open_sizes(source)), body)
+    body = Body(old, new.element)
+    bits = body.cast(_CAST, body.arguments[0], signless(old))
+    bits = body.cast("arith.bitcast", bits, signless(new.element))
+    destination = tensors.empty_like(build, source, Shaped(source.shaped.sizes, new.element).tensor)
+    cast = linalg.generic([source], destination, body.yielding(body.cast(_CAST, bits, new.element)))
     return build.cast("tensor.cast", build.add(cast).result, new.tensor)
 
 
@@ -126,31 +122,16 @@ def _reshape(build: Builder, op: Op) -> Value:
     source, shape = op.operands
     old, new = source.shaped, op.result.shaped
     if old.rank == 0:
-        source = _regroup(build, source, Shaped((1,), old.element), [1])
+        source = tensors.expand(build, source, [], [1])
     elif old.rank > 1:
-        source = _regroup(build, source, _flat(old), [])
-    source = build.cast("tensor.cast", source, _flat(new).tensor)
-    sizes = [
-        build.cast("arith.index_cast", build.load(shape, build.constant(axis)), "index")
-        if size is None
-        else size
-        for axis, size in enumerate(new.sizes)
-    ]
-    return source if new.rank == 1 else _regroup(build, source, new, sizes)
-
-
-def _flat(shaped: Shaped) -> Shaped:
-    count = math.prod(size or 0 for size in shaped.sizes) if shaped.is_static else None
-    return Shaped((count,), shaped.element)
-
-
-def _regroup(build: Builder, source: Value, new: Shaped, sizes: list[Value | int]) -> Value:
-    """To or from one axis. Only an expansion needs its sizes."""
-    ranks = source.shaped.rank, new.rank
-    groups = [list(range(max(ranks)))] if min(ranks) else []
-    if sizes:
-        return build.cast("tensor.cast", tensors.expand(build, source, groups, sizes), new.tensor)
-    return tensors.collapse(build, source, groups, new.tensor)
+        source = tensors.collapse(build, source, [list(range(old.rank))])
+    axes = [list(range(new.rank))]
+    source = build.cast("tensor.cast", source, new.collapsed(axes).tensor)
+    given = [build.as_index(build.load(shape, n)) for n in axes[0] if new.sizes[n] is None]
+    if new.rank < 2:
+        return source if new.rank else tensors.collapse(build, source, [])
+    expanded = tensors.expand(build, source, axes, filled_in(new.sizes, given))
+    return build.cast("tensor.cast", expanded, new.tensor)
 
 
 _LOWERINGS: dict[str, Callable[[Builder, Op], Value | list[Value] | None]] = {

@@ -2,22 +2,16 @@
 
 from collections.abc import Iterable
 
-from scons_mlir.analysis.host import (
-    STATE,
-    attributes_of,
-    described_arguments,
-    is_public,
-    slice_bounds,
-)
+from scons_mlir.analysis import host
+from scons_mlir.analysis.host import STATE, described_arguments
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value
-from scons_mlir.ir.builder import set_argument_attributes
+from scons_mlir.ir.builder import set_argument_attributes, update_signature
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import write_signature
 
 
 def protect_arguments(module: Module) -> None:
-    for function in filter(is_public, module.functions()):
+    for function in filter(host.is_public, module.functions()):
         described = described_arguments(function)
         for argument, given in described.items():
             if argument.is_tensor:
@@ -47,9 +41,8 @@ def _view_slices(function: Op) -> None:
             type = whole.shaped.memref
             syntax = f"bufferization.to_buffer $0 read_only : {whole.type} to {type}"
             buffers[whole] = prologue.value(type, syntax, whole)
-        return build.to_tensor(
-            build.make("memref.subview", part.memref, buffers[whole], **op.properties)
-        )
+        subview = build.make("memref.subview", part.memref, buffers[whole], **op.properties)
+        return build.to_tensor(subview)
 
     rewrite_ops(function, view, "tensor.extract_slice", within=host_blocks)
     function.body.ops[:0] = prologue.ops
@@ -61,7 +54,7 @@ def _slice_type(extraction: Op) -> Shaped | None:
     if not all(whole.sizes):
         return None
     first, strides = 0, list[int]()
-    for bounds, stride in zip(slice_bounds(extraction), whole.strides, strict=True):
+    for bounds, stride in zip(host.slice_bounds(extraction), whole.strides, strict=True):
         offset, size, step = (n for n in bounds if isinstance(n, int))
         first += offset * (stride or 0)
         if part.sizes[len(strides) :][:1] == (size,):  # otherwise an axis of 1 is dropped
@@ -72,10 +65,9 @@ def _slice_type(extraction: Op) -> Shaped | None:
 def require_state_in_place(module: Module) -> None:
     """State is no result: the caller keeps its buffer, so a copy would lose the update."""
     for function in module.functions():
-        arguments = function.body.arguments
         buffers = state_of(function)
         end = function.regions[0][-1].ops[-1]
-        attributes = attributes_of(function, "res_attrs", len(end.operands))
+        attributes = host.attributes_of(function, "res_attrs", len(end.operands))
         results = []
         for result, given in zip(end.operands, attributes, strict=True):
             if STATE not in given:
@@ -88,9 +80,7 @@ def require_state_in_place(module: Module) -> None:
         require_returned(function, buffers)
         end.operands = results
         function.properties.pop("res_attrs", None)
-        function.properties["function_type"] = write_signature(
-            (value.type for value in arguments), (value.type for value in results)
-        )
+        update_signature(function)
 
 
 def state_of(function: Op) -> dict[str | None, Value]:

@@ -43,10 +43,7 @@ def _fix_unit_outputs(build: Builder, generic: Generic) -> list[Op]:
     """
     op, known, casts = generic.op, generic.sizes, []
     for number, position in enumerate(range(len(op.operands) - len(op.results), len(op.operands))):
-        shaped, loops = (
-            op.operands[position].shaped,
-            generic.accesses[position].plain_loops,
-        )
+        shaped, loops = op.operands[position].shaped, generic.accesses[position].plain_loops
         sizes = tuple(
             1 if loop is not None and known[loop] == 1 else size
             for loop, size in zip(loops, shaped.sizes, strict=True)
@@ -72,8 +69,7 @@ def _keep_the_rest(generic: Generic, position: int) -> None:
         return
     yielded, slot = op.body.ops[-1].operands, position - len(op.operands)
     old = op.body.arguments[position]
-    mark = Op(_MARK, [yielded[slot], old], [Value(old.type)])
-    mark.attributes[_KEEP] = None
+    mark = Op(_MARK, [yielded[slot], old], [Value(old.type)], attributes={_KEEP: None})
     op.body.ops.insert(-1, mark)
     yielded[slot] = mark.result
 
@@ -81,7 +77,7 @@ def _keep_the_rest(generic: Generic, position: int) -> None:
 def _trim_window(build: Builder, generic: Generic, position: int) -> None:
     """Dropping a loop of 1 turns `d0 * 2 + d1` into `d1`, which then claims the axis's length."""
     image, access = generic.reads[position]
-    known, shaped = generic.sizes, image.shaped
+    known = generic.sizes
     at_risk = [n for n, axis in enumerate(access.axes) if _may_become_plain(axis, known)]
     if not at_risk:
         return
@@ -91,9 +87,8 @@ def _trim_window(build: Builder, generic: Generic, position: int) -> None:
         moving = _without_unit_loops(access.axes[n], known)
         used = build.binary("addi", build.at_last_turn(moving.bounds()[1], extents), 1)
         sizes[n] = build.binary("minsi", build.binary("maxsi", used, 0), sizes[n])
-    type = tensors.tensor_type(sizes, shaped.element)
     bounds = [(0, size, 1) for size in sizes]
-    generic.op.operands[position] = tensors.extract_slice(build, image, bounds, type)
+    generic.op.operands[position] = tensors.extract_slice(build, image, bounds)
 
 
 def _may_become_plain(axis: Affine, sizes: list[Extent]) -> bool:
@@ -105,6 +100,4 @@ def _may_become_plain(axis: Affine, sizes: list[Extent]) -> bool:
 
 
 def _without_unit_loops(axis: Affine, sizes: list[Extent]) -> Affine:
-    return axis.substitute(
-        lambda loop: affine.constant(0) if sizes[loop] == 1 else affine.loop(loop)
-    )
+    return axis.substitute(lambda n: affine.constant(0) if sizes[n] == 1 else affine.loop(n))

@@ -67,8 +67,8 @@ def _plan(function: Op, kept: dict[str, int], first_free: int) -> Op:
     lives = [life for life in liveness.lives if life.start is not None]
     offsets, size = _assign_offsets([life for life in lives if life.fits_arena])
     offsets = {buffer: first_free + offset for buffer, offset in offsets.items()}
-    for op in function.walk() if kept else ():
-        if op.name == "memref.get_global" and op.string("name") in kept:
+    for op in function.named("memref.get_global") if kept else ():
+        if op.string("name") in kept:
             offsets[op.result] = kept[op.string("name")]
     arena = Value(f"memref<{first_free + size}xi8>")
     freed = defaultdict(list)

@@ -35,7 +35,7 @@ def address_of(build: Builder, symbol: str) -> Value:
 
 
 def as_pointer(build: Builder, address: Value) -> Value:
-    return build.cast("llvm.inttoptr", build.cast("arith.index_cast", address, "i64"), POINTER)
+    return build.cast("llvm.inttoptr", build.as_i64(address), POINTER)
 
 
 def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) -> Value:
@@ -53,10 +53,10 @@ def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) 
     return address
 
 
-def buffer_at(build: Builder, address: Value, type: str, open_sizes: Sequence[Value]) -> Value:
+def buffer_at(build: Builder, address: Value, type: str, sizes: Sequence[Value] = ()) -> Value:
     """A contiguous memref. Not a memref.view: expand-strided-metadata drops its byte shift."""
     base = _base(build, as_pointer(build, address), Shaped.of(type).element)
-    return contiguous_view(build, base, type, open_sizes)
+    return contiguous_view(build, base, type, sizes)
 
 
 def first_pointer(build: Builder, buffer: Value) -> Value:
@@ -66,7 +66,7 @@ def first_pointer(build: Builder, buffer: Value) -> Value:
     pointer = build.value(POINTER, f"llvm.extractvalue $0[1] : {_DESCRIPTOR}", descriptor)
     element = f"!llvm.array<{buffer.shaped.width} x i8>"
     step = f"llvm.getelementptr inbounds $0[$1] : ({POINTER}, i64) -> {POINTER}, {element}"
-    return build.value(POINTER, step, pointer, build.cast("arith.index_cast", offset, "i64"))
+    return build.value(POINTER, step, pointer, build.as_i64(offset))
 
 
 def buffer_from(build: Builder, pointer: Value, type: str) -> Value:
@@ -84,9 +84,6 @@ def _base(build: Builder, pointer: Value, element: str) -> Value:
 def contiguous_view(build: Builder, base: Value, type: str, open_sizes: Sequence[Value]) -> Value:
     shaped = Shaped.of(type)
     sizes = filled_in(shaped.sizes, open_sizes)
-    open_strides = [
-        build.product(sizes[axis + 1 :])
-        for axis, stride in enumerate(shaped.strides)
-        if stride is None
-    ]
+    open_axes = (axis for axis, stride in enumerate(shaped.strides) if stride is None)
+    open_strides = [build.product(sizes[axis + 1 :]) for axis in open_axes]
     return build.reinterpret(base, shaped, [*open_sizes, *open_strides])

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic, filled_with
 from scons_mlir.analysis.ranges import LARGEST_SIZE, Bounder, Bounds, is_whole
-from scons_mlir.ir import Block, Builder, Op, Value, attributes, linalg, rewrite, tensors
+from scons_mlir.ir import Block, Builder, Number, Op, Value, attributes, linalg, rewrite, tensors
 from scons_mlir.ir.arith import DIVISIONS
-from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.rewriting import all_blocks, host_blocks
-from scons_mlir.passes.divisions import BY_ZERO
+from scons_mlir.passes.divisions import BY_ZERO, may_divide_by_zero
 from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
 
 OUTSIDE = "an index lies outside its tensor; check the inputs' values"
@@ -29,13 +28,14 @@ def state_preconditions(host: Builder, generic: Generic) -> None:
     body = _Body(host, generic)
     for block in all_blocks(generic.op):
         build = Builder()
-        open_ones = [(op, *pair) for op in block.ops for pair in body.unproven(build, op)]
+        open_ones = [(op, test) for op in block.ops for test in body.unproven(build, op)]
         if not open_ones:
             continue
         conditional = _conditionally_used(build, block)
-        for op, test, message in open_ones:
+        for op, test in open_ones:
+            message = BY_ZERO if test.size is None else OUTSIDE
             if (used := conditional.get(op)) is not None:
-                build.require(build.binary("ori", _negated(build, used), test.holds), message)
+                build.require(~used | test.holds, message)
             elif block is not generic.op.body or not body.require_on_host(test, message):
                 build.require(test.holds, message)
         block.ops[-1:-1] = build.ops  # last, so that the model's own message comes first
@@ -65,16 +65,15 @@ class _Body:
         self.bounds = Bounder(_known_bounds(generic))
         self.span = functools.cache(self._span)
 
-    def unproven(self, build: Builder, op: Op) -> list[tuple[_Test, str]]:
-        if op.name in DIVISIONS and is_whole(divisor := op.operands[1]):
-            low, high = self.bounds.of(divisor)
-            if low <= 0 <= high:
-                return [(_Test(build.compare("ne", divisor, 0), divisor, None), BY_ZERO)]
+    def unproven(self, build: Builder, op: Op) -> list[_Test]:
+        if may_divide_by_zero(op, self.bounds):
+            divisor = op.operands[1]
+            return [_Test(build.compare("ne", divisor, 0), divisor, None)]
         if op.name != "tensor.extract" or op.attributes.keys() & {IN_BOUNDS, VALIDATED}:
             return []
         table, *indices = op.operands
         return [
-            (_Test(build.compare("ult", index, size), index, size), OUTSIDE)
+            _Test(build.compare("ult", index, size), index, size)
             for index, size in zip(indices, self.host.sizes(table), strict=True)
             if not self._fits(index, size)
         ]
@@ -120,13 +119,10 @@ class _Body:
             return _Span(same, same)
         if op.name not in _MONOTONIC or value.type not in ("index", "i64"):
             return None
-        corners = [
-            at(*ends) for ends in itertools.product(*((span.low, span.high) for span in spans))
-        ]
-        low, high = (
-            functools.reduce(functools.partial(host.binary, name), corners)
-            for name in ("minsi", "maxsi")
-        )
+        ends = itertools.product(*((span.low, span.high) for span in spans))
+        corners = list(itertools.starmap(at, ends))
+        low = functools.reduce(functools.partial(host.binary, "minsi"), corners)
+        high = functools.reduce(functools.partial(host.binary, "maxsi"), corners)
         return _Span(low, high, frozenset(loops))
 
 
@@ -144,34 +140,27 @@ def _known_bounds(generic: Generic) -> dict[Value, Bounds]:
 def _every_element(operand: Value) -> int | None:
     if scalar := filled_with(operand) if operand.is_shaped else operand:
         return attributes.constant_integer(scalar)
-    constant = tensors.behind_reshapes(operand).made_by("arith.constant")
-    elements = Elements.of(constant.properties["value"]) if constant else None
-    return attributes.integer(elements.splat) if elements and elements.splat else None
+    number = attributes.splat(tensors.behind_reshapes(operand))
+    return attributes.integer(number) if number else None
 
 
-def _conditionally_used(build: Builder, block: Block) -> dict[Op, Value]:
+def _conditionally_used(build: Builder, block: Block) -> dict[Op, Number]:
     """The ops whose results only selects pass on, and when one does. Padding is written so."""
     always: set[Value] = set()
-    when: dict[Value, Value] = {}
+    when: dict[Value, Number] = {}
     found = {}
     for op in reversed(block.ops):
-        used = when.get(op.results[0]) if len(op.results) == 1 and not op.regions else None
-        if used and op.results[0] not in always:
+        may_be_unused = len(op.results) == 1 and not op.regions and op.result not in always
+        if (used := when.get(op.result) if may_be_unused else None) is not None:
             found[op] = used
-        else:
-            used = None
         for position, operand in enumerate(op.captures() if op.regions else op.operands):
             needed = used
             if op.name == "arith.select" and position and op.operands[0].type == "i1":
-                taken = op.operands[0] if position == 1 else _negated(build, op.operands[0])
-                needed = build.binary("andi", used, taken) if used else taken
-            if not needed:
+                condition = build.number(op.operands[0])
+                taken = condition if position == 1 else ~condition
+                needed = taken if used is None else used & taken
+            if needed is None:
                 always.add(operand)
             elif operand not in always:
-                earlier = when.get(operand)
-                when[operand] = build.binary("ori", earlier, needed) if earlier else needed
+                when[operand] = when[operand] | needed if operand in when else needed
     return found
-
-
-def _negated(build: Builder, condition: Value) -> Value:
-    return build.binary("xori", condition, build.constant("true", "i1"))

@@ -12,9 +12,8 @@ from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import KERNEL, VIEWS, alignment, underlying
 from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value, linalg, users_in
+from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, users_in
 from scons_mlir.ir.builder import declaration
-from scons_mlir.ir.model import Block
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
 from scons_mlir.ir.writer import write
 from scons_mlir.passes.lift import lift
@@ -28,10 +27,8 @@ def split_kernels(module: Module) -> None:
     declarations: dict[str, Op] = {}
     for function in module.functions():
         splitter = _Splitter(function, kernels, declarations)
-        calls = {
-            op: new for block in host_blocks(function) for op, new in splitter.split(block).items()
-        }
-        replace_ops(function, calls)
+        calls = [call for block in host_blocks(function) for call in splitter.split(block).items()]
+        replace_ops(function, dict(calls))
     module.ops += [*declarations.values(), Module.of(kernels.values(), LIBRARY).root]
 
 
@@ -40,7 +37,7 @@ def keep_program(module: Module) -> None:
 
 
 def keep_kernels(module: Module) -> None:
-    blocks = list(kernel_library(module).blocks())
+    blocks = kernel_library(module).blocks()
     kernels = sorted((op for block in blocks for op in block.ops), key=lambda op: op.symbol)
     module.root, module.resources = Module.of(kernels).root, ""
 
@@ -87,24 +84,20 @@ class _Splitter:
 
     def _can_finish(self, earlier: list[Op], finish: Op) -> bool:
         accumulator = earlier[-1].operands[-1]
-        written = finish.operands[-1]
+        written, users = finish.operands[-1], self.users[accumulator]
         read = [value for op in earlier for value in op.captures() if value.is_memref]
         return (
             len(earlier) > 1
             and accumulator.made_by("memref.alloc") is not None
-            and set(self.users[accumulator]) <= {*earlier, finish} | self._size_queries(accumulator)
+            and all(op in (*earlier, finish) or op.name == "memref.dim" for op in users)
             and Generic(finish).inputs.count(accumulator) == 1
             and not any(self._may_alias(written, value) for value in read)
         )
 
-    def _size_queries(self, buffer: Value) -> set[Op]:
-        return {op for op in self.users[buffer] if op.name == "memref.dim"}
-
     def _may_alias(self, first: Value, second: Value) -> bool:
         roots = underlying(first), underlying(second)
-        known = (
-            r in self.arguments or r.made_by("memref.alloc", "memref.get_global") for r in roots
-        )
+        own = ("memref.alloc", "memref.get_global")
+        known = (root in self.arguments or root.made_by(*own) for root in roots)
         return roots[0] is roots[1] or not all(known)
 
     def _likeness(self, ops: list[Op]) -> tuple[Hashable, list[Value]]:
@@ -114,13 +107,12 @@ class _Splitter:
         parts: list[Hashable] = [self._outside(value, ops[-1]) for value in captured]
         for op in ops:
             for inner in op.walk():
-                arguments = [value for block in inner.blocks() for value in block.arguments]
-                used = (*inner.operands, *inner.results, *arguments)
+                used = (*inner.operands, *inner.defined)
                 parts += (
                     (inner.name, *inner.properties.items()),
                     tuple(inner.attributes.items()) if inner is not op else (),
                     tuple(numbers.setdefault(value, len(numbers)) for value in used),
-                    tuple(value.type for value in (*inner.results, *arguments)),
+                    tuple(value.type for value in inner.defined),
                 )
         return tuple(parts), captured
 
@@ -135,22 +127,22 @@ class _Splitter:
     def _name(self, function: Op) -> str:
         text = write(function)
         if text not in self.kernels:
-            digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-            function.symbol = f"{Kernel.of(function).description}_{digest}"
+            name_by_text(function, Kernel.of(function).description)
             self.kernels[text] = function
         return self.kernels[text].symbol
 
     def _call(self, ops: list[Op]) -> list[Op]:
-        ops = [
-            linalg.copy(op.operands[0], op.operands[1]) if op.name == "memref.copy" else op
-            for op in ops
-        ]
+        ops = list(map(_as_generic, ops))
         likeness, captured = self._likeness(ops)
         if likeness not in self.lifted:
             function, passed = lift(ops, self._may_alias)
             self.lifted[likeness] = self._name(function), [captured.index(v) for v in passed]
         name, positions = self.lifted[likeness]
         return call_kernel(name, [captured[position] for position in positions], self.declarations)
+
+
+def name_by_text(function: Op, description: str) -> None:
+    function.symbol = f"{description}_{hashlib.sha256(write(function).encode()).hexdigest()[:8]}"
 
 
 def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> list[Op]:
@@ -162,6 +154,10 @@ def call_kernel(name: str, passed: list[Value], declarations: dict[str, Op]) -> 
     types = declarations[name].signature[0]
     build.call(name, *(_as_declared(build, *pair) for pair in zip(operands, types, strict=True)))
     return build.ops
+
+
+def _as_generic(op: Op) -> Op:
+    return linalg.copy(op.operands[0], op.operands[1]) if op.name == "memref.copy" else op
 
 
 def _touches_data(op: Op) -> bool:

@@ -6,7 +6,7 @@ stand for the loads and stores. They take an element's row-major number, which n
 """
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Builder, Number, Op, Value, linalg, rewrite
+from scons_mlir.ir import Block, Body, Builder, Number, Op, Value, linalg, rewrite
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import quote
 
@@ -28,7 +28,7 @@ def on_one_thread(host: Builder, nest: Op, output: Value, start: Value) -> Value
 
     rewrite_ops(nest, hide)
     old, first, new = (Value(element) for _ in range(3))
-    build = Builder()
+    build = Body(old)
     zero = build.constant(0)
     here = _number(build, [build.loop_index(loop) for loop in range(len(sizes))], sizes)
     work = [
@@ -39,8 +39,7 @@ def on_one_thread(host: Builder, nest: Op, output: Value, start: Value) -> Value
     ]
     branches = [[Block([], work)], [Block([], [Op("scf.yield", [old])])]]
     build.add(Op("scf.if", [build.compare("eq", here, zero)], [new], regions=branches))
-    build.add(Op("linalg.yield", [new]))
-    op = linalg.generic([], start, Block([old], build.ops))
+    op = linalg.generic([], start, build.yielding(new))
     Generic(op).set_reductions(range(len(sizes)))
     return host.add(op).result
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import STATE, WEIGHT, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Value, linalg, rewrite, users_in
+from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, rewrite, tensors, users_in
 from scons_mlir.ir.attributes import constant_integer, literal
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
@@ -39,10 +39,8 @@ def sparsify(job: Job, text: bytes) -> bytes:
     if ops:
         written = job.read(Module.of(alone), _SPARSIFIER)
         loops = dict(zip(ops, written.functions(), strict=True))
-    module.ops = [
-        _Entry(op, loops).on_plain_tensors() if op in module.functions() else op
-        for op in module.ops
-    ]
+    for function in module.functions():
+        _Entry(function, loops).make_plain()
     _refuse_the_rest(module)
     return job.opt(module)
 
@@ -57,14 +55,13 @@ def _expand_conversions(build: Builder, op: Op) -> Value | None:
     if is_sparse(op.result.type) or not _reads_sparse(op):
         return None
     (source,) = op.operands
-    dense = build.empty(source.shaped.tensor, build.open_sizes(source))
+    dense = tensors.empty_like(build, source, source.shaped.tensor)
     return build.cast("tensor.cast", build.add(linalg.copy(source, dense)).result, op.result.type)
 
 
 def _read_by(op: Op) -> list[Value]:
     """Its operands, then what its body takes from outside."""
-    inside = Op("scf.execute_region", regions=op.regions)
-    return [*op.operands, *inside.captures()]
+    return [*op.operands, *Op("", regions=op.regions).captures()]
 
 
 def _only_adds_to_output(op: Op) -> bool:
@@ -92,15 +89,15 @@ def _outline(op: Op, name: str) -> Op:
             "the matrix's zeros. Pass that tensor in ins(...), or use sparse_tensor.reduce."
         )
     outer = _read_by(op)
-    body = Block([Value(value.type) for value in outer])
+    body = Body(*(value.type for value in outer))
     inner = dict(zip(outer, body.arguments, strict=True))
     for value in outer[len(op.operands) :]:
         if constant := value.made_by("arith.constant"):  # the sparsifier reasons about zeros
-            inner[value] = Builder(body.ops).add(constant.clone()).result
+            inner[value] = body.add(constant.clone()).result
     copy = op.clone(inner)
     copy.operands = body.arguments[: len(op.operands)]
     body.ops += [copy, Op("func.return", [copy.result])]
-    return make_function(name, body)
+    return body.function(name)
 
 
 @dataclass(frozen=True)
@@ -117,10 +114,7 @@ class _Matrix:
 
     def check(self, build: Builder) -> None:
         for axis, size in enumerate(self.encoding.shaped.sizes):
-            given = self.size(axis)
-            fits = (
-                build.compare("sge", given, 0) if size is None else build.compare("eq", given, size)
-            )
+            fits = build.compare("sge" if size is None else "eq", self.size(axis), size or 0)
             build.require(fits, _MISMATCH)
         lengths = {name: build.open_sizes(part)[0] for name, part in list(self.parts.items())[2:]}
         outer = lengths.get("coordinates0") or self.size(self.encoding.by_columns)
@@ -147,7 +141,7 @@ class _Entry:
         self.loops = loops
         self.matrices: dict[Value, _Matrix] = {}
 
-    def on_plain_tensors(self) -> Op:
+    def make_plain(self) -> None:
         function, body, checks = self.function, self.function.body, Builder()
         arguments: list[Value] = []
         attributes: list[Attributes] = []
@@ -165,7 +159,7 @@ class _Entry:
             attributes += [{SPARSE: quote(encoding.description)}, *({} for _ in list(parts)[1:])]
             matrix.check(checks)
         if not self.matrices:
-            return function
+            return
         rewrite_ops(function, self._rewrite, within=host_blocks)
         body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
         made = make_function(function.symbol, body, attributes)
@@ -173,7 +167,6 @@ class _Entry:
         if any(map(is_sparse, results)) or any(is_sparse(v.type) for v in body.ops[-1].operands):
             raise UserError(f"@{function.symbol} returns a sparse tensor. Return a dense one.")
         function.properties |= made.properties
-        return function
 
     def _rewrite(self, build: Builder, op: Op) -> Value | None:
         sparse = [value for value in op.operands if is_sparse(value.type)]
@@ -221,10 +214,8 @@ class _Entry:
                 outer[inner.result] = source
                 by_levels.add(inner.result)
             elif source in self.matrices and inner.name in _ARRAYS:
-                level = literal(inner.properties.get("level"))
-                outer[inner.result] = self.matrices[source].parts[
-                    inner.name.partition(".")[2] + level
-                ]
+                part = inner.name.partition(".")[2] + literal(inner.properties.get("level"))
+                outer[inner.result] = self.matrices[source].parts[part]
             elif source and inner.name in _SIZES and (axis := _axis(inner, outer)) is not None:
                 is_level = inner.name == "sparse_tensor.lvl" or inner.operands[0] in by_levels
                 if source in self.matrices and is_level:
@@ -249,8 +240,7 @@ class _Entry:
             inner.attributes.pop('"Emitted from"', None)
             if inner.name in ("scf.for", "scf.while"):
                 inner.attributes[SPARSE] = None
-            used = inner.values
-            if any(is_sparse(value.type) or value.is_memref for value in used):
+            if any(is_sparse(value.type) or value.is_memref for value in inner.values):
                 raise UserError(
                     f"the sparsifier has no plain loops for a linalg op of @{self.function.symbol} "
                     f"(it leaves '{inner.name}'). Give its sparse operands the same order, by rows "
