@@ -12,7 +12,6 @@ from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.scheduling import PARAMETERS, SCHEDULE, Choose
 from scons_mlir.engine.history import History
 from scons_mlir.ir import Op
-from scons_mlir.ir.syntax import unquote
 from scons_mlir.ir.writer import write
 from scons_mlir.job import Job
 from scons_mlir.kernels.templates import Renderer, Schedule
@@ -78,11 +77,9 @@ class Chosen:
         choose = stage and stage.function
         if PARAMETERS not in function.attributes or not isinstance(choose, Choose):
             return None
-        name, parameters = (unquote(function.attributes[mark]) for mark in (SCHEDULE, PARAMETERS))
+        name, parameters = function.string(SCHEDULE), json.loads(function.string(PARAMETERS))
         family = choose.pick(Kernel.of(function)).family()
-        return next(
-            (s.change(json.loads(parameters)) for s in family if s.template.stem == name), None
-        )
+        return next((s.change(parameters) for s in family if s.template.stem == name), None)
 
     def _as_printed(self, name: str) -> str:
         """For a user's template, which only the build knows."""

@@ -79,9 +79,8 @@ def _open_extents(kernel: Op, size: int) -> dict[Value, int]:
     for generic in map(Generic, roles_in(kernel.body).values()):
         lasts = [(size if known is None else known) - 1 for known in generic.sizes]
         for value, access in generic.shaped:
-            for extent, axis in zip(
-                buffers[value].sizes if value in buffers else (), access.axes, strict=False
-            ):
+            sizes = buffers[value].sizes if value in buffers else ()
+            for extent, axis in zip(sizes, access.axes, strict=False):
                 if isinstance(extent, Value):
                     extents.setdefault(extent, axis.bounds()[1].at(lasts) + 1)
     for buffer in buffers.values():

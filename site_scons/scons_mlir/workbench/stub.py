@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError, suggestion
+from scons_mlir.ir import types
 
 SHIPPED = {file.stem: file for file in sorted(Path(__file__).with_name("stubs").glob("*.mlir"))}
 
@@ -55,9 +56,8 @@ class Stub:
 
     def size_count(self, function: str) -> int:
         text = "".join(definition.text for definition in self._needed_by(function).values())
-        return max(
-            map(int, re.findall(r"SZ(\d+)", " ".join(_PLACEHOLDER.findall(text)))), default=0
-        )
+        numbers = re.findall(r"SZ(\d+)", " ".join(_PLACEHOLDER.findall(text)))
+        return max(map(int, numbers), default=0)
 
     def instantiate(self, function: str, type: str, sizes: Sequence[int]) -> str:
         """A model with this one public function, and the aliases and functions that it uses."""
@@ -112,7 +112,7 @@ class Stub:
 def _type_names(type: str) -> dict[str, Any]:
     if type not in _SUM_TYPES:
         raise UserError(f"unknown element type '{type}'. Choose from: {', '.join(_SUM_TYPES)}.")
-    is_float = "f" in type
+    is_float = types.is_float(type)
     kind, widen = ("f", "extf") if is_float else ("i", "extsi")
     return {
         "TYPE": type,

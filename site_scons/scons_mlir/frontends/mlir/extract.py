@@ -118,9 +118,8 @@ class _Extractor:
             self.kept_blobs |= {name} if is_resource else set()
         elif is_resource:
             first, last = self.blobs[name]
-            self._replace(
-                opening, end, Literal(self.text, first + _ALIGNMENT_DIGITS, last, True, shaped)
-            )
+            literal = Literal(self.text, first + _ALIGNMENT_DIGITS, last, True, shaped)
+            self._replace(opening, end, literal)
         elif head.startswith(b'"0x'):
             literal = Literal(self.text, start + 3, last - 1, True, shaped)
             if not _is_splat(literal) and (_is_large(literal) or shaped.element == "i1"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from scons_mlir.frontends.mlir.source import Text, pieces
 from scons_mlir.ir import Shaped
-from scons_mlir.ir.types import complex_part, is_float
+from scons_mlir.ir.types import byte_width, complex_part, is_float
 
 _SEPARATORS = bytes.maketrans(b"[](),", b"     ")
 
@@ -26,7 +26,7 @@ class Literal:
 
     @property
     def count(self) -> int:
-        return math.prod(size or 0 for size in self.shaped.sizes)
+        return self.shaped.static_elements
 
     def chunks(self) -> Iterator[bytes]:
         written = 0
@@ -70,7 +70,7 @@ def _numbers(text: bytes, shaped: Shaped) -> bytes:
     import numpy as np
 
     element = complex_part(shaped.element) or shaped.element
-    width = Shaped((), element).width
+    width = byte_width(element)
     words = text.replace(b"true", b"1").replace(b"false", b"0").split()
     if not is_float(element):
         numbers = [int(word, 16 if b"x" in word else 10) for word in words]
@@ -80,9 +80,8 @@ def _numbers(text: bytes, shaped: Shaped) -> bytes:
         return np.array([number % 2**bits for number in numbers], f"<u{width}").tobytes()
 
     # A float that has no decimal form, such as an infinity, is written as its bits.
-    as_bits = (
-        {n: int(word, 16) for n, word in enumerate(words) if b"x" in word} if b"x" in text else {}
-    )
+    candidates = enumerate(words) if b"x" in text else ()
+    as_bits = {n: int(word, 16) for n, word in candidates if b"x" in word}
     for position in as_bits:
         words[position] = b"0"
     with np.errstate(over="ignore"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import all_blocks, rewrite_ops
-from scons_mlir.ir.syntax import split, write_signature
+from scons_mlir.ir.types import is_of_a_dialect, parts_of
 
 _OPS = re.compile(rb"\bbufferization\.dealloc_tensor\b|(?<![\w.@%])async\.")
 #: What is left of a token or a group.
@@ -66,14 +66,13 @@ def _make_plain(op: Op) -> None:
             f"'{op.name}' is not supported here. Write the model with async.execute and "
             "async.await, and without the number that async.add_to_group returns."
         )
-    for value in (*op.results, *(each for block in op.blocks() for each in block.arguments)):
+    for value in op.defined:
         value.type = _plain(value.type)
     if op.name == "func.func":
-        inputs, results = op.signature
-        op.properties["function_type"] = write_signature(map(_plain, inputs), map(_plain, results))
+        op.set_signature(*(map(_plain, types) for types in op.signature))
 
 
 def _plain(type: str) -> str:
-    if type.startswith("!async.value<"):
-        return _plain(split(type, type.index("<"))[0][0])
+    if is_of_a_dialect(type) and (parts := parts_of(type))[0] == "!async.value":
+        return _plain(parts[1][0])
     return _DONE if type in ("!async.token", "!async.group") else type

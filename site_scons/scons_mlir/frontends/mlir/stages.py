@@ -82,6 +82,5 @@ def upgrade(job: Job) -> None:
 
 def _extract(job: Job) -> Extracted:
     text = open_source(job.source)
-    return extract_constants(
-        eras.bytecode_as_text(job, text) if is_bytecode(text) else text, job.source
-    )
+    text = eras.bytecode_as_text(job, text) if is_bytecode(text) else text
+    return extract_constants(text, job.source)

@@ -8,16 +8,9 @@ from collections.abc import Callable
 
 from scons_mlir import ir
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir.tosa import (
-    elementwise,
-    fourier,
-    moves,
-    pools,
-    products,
-    reductions,
-    resize,
-)
+from scons_mlir.frontends.mlir.tosa import elementwise, fourier, moves, pools, products, reductions
 from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_constants
+from scons_mlir.frontends.mlir.tosa.resize import resize
 from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Builder, Module, Op, rewrite
 from scons_mlir.ir.rewriting import Replacement
@@ -32,7 +25,7 @@ _PATTERNS: dict[str, Callable[[Builder, Operator], Replacement | None]] = {
     **products.PATTERNS,
     **reductions.PATTERNS,
     "fft2d": fourier.transform,
-    "resize": resize.resize,
+    "resize": resize,
     "rfft2d": fourier.transform,
 }
 _UPSTREAM = [

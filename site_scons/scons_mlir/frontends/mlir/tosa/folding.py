@@ -7,8 +7,8 @@ an extracted constant's data. So while they run, a constant is an op that they d
 import re
 
 from scons_mlir.frontends.mlir.tosa import loops
-from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, constant_value, splat
 from scons_mlir.ir import Builder, Module, Op, Value, users_in
+from scons_mlir.ir.attributes import CONSTANTS, constant_value, splat
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.types import is_unsigned
 

@@ -13,6 +13,7 @@ def transform(build: Builder, op: Operator) -> list[Value]:
     batch, *extents = build.sizes(op.operands[0])
     columns = extents[1] if op.operands[1:] else (build.number(extents[1]) // 2 + 1).held
     type, wide = op.result.element, scalars.accumulator(op.result.element)
+    whole_turn = -math.tau if op.flag("inverse") else math.tau
 
     def turns(inner: Builder, axis: int) -> Number:
         """Less the whole ones, which would only cost precision."""
@@ -24,13 +25,10 @@ def transform(build: Builder, op: Operator) -> list[Value]:
     def part(is_real: bool) -> Value:
         def formula(inner: Builder, *elements: Number) -> Number:
             *given, total = (scalars.resized(each, wide) for each in elements)
-            angle = (turns(inner, 0) + turns(inner, 1)) * (
-                -math.tau if op.flag("inverse") else math.tau
-            )
+            angle = (turns(inner, 0) + turns(inner, 1)) * whole_turn
             cos, sin = angle.apply("math.cos"), angle.apply("math.sin")
-            terms = [
-                x * y for x, y in zip(given, (cos, sin) if is_real else (-sin, cos), strict=False)
-            ]
+            factors = (cos, sin) if is_real else (-sin, cos)
+            terms = [x * y for x, y in zip(given, factors, strict=False)]
             return total + sum(terms[1:], terms[0])
 
         output = loops.empty(build, op.result, [batch, extents[0], columns], wide)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from scons_mlir.frontends.mlir.tosa import scalars
-from scons_mlir.ir import Block, Builder, Number, Op, Shaped, Value, affine, attributes, linalg
-from scons_mlir.ir.linalg import Access
+from scons_mlir.ir import Body, Builder, Number, Op, Shaped, Value, affine, attributes, tensors
+from scons_mlir.ir.linalg import Access, fill, generic
 from scons_mlir.ir.tensors import Index
 from scons_mlir.ir.types import signless
 
@@ -22,7 +22,7 @@ def empty(build: Builder, shaped: Shaped, sizes: Sequence[Index], element: str =
 def filled(build: Builder, number: float, output: Value) -> Value:
     type = output.element
     scalar = scalars.with_type(scalars.constant(build, number, type), type)
-    return build.add(linalg.fill(scalar.value, output)).result
+    return build.add(fill(scalar.value, output)).result
 
 
 def compute(
@@ -34,13 +34,11 @@ def compute(
     reductions: int = 0,
 ) -> Value:
     """As linalg.generic. With reductions, the formula also gets the output's element."""
-    body = Block([Value(value.element) for value in (*inputs, output)])
-    inner = Builder(body.ops)
+    body = Body(*(value.element for value in (*inputs, output)))
     given = body.arguments if reductions else body.arguments[:-1]
-    elements = (scalars.with_type(inner.number(each), signless(each.type)) for each in given)
-    result = scalars.with_type(formula(inner, *elements), output.element)
-    inner.add(Op("linalg.yield", [result.value]))
-    return build.add(linalg.generic(inputs, output, body, reads, reductions)).result
+    elements = (scalars.with_type(body.number(each), signless(each.type)) for each in given)
+    block = body.yielding(scalars.with_type(formula(body, *elements), output.element))
+    return build.add(generic(inputs, output, block, reads, reductions)).result
 
 
 def each_element(
@@ -50,7 +48,7 @@ def each_element(
     sizes = [[1] * (result.rank - x.shaped.rank) + build.sizes(x) for x in inputs]
     rivals = [[size for size in axis if size != 1] for axis in zip(*sizes, strict=True)]
     whole = [_broadcast_size(build, axis) for axis in rivals]
-    reads, tensors = [], []
+    reads, operands = [], []
     for tensor, own in zip(inputs, sizes, strict=True):
         axes = range(result.rank - tensor.shaped.rank, result.rank)
         if any(isinstance(own[axis], Value) and len(rivals[axis]) > 1 for axis in axes):
@@ -59,18 +57,16 @@ def each_element(
         repeats = (own[axis] == 1 and result.sizes[axis] != 1 for axis in axes)
         pairs = zip(axes, repeats, strict=True)
         reads.append(Access(tuple(affine.constant(0) if r else affine.loop(n) for n, r in pairs)))
-        tensors.append(tensor)
-    return compute(build, formula, tensors, empty(build, result, whole), reads)
+        operands.append(tensor)
+    return compute(build, formula, operands, empty(build, result, whole), reads)
 
 
 def converted(build: Builder, tensor: Value, element: str) -> Value:
     """In another width."""
-    shaped = tensor.shaped
-    if shaped.element == element:
+    if tensor.element == element:
         return tensor
-    return each_element(
-        build, lambda _, x: scalars.resized(x, element), [tensor], Shaped(shaped.sizes, element)
-    )
+    result = Shaped(tensor.shaped.sizes, element)
+    return each_element(build, lambda _, x: scalars.resized(x, element), [tensor], result)
 
 
 def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) -> Value:
@@ -82,7 +78,7 @@ def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) ->
     grown = zip(shaped.sizes, low, high, strict=True)
     sizes = tuple(None if size is None else size + a + b for size, a, b in grown)
     scalar = scalars.with_type(scalars.constant(build, number, shaped.element), shaped.element)
-    body = Block([Value("index") for _ in sizes], [Op("tensor.yield", [scalar.value])])
+    body = Body(*["index"] * shaped.rank).yielding(scalar, by="tensor.yield")
     op = Op("tensor.pad", [tensor], [Value(Shaped(sizes, shaped.element).tensor)], regions=[[body]])
     op.properties = {"static_low": attributes.array(low), "static_high": attributes.array(high)}
     attributes.set_segments(op, 1, 0, 0)
@@ -113,5 +109,4 @@ def _stretched(build: Builder, tensor: Value, sizes: Sequence[Index]) -> Value:
         at = (size.at_most(inner.loop_index(axis)).value for axis, size in enumerate(last))
         return inner.number(inner.load(tensor, *at))
 
-    shaped = Shaped(tuple(n if isinstance(n, int) else None for n in sizes), tensor.element)
-    return compute(build, read, [], empty(build, shaped, sizes))
+    return compute(build, read, [], tensors.empty(build, sizes, tensor.element))

@@ -7,15 +7,13 @@ from scons_mlir.ir import Builder, Value, tensors
 def _slice(build: Builder, op: Operator) -> Value | None:
     if op.input.is_static and op.result.is_static:
         return None
-    axes = zip(
-        op.numbers(1, "start"), op.numbers(2, "size"), build.sizes(op.operands[0]), strict=True
-    )
+    starts, sizes = op.numbers(1, "start"), op.numbers(2, "size")
+    axes = zip(starts, sizes, build.sizes(op.operands[0]), strict=True)
     bounds = [
         (start, (build.number(whole) - start).held if size == -1 else size, 1)
         for start, size, whole in axes
     ]
-    type = tensors.tensor_type([size for _, size, _ in bounds], op.input.element)
-    part = tensors.extract_slice(build, op.operands[0], bounds, type)
+    part = tensors.extract_slice(build, op.operands[0], bounds)
     return build.cast("tensor.cast", part, op.result.tensor)
 
 

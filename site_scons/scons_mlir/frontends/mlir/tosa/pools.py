@@ -17,9 +17,8 @@ def _pool(build: Builder, op: Operator, formula: loops.Formula, start: float, ty
     n, y, x, c, i, j = map(affine.loop, range(6))
     reads = [Access((n, y * strides[0] + i, x * strides[1] + j, c)), Access((i, j))]
     window = tensors.empty(build, kernel, type)  # only its sizes count
-    return loops.compute(
-        build, formula, [image, window], loops.filled(build, start, output), reads, 2
-    )
+    output = loops.filled(build, start, output)
+    return loops.compute(build, formula, [image, window], output, reads, 2)
 
 
 def _max_pool(build: Builder, op: Operator) -> Value:

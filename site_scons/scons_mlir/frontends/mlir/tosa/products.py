@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir.tosa import loops, scalars
-from scons_mlir.frontends.mlir.tosa.view import CONSTANTS, Operator
+from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Builder, Number, Shaped, Value, affine, tensors
+from scons_mlir.ir.attributes import CONSTANTS
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.tensors import Index
 from scons_mlir.ir.types import is_float
@@ -15,14 +16,10 @@ from scons_mlir.ir.types import is_float
 
 def _is_plain(op: Operator) -> bool:
     types = {op.result.element, *(value.element for value in op.operands[:2])}
-    has_whole_bias = op.name == "matmul" or _bias(op).sizes == op.result.sizes[-1:]
+    has_whole_bias = op.name == "matmul" or op.operands[2].shaped.sizes == op.result.sizes[-1:]
     zero_points = op.operands[2 if op.name == "matmul" else 3 :]
     are_known = all(value.made_by(*CONSTANTS) for value in zero_points)
     return types in ({"f32"}, {"f64"}) and has_whole_bias and are_known
-
-
-def _bias(op: Operator) -> Shaped:
-    return op.operands[2].shaped
 
 
 def _factors(build: Builder, op: Operator) -> list[Value]:
@@ -52,10 +49,10 @@ def _start(build: Builder, op: Operator, shaped: Shaped, sizes: Sequence[Index])
     output = loops.empty(build, shaped, sizes, wide)
     if op.name == "matmul":
         return loops.filled(build, 0, output)
-    channel = affine.constant(0) if _bias(op).sizes == (1,) else affine.loop(shaped.rank - 1)
-    return loops.compute(
-        build, lambda _, x: scalars.resized(x, wide), op.operands[2:3], output, [Access((channel,))]
-    )
+    bias = op.operands[2]
+    channel = affine.constant(0) if bias.shaped.sizes == (1,) else affine.loop(shaped.rank - 1)
+    reads = [Access((channel,))]
+    return loops.compute(build, lambda _, x: scalars.resized(x, wide), [bias], output, reads)
 
 
 def _contract(
@@ -97,10 +94,8 @@ def _convolve(
         affine.loop(axis + 1) * strides[axis] + affine.loop(tap) * dilations[axis]
         for axis, tap in enumerate(taps)
     )
-    reads = [
-        Access((affine.loop(0), *places, affine.loop(depth))),
-        Access.of_loops([rank - 1, *taps, depth]),
-    ]
+    seen = Access((affine.loop(0), *places, affine.loop(depth)))
+    reads = [seen, Access.of_loops([rank - 1, *taps, depth])]
     sums = _contract(build, factors, _start(build, op, shaped, [batch, *counts, channels]), reads)
     return loops.converted(build, sums, shaped.element)
 
@@ -197,27 +192,16 @@ def _transposed(build: Builder, op: Operator) -> Value | None:
     result = loops.converted(build, result, op.result.element)
     for pair in itertools.product(*phases):
         windows = [
-            (
-                margin + phase.first_pixel,
-                (build.number(phase.results[1]) + (phase.taps - 1)).held,
-                1,
-            )
-            for phase, margin in zip(pair, margins[::2], strict=True)
+            (margin + each.first_pixel, (build.number(each.results[1]) + (each.taps - 1)).held, 1)
+            for each, margin in zip(pair, margins[::2], strict=True)
         ]
-        factors = [
-            _slice(build, image, [(0, batch, 1), *windows, (0, depth, 1)]),
-            _flipped(build, weights, pair, strides),
-        ]
+        seen = tensors.extract_slice(build, image, [(0, batch, 1), *windows, (0, depth, 1)])
+        factors = [seen, _flipped(build, weights, pair, strides)]
         places = [(0, batch, 1), *(phase.results for phase in pair), (0, channels, 1)]
         shaped = Shaped.of(tensors.tensor_type([n for _, n, _ in places], op.result.element))
         part = _convolve(build, op, factors, shaped, [1, 1], [1, 1])
         result = tensors.insert_slice(build, part, result, places)
     return result
-
-
-def _slice(build: Builder, tensor: Value, bounds: Sequence[Sequence[Index]]) -> Value:
-    type = tensors.tensor_type([size for _, size, _ in bounds], tensor.element)
-    return tensors.extract_slice(build, tensor, bounds, type)
 
 
 def _flipped(
@@ -230,7 +214,7 @@ def _flipped(
     def read(inner: Builder) -> Number:
         channel, *taps, layer = (inner.number(inner.loop_index(loop)) for loop in range(4))
         taps = [phases[n].last_tap - tap * strides[n] for n, tap in enumerate(taps)]
-        return inner.number(inner.load(weights, *(n.value for n in (channel, *taps, layer))))
+        return inner.number(inner.load(weights, channel, *taps, layer))
 
     return loops.compute(build, read, [], tensors.empty(build, sizes, weights.element))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from scons_mlir.frontends.mlir.tosa import loops, scalars
 from scons_mlir.frontends.mlir.tosa.view import Operator
-from scons_mlir.ir import Block, Builder, Number, Op, Value, attributes, linalg
+from scons_mlir.ir import Body, Builder, Number, Op, Value, attributes, linalg
 from scons_mlir.ir.linalg import GENERIC, Access
 from scons_mlir.ir.types import signless
 
@@ -61,9 +61,8 @@ def _argmax(build: Builder, op: Operator) -> Value:
     indices = loops.filled(build, 0, loops.empty(build, op.result, sizes))
     maxima = loops.filled(build, start, loops.empty(build, op.result, sizes, signless(type)))
 
-    body = Block([Value(type), Value(op.result.element), Value(signless(type))])
-    inner = Builder(body.ops)
-    x, index, best = map(inner.number, body.arguments)
+    inner = Body(type, op.result.element, signless(type))
+    x, index, best = map(inner.number, inner.arguments)
     x = scalars.with_type(x, best.type)
     larger = "ugt" if x.is_float or scalars.has_no_sign(type) else "sgt"  # true beside a NaN
     wins = inner.number(inner.compare(larger, x.value, best.value))
@@ -71,7 +70,7 @@ def _argmax(build: Builder, op: Operator) -> Value:
         number = x if op.ignores_nan else best
         wins &= number.equals(number)
     here = inner.number(inner.loop_index(axis)).cast("index_cast", index.type)
-    inner.add(Op("linalg.yield", [wins.choose(here, index).value, wins.choose(x, best).value]))
+    body = inner.yielding(wins.choose(here, index), wins.choose(x, best))
 
     results = [Value(indices.type), Value(maxima.type)]
     search = Op(GENERIC, [op.operands[0], indices, maxima], results, regions=[[body]])

@@ -10,11 +10,7 @@ from scons_mlir.ir.types import is_float, signless
 
 
 def resize(build: Builder, op: Operator) -> Value:
-    scale, offsets, borders = (
-        op.numbers(1, "scale"),
-        op.numbers(2, "offset"),
-        op.numbers(3, "border"),
-    )
+    scale, offsets, borders = map(op.numbers, (1, 2, 3), ("scale", "offset", "border"))
     units, steps = scale[::2], scale[1::2]  # a place is counted in parts of a pixel
     batch, *extents, channels = build.sizes(op.operands[0])
     lasts = [build.number(extent) - 1 for extent in extents]

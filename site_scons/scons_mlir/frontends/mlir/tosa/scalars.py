@@ -5,19 +5,13 @@ import math
 from scons_mlir.ir import Builder, Number, Value
 from scons_mlir.ir.types import bit_width, is_float, is_unsigned, signless
 
-_INFINITIES = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0x7F80 << 16, "f64": 0x7FF << 52}
-
 
 def constant(build: Builder, number: float, type: str) -> Number:
     """An unsigned type gives its signless bits."""
     if not is_float(type):
         return build.number(build.constant(int(number), signless(type)))
-    literal = f"{number:.17e}"
-    if not math.isfinite(number):
-        bits, sign = _INFINITIES[type], 1 << bit_width(type) - 1
-        quiet = (bits & -bits) >> 1 if math.isnan(number) else 0
-        literal = f"0x{bits | quiet | sign * (number < 0):X}"
-    return build.number(build.constant(literal, type))
+    # As a decimal, a number beyond the type's range is rounded by the parser.
+    return build.number(build.constant(f"{number:.17e}" if math.isfinite(number) else number, type))
 
 
 def limits(type: str) -> tuple[float, float]:
@@ -56,9 +50,8 @@ def element(build: Builder, parameter: Value | int, type: str, source: str = "")
     """A zero point or a shift, as an integer of this type."""
     if isinstance(parameter, int):
         return constant(build, parameter, type)
-    shaped = parameter.shaped
-    loaded = build.number(build.load(parameter, *(build.constant(0) for _ in shaped.sizes)))
-    return resized(with_type(loaded, signless(shaped.element)), type, source or shaped.element)
+    loaded = build.number(build.load(parameter, *[0] * parameter.shaped.rank))
+    return resized(with_type(loaded, signless(loaded.type)), type, source or loaded.type)
 
 
 def extreme(kind: str, first: Number, second: Number, type: str, ignores_nan: bool) -> Number:

@@ -4,12 +4,7 @@ import struct
 
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Op, Shaped, Value, attributes
-from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.syntax import read_dictionary
-
-CONSTANTS = ("arith.constant", "tosa.const")
-
-_STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
+from scons_mlir.ir.attributes import CONSTANTS, Elements, constant_value, splat
 
 
 class Operator:
@@ -36,12 +31,12 @@ class Operator:
         return attributes.case(text) if attributes.kind(text) else str(attributes.read(text))
 
     def real(self, name: str) -> float:
-        digits, _, type = (self.given[name] or "").partition(" : ")
-        if attributes.is_bits(digits):
-            digits, type = (f"{digits}0000", "f32") if type == "bf16" else (digits, type)
-            return float(struct.unpack(f">{_STRUCT_CODES[type]}", bytes.fromhex(digits[2:]))[0])
-        number = float(digits)  # the shortest that gives the value in the attribute's own type
-        return float(struct.unpack("f", struct.pack("f", number))[0]) if type == "f32" else number
+        number = attributes.real(text := self.given[name])
+        if number is None:
+            raise UserError(f"the {name} of 'tosa.{self.name}' must be a float, and is {text}")
+        if attributes.type_of(text) == "f32":  # it has the fewest digits that give it in that type
+            (number,) = struct.unpack("f", struct.pack("f", number))
+        return float(number)
 
     @property
     def ignores_nan(self) -> bool:
@@ -54,8 +49,7 @@ class Operator:
             return 0 if is_zero else self.operands[position]
         if name in self.given:
             return self.integer(name)
-        info = self.given.get("quantization_info") or "<>"
-        fields, _ = read_dictionary(info, info.index("<"))
+        fields = attributes.parameters(self.given.get("quantization_info"))
         return attributes.integer(fields.get(name, "0"))
 
     def numbers(self, position: int, name: str) -> list[int]:
@@ -67,16 +61,5 @@ class Operator:
         value = constant_value(constant)
         elements = Elements.of(value)
         numbers = attributes.integers(elements.literals if elements else None)
-        count = Shaped.of(value.partition(" : ")[2]).sizes[0] or 0
+        count = Shaped.of(attributes.type_of(value)).sizes[0] or 0
         return numbers * count if len(numbers) == 1 else numbers
-
-
-def constant_value(constant: Op) -> str:
-    given = constant.attributes | constant.properties
-    return given.get("values") or given["value"] or ""
-
-
-def splat(tensor: Value) -> str | None:
-    constant = tensor.made_by(*CONSTANTS)
-    elements = Elements.of(constant_value(constant)) if constant else None
-    return elements.splat if elements else None
