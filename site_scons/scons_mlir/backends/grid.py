@@ -32,10 +32,8 @@ class Grid:
         self.work = ops
         self.sizes: list[Value | int] = []
         if self.loop:
-            self.setup, self.work = (
-                [op for op in ops if op is not self.loop],
-                self.loop.body.ops[:-1],
-            )
+            self.setup = [op for op in ops if op is not self.loop]
+            self.work = self.loop.body.ops[:-1]
             self.sizes = _bounds(self.loop, function.symbol)
         outside = [inner.name for op in self.setup for inner in op.walk()]
         nested = [inner.name for op in self.work for inner in op.walk()]
@@ -85,9 +83,8 @@ class Grid:
 
 
 def _bounds(loop: Op, kernel: str) -> list[Value | int]:
-    lower, upper, step = (
-        integers(loop.properties[f"static{name}"]) for name in ("LowerBound", "UpperBound", "Step")
-    )
+    names = ("staticLowerBound", "staticUpperBound", "staticStep")
+    lower, upper, step = (integers(loop.properties[name]) for name in names)
     if any(lower) or set(step) != {1}:
         raise UserError(f"the scf.forall of {kernel} must count from 0 in steps of 1")
     given = iter(loop.operands)

@@ -29,6 +29,14 @@ TO_BRANCHES = [
     "convert-scf-to-cf",
 ]
 
+#: From there to LLVM's dialect, with the kernel ABI.
+TO_LLVM = [
+    "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+    "canonicalize",
+]
+
 LOWERED = ["arith", "func", "math", "memref", "vector", "builtin.unrealized_conversion_cast"]
 
 TRANSLATE = Stage(

@@ -50,10 +50,7 @@ LLVM = Stage(
         *lowering.TO_BRANCHES,
         *float_math.TO_LLVM,
         "convert-vector-to-llvm",
-        "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
-        "convert-to-llvm",
-        "reconcile-unrealized-casts",
-        "canonicalize",
+        *lowering.TO_LLVM,
     ],
     removes=lowering.LOWERED,
 )
@@ -65,18 +62,10 @@ def target(name: str) -> Target | None:
         return None
     cpu = spelled[1] or "native"
     machine = Machine.named(cpu)
-    stages = [
-        scheduling.choose_stage(
-            PickSchedule(machine), _HERE / "schedules", [Annotation(REGISTERS, check_tile)]
-        ),
-        scheduling.APPLY,
-        lowering.TO_BUFFERS,
-        VECTORIZE,
-        THREADS,
-        LLVM,
-        lowering.TRANSLATE,
-        host.compile_for(cpu),
-    ]
+    annotations = [Annotation(REGISTERS, check_tile)]
+    choose = scheduling.choose_stage(PickSchedule(machine), _HERE / "schedules", annotations)
+    stages = [choose, scheduling.APPLY, lowering.TO_BUFFERS, VECTORIZE, THREADS, LLVM]
+    stages += [lowering.TRANSLATE, host.compile_for(cpu)]
 
     def choose_winograd(target: Target, value: str) -> Target:
         return replace(target, inserted=_inserted(machine, winograd=value == "yes"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Kernel, Map, Reduce
+from scons_mlir.analysis.kernel import Kernel, Map, Reduce, power_of_two_below
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.kernels.machine import Machine
@@ -47,39 +47,30 @@ class PickSchedule:
         """Vectors run along the result's columns, and rows share each that is loaded."""
         columns = [input for input in kernel.inputs if loop in input.loops]
         rows = [n for n in kernel.parallel if columns and all(n not in c.loops for c in columns)]
-        lanes = min(lanes, 2 ** max(kernel.size(loop).bit_length() - 1, 0))
+        lanes = min(lanes, power_of_two_below(kernel.size(loop)))
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
         heights = range(min(self.machine.accumulators // vectors, _MOST_ROWS), 0, -1)
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
-        registers = RegisterTile(
-            loop, lanes, vectors, [rows] if rows else [], [height][: len(rows)]
-        )
+        groups, copies = ([rows], [height]) if rows else ([], [])
+        registers = RegisterTile(loop, lanes, vectors, groups, copies)
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
         if count > height:
             blocks = (_row_block(kernel, rows, height, _ROW_BLOCK * n // 4) for n in (4, 1, 2, 16))
             tiles = [_grown(kernel, _with(tile, rows[0], block)) for block in blocks]
-            return _schedule(
-                replace(registers, fetch_next=True),
-                tiles,
-                on_demand=True,
-                copies=[[n] for n in heights],
-                fetch_next=[False],
-            )
+            fetching, others = replace(registers, fetch_next=True), [[n] for n in heights]
+            return _schedule(fetching, tiles, on_demand=True, copies=others, fetch_next=[False])
         panels = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
         most = self.machine.accumulators // (height * vectors)
         if panels and (streams := _streams(kernel.size(panels[0]), most)) > 1:
             tile[panels[0]] = streams
-            groups, copies = [panels, *registers.groups], [streams, *registers.copies]
-            registers = replace(registers, groups=groups, copies=copies)
+            registers = replace(registers, groups=[panels, *groups], copies=[streams, *copies])
         if columns and columns[0].bytes > _STREAMED:
-            row = (
-                kernel.size(loop) * columns[0].width
-            )  # a tile reads only a part, unless it is packed
+            row = kernel.size(loop) * columns[0].width  # a tile reads only a part, unless packed
             registers = replace(registers, ahead=_MOST_ROWS * row if tile[loop] else _AHEAD)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[2, 4, 8])
 

@@ -6,7 +6,7 @@ Upstream's split_reduction takes only one loop, and only sizes that the parts di
 import math
 
 from scons_mlir.analysis.generic import NEUTRAL, Generic
-from scons_mlir.ir import Block, Builder, Op, Value, linalg, rewrite, tensors
+from scons_mlir.ir import Body, Builder, Op, Value, linalg, rewrite, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.kernels.splitting import split_axis, with_axis
@@ -42,11 +42,10 @@ def split_long_reductions(build: Builder, generic: Generic) -> Value | None:
         tail = generic.copy([*cut(size - rest, rest), start], [*reads, write]).op
         start = build.add(tail).result
 
-    body = Block([Value(combiner.result.type), Value(combiner.result.type)])
-    combined = Op(combiner.name, list(body.arguments), [Value(combiner.result.type)])
-    body.ops += [combined, Op("linalg.yield", [combined.result])]
+    body = Body(start.element, start.element)
+    block = body.yielding(body.make(combiner.name, start.element, *body.arguments))
     read = linalg.identity(len(write.axes) + 1)
-    return build.add(linalg.generic([parts.result], start, body, [read], 1)).result
+    return build.add(linalg.generic([parts.result], start, block, [read], 1)).result
 
 
 def _long_loop(generic: Generic) -> int | None:
@@ -56,9 +55,8 @@ def _long_loop(generic: Generic) -> int | None:
     if not all(v.shaped.is_static and access.is_permutation for v, access in generic.shaped):
         return None
     sizes, reductions = [size or 0 for size in generic.sizes], generic.reductions
-    results, terms = (
-        math.prod(sizes[n] for n in loops) for loops in (generic.parallel, reductions)
-    )
+    results = math.prod(sizes[loop] for loop in generic.parallel)
+    terms = math.prod(sizes[loop] for loop in reductions)
     if not 0 < results < _FEW_RESULTS or terms < _MANY_TERMS:
         return None
     return next((loop for loop in reductions if sizes[loop] >= _PARTS), None)
@@ -71,8 +69,7 @@ def _slice(build: Builder, value: Value, read: Access, loop: int, first: int, co
         (first, count, 1) if along == loop else (0, size, 1)
         for along, size in zip(read.plain_loops, build.sizes(value), strict=True)
     ]
-    type = tensors.tensor_type([size for _, size, _ in bounds], value.element)
-    return tensors.extract_slice(build, value, bounds, type)
+    return tensors.extract_slice(build, value, bounds)
 
 
 def _starts(build: Builder, start: Value, combiner: Op) -> Value:

@@ -54,7 +54,5 @@ def _fetch(build: Builder, address: Value, bytes: int) -> None:
 
 
 def _is_dense(shaped: Shaped) -> bool:
-    dense = Shaped(shaped.sizes, shaped.element).strides
-    return all(
-        n == 1 or a == b for n, a, b in zip(shaped.sizes, shaped.strides, dense, strict=True)
-    )
+    axes = zip(shaped.sizes, shaped.strides, Shaped(shaped.sizes, "").strides, strict=True)
+    return all(size == 1 or stride == dense for size, stride, dense in axes)

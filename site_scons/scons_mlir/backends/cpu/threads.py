@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from scons_mlir.analysis.host import argument_attributes
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
 from scons_mlir.backends.host import declare_sharing, share
-from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.builder import function
+from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.syntax import Attributes
 from scons_mlir.passes.pointers import buffer_at, first_address
 
@@ -31,20 +30,19 @@ def share_between_threads(module: Module) -> None:
 
 
 def _range_function(kernel: Op, grid: Grid) -> Op:
-    begin, end, point = (Value("index") for _ in range(3))
-    body = Block([*kernel.body.arguments, begin, end], [*grid.private, *grid.setup])
-    build = Builder(body.ops)
-    each = Block([point], [*grid.at(point, grid.work), Op("scf.yield")])
-    build.add(Op("scf.for", [begin, end, build.constant(1)], regions=[[each]]))
-    made = function(f"{kernel.symbol}.range", body, [*argument_attributes(kernel), {}, {}])
+    body = Body(*kernel.body.arguments, "index", "index")
+    body.ops += [*grid.private, *grid.setup]
+    begin, end = body.arguments[-2:]
+    with body.each(begin, end) as point:
+        body.ops += grid.at(point.value, grid.work)
+    made = body.function(f"{kernel.symbol}.range", argument_attributes(kernel))
     made.attributes = kernel.attributes | _INTERNAL | {"passthrough": '["noinline"]'}
     return made
 
 
 def _launcher(kernel: Op, grid: Grid) -> Op:
     arguments = kernel.body.arguments
-    body = Block(list(arguments))
-    build, alone, team = Builder(body.ops), Builder(), Builder()
+    build, alone, team = Body(*arguments), Builder(), Builder()
     count = grid.count(build)
     alone.call(f"{kernel.symbol}.range", *arguments, alone.constant(0), count)
 
@@ -57,19 +55,18 @@ def _launcher(kernel: Op, grid: Grid) -> Op:
 
     is_large = build.compare("uge", _operand_bytes(build, kernel, grid), _WORTH_THREADS)
     build.when(build.binary("andi", is_large, build.compare("ugt", count, 1)), team.ops, alone.ops)
-    return function(kernel.symbol, body).clone()
+    return build.function(kernel.symbol).clone()
 
 
 def _part(kernel: Op) -> Op:
-    body = Block([Value("index") for _ in range(3)])
-    build, (slots, begin, end), wanted = Builder(body.ops), body.arguments, kernel.body.arguments
+    build = Body("index", "index", "index")
+    (slots, begin, end), wanted = build.arguments, kernel.body.arguments
     arguments = []
     for argument, slot in zip(wanted, _slots(build, slots, wanted), strict=True):
         value = build.load(slot)
-        is_buffer = argument.is_memref
-        arguments.append(buffer_at(build, value, argument.type, []) if is_buffer else value)
+        arguments.append(buffer_at(build, value, argument.type) if argument.is_memref else value)
     build.call(f"{kernel.symbol}.range", *arguments, begin, end)
-    made = function(f"{kernel.symbol}.part", body)
+    made = build.function(f"{kernel.symbol}.part")
     made.properties["sym_visibility"], made.attributes = '"private"', dict(_INTERNAL)
     return made
 
@@ -77,7 +74,7 @@ def _part(kernel: Op) -> Op:
 def _slots(build: Builder, first: Value, arguments: Sequence[Value]) -> Iterator[Value]:
     for position, argument in enumerate(arguments):
         type = "index" if argument.is_memref else argument.type
-        yield buffer_at(build, build.binary("addi", first, position * _SLOT), f"memref<{type}>", [])
+        yield buffer_at(build, build.binary("addi", first, position * _SLOT), f"memref<{type}>")
 
 
 def _operand_bytes(build: Builder, kernel: Op, grid: Grid) -> Value:

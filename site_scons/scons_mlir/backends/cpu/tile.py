@@ -7,7 +7,6 @@ from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.kernel import ROLE
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Op, attributes
-from scons_mlir.ir.syntax import unquote
 
 #: On a kernel: a dictionary with the fields of a RegisterTile.
 REGISTERS = "scons_mlir.registers"
@@ -65,7 +64,7 @@ class RegisterTile:
 
 def check_tile(function: Op) -> None:
     for op in function.walk():
-        if unquote(op.attributes.get(ROLE)) == "reduce":
+        if op.string(ROLE) == "reduce":
             RegisterTile.read(function.attributes[REGISTERS] or "", Generic(op))
             return
     raise UserError("a register tile is for a reduction to one result, and this kernel has none")

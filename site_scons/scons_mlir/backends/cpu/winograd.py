@@ -5,13 +5,14 @@ ordinary contraction: one transforms the weights, one the image, and one turns t
 results. Transforming columns too would save more products, but move twice the data.
 """
 
+import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Builder, Module, Op, Value, affine, linalg, tensors
+from scons_mlir.ir import Body, Builder, Module, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
@@ -27,8 +28,7 @@ _FEWEST_PIXELS = 100
 _Matrix = Sequence[Sequence[float]]
 
 
-@dataclass(frozen=True)
-class _Method:
+class _Method(NamedTuple):
     weights: _Matrix
     image: _Matrix
     results: _Matrix
@@ -65,27 +65,20 @@ _METHODS = {
 
 def use_winograd(module: Module) -> None:
     for function in module.functions():
-        _rewrite(function)
+        pattern = functools.partial(_rewrite, Fixed(function), Splitter())
+        rewrite_ops(function, pattern, within=host_blocks)
 
 
-def _rewrite(function: Op) -> None:
-    fixed, splitter = Fixed(function), Splitter()
-
-    def pattern(build: Builder, op: Op) -> Value | None:
-        if (generic := Generic.of(op)) and (found := _window(generic)) and op.operands[1] in fixed:
-            return _convolve(build, splitter, generic, *found)
-        return splitter.follow(build, op)
-
-    rewrite_ops(function, pattern, within=host_blocks)
+def _rewrite(fixed: Fixed, splitter: Splitter, build: Builder, op: Op) -> Value | None:
+    if (generic := Generic.of(op)) and (found := _window(generic)) and op.operands[1] in fixed:
+        return _convolve(build, splitter, generic, *found)
+    return splitter.follow(build, op)
 
 
 def _window(generic: Generic) -> tuple[int, int, int] | None:
     """Of a convolution with channels last: its column and tap loops, and the results per step."""
     found = Contraction.of(generic) if len(generic.op.operands) == 3 else None
-    if (
-        not found
-        or (found.left.element, found.right.element, found.add.result.type) != ("f32",) * 3
-    ):
+    if not found or {found.left.element, found.right.element, found.add.result.type} != {"f32"}:
         return None
     image, weights, result = generic.accesses
     is_simple = generic.is_independent and len(result.axes) > 1 and weights.is_permutation
@@ -127,9 +120,8 @@ def _convolve(
     rank = len(outer) + 3
     read = list(map(affine.loop, range(1, rank)))
     read[-2] = read[-2] * step + affine.loop(rank)
-    image = _mix(
-        build, method.image, 0, image, read, _zeros(build, [points, *outer, steps, channels])
-    )
+    zeros = _zeros(build, [points, *outer, steps, channels])
+    image = _mix(build, method.image, 0, image, read, zeros)
 
     # The taps have become the points, and the columns the steps.
     *outer, _, filters = build.sizes(start)
@@ -160,10 +152,8 @@ def _mix(
     """Multiplies by a constant matrix whose rows follow this axis of the result."""
     rows = ", ".join(f"[{', '.join(f'{entry:.8e}' for entry in row)}]" for row in matrix)
     constant = build.constant(f"dense<[{rows}]>", f"tensor<{len(matrix)}x{len(matrix[0])}xf32>")
-    body = Block([Value("f32") for _ in range(3)])
-    inner, (factor, element, total) = Builder(body.ops), body.arguments
-    inner.add(
-        Op("linalg.yield", [inner.binary("addf", total, inner.binary("mulf", factor, element))])
-    )
+    body = Body("f32", "f32", "f32")
+    factor, element, total = map(body.number, body.arguments)
+    block = body.yielding(total + factor * element)
     reads = [Access.of_loops([axis, start.shaped.rank]), Access(tuple(read))]
-    return build.add(linalg.generic([constant, source], start, body, reads, 1)).result
+    return build.add(linalg.generic([constant, source], start, block, reads, 1)).result
