@@ -1,14 +1,8 @@
 """The Kokkos back end: the whole program as portable C++, and an executable from that."""
 
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.kokkos import sources
+from scons_mlir.backends.kokkos import loops, sources
 from scons_mlir.backends.kokkos.choice import MACHINE, SCHEDULES, pick_schedule
-from scons_mlir.backends.kokkos.loops import (
-    mark_simd_loops,
-    separate_whole_tiles,
-    share_reductions,
-    spell_tile_counts,
-)
 from scons_mlir.backends.target import Native, Target
 from scons_mlir.engine.cxx import RUNTIME, identifier
 from scons_mlir.ir import Module
@@ -27,9 +21,9 @@ LAYOUT = Stage(
 PARALLEL = Stage(
     "parallel",
     passes=[
-        separate_whole_tiles,
-        share_reductions,
-        spell_tile_counts,
+        loops.separate_whole_tiles,
+        loops.share_reductions,
+        loops.spell_tile_counts,
         "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=16384})",
         "convert-linalg-to-loops",
         "canonicalize",
@@ -39,7 +33,7 @@ PARALLEL = Stage(
         "mem2reg",
         "cse",
         "canonicalize",
-        mark_simd_loops,
+        loops.mark_simd_loops,
     ],
     removes=[*scheduling.BUFFERIZE.removes, "affine", "scf.forall"],
 )
@@ -56,9 +50,8 @@ EMIT = Stage(
 
 def _keep_signature(module: Module) -> None:
     """The emitted C++ takes the entries' place. What describes them to the runtime stays."""
-    kept = [
-        op for op in module.ops if op.symbol.startswith(("_mlir_ciface_", "sconsMlirSignature"))
-    ]
+    prefixes = ("_mlir_ciface_", "sconsMlirSignature")
+    kept = [op for op in module.ops if op.symbol.startswith(prefixes)]
     called = {op.callee for function in kept for op in function.walk()}
     module.ops = [op for op in module.ops if op in kept or op.symbol in called - {""}]
 
@@ -95,12 +88,7 @@ def target(name: str) -> Target | None:
 
 def _source_and_header(model: str) -> dict[str, Stage]:
     files = [sources.TEMPLATES, sources.SUPPORT]
-    write_source, reads = sources.WriteSource(model), [Makes.SOURCE, Makes.PLAN, Makes.CONSTANTS]
-    return {
-        f"{identifier(model)}.hpp": Stage(
-            "header", function=sources.WriteHeader(model), reads=[Makes.PLAN], files=files
-        ),
-        f"{identifier(model)}.cpp": Stage(
-            "source", function=write_source, reads=reads, files=files
-        ),
-    }
+    reads, name = [Makes.SOURCE, Makes.PLAN, Makes.CONSTANTS], identifier(model)
+    header = Stage("header", function=sources.WriteHeader(model), reads=[Makes.PLAN], files=files)
+    source = Stage("source", function=sources.WriteSource(model), reads=reads, files=files)
+    return {f"{name}.hpp": header, f"{name}.cpp": source}

@@ -7,7 +7,8 @@ from scons_mlir.analysis.kernel import ROLE
 from scons_mlir.backends.kokkos.emitter.statements import SIMD
 from scons_mlir.backends.kokkos.emitter.threads import can_reduce
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, affine, attributes, rewrite
+from scons_mlir.ir import Block, Body, Builder, Module, Op, Shaped, Value, attributes, rewrite
+from scons_mlir.ir.affine import results_of
 from scons_mlir.ir.rewriting import all_blocks, host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.types import bit_width, is_float
 from scons_mlir.passes.pointers import contiguous_view
@@ -23,14 +24,15 @@ def separate_whole_tiles(module: Module) -> None:
     """
     for grid in module.root.named("scf.forall"):
         *ops, end = grid.body.ops
-        limits = {op: size for op in ops if (size := _whole_size(op.results))}
+        minima = (op for op in ops if op.name == "affine.min")
+        limits = {op: size for op in minima if (size := _whole_size(op.result))}
         if not limits or not any(op.name == "memref.alloc" and op.operands for op in ops):
             continue
         rewrite_ops(grid, _at_whole_size, "memref.alloc", within=host_blocks)
         outer = set(grid.captures()) | set(grid.body.arguments)
         limits = {op: size for op, size in limits.items() if outer.issuperset(op.operands)}
-        work = Op("scf.execute_region", regions=[[Block([], grid.body.ops[:-1])]])
-        work.body.ops = [*(op for op in work.body.ops if op not in limits), Op("scf.yield")]
+        rest = [op for op in grid.body.ops[:-1] if op not in limits]
+        work = Op("scf.execute_region", regions=[[Block([], [*rest, Op("scf.yield")])]])
         build = Builder(list(limits))
         sizes = {op.result: build.constant(size) for op, size in limits.items()}
         is_whole = build.constant("true", "i1")
@@ -40,19 +42,16 @@ def separate_whole_tiles(module: Module) -> None:
         grid.body.ops = [*build.ops, end]
 
 
-def _whole_size(values: list[Value]) -> int | None:
-    if len(values) != 1 or not (least := values[0].made_by("affine.min")):
-        return None
-    return min(affine.constant_results(least.properties["map"]), default=None)
+def _whole_size(size: Value) -> int | None:
+    return min(attributes.constant_limits(size), default=None)
 
 
 def _at_whole_size(build: Builder, op: Op) -> Value | None:
-    largest = [_whole_size([size]) for size in op.operands]
+    largest = list(map(_whole_size, op.operands))
     if not largest or None in largest:
         return None
-    shaped = op.result.shaped
-    count = shaped.static_bytes // shaped.width * math.prod(filter(None, largest))
-    room = build.allocate(Shaped((count,), shaped.element).memref)
+    count = op.result.shaped.static_elements * math.prod(filter(None, largest))
+    room = build.allocate(Shaped((count,), op.result.element).memref)
     return contiguous_view(build, room, op.result.type, op.operands)
 
 
@@ -77,7 +76,7 @@ def _stores_by_position(loop: Op) -> bool:
 @rewrite("affine.apply", within=host_blocks)
 def spell_tile_counts(build: Builder, op: Op) -> Value | None:
     """lower-affine would make seven ops of each."""
-    (count,) = affine.results_of(op.properties["map"] or "")
+    (count,) = results_of(op.properties["map"] or "")
     if len(op.operands) == 1 and count.kind == "ceildiv" and not count.operands[0].operands:
         return build.binary("ceildivsi", op.operands[0], count.operands[1].number)
     return None
@@ -103,31 +102,20 @@ def _share(function: Op, block: Block, reduction: Generic) -> None:
     build = Builder()
     zero, one = build.constant(0), build.constant(1)
     extents, loops = reduction.extents(build), reduction.reductions
-    body = Block([Value("index") for _ in loops])
-    point = [zero] * (len(sizes) - len(loops)) + body.arguments
-    term = _evaluate(Builder(body.ops), reduction, combiner, point)
-
-    def combined(build: Builder, *pair: Value) -> Value:
-        return build.make(combiner.name, type, *pair, **combiner.properties)
-
-    joining = Block([Value(type), Value(type)])
-    joined = combined(Builder(joining.ops), *joining.arguments)
-    joining.ops.append(Op("scf.reduce.return", [joined]))
-    body.ops.append(Op("scf.reduce", [term], regions=[[joining]]))
+    body, joining = Body(*["index"] * len(loops)), Body(type, type)
+    term = _evaluate(body, reduction, combiner, [zero] * len(reduction.parallel) + body.arguments)
+    joined = joining.yielding(joining.repeat(combiner, *joining.arguments), by="scf.reduce.return")
+    body.add(Op("scf.reduce", [term], regions=[[joined]]))
     ends = [build.index(extents[loop]) for loop in loops]
-    bounds = [
-        *[zero] * len(loops),
-        *ends,
-        *[one] * len(loops),
-        build.constant(_neutral(name, type), type),
-    ]
-    loop = build.add(Op("scf.parallel", bounds, [Value(type)], regions=[[body]]))
+    bounds = [*[zero] * len(loops), *ends, *[one] * len(loops)]
+    operands = [*bounds, build.constant(_neutral(name, type), type)]
+    loop = build.add(Op("scf.parallel", operands, [Value(type)], regions=[[body.block]]))
     attributes.set_segments(loop, *[len(loops)] * 3, 1)
 
     starting = [op for op in block.ops[: block.ops.index(reduction.op)] if ROLE in op.attributes]
     build.ops += starting
     at = [zero] * accumulator.shaped.rank
-    build.store(combined(build, build.load(accumulator, *at), loop.result), accumulator, *at)
+    build.store(build.repeat(combiner, build.load(accumulator, *at), loop.result), accumulator, *at)
     block.ops = [op for op in block.ops if op not in starting]
     replace_ops(function, {reduction.op: build.ops})
 
@@ -144,11 +132,6 @@ def _evaluate(build: Builder, reduction: Generic, combiner: Op, point: list[Valu
     return values.get(term, term)
 
 
-def _neutral(combiner: str, type: str) -> str:
-    if combiner in NEUTRAL:
-        return NEUTRAL[combiner]
-    bits, is_largest = bit_width(type), combiner.startswith("max")
-    if not is_float(type):
-        return str(-(2 ** (bits - 1)) if is_largest else 2 ** (bits - 1) - 1)
-    infinity = 0x7F800000 if bits == 32 else 0x7FF << 52
-    return hex(infinity | is_largest << bits - 1)
+def _neutral(combiner: str, type: str) -> str | float:
+    limit = math.inf if is_float(type) else 2 ** (bit_width(type) - 1)
+    return NEUTRAL.get(combiner, -limit if combiner.startswith("max") else limit - 1)

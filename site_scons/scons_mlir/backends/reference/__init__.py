@@ -22,12 +22,9 @@ def pipeline(name: str, target: Target, *, owns_buffers: bool = False) -> Pipeli
         *early, upgrade = frontends.STAGES
         middle = [bufferize.legacy(owns_buffers), upgrade, bufferize.legacy_loops(owns_buffers)]
         return frontends.for_era(Pipeline(name, [*early, *middle, *later]), "old")
-    if name == "reference-inner":
-        variant = bufferize.INNER
-    elif name == "reference-gpu-first" and target.reference_stages:
+    variant = bufferize.INNER if name == "reference-inner" else bufferize.ONE_SHOT
+    if name == "reference-gpu-first" and target.reference_stages:
         variant = bufferize.GPU_FIRST
-    else:
-        variant = bufferize.ONE_SHOT
     return Pipeline(name, [*frontends.STAGES, bufferize.stage(variant, owns_buffers), *later])
 
 

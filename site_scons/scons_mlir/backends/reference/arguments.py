@@ -33,10 +33,9 @@ class _Writes:
     def __init__(self, module: Module) -> None:
         self.users = users_in(module.root)
         self.bodies = {f"@{op.symbol}": op.body for op in module.functions()}
-        for holder in module.ops:
-            for op in holder.body.ops if holder.name == "gpu.module" else ():
-                if op.name == "gpu.func":
-                    self.bodies[f"@{holder.symbol}::@{op.symbol}"] = op.body
+        for holder in module.root.named("gpu.module"):
+            for op in holder.named("gpu.func"):
+                self.bodies[f"@{holder.symbol}::@{op.symbol}"] = op.body
 
     def reach(self, buffer: Value, seen: set[Value]) -> bool:
         if buffer in seen:

@@ -3,17 +3,15 @@
 from scons_mlir.analysis.host import STATE, attributes_of
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import write_signature
 from scons_mlir.ir.types import as_memref
+
+_TO_BUFFER = "bufferization.to_buffer"
 
 
 def convert_boundaries(module: Module) -> None:
     """What func-bufferize did. Canonicalization then cancels each conversion against another."""
     for function in (op for op in module.ops if op.name == "func.func"):
-        sides = function.signature
-        function.properties["function_type"] = write_signature(
-            *(map(as_memref, types) for types in sides)
-        )
+        function.set_signature(*(map(as_memref, types) for types in function.signature))
         rewrite_ops(function, _convert, "func.call", "func.return", within=host_blocks)
     for function in module.functions():
         build = Builder()
@@ -22,14 +20,10 @@ def convert_boundaries(module: Module) -> None:
 
 
 def _convert(build: Builder, op: Op) -> list[Value]:
-    op.operands = [_send(build, value) for value in op.operands]
+    op.operands = [build.cast(_TO_BUFFER, value, as_memref(value.type)) for value in op.operands]
     build.add(op)
     op.results = [_receive(build, value) for value in op.results]
     return op.results
-
-
-def _send(build: Builder, value: Value) -> Value:
-    return build.cast("bufferization.to_buffer", value, as_memref(value.type))
 
 
 def _receive(build: Builder, value: Value) -> Value:

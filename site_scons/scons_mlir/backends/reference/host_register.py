@@ -13,7 +13,7 @@ from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
 
 
 def register_buffers(module: Module) -> None:
-    if not any(op.name in ("gpu.launch_func", "gpu.host_register") for op in module.walk()):
+    if not module.root.named("gpu.launch_func", "gpu.host_register"):
         return
     for function in module.functions():
         copies: dict[Value, Value] = {}
@@ -63,7 +63,7 @@ def _copy_of_global(build: Builder, op: Op) -> Value:
     original = first_address(build, build.add(op.clone()).result)
     size = build.constant(op.result.shaped.static_bytes)
     address = build.call("sconsMlirConstant", original, size, types=["index"]).result
-    return buffer_at(build, address, op.result.type, [])
+    return buffer_at(build, address, op.result.type)
 
 
 def _registration(buffer: Value) -> list[Op]:

@@ -1,7 +1,7 @@
 """What upstream's passes leave undone around kernels and their launches."""
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, rewrite
+from scons_mlir.ir import Block, Builder, Module, Number, Op, Value, attributes, rewrite
 from scons_mlir.ir.rewriting import device_blocks, host_blocks
 
 _LARGEST_Y_AND_Z = 65535
@@ -72,14 +72,12 @@ def make_transfers_async(build: Builder, op: Op) -> list[Value] | None:
 
 
 @rewrite("gpu.global_id", within=device_blocks)
-def expand_global_ids(build: Builder, op: Op) -> Value:
+def expand_global_ids(build: Builder, op: Op) -> Number:
     """convert-gpu-to-nvvm aborts on gpu.global_id: it makes ops of a dialect that is not loaded."""
     axis = attributes.case(op.properties["dimension"])
-    block, size, thread = (
-        build.value("index", f"gpu.{name} {axis}")
-        for name in ("block_id", "block_dim", "thread_id")
-    )
-    return build.binary("addi", build.binary("muli", block, size), thread)
+    queries = (f"gpu.{name} {axis}" for name in ("block_id", "block_dim", "thread_id"))
+    block, size, thread = (build.number(build.value("index", query)) for query in queries)
+    return block * size + thread
 
 
 def refuse_gpu_ops(module: Module) -> None:

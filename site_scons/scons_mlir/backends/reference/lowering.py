@@ -1,13 +1,9 @@
 """From parallel loops on memrefs to an object file."""
 
 from scons_mlir import passes
+from scons_mlir.backends.reference import launches
 from scons_mlir.backends.reference.checks import report_failed_asserts
 from scons_mlir.backends.reference.host_register import register_buffers
-from scons_mlir.backends.reference.launches import (
-    fit_grid_limits,
-    make_transfers_async,
-    refuse_gpu_ops,
-)
 from scons_mlir.backends.reference.wrappers import wrap_entries
 from scons_mlir.passes import float_math
 from scons_mlir.stage import Stage
@@ -34,8 +30,7 @@ MEMREFS = "finalize-memref-to-llvm{use-generic-functions}"  # the runtime's allo
 HOST = [*TO_BRANCHES, *MATH, MEMREFS, "convert-func-to-llvm"]
 
 FINISH = ["convert-to-llvm", "reconcile-unrealized-casts", "canonicalize", "cse"]
-LOWERED = ["arith", "cf", "func", "math", "memref", "scf", "vector"]
-LOWERED += ["builtin.unrealized_conversion_cast"]
+LOWERED = [*passes.LLVM.removes, "vector"]
 
 OUTLINE = Stage(
     "outline",
@@ -43,7 +38,7 @@ OUTLINE = Stage(
         "scf-forall-to-parallel",
         "lower-affine",
         "func.func(gpu-map-parallel-loops)",
-        fit_grid_limits,
+        launches.fit_grid_limits,
         "convert-parallel-loops-to-gpu",
         POWERS,
         "canonicalize",
@@ -52,7 +47,7 @@ OUTLINE = Stage(
     removes=["gpu.launch"],
 )
 
-HOST_REGISTER = Stage("host-register", passes=[register_buffers, make_transfers_async])
+HOST_REGISTER = Stage("host-register", passes=[register_buffers, launches.make_transfers_async])
 
 WRAPPERS = Stage("wrappers", passes=[report_failed_asserts, wrap_entries, *float_math.REWRITES])
 
@@ -63,7 +58,7 @@ LLC = Stage(
 )
 
 FOR_CPU = [
-    WRAPPERS.change(passes=[refuse_gpu_ops, *WRAPPERS.passes]),
+    WRAPPERS.change(passes=[launches.refuse_gpu_ops, *WRAPPERS.passes]),
     Stage("llvm", passes=[POWERS, *HOST, *FINISH], removes=LOWERED),
     TRANSLATE,
     LLC,

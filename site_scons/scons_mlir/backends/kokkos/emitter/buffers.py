@@ -64,10 +64,8 @@ class Buffer:
         return total(self.offset, *map(product, self.strides, indices))
 
     def element(self, indices: Sequence[Term]) -> Code:
-        position = self.position(indices)
-        return (
-            Code(f"{self.base}[{position}]") if self.is_private else call(str(self.base), position)
-        )
+        at = self.position(indices)
+        return Code(f"{self.base}[{at}]") if self.is_private else call(str(self.base), at)
 
 
 def declare_parts(type: str, name: str) -> list[tuple[str, str]]:
@@ -88,7 +86,9 @@ def view_of(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buff
         case "memref.subview":
             found = _slice(op, source, term)
         case "memref.reinterpret_cast":
-            found = _reinterpreted(op, source, term)
+            lists = attributes.mixed_lists(op, "offsets", "sizes", "strides")
+            (offset,), sizes, strides = (tuple(map(term, each)) for each in lists)
+            found = replace(source, offset=offset, sizes=sizes, strides=strides)
         case "memref.expand_shape":
             found = _expanded(op, source, tuple(map(term, expanded_sizes(op))))
         case "memref.collapse_shape":
@@ -115,18 +115,11 @@ def _slice(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buffe
     return replace(source, offset=offset, sizes=tuple(sizes), strides=tuple(strides))
 
 
-def _reinterpreted(op: Op, source: Buffer, term: Callable[[Value | int], Term]) -> Buffer:
-    lists = attributes.mixed_lists(op, "offsets", "sizes", "strides")
-    (offset,), sizes, strides = (tuple(map(term, each)) for each in lists)
-    return replace(source, offset=offset, sizes=sizes, strides=strides)
-
-
 def _expanded(op: Op, source: Buffer, sizes: tuple[Term, ...]) -> Buffer:
+    groups = attributes.read(op.properties["reassociation"])
     strides = [
-        product(stride, *(sizes[later] for later in group if later > axis))
-        for stride, group in zip(
-            source.strides, attributes.read(op.properties["reassociation"]), strict=True
-        )
+        product(stride, *sizes[axis + 1 : group[-1] + 1])
+        for stride, group in zip(source.strides, groups, strict=True)
         for axis in group
     ]
     return replace(source, sizes=sizes, strides=tuple(strides) or _row_major(sizes))

@@ -1,6 +1,8 @@
 """C++ expressions, names and literals."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _ATOM, _PRODUCT, _SUM, _LOOSE = range(4)
@@ -58,9 +60,7 @@ def total(*terms: Term) -> Term:
 
 
 def product(*factors: Term) -> Term:
-    known = 1
-    for factor in factors:
-        known *= factor if isinstance(factor, int) else 1
+    known = math.prod(factor for factor in factors if isinstance(factor, int))
     found: Term = known
     for factor in factors:
         if isinstance(factor, Code) and known:
@@ -68,7 +68,7 @@ def product(*factors: Term) -> Term:
     return found
 
 
-def braced(terms: "list[Term] | tuple[Term, ...]") -> Code:
+def braced(terms: Sequence[Term]) -> Code:
     return Code("{" + ", ".join(map(str, terms)) + "}")
 
 

@@ -4,8 +4,6 @@ Each scf.parallel is a launch. So is what else touches memory, as a launch of on
 host needs its results: only then does it wait for the device.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,23 +19,12 @@ from scons_mlir.backends.kokkos.emitter.expressions import (
 )
 from scons_mlir.backends.kokkos.emitter.scalars import TRUE, cxx_type, no_translation
 from scons_mlir.backends.kokkos.emitter.statements import Function, Statements
-from scons_mlir.backends.kokkos.emitter.threads import (
-    REDUCERS,
-    Team,
-    Thread,
-    can_share,
-    combiner,
-    counts,
-)
+from scons_mlir.backends.kokkos.emitter.threads import Team, Thread, can_share, combiner, reducer
 from scons_mlir.ir import Op, Value
-from scons_mlir.ir.syntax import unquote
 
 _MOST_LOOPS = 6  # of an MDRangePolicy
-_ACCESSES = ("memref.load", "memref.store", "memref.alloca")
-_HOST_ONLY = (
-    *("func.call", "memref.alloc", "memref.dealloc", "memref.get_global", "memref.view"),
-    "memref.reshape",
-)
+_BUFFER_OPS = ("alloc", "dealloc", "get_global", "view", "reshape")
+_HOST_ONLY = ("func.call", *(f"memref.{name}" for name in _BUFFER_OPS))
 
 
 @dataclass
@@ -54,7 +41,7 @@ class Host(Statements):
     def __init__(self, function: Op, symbols: Symbols) -> None:
         self.cells = _reduce_into_cells(function)
         super().__init__(Function(function), {})
-        self.symbols = symbols
+        self.symbols, self._label = symbols, string(function.symbol)
 
     def write_ops(self, ops: Sequence[Op]) -> None:
         for is_for_host, run in itertools.groupby(ops, _is_for_host):
@@ -69,14 +56,8 @@ class Host(Statements):
             if _touches_memory(op) or any(value.producer in on_device for value in op.captures()):
                 on_device[op] = None
         inside = {inner for op in on_device for inner in op.walk()}
-        needed = [
-            op
-            for op in on_device
-            if any(
-                user not in inside for value in op.results for user in self.function.users[value]
-            )
-            or op.name == "cf.assert"
-        ]
+        read = {op for op in on_device for v in op.results if {*self.function.users[v]} - inside}
+        needed = [op for op in on_device if op in read or op.name == "cf.assert"]
         if needed:
             cut = ops.index(needed[-1]) + 1
             for op in ops[:cut]:
@@ -97,15 +78,17 @@ class Host(Statements):
             case "func.call":
                 self._call(op)
             case "memref.alloc" | "memref.alloca":
-                shape = Buffer.contiguous(Code(""), op.result.type, self.terms(op.operands)).sizes
-                self._point(op, f"context.allocate<{_element(op.result)}>({braced(shape)})")
+                name, element = self.function.names.numbered("buffer"), _element(op.result)
+                made = Buffer.contiguous(Code(name), op.result.type, self.terms(op.operands))
+                allocation = call(f"context.allocate<{element}>", braced(made.sizes))
+                self.line(f"{element} *const {name} = {allocation};")
+                self.buffers[op.result] = made
             case "memref.dealloc":
                 self.line(f"context.release({self.buffers[op.operands[0]].base});")
             case "memref.view":
                 arena, shift, *sizes = op.operands
-                at = call(
-                    f"place<{_element(op.result)}>", self.buffers[arena].base, self.term(shift)
-                )
+                base = self.buffers[arena].base
+                at = call(f"place<{_element(op.result)}>", base, self.term(shift))
                 self.buffers[op.result] = Buffer.contiguous(at, op.result.type, self.terms(sizes))
             case "memref.get_global":
                 base = Code(self.symbols.constants[op.string("name")])
@@ -122,27 +105,15 @@ class Host(Statements):
                     self.assign(variables, op.operands[1:2])
             case "cf.assert":
                 if (condition := self.term(op.operands[0])) != TRUE:
-                    self.line(f"require({condition}, {string(unquote(op.properties['msg']))});")
+                    self.line(f"require({condition}, {string(op.string('msg'))});")
             case _:
                 super().write(op)
-
-    def _point(self, op: Op, pointer: str) -> None:
-        name = self.function.names.numbered("buffer")
-        self.line(f"{_element(op.result)} *const {name} = {pointer};")
-        sizes = self.terms(op.operands)
-        self.buffers[op.result] = Buffer.contiguous(Code(name), op.result.type, sizes)
 
     def _call(self, op: Op) -> None:
         callee = op.callee
         if op.results or callee not in self.symbols.functions:
             raise no_translation(f"a 'func.call' of @{callee}, which is no kernel")
-        arguments = [
-            part
-            for value in op.operands
-            for part in (
-                self.buffers[value].for_call(value.type) if value.is_memref else [self.term(value)]
-            )
-        ]
+        arguments = self.parts(op.operands, Buffer.for_call)
         self.line(f"{call(self.symbols.functions[callee], Code('context'), *arguments)};")
         if callee in self.symbols.waiting:
             self.symbols.waiting.add(self.function.op.symbol)
@@ -163,20 +134,14 @@ class Host(Statements):
                 views[value] = replace(buffer, base=Code(name), offset=0)
         return views
 
-    @property
-    def _label(self) -> str:
-        return string(self.function.op.symbol)
-
     def _launch_one(self, ops: Sequence[Op]) -> None:
         thread = Thread(self.function, self._views(ops))
-        head = (
-            f"Kokkos::parallel_for({self._label}, Range(context.space, 0, 1), KOKKOS_LAMBDA(Index)"
-        )
-        with self.braces(head, ");"):
+        head = f"{self._label}, Range(context.space, 0, 1), KOKKOS_LAMBDA(Index)"
+        with self.braces(f"Kokkos::parallel_for({head}", ");"):
             thread.write_ops(ops)
 
     def _launch(self, op: Op) -> None:
-        views, sizes, names = self._views([op]), counts(self, op), self.function.names
+        views, sizes, names = self._views([op]), self.counts(op), self.function.names
         inner = [each for each in op.walk() if each is not op]
         has_loops = any(each.name in ("scf.for", "scf.while", "scf.parallel") for each in inner)
         has_teams = any(map(can_share, inner))
@@ -200,7 +165,7 @@ class Host(Statements):
             type, cell = cxx_type(op.result.type), self.buffers[self.cells[op]].base
             partial = names.numbered("partial")
             parameters.append(f"{type} &{partial}")
-            tail = f", {REDUCERS[combining.name]}<{type}, Memory>(Cell<{type}>({cell})));"
+            tail = f", {reducer(combining)}(Cell<{type}>({cell})));"
         head = f"{pattern}({self._label}, {policy}, KOKKOS_LAMBDA({', '.join(parameters)})"
         code = (Team if has_teams else Thread)(self.function, views)
         with self.braces(head, tail):
@@ -213,7 +178,7 @@ class Host(Statements):
 
     def _launch_rows(self, op: Op, views: dict[Value, Buffer]) -> None:
         """Sparse rows are so short that on a CPU, a team's upkeep would cost more than each."""
-        count = product(*counts(self, op))
+        count = product(*self.counts(op))
         teams = f"league(iterations(0, {count}, rows_of_a_team))"
         policy = f"Teams(context.space, {teams}, Kokkos::AUTO)"
         head = f"{self._label}, {policy}, KOKKOS_LAMBDA(const Teams::member_type &team)"
@@ -270,7 +235,7 @@ def _is_for_host(op: Op) -> bool:
 
 
 def _touches_memory(op: Op) -> bool:
-    return any(inner.name in _ACCESSES for inner in op.walk())
+    return bool(op.named("memref.load", "memref.store", "memref.alloca"))
 
 
 def _element(buffer: Value) -> str:

@@ -1,7 +1,5 @@
 """A whole program: its kernels, the tensors that it keeps, and a function for each entry."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -102,9 +100,8 @@ class Program:
             if key in attributes:
                 arguments.append(self._store(role, unquote(attributes[key]), value))
             else:
-                arguments.append(
-                    _item("input", _numbered("in", inputs.index(value), inputs), value)
-                )
+                name = _numbered("in", inputs.index(value), inputs)
+                arguments.append(_item("input", name, value))
         results = function.body.ops[-1].operands
         outputs = [_item("output", _numbered("out", n, results), v) for n, v in enumerate(results)]
         return Entry(function, self._names.like(f"run_{function.symbol}"), arguments, outputs)
@@ -127,16 +124,10 @@ def write_program(plan: Module, kernels: Module) -> tuple[str, list[str]]:
         if op.name != "func.func":
             raise no_translation(f"'{op.name}' beside the kernels")
     members = [f"{item.type} *{item.name};" for item in (*program.stored, *program.constants)]
-    parts = [
-        *(_kernel(function, symbols) for function in kernels.functions()),
-        "\n".join(
-            [
-                "// What lasts between calls: weights, state and constants, on the device.",
-                *("struct Stored {", "char *arena;", *members, "};"),
-            ]
-        ),
-        *(_entry(entry, symbols) for entry in program.entries),
-    ]
+    parts = [_kernel(function, symbols) for function in kernels.functions()]
+    comment = "// What lasts between calls: weights, state and constants, on the device."
+    parts.append("\n".join([comment, "struct Stored {", "char *arena;", *members, "};"]))
+    parts += [_entry(entry, symbols) for entry in program.entries]
     waiting = [entry.op.symbol for entry in program.entries if entry.op.symbol in symbols.waiting]
     return "\n\n".join(parts) + "\n", waiting
 

@@ -5,17 +5,10 @@ An integer is held in the next larger signed type, sign-extended. An i1 is a boo
 
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, call, choice, infix, prefix
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Op, attributes
+from scons_mlir.ir import Op, attributes, types
+from scons_mlir.ir.arith import as_arith
 from scons_mlir.ir.syntax import items
-from scons_mlir.ir.types import (
-    bit_width,
-    byte_width,
-    complex_part,
-    is_float,
-    is_integer,
-    is_unsigned,
-    signless,
-)
+from scons_mlir.ir.types import bit_width, byte_width, is_float, signless
 
 TRUE = Code("true")
 
@@ -65,20 +58,11 @@ _SIGNED_FUNCTIONS = {
 _UNSIGNED_FUNCTIONS = {"maxui": "maximum", "minui": "minimum", "ceildivui": "ceil_divide"}
 _BIT_COUNTS = {"ctlz": "leading_zeros", "cttz": "trailing_zeros", "ctpop": "count_ones"}
 
-_AS_ARITH = {"index.casts": "arith.index_cast", "index.castu": "arith.index_castui"} | {
-    f"index.{name[:-1]}": f"arith.{name}"
-    for name in (
-        *(*_WRAPPING, *_BITWISE, *_SIGNED_SIGNS, *_UNSIGNED_SIGNS),
-        *(*_SIGNED_FUNCTIONS, *_UNSIGNED_FUNCTIONS, "shli", "cmpi"),
-    )
-}
 
-#: By the number of an arith predicate.
-_INTEGER_COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">="]
-_FIRST_UNSIGNED = 6
-_ORDERED = {1: "==", 2: ">", 3: ">=", 4: "<", 5: "<=", 13: "!="}
-_NEGATED = {9: "<=", 10: "<", 11: ">=", 12: ">"}
-_BY_FUNCTION = {6: "differ", 7: "!unordered", 8: "!differ", 14: "unordered"}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+#: The predicates of arith.cmpf that are no plain C++ comparison.
+_NEGATED = {"ugt": "<=", "uge": "<", "ult": ">=", "ule": ">"}
+_BY_FUNCTION = {"one": "differ", "ord": "!unordered", "ueq": "!differ", "uno": "unordered"}
 
 
 def no_translation(what: str) -> UserError:
@@ -91,8 +75,8 @@ def no_translation(what: str) -> UserError:
 def cxx_type(type: str) -> str:
     if type in _TYPES:
         return _TYPES[type]
-    if is_integer(type) and 1 < bit_width(type) <= 64:
-        return f"{'u' * is_unsigned(type)}int{8 * byte_width(type)}_t"
+    if types.is_integer(type) and 1 < bit_width(type) <= 64:
+        return f"{'u' * types.is_unsigned(type)}int{8 * byte_width(type)}_t"
     raise no_translation(f"the type {type}")
 
 
@@ -114,14 +98,14 @@ def constant(op: Op) -> Term | None:
         return literal(op.properties["value"] or "", op.result.type)
     if op.name == "complex.constant":
         parts = items(op.properties["value"])
-        element = complex_part(op.result.type) or ""
+        element = types.complex_part(op.result.type) or ""
         return call(cxx_type(op.result.type), *(literal(part, element) for part in parts))
     return call(cxx_type(op.result.type)) if op.name == "ub.poison" else None
 
 
 def expressions(op: Op, operands: list[Term]) -> list[Code]:
     """One for each result. That of an op with one result has each operand once."""
-    dialect, _, name = _AS_ARITH.get(op.name, op.name).partition(".")
+    dialect, _, name = as_arith(op.name).partition(".")
     found = None
     if op.name == "builtin.unrealized_conversion_cast" and _changes_sign_only(op):
         found = call(cxx_type(op.result.type), *operands)
@@ -143,8 +127,7 @@ def expressions(op: Op, operands: list[Term]) -> list[Code]:
 
 
 def _changes_sign_only(op: Op) -> bool:
-    types = [signless(value.type) for value in op.values]
-    return len(types) == 2 and types[0] == types[1]
+    return len(op.values) == 2 and len({signless(value.type) for value in op.values}) == 1
 
 
 def _complex(name: str, op: Op, operands: list[Term]) -> Code | None:
@@ -163,7 +146,7 @@ def _on_floats(name: str, op: Op, operands: list[Term]) -> Code | None:
         for value, term in zip(op.operands, operands, strict=True)
     ]
     if name == "cmpf":
-        return _compare_floats(_predicate(op), *wide)
+        return _compare_floats(attributes.predicate(op), *wide)
     if name in ("isnan", "isfinite"):  # 'prepare' expands the other tests
         return call(f"is_{name[2:]}", *wide)
     if name in ("extf", "truncf") and "roundingmode" not in op.properties:
@@ -183,14 +166,13 @@ def _on_floats(name: str, op: Op, operands: list[Term]) -> Code | None:
     return call(cxx_type(type), found) if source in _NARROW_FLOATS else found
 
 
-def _compare_floats(predicate: int, left: Term, right: Term) -> Code:
-    if predicate in _ORDERED:
-        return infix(left, _ORDERED[predicate], right)
+def _compare_floats(predicate: str, left: Term, right: Term) -> Code:
     if predicate in _NEGATED:
         return prefix("!", infix(left, _NEGATED[predicate], right))
     if predicate in _BY_FUNCTION:
         return call(_BY_FUNCTION[predicate], left, right)
-    return Code("true" if predicate else "false")
+    sign = _RELATIONS.get(predicate[1:])
+    return infix(left, sign, right) if sign else Code(predicate)
 
 
 def _on_integers(name: str, op: Op, operands: list[Term]) -> Code | None:
@@ -198,13 +180,12 @@ def _on_integers(name: str, op: Op, operands: list[Term]) -> Code | None:
     signed = [_signed(term, source) for term in operands]
     unsigned: list[Term] = [_unsigned(term, source) for term in operands]
     if name == "cmpi":
-        predicate = _predicate(op)
+        predicate = attributes.predicate(op)
+        relation = _RELATIONS[predicate[-2:]]
         if operands[0] == operands[1]:  # two buffers' sizes, which turn out to be one variable
-            return TRUE if _INTEGER_COMPARISONS[predicate] in ("==", "<=", ">=") else Code("false")
-        left, right = operands if predicate < 2 else signed
-        if predicate >= _FIRST_UNSIGNED:
-            left, right = unsigned
-        return infix(left, _INTEGER_COMPARISONS[predicate], right)
+            return TRUE if relation in ("==", "<=", ">=") else Code("false")
+        left, right = {"s": signed, "u": unsigned}.get(predicate[0], operands)
+        return infix(left, relation, right)
     if name == "bitcast":
         return call(f"bit_cast<{cxx_type(type)}>", call(cxx_type(source), *operands))
     if name in ("sitofp", "uitofp"):
@@ -262,12 +243,6 @@ def _extended(name: str, op: Op, operands: list[Term]) -> list[Code]:
     if bits == 64:
         high = call("high_product", left, right, TRUE if read is _signed else Code("false"))
     return [_wrapped(whole, type), _wrapped(high, type)]
-
-
-def _predicate(op: Op) -> int:
-    if op.name == "index.cmp":
-        return attributes.PREDICATES.index(attributes.predicate(op))
-    return attributes.integer(op.properties["predicate"])
 
 
 def _signed(term: Term, type: str) -> Term:

@@ -1,16 +1,14 @@
 """What the host's code and a thread's have in common: values, views and control flow."""
 
-from __future__ import annotations
-
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from scons_mlir.backends.kokkos.emitter import scalars
 from scons_mlir.backends.kokkos.emitter.buffers import Buffer, declare_parts, view_of
-from scons_mlir.backends.kokkos.emitter.expressions import Code, Names, Term, infix, prefix
+from scons_mlir.backends.kokkos.emitter.expressions import Code, Names, Term, call, infix, prefix
 from scons_mlir.ir import Block, Op, Value, users_in
-from scons_mlir.ir.attributes import integers
+from scons_mlir.ir.attributes import integers, parameters
 
 #: On an scf.for whose iterations are independent.
 SIMD = "scons_mlir.simd"
@@ -124,9 +122,9 @@ class Statements:
         is_scalar = user.name.startswith(_SCALAR_DIALECTS) and len(user.results) == 1
         if block is not its_block or not (is_scalar or user.name in _TAKE_EXPRESSIONS):
             return False
-        if user.name == "arith.select" and (value is not user.operands[0] or _has_buffers(user)):
+        if user.name == "arith.select" and (value is not user.operands[0] or user.result.is_memref):
             return False  # work under a condition keeps a loop from being vectorised
-        if op.name == "arith.mulf" and "contract" not in (op.properties.get("fastmath") or ""):
+        if op.name == "arith.mulf" and "contract" not in parameters(op.properties.get("fastmath")):
             return False  # compilers fuse a product with a sum in the same expression
         return not (reads and any(map(may_write, block.ops[start + 1 : end])))
 
@@ -147,14 +145,22 @@ class Statements:
             self.line(f"{type}{name} = {start};")
         return [name for _, name in variables]
 
-    def parts(self, values: Sequence[Value]) -> list[Term]:
-        return [
-            part
-            for value in values
-            for part in (
-                self.buffers[value].parts(value.type) if value.is_memref else [self.term(value)]
-            )
-        ]
+    def parts(
+        self, values: Sequence[Value], split: Callable[[Buffer, str], list[Term]] = Buffer.parts
+    ) -> list[Term]:
+        each = (split(self.buffers[v], v.type) if v.is_memref else [self.term(v)] for v in values)
+        return [part for parts in each for part in parts]
+
+    def counts(self, parallel: Op) -> list[Term]:
+        """The number of iterations of each loop."""
+        found: list[Term] = []
+        for start, end, step in map(self.terms, bounds_of(parallel)):
+            if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
+                found.append(len(range(start, end, step)))
+            else:
+                is_plain = (start, step) == (0, 1)
+                found.append(end if is_plain else call("iterations", start, end, step))
+        return found
 
     def assign(self, variables: Sequence[str], values: Sequence[Value]) -> None:
         """All at once: a new value may be made of another variable's old one."""
@@ -178,9 +184,8 @@ class Statements:
         name = self.function.names.numbered("k")
         self.function.terms[index] = Code(name)
         advance = f"++{name}" if step == 1 else f"{name} += {step}"
-        return self.braces(
-            f"for ({scalars.cxx_type(index.type)} {name} = {start}; {name} < {end}; {advance})"
-        )
+        type = scalars.cxx_type(index.type)
+        return self.braces(f"for ({type} {name} = {start}; {name} < {end}; {advance})")
 
     def _yielding(self, block: Block, variables: Sequence[str]) -> None:
         self.write_ops(block.ops[:-1])
@@ -221,9 +226,8 @@ class Statements:
                 loops.enter_context(self.loop(index, *bounds))
             self.write_ops(op.body.ops[:-1])
             end = op.body.ops[-1]
-            for variable, *pair, block in zip(
-                variables, op.results, end.operands, end.blocks(), strict=True
-            ):
+            reductions = zip(variables, op.results, end.operands, end.blocks(), strict=True)
+            for variable, *pair, block in reductions:
                 self.alias(block.arguments, pair)
                 self._yielding(block, [variable])
 
@@ -236,7 +240,3 @@ def bounds_of(parallel: Op) -> list[Sequence[Value]]:
 
 def may_write(op: Op) -> bool:
     return bool(op.regions) or op.name in ("memref.store", "func.call")
-
-
-def _has_buffers(op: Op) -> bool:
-    return any(value.is_memref for value in op.results)

@@ -1,25 +1,14 @@
 """The code inside a launch: that of one thread, and that which a team runs together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 from scons_mlir.analysis.host import underlying
 from scons_mlir.backends.kokkos.emitter import scalars
 from scons_mlir.backends.kokkos.emitter.buffers import Buffer
-from scons_mlir.backends.kokkos.emitter.expressions import (
-    Code,
-    Term,
-    call,
-    infix,
-    product,
-    string,
-    total,
-)
+from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, infix, product, string, total
 from scons_mlir.backends.kokkos.emitter.statements import Statements, bounds_of
 from scons_mlir.ir import Op, Value
-from scons_mlir.ir.syntax import unquote
 
 #: For the ops that Kokkos can reduce with. Any other reduction runs in order.
 REDUCERS = {
@@ -33,6 +22,10 @@ _REDUCED_TYPES = ("f32", "f64", "i32", "i64", "index")
 
 def can_reduce(combining: Op) -> bool:
     return combining.name in REDUCERS and combining.result.type in _REDUCED_TYPES
+
+
+def reducer(combining: Op) -> str:
+    return f"{REDUCERS[combining.name]}<{scalars.cxx_type(combining.result.type)}, Memory>"
 
 
 def combiner(parallel: Op) -> Op | None:
@@ -54,23 +47,12 @@ def can_share(op: Op) -> bool:
     return not any(buffer in outside and buffer.made_by("memref.alloca") for buffer in written)
 
 
-def counts(code: Statements, parallel: Op) -> list[Term]:
-    """The number of iterations of each loop."""
-    found: list[Term] = []
-    for start, end, step in map(code.terms, bounds_of(parallel)):
-        if isinstance(start, int) and isinstance(end, int) and isinstance(step, int):
-            found.append(len(range(start, end, step)))
-        else:
-            found.append(end if (start, step) == (0, 1) else call("iterations", start, end, step))
-    return found
-
-
 class Thread(Statements):
     def write(self, op: Op) -> None:
         match op.name:
             case "memref.alloca" if not op.operands:
                 name, shaped = self.function.names.numbered("tile"), op.result.shaped
-                count = max(shaped.static_bytes // shaped.width, 1)
+                count = max(shaped.static_elements, 1)
                 self.line(f"{scalars.cxx_type(shaped.element)} {name}[{count}];")
                 array = Buffer.contiguous(Code(name), op.result.type, [])
                 self.buffers[op.result] = replace(array, is_private=True)
@@ -80,7 +62,7 @@ class Thread(Statements):
                 self.line(f"{self._element(*op.operands[1:])} = {self.term(op.operands[0])};")
             case "cf.assert":
                 with self.braces(f"if (!({self.term(op.operands[0])}))"):
-                    self.line(f"Kokkos::abort({string(unquote(op.properties['msg']))});")
+                    self.line(f"Kokkos::abort({string(op.string('msg'))});")
             case _ if op.regions and any(value.is_memref for value in op.results):
                 raise scalars.no_translation(f"an '{op.name}' that yields a memref in a kernel")
             case _:
@@ -88,9 +70,8 @@ class Thread(Statements):
 
     def write_point(self, parallel: Op, steps: Sequence[Term], partial: str = "") -> None:
         """One iteration, given how many steps each loop has taken."""
-        for index, bounds, taken in zip(
-            parallel.body.arguments, bounds_of(parallel), steps, strict=True
-        ):
+        loops = zip(parallel.body.arguments, bounds_of(parallel), steps, strict=True)
+        for index, bounds, taken in loops:
             start, _, step = self.terms(bounds)
             position = total(start, product(step, taken))
             if str(position).isidentifier():
@@ -104,7 +85,7 @@ class Thread(Statements):
 
     def write_numbered_point(self, parallel: Op, number: Code, partial: str = "") -> None:
         """The same, given its number among all. Neighbours differ in the last loop."""
-        sizes = counts(self, parallel)
+        sizes = self.counts(parallel)
         steps = []
         for loop, size in enumerate(sizes):
             later = product(*sizes[loop + 1 :])
@@ -138,7 +119,7 @@ class Team(Thread):
             super().write(op)
             return
         # No thread may write before all have read, or read before all have written.
-        writes = any(inner.name == "memref.store" for inner in op.walk())
+        writes = op.named("memref.store")
         if writes:
             self.line("team.team_barrier();")
         (self._store if is_store else self._share)(op)
@@ -160,7 +141,7 @@ class Team(Thread):
     def _share(self, op: Op) -> None:
         lane, names = Thread(self.function, self.buffers), self.function.names
         number = names.numbered("j")
-        lanes = f"Kokkos::TeamVectorRange(team, Index({product(*counts(self, op))}))"
+        lanes = f"Kokkos::TeamVectorRange(team, Index({product(*self.counts(op))}))"
         if not (combining := combiner(op)):
             with self.braces(f"Kokkos::parallel_for({lanes}, [&](const Index {number})", ");"):
                 lane.write_numbered_point(op, Code(number))
@@ -168,10 +149,8 @@ class Team(Thread):
         type, result = scalars.cxx_type(op.result.type), names.numbered("total")
         partial = names.numbered("partial")
         self.line(f"{type} {result};")
-        with self.braces(
-            f"Kokkos::parallel_reduce({lanes}, [&](const Index {number}, {type} &{partial})",
-            f", {REDUCERS[combining.name]}<{type}, Memory>({result}));",
-        ):
+        head = f"Kokkos::parallel_reduce({lanes}, [&](const Index {number}, {type} &{partial})"
+        with self.braces(head, f", {reducer(combining)}({result}));"):
             lane.write_numbered_point(op, Code(number), partial)
         (combined,) = scalars.expressions(combining, [self.term(op.operands[-1]), Code(result)])
         self.name(op.result, combined)
