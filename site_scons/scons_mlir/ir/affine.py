@@ -31,11 +31,6 @@ class Linear(NamedTuple):
     coefficients: dict[int, int]
     constant: int
 
-    @property
-    def is_increasing(self) -> bool:
-        """Whether it starts at 0 or later, and no loop takes it back."""
-        return min(self.constant, *self.coefficients.values(), 0) >= 0
-
     def step(self, loop: int | None) -> int:
         """What one turn of a loop adds. For None, where it starts."""
         return self.constant if loop is None else self.coefficients.get(loop, 0)
@@ -166,10 +161,6 @@ def results_of(map: str) -> tuple[Affine, ...]:
         return tuple(results)
     except (IndexError, ValueError):
         raise UserError(f"cannot read the affine map {map}") from None
-
-
-def constant_results(map: str | None) -> list[int]:
-    return [result.number for result in results_of(map or "") if result.value is not None]
 
 
 def write_map(loops: Sequence[int], results: Sequence[Affine]) -> str:

@@ -138,11 +138,6 @@ def binary_code(binary: Op) -> bytes:
     return unquote_bytes(re.findall(STRING, binary.properties["objects"] or "")[-1])
 
 
-def strings(text: str | None) -> list[bytes]:
-    """All that are in it, such as the code in a `#gpu.object`."""
-    return list(map(unquote_bytes, re.findall(STRING, text or "")))
-
-
 def predicate(comparison: Op) -> str:
     """Of arith.cmpi, arith.cmpf or index.cmp."""
     if comparison.name == "index.cmp":

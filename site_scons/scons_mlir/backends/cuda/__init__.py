@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scons_mlir import emulator
 from scons_mlir.backends import lowering, scheduling
-from scons_mlir.backends.cuda.chip import PTX_VERSIONS, Chip
+from scons_mlir.backends.cuda.chip import CHIPS, Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
 from scons_mlir.backends.cuda.extents import note_extents
@@ -33,7 +33,7 @@ from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent
 
-NAMES = list(PTX_VERSIONS)
+NAMES = list(CHIPS)
 DOCTOR = {"GPU": diagnose}
 
 
@@ -79,27 +79,19 @@ def _nvvm(chip: str) -> Stage:
 
 
 def target(name: str) -> Target | None:
-    if name not in PTX_VERSIONS:
+    if name not in CHIPS:
         if re.fullmatch(r"sm_\d+", name):
             raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
         return None
-    stages = [
-        scheduling.choose_stage(
-            PickSchedule(Chip(name)), SCHEDULES, [Annotation(TILES, tiled_product)]
-        ),
-        _schedule(Chip(name)),
-        scheduling.BUFFERIZE,
-        OUTLINE,
-        _nvvm(name),
-        *to_binary(Chip(name), "nvvm"),
-        lowering.TRANSLATE,
-        lowering.LLC,
-    ]
+    chip, annotations = Chip(name), [Annotation(TILES, tiled_product)]
+    choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations)
+    stages = [choose, _schedule(chip), scheduling.BUFFERIZE, OUTLINE, _nvvm(name)]
+    stages += [*to_binary(chip, "nvvm"), lowering.TRANSLATE, lowering.LLC]
     return Target(
         name,
         stages,
         _device("device.cpp"),
-        Emulator("libcuda.so.1", emulator.parts_for(Chip(name).capability)),
+        Emulator("libcuda.so.1", emulator.parts_for(chip.capability)),
         host_device=_device("host_device.cpp"),
         inserted={"fuse": [LAYOUT, HOIST], "split": [launches.STAGE]},
         reference_stages=functools.partial(reference_stages, name),

@@ -2,12 +2,31 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
-#: The oldest PTX that knows each chip, so that old drivers can still compile it for newer GPUs.
-PTX_VERSIONS = {
-    **{"sm_75": 71, "sm_80": 71, "sm_86": 71, "sm_87": 74, "sm_89": 78, "sm_90": 78, "sm_90a": 80},
-    **{"sm_100": 86, "sm_101": 86, "sm_103": 88, "sm_120": 87, "sm_121": 88},
-    **{"sm_88": 90, "sm_110": 90},  # pins.py refuses these until the pins know them
+
+class Release(NamedTuple):
+    """The first that know a chip."""
+
+    #: The oldest is used, so that old drivers can still compile it for newer GPUs.
+    ptx: int
+    llvm: int
+    cuda: tuple[int, int]
+    #: The CUDA that renamed it, and the new name.
+    renamed: tuple[int, str] | None = None
+
+
+CHIPS = {
+    **dict.fromkeys(("sm_75", "sm_80", "sm_86"), Release(71, 13, (11, 1))),
+    "sm_87": Release(74, 16, (11, 4)),
+    **dict.fromkeys(("sm_89", "sm_90"), Release(78, 16, (11, 8))),
+    "sm_90a": Release(80, 18, (12, 0)),
+    "sm_100": Release(86, 20, (12, 8)),
+    "sm_101": Release(86, 20, (12, 8), (13, "sm_110")),
+    "sm_103": Release(88, 21, (12, 9)),
+    "sm_120": Release(87, 20, (12, 8)),
+    "sm_121": Release(88, 21, (12, 9)),
+    **dict.fromkeys(("sm_88", "sm_110"), Release(90, 22, (13, 0))),
 }
 
 
@@ -19,10 +38,6 @@ class Chip:
     def capability(self) -> int:
         """80 for sm_80."""
         return int(re.findall(r"\d+", self.name)[0])
-
-    @property
-    def ptx_version(self) -> int:
-        return PTX_VERSIONS[self.name]
 
     @property
     def is_turing(self) -> bool:

@@ -29,10 +29,8 @@ class PickSchedule:
         return replace(best, alternatives=[*others[:3], untiled])
 
     def _tilings(self, product: Product) -> list[Tiling]:
-        runs = (
-            Layout.of(product, factor).run * factor.walk.shaped.width
-            for factor in (product.left, product.right)
-        )
+        factors = product.left, product.right
+        runs = (Layout.of(product, factor).run * factor.walk.width for factor in factors)
         return tilings(product, self.chip, min(runs) == WIDEST_LOAD and not self.chip.is_turing)
 
 

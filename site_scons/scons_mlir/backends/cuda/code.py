@@ -1,20 +1,15 @@
 """Writes device code: control flow as `with` blocks, and memory through pointers."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scons_mlir.ir import Block, Builder, Number, Op, Value
+from scons_mlir.ir.builder import Index
 from scons_mlir.ir.syntax import Attributes
-from scons_mlir.ir.types import Shaped, byte_width, is_vector
+from scons_mlir.ir.types import Shaped, byte_width, element_of, is_vector
 
 WARP = 32
 GLOBAL = "!llvm.ptr<1>"
-
-
-#: What stands for an index.
-Index = Number | Value | int
 
 
 class Code(Builder):
@@ -36,32 +31,10 @@ class Code(Builder):
         self.add(Op("gpu.barrier"))
 
     @contextmanager
-    def only_if(self, condition: Number | Value | None) -> Iterator[None]:
-        if condition is None:
-            yield
-            return
-        with self._inside(Block()) as body:
-            yield
-        self.when(self.number(condition).value, body.ops)
-
-    @contextmanager
-    def each(
-        self, lower: Index, upper: Index, step: Index = 1, unroll: int | None = None
-    ) -> Iterator[Number]:
-        bounds = [self.number(bound).value for bound in (lower, upper, step)]
-        with self._inside(Block([Value("index")])) as body:
-            yield Number(self, body.arguments[0])
-            self.add(Op("scf.yield"))
-        loop = self.add(Op("scf.for", bounds, regions=[[body]]))
-        if unroll:
-            how = "disable = true" if unroll == 1 else f"count = {unroll} : i32"
-            loop.attributes["loop_annotation"] = f"#llvm.loop_annotation<unroll = <{how}>>"
-
-    @contextmanager
     def every(self, count: Index) -> Iterator[Number]:
         """The scf.forall that a schedule would make."""
         bound = self.number(count).value
-        with self._inside(Block([Value("index")])) as body:
+        with self._inside("index") as body:
             yield Number(self, body.arguments[0])
             self.add(Op("scf.forall.in_parallel", regions=[[Block()]]))
         properties: Attributes = {
@@ -92,11 +65,9 @@ class Code(Builder):
 
     def at(self, pointer: Value, offset: Index, element: str = "i8") -> Value:
         """The address that lies this many elements on."""
-        steps = self.cast("arith.index_cast", self.number(offset).value, "i64")
-        types = f"({pointer.type}, i64) -> {pointer.type}, i{8 * byte_width(element)}"
-        return self.value(
-            pointer.type, f"llvm.getelementptr inbounds $0[$1] : {types}", pointer, steps
-        )
+        steps, stored = self.as_i64(self.number(offset)), f"i{8 * byte_width(element)}"
+        syntax = f"llvm.getelementptr inbounds $0[$1] : ({pointer.type}, i64) -> {pointer.type}"
+        return self.value(pointer.type, f"{syntax}, {stored}", pointer, steps)
 
     def load_from(self, pointer: Value, type: str, volatile: bool = False) -> Value:
         """It must be aligned to its whole size."""
@@ -110,26 +81,8 @@ class Code(Builder):
     def zero(self, type: str) -> Value:
         return self.value(type, f"llvm.mlir.zero : {type}")
 
-    def pack(self, values: Sequence[Value]) -> Value:
-        type = vector(len(values), values[0].type)
-        if len(values) == 1:
-            return values[0]
-        return self.make("vector.from_elements", type, *values)
-
     def unpack(self, packed: Value) -> list[Value]:
-        count, element = elements_of(packed.type)
-        if count == 1:
-            return [packed]
-        return [
-            self.value(element, f"vector.extract $0[{n}] : {element} from {packed.type}", packed)
-            for n in range(count)
-        ]
-
-    @contextmanager
-    def _inside(self, block: Block) -> Iterator[Block]:
-        outer, self.ops = self.ops, block.ops
-        yield block
-        self.ops = outer
+        return [self.lane(packed, n) for n in range(_lanes(packed.type))]
 
     def _variable(self, initial: str, type: str, space: int) -> Value:
         name = f"@{self.name}_{'shared' if space == 3 else 'global'}{len(self.variables)}"
@@ -148,7 +101,7 @@ class Cell:
     def get(self) -> Value:
         return self.code.load(self.buffer)
 
-    def set(self, value: Value) -> None:
+    def set(self, value: Value | Number) -> None:
         self.code.store(value, self.buffer)
 
 
@@ -156,13 +109,9 @@ def vector(count: int, element: str) -> str:
     return element if count == 1 else f"vector<{count}x{element}>"
 
 
-def elements_of(type: str) -> tuple[int, str]:
-    if not is_vector(type):
-        return 1, type
-    shaped = Shaped.of(type)
-    return shaped.sizes[0] or 0, shaped.element
+def _lanes(type: str) -> int:
+    return Shaped.of(type).static_elements if is_vector(type) else 1
 
 
 def _aligned(type: str) -> str:
-    count, element = elements_of(type)
-    return f"{{alignment = {count * byte_width(element)} : i64}}"
+    return f"{{alignment = {_lanes(type) * byte_width(element_of(type))} : i64}}"

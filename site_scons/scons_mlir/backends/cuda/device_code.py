@@ -1,12 +1,13 @@
 """From kernels in the NVVM dialect to a fatbin: by way of LLVM IR and PTX, each a stage's file."""
 
+import functools
 import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from scons_mlir import ir
-from scons_mlir.backends.cuda.chip import PTX_VERSIONS, Chip
+from scons_mlir.backends.cuda.chip import CHIPS, Chip
 from scons_mlir.backends.cuda.device_module import merge_gpu_modules
 from scons_mlir.backends.cuda.extents import extents_as_llvm
 from scons_mlir.backends.cuda.miscompiled import avoid_miscompilation
@@ -20,36 +21,18 @@ _NO_KERNELS = b'target triple = "nvptx64-nvidia-cuda"\n'
 
 
 def attach_target(chip: str) -> str:
-    return f"nvvm-attach-target{{chip={chip} features=+ptx{PTX_VERSIONS[chip]} O=3}}"
+    return f"nvvm-attach-target{{chip={chip} features=+ptx{CHIPS[chip].ptx} O=3}}"
 
 
 def to_binary(chip: Chip, source: str) -> list[Stage]:
     """They follow the stage `source`, whose gpu.modules have a target."""
-    llc = ["-O3", f"-mcpu={chip.name}", f"-mattr=+ptx{chip.ptx_version}"]
+    llc = ["-O3", f"-mcpu={chip.name}", f"-mattr=+ptx{CHIPS[chip.name].ptx}"]
+    stage = functools.partial(Stage, makes=Makes.DEVICE_CODE)
+    both, assemble = [source, "ptx"], Assemble(chip)
     return [
-        Stage(
-            "device-llvm",
-            function=write_llvm_ir,
-            needs=["cuda"],
-            suffix=".ll",
-            makes=Makes.DEVICE_CODE,
-        ),
-        Stage(
-            "ptx",
-            tool="llc",
-            arguments=llc,
-            toolchain="nvptx",
-            suffix=".ptx",
-            makes=Makes.DEVICE_CODE,
-        ),
-        Stage(
-            "binary",
-            function=Assemble(chip),
-            reads=[source, "ptx"],
-            needs=["cuda"],
-            removes=["gpu.module"],
-            makes=Makes.DEVICE_CODE,
-        ),
+        stage("device-llvm", function=write_llvm_ir, needs=["cuda"], suffix=".ll"),
+        stage("ptx", tool="llc", arguments=llc, toolchain="nvptx", suffix=".ptx"),
+        stage("binary", function=assemble, reads=both, needs=["cuda"], removes=["gpu.module"]),
     ]
 
 
@@ -64,7 +47,7 @@ def write_llvm_ir(job: Job) -> None:
     passes = ["gpu-module-to-binary{format=llvm}"]
     compiled = job.opt(file, passes, generic=True, needs=["cuda"])
     (binary,) = ir.parse(compiled.decode()).ops
-    bitcode = attributes.strings(binary.properties["objects"])[-1]
+    bitcode = attributes.binary_code(binary)
     job.output.write_bytes(job.run("opt", "-S", stdin=bitcode) + extents_as_llvm(device).encode())
 
 
@@ -100,9 +83,7 @@ class Assemble:
             # ptxas takes only ASCII, even in comments.
             ptx.write_text(source.read_text("utf-8-sig", "replace"), "ascii", "replace")
             try:
-                job.run(
-                    "ptxas", f"-arch={self.chip.name}", "-O3", ptx, "-o", cubin, toolchain="cuda"
-                )
+                job.run("ptxas", f"-arch=sm_{number}", "-O3", ptx, "-o", cubin, toolchain="cuda")
             except ToolFailure as failure:
                 named = str(failure).replace(str(ptx), str(source))
                 raise UserError(named.replace(str(cubin), os.devnull)) from None

@@ -30,12 +30,11 @@ def merge_gpu_modules(file: Module) -> Op | None:
             symbols.setdefault(op.symbol or op, op)
     first.body.ops = list(symbols.values())
     file.ops = [op for op in file.ops if op.name != "gpu.module" or op is first]
-    for op in file.walk():
-        if op.name == "gpu.launch_func":
-            owner, kernel = split_symbols(op.properties["kernel"] or "")
-            if owner in renamed:
-                kernel = renamed[owner].get(kernel, kernel)
-                op.properties["kernel"] = f"@{quote(first.symbol)}::@{quote(kernel)}"
+    for op in file.root.named("gpu.launch_func"):
+        owner, kernel = split_symbols(op.properties["kernel"] or "")
+        if owner in renamed:
+            kernel = renamed[owner].get(kernel, kernel)
+            op.properties["kernel"] = f"@{quote(first.symbol)}::@{quote(kernel)}"
     return first
 
 

@@ -3,13 +3,10 @@
 The shapes end up in the PTX, as an array beside each kernel, for the emulator's exact checks.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from scons_mlir.ir import Module, Op, Value, attributes
+from scons_mlir.ir import Module, Op, Value, attributes, users_in
 from scons_mlir.ir.attributes import integers
-from scons_mlir.ir.model import users_in
 from scons_mlir.ir.syntax import items, quote
 from scons_mlir.ir.types import filled_in, is_vector
 
@@ -17,8 +14,8 @@ _EXTENTS = "scons_mlir.extents"
 
 
 def note_extents(module: Module) -> None:
-    for kernel in module.walk():
-        if kernel.name == "gpu.func" and "gpu.kernel" in kernel.attributes:
+    for kernel in module.root.named("gpu.func"):
+        if "gpu.kernel" in kernel.attributes:
             inputs, _ = kernel.signature
             parameters, users = kernel.body.arguments[: len(inputs)], users_in(kernel)
             arrays = (_extents(value, users[value], parameters) for value in parameters)
@@ -33,9 +30,8 @@ def extents_as_llvm(device: Op) -> str:
         if any(noted) and len(noted) == len(kernel.body.arguments):
             numbers = [f"i64 {n}" for each in noted for n in (len(each), *each)]
             array = f"[{len(numbers)} x i64] [{', '.join(numbers)}]"
-            lines.append(
-                f"@{quote(f'__extents_{kernel.symbol}')} = addrspace(1) constant {array}\n"
-            )
+            name = quote(f"__extents_{kernel.symbol}")
+            lines.append(f"@{name} = addrspace(1) constant {array}\n")
     return "".join(lines)
 
 

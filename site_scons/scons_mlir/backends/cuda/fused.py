@@ -5,8 +5,6 @@ same rows through every kernel, with a barrier between them. Kernels marked as r
 in every block, and keep their results in shared memory.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -25,10 +23,6 @@ from scons_mlir.ir.syntax import quote
 _TILING = "scons_mlir.tiling"
 #: Where every block repeats some work, they take several rounds each beyond this many.
 _MOST_REPEATS = 512
-
-
-def is_fused(op: Op) -> bool:
-    return MEMBERS in op.attributes
 
 
 @dataclass
@@ -51,9 +45,8 @@ class _Member:
     @property
     def allowed_rows(self) -> Rows:
         """One row, unless its schedule says how it tiles and the grid bears that out."""
-        given = attributes.read(self.work.kernel.attributes.get(_TILING, "{}"))
-        # A transform script gives these as strings of numbers.
-        numbers, tile = ([*map(int, given.get(name, "").split())] for name in ("sizes", "tile"))
+        given = attributes.quoted_integers(self.work.kernel.attributes.get(_TILING))
+        numbers, tile = given.get("sizes", []), given.get("tile", [])
         sizes = [None if size < 0 else size for size in numbers]
         counts = [size and -(-size // step) for size, step in zip(sizes, tile, strict=True) if step]
         actual = [size if isinstance(size, int) else None for size in self.work.grid.sizes]
@@ -93,9 +86,8 @@ class FusedLaunch:
         function, members = self._copy()
         repeated = [m for m in members if REPEATED in m.call.attributes]
         numbers = dict.fromkeys(m.call.attributes[CHAIN] for m in members if m not in repeated)
-        chains = [
-            _Chain([m for m in members if m.call.attributes.get(CHAIN) == n]) for n in numbers
-        ]
+        grouped = ([m for m in members if m.call.attributes.get(CHAIN) == n] for n in numbers)
+        chains = list(map(_Chain, grouped))
         if culprit := next(_unfit(members, repeated, chains), None):
             self.notes.append(
                 f"{self.source.symbol} is {len(members)} launches, as the schedule of "
@@ -135,9 +127,8 @@ class FusedLaunch:
             code.barrier()
         own = {argument: argument for argument in function.body.arguments}
         first = code.number(0)
-        for chain, blocks in zip(
-            chains, _block_counts(code, chains, own, bool(repeated)), strict=True
-        ):
+        counts = _block_counts(code, chains, own, bool(repeated))
+        for chain, blocks in zip(chains, counts, strict=True):
             block = code.block() - first  # wraps around for earlier blocks
             with code.only_if(block.below(blocks) if len(chains) > 1 else None):
                 turns = chain.turns(code)
@@ -160,9 +151,8 @@ def _unfit(
     for member in members if len(members) > 1 else ():
         splits = member.work.team and member.work.team.blocks > 1
         straddles = not member.wanted_rows.survives(member.allowed_rows)
-        if member.work.takes_whole_block or (
-            member in chained + repeated and (splits or straddles)
-        ):
+        is_tied = member in chained + repeated
+        if member.work.takes_whole_block or (is_tied and (splits or straddles)):
             yield member
 
 
@@ -228,6 +218,4 @@ def _call(launch: Launch, member: _Member, turn: Number, pieces: Number | None) 
     callee = device_function(work.kernel, code, Op("func.return"), parameters)
     callee.attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
     launch.callees.append(callee)
-    caller.call(
-        code.name, *member.call.operands, turn.value, (turn if pieces is None else pieces).value
-    )
+    caller.call(code.name, *member.call.operands, turn, turn if pieces is None else pieces)

@@ -4,8 +4,9 @@ Each block leaves its part in global memory and takes a ticket. The one that com
 parts in a fixed order, so that results repeat, and no block ever waits for another.
 """
 
-from scons_mlir.backends.cuda.code import Code, Index
+from scons_mlir.backends.cuda.code import Code
 from scons_mlir.ir import Value
+from scons_mlir.ir.builder import Index
 
 _FENCE = 'llvm.fence syncscope("device") acq_rel'
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scons_mlir.backends.cuda.chip import PTX_VERSIONS
+from scons_mlir.backends.cuda.chip import CHIPS
 from scons_mlir.errors import UserError
 from scons_mlir.job.releases import major
 from scons_mlir.toolchain import Toolchains
@@ -82,7 +82,7 @@ def diagnose(toolchains: Toolchains) -> Iterator[str | UserError]:
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
         why = "" if hidden is None else f" (CUDA_VISIBLE_DEVICES is '{hidden}')"
         yield UserError(f"it finds no GPU{why}. To run NVIDIA targets here, add emulate=yes.")
-    chips = [int(name[3:]) for name in PTX_VERSIONS if name[3:].isdigit()]
+    chips = [int(name[3:]) for name in CHIPS if name[3:].isdigit()]
     for gpu in gpus:
         about = f"{gpu.name}, sm_{gpu.capability}"
         if fitting := [chip for chip in chips if chip <= gpu.capability]:

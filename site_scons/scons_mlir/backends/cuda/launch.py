@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from scons_mlir.analysis.host import argument_attributes
 from scons_mlir.analysis.kernel import ALIGNMENT
 from scons_mlir.backends.cuda.code import Code
-from scons_mlir.ir import Block, Number, Op, Value
+from scons_mlir.ir import Body, Number, Op, Value
 from scons_mlir.ir.attributes import array
-from scons_mlir.ir.builder import function
-from scons_mlir.ir.syntax import quote
 
 
 @dataclass
@@ -38,8 +36,7 @@ class Launch:
         made.properties["known_block_size"] = array([self.code.threads, 1, 1], "i32")
         if self.blocks.known:
             made.properties["known_grid_size"] = array([self.blocks.known, 1, 1], "i32")
-        del made.properties["sym_name"]
-        made.attributes |= {"gpu.kernel": None, "sym_name": quote(self.code.name)}
+        made.attributes |= {"gpu.kernel": None, "sym_name": made.properties.pop("sym_name")}
         # Or ptxas saves registers for a full processor, and keeps few loads in flight.
         made.attributes["nvvm.minctasm"] = "1 : i32"
         return [*self.code.variables, *self.callees, made]
@@ -50,7 +47,8 @@ def device_function(source: Op, code: Code, end: Op, more: Sequence[Value] = ())
     for given in attributes:
         if ALIGNMENT in given:  # lets LLVM merge neighbouring loads into one
             given["llvm.align"] = given.pop(ALIGNMENT)
-    body = Block([*source.body.arguments, *more], [*code.ops, end])
-    made = function(code.name, body, [*attributes, *({} for _ in more)])
+    body = Body(*source.body.arguments, *more)
+    body.ops += [*code.ops, end]
+    made = body.function(code.name, attributes)
     made.attributes = dict(source.attributes)
     return made

@@ -14,6 +14,7 @@ from scons_mlir.job import Call, Job
 
 _BEFORE_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:entry|func)\b)", re.M)
 _ENTRY = re.compile(r"(?:\.\w+ +)?\.entry ([\w$]+)\(.*\n\}", re.S)
+_INDENTED = re.compile(r"^(?=[a-z@]|\.(?:reg|param))", re.M)
 _HEADER = re.compile(r"^\.version .*\s+\.target (\w+)", re.M)
 _USAGE = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)")
 
@@ -35,7 +36,7 @@ def add_ptx(job: Job, kernels: Sequence[KernelReport], files: Sequence[Path]) ->
 def _binaries(job: Job, path: Path) -> dict[str, bytes]:
     has_any = path.suffix == ".mlir" and b"gpu.binary " in path.read_bytes()
     binaries = job.read(path).root.named("gpu.binary") if has_any else []
-    return {op.symbol: attributes.strings(op.properties["objects"])[-1] for op in binaries}
+    return {op.symbol: attributes.binary_code(op) for op in binaries}
 
 
 def _dump(job: Job, binary: bytes) -> str:
@@ -55,9 +56,7 @@ def _describe(job: Job, kernels: Sequence[KernelReport], dump: str) -> None:
     for kernel in kernels:
         merged = merged_name(kernel.module or "", kernel.name)
         name = kernel.entry = merged if merged in entries else ptx_name(kernel.name)
-        kernel.listings["PTX"] = re.sub(
-            r"^(?=[a-z@]|\.(?:reg|param))", "  ", entries.get(name, ""), flags=re.M
-        )
+        kernel.listings["PTX"] = _INDENTED.sub("  ", entries.get(name, ""))
         if name in usages:
             kernel.registers, stack, shared = usages[name]
             kernel.resources = f"{shared} bytes of shared memory, {stack} bytes of stack"

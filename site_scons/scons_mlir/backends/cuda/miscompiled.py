@@ -5,32 +5,22 @@ benchmarks/gpu/sweep.py finds these.
 
 from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.rewriting import device_blocks
-from scons_mlir.ir.types import Shaped, element_of, is_vector
+from scons_mlir.ir.types import with_element
 
 
-@rewrite(
-    "llvm.call",
-    "llvm.mlir.global",
-    "llvm.fptosi",
-    "llvm.fptoui",
-    "llvm.sitofp",
-    within=device_blocks,
-)
+@rewrite(within=device_blocks)
 def avoid_miscompilation(build: Builder, op: Op) -> Value | None:
-    if op.callee == "__nv_sqrtf":  # it is approximate, unless a flag that MLIR 20 lacks is given
+    if op.name == "llvm.call" and op.callee == "__nv_sqrtf":
+        # It is approximate, unless a flag that MLIR 20 lacks is given.
         return build.make("llvm.intr.sqrt", op.result.type, *op.operands)
-    if "__dynamic_shmem__" in op.symbol:
+    if op.name == "llvm.mlir.global" and "__dynamic_shmem__" in op.symbol:
         op.properties["linkage"] = "#llvm.linkage<external>"  # or it is one byte of static memory
-    if op.name.startswith("llvm.fpto") and element_of(type := op.result.type) == "i1":
+    if op.name in ("llvm.fptosi", "llvm.fptoui") and op.result.element == "i1":
         # To i1, LLVM 22 tests whether the float's bits are all zero.
-        wider = Shaped(Shaped.of(type).sizes, "i32").vector if is_vector(type) else "i32"
-        return build.make("llvm.trunc", type, build.make(op.name, wider, *op.operands))
+        wider = build.make(op.name, with_element(op.result.type, "i32"), *op.operands)
+        return build.make("llvm.trunc", op.result.type, wider)
     if op.name == "llvm.sitofp" and op.operands[0].element == "i1":
         # From sm_90 on, LLVM 22 makes +1 of true in bf16.
-        type = op.result.type
-        zero, one = (
-            build.make("llvm.mlir.zero", type),
-            build.make("llvm.uitofp", type, *op.operands),
-        )
-        return build.make("llvm.fsub", type, zero, one)
+        zero = build.make("llvm.mlir.zero", type := op.result.type)
+        return build.make("llvm.fsub", type, zero, build.make("llvm.uitofp", type, *op.operands))
     return None

@@ -6,9 +6,10 @@ and makes a module for every kernel.
 
 from scons_mlir.analysis.buffers import members_of
 from scons_mlir.backends.cuda.code import Code
-from scons_mlir.backends.cuda.fused import FusedLaunch, is_fused
+from scons_mlir.backends.cuda.fused import FusedLaunch
 from scons_mlir.backends.cuda.launch import Launch
 from scons_mlir.backends.cuda.work import Work
+from scons_mlir.backends.gpu.marks import MEMBERS
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.ir import Block, Module, Op
 from scons_mlir.ir.builder import function
@@ -17,7 +18,7 @@ from scons_mlir.ir.builder import function
 def outline_kernels(module: Module) -> None:
     kernels, helpers = kernels_and_helpers(module)
     by_name = {kernel.symbol: kernel for kernel in kernels}
-    fused = [op for op in helpers if is_fused(op)]
+    fused = [op for op in helpers if MEMBERS in op.attributes]
     members = {name for launch in fused for name in members_of(launch)}
     on_device = [op for op in helpers if op not in fused]
     launchers = []

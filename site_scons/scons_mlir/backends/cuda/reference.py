@@ -33,14 +33,5 @@ def reference_stages(chip: str) -> list[Stage]:
         passes=[attach_target(chip), *lowering.HOST, "gpu-to-llvm", *lowering.FINISH],
         removes=lowering.LOWERED,
     )
-    device_code = to_binary(Chip(chip), llvm.name)
-    return [
-        lowering.OUTLINE,
-        lowering.HOST_REGISTER,
-        nvvm,
-        lowering.WRAPPERS,
-        llvm,
-        *device_code,
-        lowering.TRANSLATE,
-        lowering.LLC,
-    ]
+    stages = [lowering.OUTLINE, lowering.HOST_REGISTER, nvvm, lowering.WRAPPERS, llvm]
+    return [*stages, *to_binary(Chip(chip), llvm.name), lowering.TRANSLATE, lowering.LLC]

@@ -7,7 +7,7 @@ of 32 bytes and lines of 128, and a large GPU needs megabytes in flight to be ke
 import math
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Kernel, Map, Reduce
+from scons_mlir.analysis.kernel import Input, Kernel, Map, Reduce, power_of_two_below
 from scons_mlir.analysis.walk import Walk
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Member, Rows
@@ -35,9 +35,13 @@ class Spread:
         self.member = Member.of(kernel.function)
         self.rows = self.member.rows if self.member else None
         self.tile = [1] * len(kernel.parallel)
+        walks = (Walk.of(kernel, position) for position in range(len(kernel.main.accesses)))
         #: The main op's buffers, the largest first.
-        self.walks = sorted(self._walks(), key=lambda walk: -self._bytes(walk))
+        self.walks = [walk for walk in walks if walk and walk.access.loops]
+        self.walks.sort(key=lambda walk: -kernel.count(list(walk.access.loops)) * walk.width)
         self.gathers = bool(kernel.main.tables)
+        self._has_fixed_result = all(kernel.sizes[loop] is not None for loop in kernel.parallel)
+        self._may_split = self._has_fixed_result and not self.rows
 
     def elements(self) -> Schedule:
         """A thread for a few neighbouring results."""
@@ -48,12 +52,11 @@ class Spread:
             for walk in self.walks if self.tile[last] == 1 else ():
                 along = next((n for n in kernel.parallel if walk.stride(n) == 1), last)
                 if along != last and walk.stride(last) != 0:  # a transposition: use whole sectors
-                    self._widen(along, _SECTOR // walk.shaped.width)
+                    self._widen(along, _SECTOR // walk.width)
                     break
         elif isinstance(kernel, Reduce) and kernel.count(kernel.parallel) >= _ENOUGH_THREADS:
             for input in kernel.inputs[:2]:  # a product whose sums must keep their order
-                for reusing in kernel.reusing(input)[-1:]:
-                    self._widen(reusing, kernel.divisor(reusing, 4))
+                self._share(input)
         tiles = [[*self.tile[:-1], n] for n in (1, 2, 4, 8)] if self.tile else []
         return Schedule(SCHEDULES / "elements.mlir", {"tile": self.tile}, {"tile": tiles})
 
@@ -68,17 +71,15 @@ class Spread:
         """The lanes are neighbours. A tile of several rows reads what they share once."""
         kernel, step = self.kernel, self._widest_load(loop)
         first, *others = kernel.inputs
-        for reusing in kernel.reusing(first)[-1:]:
-            self._widen(reusing, kernel.divisor(reusing, 4))
-        for reusing in kernel.reusing(others[0])[-1:] if others else ():
-            if self._points * WARP >= (4 if max(self.tile) == 1 else 0.25) * _ENOUGH_THREADS:
-                self._widen(reusing, kernel.divisor(reusing, 4))
+        self._share(first)
+        enough = (4 if max(self.tile, default=1) == 1 else 0.25) * _ENOUGH_THREADS
+        if others and self._points * WARP >= enough:
+            self._share(others[0])
         # A block that has many rows to get through takes more of them at a time.
-        together = 2 * _SECTOR if self.rows and self._is_crowded else _LINE
-        lanes = min(
-            together // (step * self.walks[0].shaped.width), kernel.size(loop) // step, WARP
-        )
-        return self._lanes(loop, step, _power_of_two_below(lanes), across=1)
+        is_crowded = self.rows and self._points // self.rows.typical > WARP
+        together = 2 * _SECTOR if is_crowded else _LINE
+        lanes = min(together // (step * self.walks[0].width), kernel.size(loop) // step, WARP)
+        return self._lanes(loop, step, power_of_two_below(lanes), across=1)
 
     def _down_columns(self, loop: int) -> Schedule:
         """Neighbouring threads take neighbouring results, and only few results need lanes."""
@@ -87,12 +88,11 @@ class Spread:
             last = kernel.parallel[-1]
             if kernel.size(last) >= WARP:
                 self._widen(last, self._widest_load(last))
-            for reusing in kernel.reusing(kernel.inputs[0])[-1:]:
-                if reusing != last:
-                    self._widen(reusing, kernel.divisor(reusing, 4))
-            width = self.walks[0].shaped.width if self.walks else 4
+            if kernel.reusing(kernel.inputs[0])[-1:] != [last]:
+                self._share(kernel.inputs[0])
+            width = self.walks[0].width if self.walks else 4
             line = max(_LINE // (self.tile[last] * width), 1)
-            across = min(_power_of_two_below(2 * kernel.size(last) // self.tile[last] - 1), WARP)
+            across = min(power_of_two_below(2 * kernel.size(last) // self.tile[last] - 1), WARP)
             across = across if self.rows else min(across, line)
         return self._lanes(loop, 1, 1, across)
 
@@ -147,18 +147,10 @@ class Spread:
     def _steps_in_flight(self, step: int) -> int:
         tile = dict(enumerate(self.tile))
         bytes = sum(
-            step * walk.shaped.width * math.prod(tile.get(n, 1) for n in walk.access.loops)
+            step * walk.width * math.prod(tile.get(n, 1) for n in walk.access.loops)
             for walk in self.walks
         )
-        return min(_power_of_two_below(_BYTES_IN_FLIGHT // max(bytes, 1)), _MOST_UNROLLED)
-
-    @property
-    def _has_fixed_result(self) -> bool:
-        return all(self.kernel.sizes[loop] is not None for loop in self.kernel.parallel)
-
-    @property
-    def _may_split(self) -> bool:
-        return self._has_fixed_result and not self.rows
+        return min(power_of_two_below(_BYTES_IN_FLIGHT // max(bytes, 1)), _MOST_UNROLLED)
 
     def _steps(self, shared: int, step: int) -> list[int]:
         """The shared loop becomes the outermost, and the tile's own loops go inside later ones."""
@@ -167,10 +159,6 @@ class Spread:
     @property
     def _points(self) -> int:
         return max(self.kernel.count(self.kernel.parallel) // math.prod(self.tile), 1)
-
-    @property
-    def _is_crowded(self) -> bool:
-        return bool(self.rows and self._points // self.rows.typical > WARP)
 
     def _widen(self, loop: int, size: int) -> None:
         """Unless that would cost the launch its rows, or size an accumulator at run time."""
@@ -182,24 +170,15 @@ class Spread:
         if 1 < size <= kernel.size(loop) and (not self.rows or self.rows.survives(allowed)):
             self.tile = tile
 
+    def _share(self, input: Input) -> None:
+        """Lets a few results take each element that is read of it."""
+        for loop in self.kernel.reusing(input)[-1:]:
+            self._widen(loop, self.kernel.divisor(loop, 4))
+
     def _widest_load(self, loop: int) -> int:
         """In elements. With more, some operand's neighbouring threads would leave gaps."""
         moving = [walk for walk in self.walks if walk.stride(loop) != 0]
         if self.gathers or not moving or any(walk.stride(loop) != 1 for walk in moving):
             return 1
-        return min(
-            *(walk.widest_load([loop]) for walk in moving),
-            _power_of_two_below(self.kernel.size(loop)),
-        )
-
-    def _walks(self) -> list[Walk]:
-        walks = (Walk.of(self.kernel, n) for n in range(len(self.kernel.main.accesses)))
-        return [walk for walk in walks if walk and walk.access.loops]
-
-    def _bytes(self, walk: Walk) -> int:
-        return self.kernel.count(list(walk.access.loops)) * walk.shaped.width
-
-
-def _power_of_two_below(number: int) -> int:
-    """Or equal to it, and at least 1."""
-    return 1 << max(number.bit_length() - 1, 0)
+        widest = min(walk.widest_load([loop]) for walk in moving)
+        return min(widest, power_of_two_below(self.kernel.size(loop)))

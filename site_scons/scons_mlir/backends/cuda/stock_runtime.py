@@ -37,8 +37,5 @@ def copy_library(job: Job) -> None:
             "one that was built with MLIR_ENABLE_CUDA_RUNNER, or leave out cuda_runtime=."
         )
     versioned = re.escape(LIBRARY).encode() + rb"\.[\w.-]+(?=\0)"
-    job.output.write_bytes(
-        re.sub(
-            versioned, lambda name: LIBRARY.encode().ljust(len(name[0]), b"\0"), path.read_bytes()
-        )
-    )
+    plain, code = LIBRARY.encode(), path.read_bytes()
+    job.output.write_bytes(re.sub(versioned, lambda name: plain.ljust(len(name[0]), b"\0"), code))

@@ -17,7 +17,7 @@ class Work:
 
     def __init__(self, kernel: Op) -> None:
         self.kernel = kernel.clone()
-        self.grid = Grid(self.kernel)
+        self.arguments, self.grid = self.kernel.body.arguments, Grid(self.kernel)
         self.team = Lanes.find(self.grid, kernel.symbol)
         self.takes_whole_block = WHOLE_BLOCK in kernel.attributes
         _unroll_tile_loops(self.grid)
@@ -29,14 +29,10 @@ class Work:
             self.lanes, self.threads = self.team.lanes, max(BLOCK, self.team.threads)
 
     @property
-    def arguments(self) -> list[Value]:
-        return self.kernel.body.arguments
-
-    @property
     def extents(self) -> list[Value | int]:
         """What the number of rounds depends on: the grid's sizes, then a shared row's length."""
         splits = self.team and self.team.blocks > 1
-        length = self.team.shared.loop.operands[1] if self.team and splits else 0
+        length = self.team.loop.operands[1] if self.team and splits else 0
         inside = isinstance(length, Value) and length.producer in self.grid.work
         return [*self.grid.sizes, 0 if inside else length]
 
@@ -63,11 +59,8 @@ class Work:
 
     def write_round(self, code: Code, round: Number) -> None:
         *sizes, length = self.extents
-        points, parts, each = (
-            code.total(sizes),
-            self._parts(code, length),
-            code.threads // self.lanes,
-        )
+        points, parts = code.total(sizes), self._parts(code, length)
+        each = code.threads // self.lanes
         first, part = round // parts * each, round % parts
         self._write(code, first, points, part, parts, points.is_multiple_of(each))
 

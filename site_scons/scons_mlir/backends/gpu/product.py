@@ -19,14 +19,11 @@ _SMALLEST_IN_A_BATCH = 64
 @dataclass(frozen=True)
 class Factor:
     walk: Walk
+    element: str
     #: The parallel loops that the other factor lacks: M for the left one, N for the right.
     loops: list[int]
     #: The ops that widen an element to the sum's type.
     prologue: list[Op]
-
-    @property
-    def element(self) -> str:
-        return self.walk.shaped.element
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Product:
             walk = Walk.of(kernel, factor.position)
             if not walk or not walk.is_linear or factor.element == "i1":
                 return None
-            factors.append(Factor(walk, loops, factor.prologue))
+            factors.append(Factor(walk, factor.element, loops, factor.prologue))
         product = Product(kernel, factors[0], factors[1], found.batch, found.multiply, found.add)
         return product if product.summed in _SUMMED and product._is_large else None
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel, Reduce
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel, Reduce, power_of_two_below
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.backends.spirv.limits import WORKGROUP
 
@@ -45,13 +45,11 @@ def _lanes(kernel: Kernel) -> Schedule | None:
         loop = max(kernel.reductions, key=kernel.size)
     else:
         return None
-    most = min(
-        kernel.size(loop) // (step * _FEWEST_STEPS), WORKGROUP if is_few else _LANES_OF_A_LINE
-    )
+    limit = WORKGROUP if is_few else _LANES_OF_A_LINE
+    most = min(kernel.size(loop) // (step * _FEWEST_STEPS), limit)
     if most < 2 or not kernel.combiner:
         return None
     steps = [step if reduction == loop else 0 for reduction in kernel.reductions]
-    lanes = 1 << (most.bit_length() - 1)
     choices = {"lanes": [4, 8, 16, 32, WORKGROUP]}
-    parameters = {"steps": steps, "lanes": lanes}
+    parameters = {"steps": steps, "lanes": power_of_two_below(most)}
     return Schedule(TEMPLATES / "lanes.mlir", parameters, choices, [plain(kernel)])

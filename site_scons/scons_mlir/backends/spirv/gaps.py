@@ -2,16 +2,9 @@
 
 from scons_mlir.backends.spirv.stored import from_stored, to_stored
 from scons_mlir.ir import Builder, Op, Value, attributes, rewrite
+from scons_mlir.ir.arith import as_arith
 from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import complex_part
-
-#: The others have the name of their arith op, without its last i.
-_INDEX_OPS = {
-    "casts": "index_cast",
-    "castu": "index_castui",
-    "constant": "constant",
-    "bool.constant": "constant",
-}
 
 
 @rewrite("arith.select", within=device_blocks)
@@ -27,13 +20,11 @@ def split_complex_selects(build: Builder, op: Op) -> Value | None:
 @rewrite(within=device_blocks)
 def index_ops_to_arith(build: Builder, op: Op) -> Value | None:
     """convert-index-to-spirv leaves casts that convert-gpu-to-spirv refuses."""
-    dialect, _, name = op.name.partition(".")
     if op.name == "index.cmp":
         return build.compare(attributes.predicate(op), op.operands[0], op.operands[1])
     if op.name == "index.sizeof":
         return build.constant(64)
-    if dialect == "index":
-        op.name = f"arith.{_INDEX_OPS.get(name, f'{name}i')}"
+    op.name = as_arith(op.name)
     return None
 
 

@@ -42,14 +42,13 @@ def add_entry_points(module: Module) -> None:
     """Each spirv.module also takes the place of the gpu.module's own code."""
     converted = {op.symbol: op for op in module.ops if op.name == "spirv.module"}
     module.ops = [op for op in module.ops if op.name != "spirv.module"]
-    for op in module.ops:
-        if op.name == "gpu.module":
-            shader = converted[f"__spv__{op.symbol}"]
-            _add_entry_point(shader)
-            (kernel,) = op.body.ops
-            kernel.body.ops = [Op("gpu.return")]  # the launch still needs its signature
-            op.body.ops.append(shader)
-            op.properties["targets"] = f"[{_ENVIRONMENT}]"
+    for op in module.root.named("gpu.module"):
+        shader = converted[f"__spv__{op.symbol}"]
+        _add_entry_point(shader)
+        (kernel,) = op.body.ops
+        kernel.body.ops = [Op("gpu.return")]  # the launch still needs its signature
+        op.body.ops.append(shader)
+        op.properties["targets"] = f"[{_ENVIRONMENT}]"
 
 
 def _add_entry_point(shader: Op) -> None:
@@ -60,13 +59,8 @@ def _add_entry_point(shader: Op) -> None:
         if op.name in _ROUNDING:  # or the driver may regroup them, or cancel two conversions
             op.attributes["no_contraction"] = None
 
-    names = [
-        _ARGUMENTS,
-        *(op.symbol for op in shader.body.ops if op.name == "spirv.GlobalVariable"),
-    ]
-    build = Builder()
-    build.op(f"spirv.GlobalVariable @{_ARGUMENTS} : {block}")
-    shader.body.ops[:0] = build.ops
+    names = [_ARGUMENTS, *(op.symbol for op in shader.named("spirv.GlobalVariable"))]
+    shader.body.ops.insert(0, Builder().op(f"spirv.GlobalVariable @{_ARGUMENTS} : {block}"))
     build = Builder(shader.body.ops)
     interface = ", ".join(f"@{quote(name)}" for name in names)
     build.op(f'spirv.EntryPoint "GLCompute" @{ENTRY}, {interface}')
@@ -98,13 +92,11 @@ def _take_arguments(function: Op) -> str:
         distance = build.value("i64", f"spirv.Constant {8 * position} : i64")
         address = build.value("i64", "spirv.IAdd $0, $1 : i64", pushed(0), distance)
         slot = build.cast("spirv.ConvertUToPtr", address, "!spirv.ptr<i64, PhysicalStorageBuffer>")
-        return build.value(
-            "i64", 'spirv.Load "PhysicalStorageBuffer" $0 ["Aligned", 8] : i64', slot
-        )
+        load = 'spirv.Load "PhysicalStorageBuffer" $0 ["Aligned", 8] : i64'
+        return build.value("i64", load, slot)
 
-    function.substitute(
-        {value: (pushed if fits else listed)(n) for n, value in enumerate(arguments)}
-    )
+    read = pushed if fits else listed
+    function.substitute({value: read(n) for n, value in enumerate(arguments)})
     function.body.arguments = []
     function.body.ops[:0] = build.ops
     function.properties["function_type"] = "() -> ()"

@@ -5,7 +5,6 @@ maxStorageBufferRange, could start only at multiples of minStorageBufferOffsetAl
 kernel could count on four of them.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -35,9 +34,8 @@ class _View:
     def position(self, build: Builder, indices: Sequence[Value | int]) -> Value:
         position = build.index(self.offset)
         for index, stride in zip(indices, self.strides, strict=True):
-            position = build.binary(
-                "addi", position, build.binary("muli", build.index(index), stride)
-            )
+            step = build.binary("muli", build.index(index), stride)
+            position = build.binary("addi", position, step)
         return position
 
 
@@ -58,7 +56,7 @@ class _Lowering:
             case "memref.alloca" | "memref.alloc":
                 shaped = op.result.shaped
                 stored = stored_types(shaped.element)
-                count = max(math.prod(_known(shaped.sizes)), 1) * len(stored)
+                count = max(shaped.static_elements, 1) * len(stored)
                 type = f"memref<{count}x{stored[0]}, #spirv.storage_class<{_STORAGE[op.name]}>>"
                 flat = build.allocate(type, op.name)
                 self.views[op.result] = _View.whole(flat, op.result.type)
@@ -66,9 +64,8 @@ class _Lowering:
                 self.views[op.result] = self.views[op.operands[0]]
             case "memref.reinterpret_cast":
                 (offset,), sizes, strides = mixed_lists(op, "offsets", "sizes", "strides")
-                self.views[op.result] = _View(
-                    self.views[op.operands[0]].base, offset, sizes, strides
-                )
+                base = self.views[op.operands[0]].base
+                self.views[op.result] = _View(base, offset, sizes, strides)
             case "memref.extract_strided_metadata":
                 view = self.views[op.operands[0]]
                 self.views[op.results[0]] = replace(view, offset=0, sizes=(), strides=())
@@ -91,9 +88,8 @@ class _Lowering:
     def _cells(self, build: Builder, buffer: Value, indices: Sequence[Value]) -> list["_Cell"]:
         view, stored = self.views[buffer], stored_types(buffer.element)
         first = build.binary("muli", view.position(build, indices), len(stored))
-        return [
-            _Cell(view.base, build.binary("addi", first, n), type) for n, type in enumerate(stored)
-        ]
+        positions = (build.binary("addi", first, n) for n in range(len(stored)))
+        return [_Cell(view.base, position, stored[0]) for position in positions]
 
 
 @dataclass(frozen=True)
@@ -119,7 +115,7 @@ class _Cell:
 
     def _pointer(self, build: Builder) -> Value:
         distance = build.binary("muli", self.position, byte_width(self.type))
-        address = build.binary("addi", self.base, build.cast("arith.index_cast", distance, "i64"))
+        address = build.binary("addi", self.base, build.as_i64(distance))
         type = f"!spirv.ptr<{self.type}, PhysicalStorageBuffer>"
         return build.cast("spirv.ConvertUToPtr", address, type)
 

@@ -16,16 +16,13 @@ from scons_mlir.backends.spirv.launches import Launch, replace_launches
 from scons_mlir.backends.spirv.limits import PUSHED_SLOTS, WORKGROUP
 from scons_mlir.backends.spirv.stages import HOST_LLVM
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.builder import function
+from scons_mlir.ir import Block, Body, Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.spirv import Pointer
-from scons_mlir.ir.syntax import unquote
 from scons_mlir.passes.pointers import POINTER, as_pointer, on_stack, pack, slots_of
 from scons_mlir.stage import Stage
 
 _CAST = "builtin.unrealized_conversion_cast"
-_TRIPLE = "vector<3xi32>"
 _BARRIER = "spirv.ControlBarrier"
 #: What convert-spirv-to-llvm has no pattern for.
 _INTRINSICS = {
@@ -44,9 +41,8 @@ def run_grids_on_cpu(module: Module) -> None:
         pushed = launch.slots
         if launch.slot_count > PUSHED_SLOTS:
             pushed = pack(build, [_address(build, pushed)])
-        sizes = [build.cast("arith.index_cast", n, "i64") for n in (launch.columns, launch.rows)]
-        grid = _address(build, pack(build, [_address(build, pushed), *sizes]))
-        grid = build.cast("arith.index_cast", grid, "index")
+        sizes = [build.as_i64(n) for n in (launch.columns, launch.rows)]
+        grid = build.as_index(_address(build, pack(build, [_address(build, pushed), *sizes])))
         count, name = build.binary("muli", launch.columns, launch.rows), f"{launch.kernel}.part"
         team, alone, zero = Builder(), Builder(), build.constant(0)
         share(team, name, grid, count)
@@ -88,42 +84,28 @@ class _Shader:
 
     def _part(self) -> Op:
         """Runs a range of workgroups, given the address of what `dispatch` has packed."""
-        body = Block([Value("index") for _ in range(3)])
-        build, (address, begin, end) = Builder(body.ops), body.arguments
-        grid = as_pointer(build, address)
-        slots = itertools.islice(slots_of(build, grid), 3)
-        pushed, *sizes = [build.cast("llvm.load", slot, "i64") for slot in slots]
-        pushed = build.cast("llvm.inttoptr", pushed, POINTER)
-        columns, rows = (build.cast("arith.index_cast", size, "index") for size in sizes)
-
-        def run(build: Builder, number: Value, _: list[Value]) -> list[Value]:
-            column, row = (build.binary(name, number, columns) for name in ("remui", "divui"))
-            build.call(f"{self.name}.workgroup", pushed, column, row, columns, rows)
-            return []
-
-        build.loop(begin, end, 1, run)
-        return function(f"{self.name}.part", body)
+        body = Body("index", "index", "index")
+        address, begin, end = body.arguments
+        slots = itertools.islice(slots_of(body, as_pointer(body, address)), 3)
+        pushed, *sizes = [body.cast("llvm.load", slot, "i64") for slot in slots]
+        pushed = body.cast("llvm.inttoptr", pushed, POINTER)
+        columns, rows = map(body.as_index, sizes)
+        with body.each(begin, end) as number:
+            column, row = number % columns, number // columns
+            body.call(f"{self.name}.workgroup", pushed, column, row, columns, rows)
+        return body.function(f"{self.name}.part")
 
     def _workgroup(self) -> Op:
-        body = Block([Value(POINTER), *(Value("index") for _ in range(4))])
-        build = Builder(body.ops)
-        memory = []
-        for variable in self.shared:
-            count, element = _pointer_of(variable).array
-            memory.append(on_stack(build, element, count))
-
-        def invoke(build: Builder, number: Value, _: list[Value]) -> list[Value]:
-            build.call(f"{self.name}.invocation", number, *body.arguments, *memory)
-            return []
-
-        build.loop(0, 1 if self.has_barrier else WORKGROUP, 1, invoke)
-        return function(f"{self.name}.workgroup", body)
+        body = Body(POINTER, *["index"] * 4)
+        arrays = (_pointer_of(variable).array for variable in self.shared)
+        memory = [on_stack(body, element, count) for count, element in arrays]
+        with body.each(0, 1 if self.has_barrier else WORKGROUP) as number:
+            body.call(f"{self.name}.invocation", number, *body.arguments, *memory)
+        return body.function(f"{self.name}.workgroup")
 
     def _invocation(self) -> Op:
-        number, column, row, columns, rows = (Value("index") for _ in range(5))
-        pushed, memory = Value(POINTER), [Value(POINTER) for _ in self.shared]
-        parameters = [number, pushed, column, row, columns, rows, *memory]
-        build = Builder()
+        build = Body("index", POINTER, *["index"] * 4, *[POINTER] * len(self.shared))
+        number, pushed, column, row, columns, rows, *memory = parameters = build.arguments
         zero, one = build.constant(0), build.constant(1)
         built_in = {
             "LocalInvocationId": [number, zero, zero],
@@ -132,7 +114,7 @@ class _Shader:
         }
         pointers = {op.symbol: at for op, at in zip(self.shared, memory, strict=True)}
         for op in self.variables:
-            if kind := unquote(op.properties.get("built_in") or op.attributes.get("built_in")):
+            if kind := op.string("built_in"):
                 pointers[op.symbol] = _triple(build, built_in[kind])
             pointers.setdefault(op.symbol, pushed)
 
@@ -141,18 +123,17 @@ class _Shader:
                 pointer = pointers[op.string("variable")]
                 return [build.cast(_CAST, pointer, op.result.type)]
             if op.name == _BARRIER:
-                following, call = build.binary("addi", number, 1), Builder()
-                call.call(f"{self.name}.invocation", following, *parameters[1:])
-                build.when(build.compare("ult", following, WORKGROUP), call.ops)
+                following = build.binary("addi", number, 1)
+                with build.only_if(build.compare("ult", following, WORKGROUP)):
+                    build.call(f"{self.name}.invocation", following, *parameters[1:])
                 return []
             return _fill_gap(build, op)
 
         rewrite_ops(self.main, lower)
         # An allocation in a loop would grow the stack with each round.
         build.ops += self.main.named("spirv.Variable")
-        entry = Block(parameters, [*build.ops, Op("func.return")])
-        made = function(f"{self.name}.invocation", entry)
-        entry.ops[-1] = Op("spirv.Branch", successors=[self.main.body])
+        made = build.function(f"{self.name}.invocation")
+        build.ops[-1] = Op("spirv.Branch", successors=[self.main.body])
         self.main.body.ops[-1] = Op("func.return")
         made.regions[0] += _flattened([self.main.body])
         return made
@@ -190,8 +171,8 @@ def _address(build: Builder, pointer: Value) -> Value:
 
 def _triple(build: Builder, numbers: list[Value]) -> Value:
     parts = [build.cast("arith.index_cast", number, "i32") for number in numbers]
-    vector = build.make("vector.from_elements", _TRIPLE, *parts)
-    cell = on_stack(build, _TRIPLE)
+    vector = build.pack(parts)
+    cell = on_stack(build, vector.type)
     build.add(Op("llvm.store", [vector, cell]))
     return cell
 

@@ -9,8 +9,7 @@ from scons_mlir.backends.spirv.lanes import Lanes
 from scons_mlir.backends.spirv.limits import MOST_WORKGROUPS, WORKGROUP
 from scons_mlir.backends.spirv.memory import lower_memory
 from scons_mlir.backends.spirv.stored import from_slots, stored_types, to_slots
-from scons_mlir.ir import Block, Builder, Module, Op, Value
-from scons_mlir.ir.builder import function
+from scons_mlir.ir import Block, Body, Module, Op
 from scons_mlir.ir.syntax import quote
 from scons_mlir.passes.pointers import first_address
 
@@ -23,8 +22,8 @@ def outline_kernels(module: Module) -> None:
     module.ops = []
     for kernel in kernels:
         grid = Grid(kernel)
-        lanes = Lanes.of(grid, kernel.symbol)
-        launcher = _launcher(kernel, grid, _points_per_workgroup(lanes))
+        lanes = Lanes.find(grid, kernel.symbol)
+        launcher = _launcher(kernel, grid, WORKGROUP // lanes.count if lanes else WORKGROUP)
         body = Block([], [_device_function(kernel, grid, lanes)])
         name = quote(_module_name(kernel))
         module.ops += [Op("gpu.module", properties={"sym_name": name}, regions=[[body]]), launcher]
@@ -35,18 +34,10 @@ def _module_name(kernel: Op) -> str:
     return f"{kernel.symbol}_module"
 
 
-def _points_per_workgroup(lanes: Lanes | None) -> int:
-    return WORKGROUP // lanes.count if lanes else WORKGROUP
-
-
 def _launcher(kernel: Op, grid: Grid, points_per_workgroup: int) -> Op:
-    body = Block(list(kernel.body.arguments))
-    build = Builder(body.ops)
-    slots = [
-        slot
-        for value in body.arguments
-        for slot in to_slots(build, first_address(build, value) if value.is_memref else value)
-    ]
+    build = Body(*kernel.body.arguments)
+    values = (first_address(build, v) if v.is_memref else v for v in build.arguments)
+    slots = [slot for value in values for slot in to_slots(build, value)]
     workgroups = build.binary("ceildivui", grid.count(build), points_per_workgroup)
     rows = build.binary("maxui", build.binary("ceildivui", workgroups, MOST_WORKGROUPS), 1)
     columns = build.binary("ceildivui", workgroups, rows)
@@ -56,20 +47,18 @@ def _launcher(kernel: Op, grid: Grid, points_per_workgroup: int) -> Op:
         f" threads in ($3, $2, $2) args({passed})",
         *(columns, rows, build.constant(1), build.constant(WORKGROUP), *slots),
     )
-    return function(kernel.symbol, body).clone()
+    return build.function(kernel.symbol).clone()
 
 
 def _device_function(kernel: Op, grid: Grid, lanes: Lanes | None) -> Op:
-    body = Block([], list(grid.private))
-    build = Builder(body.ops)
+    build = Body()
+    build.ops += grid.private
     addresses, numbers = {}, {}
     for value in kernel.body.arguments:
         if value.is_memref:
-            addresses[value] = Value("i64")
-            body.arguments.append(addresses[value])
+            addresses[value] = build.parameter("i64")
         else:
-            slots = [Value("i64") for _ in stored_types(value.type)]
-            body.arguments += slots
+            slots = [build.parameter("i64") for _ in stored_types(value.type)]
             numbers[value] = from_slots(build, slots, value.type)
     build.ops += grid.setup
 
@@ -78,10 +67,9 @@ def _device_function(kernel: Op, grid: Grid, lanes: Lanes | None) -> Op:
         for query in ("thread_id x", "block_id x", "block_id y", "grid_dim x")
     )
     workgroup = build.binary("addi", build.binary("muli", row, columns), column)
-    first = build.binary("muli", workgroup, _points_per_workgroup(lanes))
-    point = build.binary(
-        "addi", first, build.binary("divui", invocation, lanes.count if lanes else 1)
-    )
+    sharing = lanes.count if lanes else 1
+    first = build.binary("muli", workgroup, WORKGROUP // sharing)
+    point = build.binary("addi", first, build.binary("divui", invocation, sharing))
     has_work = build.compare("ult", point, build.product(grid.sizes))
     if lanes:
         point = build.select(has_work, point, build.constant(0))
@@ -90,7 +78,7 @@ def _device_function(kernel: Op, grid: Grid, lanes: Lanes | None) -> Op:
         build.when(has_work, grid.at(point, grid.work))
     build.add(Op("gpu.return"))
 
-    made = function(kernel.symbol, body)
+    made = build.function(kernel.symbol)
     made.substitute(numbers)
     lower_memory(made, addresses)
     made.name = "gpu.func"

@@ -1,14 +1,10 @@
 """From the kernels to SPIR-V, which the targets spirv-cpu and vulkan share."""
 
 from scons_mlir.backends import lowering, scheduling
+from scons_mlir.backends.spirv import gaps
 from scons_mlir.backends.spirv.arithmetic import expand_functions, order_zeros
 from scons_mlir.backends.spirv.arithmetic.narrow import widen_types
 from scons_mlir.backends.spirv.choice import TEMPLATES, pick_schedule
-from scons_mlir.backends.spirv.gaps import (
-    guard_empty_loops,
-    index_ops_to_arith,
-    split_complex_selects,
-)
 from scons_mlir.backends.spirv.interface import add_entry_points, declare_environment
 from scons_mlir.backends.spirv.outline import outline_kernels
 from scons_mlir.sparse.encoding import refuse_sparse_kernels
@@ -29,8 +25,8 @@ OUTLINE = Stage(
         "lower-affine",
         "canonicalize",
         outline_kernels,
-        split_complex_selects,
-        index_ops_to_arith,
+        gaps.split_complex_selects,
+        gaps.index_ops_to_arith,
         order_zeros,
         "canonicalize",
         "cse",
@@ -55,20 +51,14 @@ SPIRV = Stage(
     "spirv",
     passes=[
         declare_environment,
-        guard_empty_loops,
+        gaps.guard_empty_loops,
         "gpu.module(convert-math-to-spirv)",
         "convert-gpu-to-spirv{use-64bit-index}",
         add_entry_points,
     ],
 )
 
-HOST_LLVM = [
-    *lowering.TO_BRANCHES,
-    "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
-    "convert-to-llvm",
-    "reconcile-unrealized-casts",
-    "canonicalize",
-]
+HOST_LLVM = [*lowering.TO_BRANCHES, *lowering.TO_LLVM]
 
 
 def to_spirv() -> list[Stage]:

@@ -17,7 +17,7 @@ def to_stored(build: Builder, value: Value) -> list[Value]:
         parts = (build.cast(f"complex.{which}", value, part) for which in ("re", "im"))
         return [stored for each in parts for stored in to_stored(build, each)]
     (stored,) = stored_types(value.type)
-    return [value if stored == value.type else _widened(build, value, stored)]
+    return [value if stored == value.type else Number(build, value).bits(stored).value]
 
 
 def from_stored(build: Builder, stored: Sequence[Value], type: str) -> Value:
@@ -30,15 +30,10 @@ def from_stored(build: Builder, stored: Sequence[Value], type: str) -> Value:
 
 def to_slots(build: Builder, value: Value) -> list[Value]:
     """As a kernel's arguments, which all take 64 bits."""
-    return [_widened(build, stored, "i64") for stored in to_stored(build, value)]
+    return [Number(build, stored).bits("i64").value for stored in to_stored(build, value)]
 
 
 def from_slots(build: Builder, slots: Sequence[Value], type: str) -> Value:
     pairs = zip(slots, stored_types(type), strict=True)
-    return from_stored(
-        build, [Number(build, slot).from_bits(each).value for slot, each in pairs], type
-    )
-
-
-def _widened(build: Builder, value: Value, type: str) -> Value:
-    return Number(build, value).bits().resized(type, signed=False).value
+    stored = [Number(build, slot).from_bits(each).value for slot, each in pairs]
+    return from_stored(build, stored, type)

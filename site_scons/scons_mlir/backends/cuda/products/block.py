@@ -1,7 +1,5 @@
 """What one block does for a tile of a product: a pipelined loop along K, and then the finish."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -11,8 +9,8 @@ from scons_mlir.backends.cuda.code import Cell, Code, vector
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.cuda.products.cores import Cores, PlainCores, TensorCores
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
-from scons_mlir.backends.cuda.products.tiling import Tiling, tensor_type
-from scons_mlir.backends.gpu.product import HALVES, Product
+from scons_mlir.backends.cuda.products.tiling import Tiling
+from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.types import byte_width
@@ -23,13 +21,9 @@ _PADDING = 8  # elements
 
 class ProductBlock:
     def __init__(self, code: Code, product: Product, tiling: Tiling, chip: Chip) -> None:
-        self.code, self.product, self.tiling, self.chip = code, product, tiling, chip
-        self.type = tensor_type(product, chip)
-        element = self.type if self.type and self.type in HALVES else product.summed
-        self.panels = [
-            Panel(code, product, factor, lines, element, self.type, not chip.is_turing)
-            for factor, lines in zip((product.left, product.right), tiling.tile, strict=True)
-        ]
+        self.code, self.product, self.tiling = code, product, tiling
+        sides = zip((product.left, product.right), tiling.tile, strict=True)
+        self.panels = [Panel(code, product, factor, lines, chip) for factor, lines in sides]
         self.stage_bytes = sum(panel.bytes for panel in self.panels)
         self.sizes = [self._loop_size(loop) for loop in range(len(product.kernel.sizes))]
         self.batch, self.m, self.n, self.k = (
@@ -48,17 +42,16 @@ class ProductBlock:
         corner = row * tiling.tile[0], column * tiling.tile[1]
         for panel, first_line in zip(self.panels, corner, strict=True):
             panel.begin(self.sizes, batch, first_line)
-        given = code, self.product, tiling, self.panels
-        cores = TensorCores(*given, self.chip) if self.type else PlainCores(*given)
+        kind = TensorCores if self.panels[0].cores else PlainCores
+        cores = kind(code, self.product, tiling, self.panels)
         slab_bytes = self._slab_rows * (tiling.tile[1] + _PADDING) * byte_width(self.product.summed)
         memory = code.shared_memory(max(tiling.stages * self.stage_bytes, slab_bytes))
 
         steps = self.k.pieces_of(self.panels[0].depth)
         each = steps.pieces_of(tiling.blocks)
         self._sum(cores, memory, part * each, (part * each + each).at_most(steps))
-        with code.only_if(
-            self._hand_over(cores, memory, tile, part) if tiling.blocks > 1 else None
-        ):
+        is_last = self._hand_over(cores, memory, tile, part) if tiling.blocks > 1 else None
+        with code.only_if(is_last):
             self._finish(cores, memory, batch, corner)
 
     def _sum(self, cores: Cores, memory: Value, first: Number, end: Number) -> None:
@@ -92,10 +85,8 @@ class ProductBlock:
             fetch(step + (stages - 1), free)
             cores.multiply(self._places(memory, full))
             put(step + (stages - 1), free)
-            filling.set(full.value)
-            reading.set(
-                code.select(full.equals(stages - 1).value, code.constant(0), (full + 1).value)
-            )
+            filling.set(full)
+            reading.set(code.select(full.equals(stages - 1), code.constant(0), full + 1))
 
     def _places(self, memory: Value, stage: Number) -> list[Value]:
         left = self.code.at(memory, stage * self.stage_bytes)
@@ -141,23 +132,21 @@ class ProductBlock:
         inner = self.product.kernel.sizes[self.product.right.loops[-1]] or 1
         run = math.gcd(CHUNK // byte_width(summed), inner)
 
-        def place(row: Number, column: Number) -> Value:
-            return code.at(memory, row * (columns + _PADDING) + column, summed)
+        def place(start: Value, row: Number | int, column: Number | int) -> Value:
+            return code.at(start, row * (columns + _PADDING) + column, summed)
 
         with code.each(0, self.tiling.tile[0], rows, unroll=1) as slab:
             code.barrier()
             with code.only_if((cores.corner[0] - slab).below(rows)):
-                own = place(cores.own[0] - slab, cores.own[1])
+                own = place(memory, cores.own[0] - slab, cores.own[1])
                 for row, column, values in cores.runs():
-                    code.store_to(
-                        code.at(own, row * (columns + _PADDING) + column, summed), code.pack(values)
-                    )
+                    code.store_to(place(own, row, column), code.pack(values))
             code.barrier()
             with code.each(0, rows * columns // run, code.threads, unroll=1) as done:
                 at_row, at_run = (done + code.thread()).digits([rows, columns // run])
                 m, n = corner[0] + slab + at_row, corner[1] + at_run * run
                 with code.only_if(m.below(self.m) & n.below(self.n)):
-                    sums = code.load_from(place(at_row, at_run * run), vector(run, summed))
+                    sums = code.load_from(place(memory, at_row, at_run * run), vector(run, summed))
                     self._finish_run(code.unpack(sums), [batch, m, n])
 
     def _finish_run(self, sums: list[Value], position: Sequence[Number]) -> None:
@@ -181,19 +170,17 @@ class ProductBlock:
         if known := kernel.sizes[loop]:
             return self.code.number(known)
         op = kernel.ops["finish" if loop in kernel.parallel else "reduce"]
-        for value, access in Generic(op).shaped:
-            if value in kernel.buffers and loop in access.plain_loops:
-                size = self.code.sizes(kernel.buffers[value].memref)[access.plain_loops.index(loop)]
-                return self.code.number(size)
+        for followed, value, axis in Generic(op).followers:
+            if followed == loop and value in kernel.buffers:
+                return self.code.number(self.code.sizes(kernel.buffers[value].memref)[axis])
         raise AssertionError("linalg takes each loop's size from an operand")
 
     def _evaluate(self, role: str, indices: Sequence[Value], accumulator: Value) -> Value:
         """What an op without a reduction yields at one point."""
         op, values = self.product.kernel.ops[role], {}
         generic = Generic(op)
-        for position, (value, element) in enumerate(
-            zip(op.operands, op.body.arguments, strict=True)
-        ):
+        for position, element in enumerate(op.body.arguments):
+            value = op.operands[position]
             if value not in self.product.kernel.buffers:
                 values[element] = accumulator if value.is_shaped else value
             elif generic.uses(position):

@@ -1,12 +1,9 @@
 """How a warp multiplies two panels: on tensor cores, or with plain multiply-adds."""
 
-from __future__ import annotations
-
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
-from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
 from scons_mlir.backends.cuda.products.tiling import Tiling
@@ -29,16 +26,15 @@ class Cores(ABC):
         self, code: Code, product: Product, tiling: Tiling, panels: Sequence[Panel]
     ) -> None:
         self.code, self.product, self.panels = code, product, panels
+        self.type = panels[0].cores
         self.shape = tiling.warp_tile
         self.lane = code.thread() % WARP
         warp = (code.thread() // WARP).digits(tiling.warps)
         #: The first row and column of this thread's warp.
         self.corner = warp[0] * self.shape[0], warp[1] * self.shape[1]
         self._lay_out()
-        self.sums = {
-            place: Cell(code, product.summed)
-            for place in itertools.product(self.rows, self.columns)
-        }
+        places = itertools.product(self.rows, self.columns)
+        self.sums = {place: Cell(code, product.summed) for place in places}
         self.clear()
 
     def clear(self) -> None:
@@ -66,10 +62,8 @@ class PlainCores(Cores):
 
     def _lay_out(self) -> None:
         run = CHUNK // self.panels[0].width
-        own, lines = [], []
-        for side, (lane, panel) in enumerate(
-            zip(self.lane.digits(self._LANES), self.panels, strict=True)
-        ):
+        own, lines, lanes = [], [], self.lane.digits(self._LANES)
+        for side, (lane, panel) in enumerate(zip(lanes, self.panels, strict=True)):
             self.neighbours = 1 if panel.along_k else run
             own.append(self.corner[side] + lane * self.neighbours)
             starts = range(0, self.shape[side], self._LANES[side] * self.neighbours)
@@ -82,11 +76,8 @@ class PlainCores(Cores):
             left, right = (self._read(side, memories[side], first_k, run) for side in (0, 1))
             sums = {place: cell.get() for place, cell in self.sums.items()}
             for k, (row, column) in itertools.product(range(run), self.sums):
-                term = self.product.multiply.clone()
-                term.operands = [left[row, k], right[column, k]]
-                total = self.product.add.clone()
-                total.operands = [sums[row, column], code.add(term).result]
-                sums[row, column] = code.add(total).result
+                term = code.repeat(self.product.multiply, left[row, k], right[column, k])
+                sums[row, column] = code.repeat(self.product.add, sums[row, column], term)
             for place, cell in self.sums.items():
                 cell.set(sums[place])
 
@@ -95,14 +86,12 @@ class PlainCores(Cores):
     ) -> dict[tuple[int, int], Value]:
         """By line, and by place along K."""
         panel, lines = self.panels[side], (self.rows, self.columns)[side]
+        starts = (lines, [0]) if panel.along_k else (lines[::run], range(run))
         read = {}
-        for line, k in itertools.product(
-            *((lines, [0]) if panel.along_k else (lines[::run], range(run)))
-        ):
+        for line, k in itertools.product(*starts):
             place = panel.place(memory, self.own[side], first_k, line, k)
-            for n, value in enumerate(
-                self.code.unpack(self.code.load_from(place, vector(run, panel.element)))
-            ):
+            loaded = self.code.load_from(place, vector(run, panel.element))
+            for n, value in enumerate(self.code.unpack(loaded)):
                 read[(line, n) if panel.along_k else (line + n, k)] = value
         return read
 
@@ -113,16 +102,10 @@ class TensorCores(Cores):
     A register holds four bytes of each: lane l has those of line l / 4, from byte 4 * (l % 4).
     """
 
-    def __init__(
-        self, code: Code, product: Product, tiling: Tiling, panels: Sequence[Panel], chip: Chip
-    ) -> None:
-        super().__init__(code, product, tiling, panels)
-        self.type = panels[0].cores
-        #: The matrices along K that one instruction takes.
-        self.deep = 1 if chip.is_turing else 2
-
     def _lay_out(self) -> None:
         self.own = self.corner[0] + self.lane // 4, self.corner[1] + self.lane % 4 * 2
+        #: The matrices along K that one instruction takes.
+        self.deep = 1 if self.panels[0].chip.is_turing else 2
         self.rows = list(range(0, self.shape[0], 8))
         self.columns = [start + n for start in range(0, self.shape[1], 8) for n in (0, 1)]
         self.neighbours = 2
@@ -172,14 +155,11 @@ class TensorCores(Cores):
         return self._members(self.code.value(type, syntax, place), "i32")
 
     def _as_operand(self, register: Value) -> Value:
+        code = self.code
         if self.type == "tf32":  # the instruction itself would cut the low bits off
             rounding = "nvvm.convert.float.to.tf32 $0 {rnd = #nvvm.fp_rnd_mode<rna>}"
-            return self.code.value(
-                "i32", rounding, self.code.cast("arith.bitcast", register, "f32")
-            )
-        return self.code.cast(
-            "llvm.bitcast", register, "vector<2xf16>" if self.type == "f16" else "i32"
-        )
+            return code.value("i32", rounding, code.cast("arith.bitcast", register, "f32"))
+        return code.cast("llvm.bitcast", register, "vector<2xf16>" if self.type == "f16" else "i32")
 
     def _mma(self, left: list[Value], right: list[Value], sums: list[Value]) -> list[Value]:
         numbers = itertools.count()
@@ -195,7 +175,5 @@ class TensorCores(Cores):
         return self._members(self.code.value(type, syntax, *left, *right, *sums), "f32")
 
     def _members(self, four: Value, type: str) -> list[Value]:
-        return [
-            self.code.value(type, f"llvm.extractvalue $0[{n}] : {four.type}", four)
-            for n in range(4)
-        ]
+        extractions = (f"llvm.extractvalue $0[{n}] : {four.type}" for n in range(4))
+        return [self.code.value(type, syntax, four) for syntax in extractions]

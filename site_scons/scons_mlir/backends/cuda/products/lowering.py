@@ -42,12 +42,9 @@ class LowerProducts:
     def _lower(self, function: Op) -> list[Op]:
         product, tiling = tiled_product(function)
         code = Code(function.symbol, tiling.threads)
-        replaced = {*product.kernel.ops.values(), function.body.ops[-1]}
-        code.ops += [
-            op
-            for op in function.body.ops
-            if op not in replaced and op.name != "bufferization.materialize_in_destination"
-        ]
+        stores = function.named("bufferization.materialize_in_destination")
+        replaced = {*product.kernel.ops.values(), *stores}
+        code.ops += [op for op in function.body.ops[:-1] if op not in replaced]
         block = ProductBlock(code, product, tiling, self.chip)
         with code.every(block.count()) as number:
             block.write(number)

@@ -11,10 +11,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, Index, vector
-from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES
-from scons_mlir.backends.gpu.product import Factor, Product
+from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, vector
+from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES, tensor_type
+from scons_mlir.backends.gpu.product import HALVES, Factor, Product
 from scons_mlir.ir import Number, Value
+from scons_mlir.ir.builder import Index
 from scons_mlir.ir.types import byte_width
 from scons_mlir.passes.pointers import first_pointer
 
@@ -47,40 +49,30 @@ class Layout:
 
 class Panel:
     def __init__(
-        self,
-        code: Code,
-        product: Product,
-        factor: Factor,
-        lines: int,
-        element: str,
-        cores: str | None,
-        can_copy_async: bool,
+        self, code: Code, product: Product, factor: Factor, lines: int, chip: Chip
     ) -> None:
         self.code, self.product, self.factor = code, product, factor
-        self.lines, self.element, self.cores = lines, element, cores
-        self.width = byte_width(element)
+        self.lines, self.chip, self.cores = lines, chip, tensor_type(product, chip)
+        self.element = self.cores if self.cores and self.cores in HALVES else product.summed
+        self.width = byte_width(self.element)
         self.depth = DEPTH_BYTES // self.width
         self.bytes = lines * DEPTH_BYTES
         layout = Layout.of(product, factor)
         self.along_k, self.run = layout.along_k, min(layout.run, CHUNK // self.width)
-        self.widens = element != factor.element
-        self.is_async = can_copy_async and not self.widens and self.run * self.width >= 4
+        self.widens = self.element != factor.element
+        self.is_async = not chip.is_turing and not self.widens and self.run * self.width >= 4
         self.held: list[Cell] = []
 
     def begin(self, sizes: Sequence[Number], batch: Number, first_line: Number) -> None:
         """Finds the lines that this thread copies. Any past the end repeat the last, unused."""
-        code, walk = self.code, self.factor.walk
+        code, buffer = self.code, self.factor.walk.buffer
         self.sizes = sizes
-        metadata = code.strided_metadata(walk.buffer)[2 + walk.shaped.rank :]
-        self.strides = [
-            given if n is None else n
-            for given, n in zip(metadata, walk.shaped.strides, strict=True)
-        ]
-        first = code.at(
-            first_pointer(code, walk.buffer),
-            self._stride(None) + self._offset(self.product.batch, batch),
-            self.factor.element,
-        )
+        metadata = code.strided_metadata(buffer)[2 + buffer.shaped.rank :]
+        known = zip(metadata, buffer.shaped.strides, strict=True)
+        self.strides = [given if n is None else n for given, n in known]
+        pointer = first_pointer(code, buffer)
+        offset = self._stride(None) + self._offset(self.product.batch, batch)
+        first = code.at(pointer, offset, self.factor.element)
         self.k_size = code.total([sizes[loop] for loop in self.product.kernel.reductions])
         count = code.total([sizes[loop] for loop in self.factor.loops])
         last = count - (1 if self.along_k else self.run)
@@ -115,9 +107,8 @@ class Panel:
                 self._copy(self.place(memory, *self.own, more_lines, more_k), source, inside)
                 continue
             loaded = code.load_from(source, self._loaded_type)
-            self.held[number].set(
-                code.select(inside, loaded, code.zero(loaded.type)) if inside else loaded
-            )
+            held = code.select(inside, loaded, code.zero(loaded.type)) if inside else loaded
+            self.held[number].set(held)
 
     def put(self, memory: Value) -> None:
         """Stores what `fetch` left in registers."""
@@ -178,8 +169,8 @@ class Panel:
         return sum(moves, self.code.number(0))
 
     def _stride(self, loop: int | None) -> Number:
-        terms = self.factor.walk.terms
-        moves = (self.code.number(self.strides[axis]) * by for axis, of, by in terms if of == loop)
+        steps = (axis.linear and axis.linear.step(loop) for axis in self.factor.walk.access.axes)
+        moves = (self.code.number(self.strides[axis]) * by for axis, by in enumerate(steps) if by)
         return sum(moves, self.code.number(0))
 
 

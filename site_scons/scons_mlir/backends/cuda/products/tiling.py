@@ -102,10 +102,8 @@ def tilings(product: Product, chip: Chip, wide_copies: bool) -> list[Tiling]:
     rated = []
     for (rows, columns), rate in _SHAPES.items():
         tiles = batch * -(-m // rows) * -(-n // columns)
-        blocks = min(
-            2 * _PROCESSORS // tiles, steps // (16 if cores else 8), _MOST_BLOCKS_FOR_A_TILE
-        )
-        blocks = 1 if None in kernel.sizes else max(blocks, 1)
+        wanted = min(2 * _PROCESSORS // tiles, steps // (16 if cores else 8))
+        blocks = 1 if None in kernel.sizes else min(max(wanted, 1), _MOST_BLOCKS_FOR_A_TILE)
         waves = -(-tiles * blocks // _PROCESSORS)
         time = rows * columns * (waves * (steps / blocks + 4) / rate + blocks - 1)
         if width == 2 and min(m, n) >= _LARGE_SIDE and None not in kernel.sizes:

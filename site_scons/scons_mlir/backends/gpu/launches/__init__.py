@@ -4,10 +4,10 @@ The program then calls a private function of the kernels' module, which calls th
 stay ordinary kernels with their own schedules, and the back end puts them in one gpu.func.
 """
 
-import hashlib
+import functools
 from collections.abc import Hashable, Iterator
 
-from scons_mlir.analysis.host import VIEWS
+from scons_mlir.analysis.host import VIEWING
 from scons_mlir.backends.gpu.launches.calls import Call, Footprint
 from scons_mlir.backends.gpu.launches.function import LaunchFunction
 from scons_mlir.backends.gpu.launches.runs import Run, form_runs
@@ -15,11 +15,8 @@ from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.rows import Member
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
-from scons_mlir.ir.writer import write
-from scons_mlir.passes.split import call_kernel, kernel_library
+from scons_mlir.passes.split import call_kernel, kernel_library, name_by_text
 from scons_mlir.stage import Stage
-
-_VIEWING = (*VIEWS, "memref.dim", "memref.extract_strided_metadata")
 
 
 def merge_launches(module: Module) -> None:
@@ -40,20 +37,16 @@ class _Library:
         self.functions = {op.symbol: op for block in module.blocks() for op in block.ops}
         self.footprints = {name: Footprint(op) for name, op in self.functions.items()}
         self.declarations: dict[str, Op] = {}
-        self._members: dict[tuple[Op, Member], str] = {}
+        self.name_member = functools.cache(self._name_member)
 
-    def name_member(self, kernel: Op, member: Member) -> str:
-        if (kernel, member) not in self._members:
-            copy = kernel.clone()
-            member.mark(copy)
-            self._members[kernel, member] = self.add(copy, kernel.symbol.rpartition("_")[0])
-        return self._members[kernel, member]
+    def _name_member(self, kernel: Op, member: Member) -> str:
+        copy = kernel.clone()
+        member.mark(copy)
+        return self.add(copy, kernel.symbol.rpartition("_")[0])
 
     def add(self, function: Op, description: str) -> str:
-        name = f"{description}_{hashlib.sha256(write(function).encode()).hexdigest()[:8]}"
-        function.symbol = name
-        self.functions.setdefault(name, function)
-        return name
+        name_by_text(function, description)
+        return self.functions.setdefault(function.symbol, function).symbol
 
     def keep(self, called: set[str]) -> None:
         used = called | _callees([self.functions[name] for name in called])
@@ -66,10 +59,8 @@ class _Merger:
         self.function, self.library = function, library
         self.users = users_in(function)
         arguments = set(function.body.arguments)
-        self.calls = {
-            op: Call(op, library.footprints[op.callee], arguments)
-            for op in function.named("func.call")
-        }
+        calls = function.named("func.call")
+        self.calls = {op: Call(op, library.footprints[op.callee], arguments) for op in calls}
         self.scalars = DeviceScalars(function, self.calls)
         for call in self.calls.values():
             call.estimate_open_sizes(self.scalars.limits)
@@ -91,7 +82,7 @@ class _Merger:
         """The calls between the ops that touch data in another way."""
         calls: list[Call] = []
         for op in block.ops:
-            touches = op.name not in _VIEWING and any(v.is_memref for v in op.operands)
+            touches = op.name not in VIEWING and any(v.is_memref for v in op.operands)
             if op in self.calls:
                 calls.append(self.calls[op])
             elif op.regions or (touches and op not in self.scalars.moved):
@@ -107,7 +98,7 @@ class _Merger:
             for user in self.users[view]:
                 if user in self.calls:
                     callers.add(user)
-                elif user.name in _VIEWING and user not in self.scalars.moved:
+                elif user.name in VIEWING and user not in self.scalars.moved:
                     views += (result for result in user.results if result.is_memref)
                 else:
                     return None
@@ -120,7 +111,7 @@ class _Merger:
         launch = LaunchFunction(run, self.scalars, self.reserved, self.library.name_member)
         kinds = "_".join(call.footprint.kernel.label for call in calls)
         largest = max(calls, key=lambda call: call.footprint.work).footprint.kernel.description
-        name = self.library.add(launch.function, f"fused_{kinds}_{largest.partition('_')[2]}")
+        name = self.library.add(launch.made, f"fused_{kinds}_{largest.partition('_')[2]}")
         self.new |= {call.op: [] for call in calls}
         self.new[calls[-1].op] = call_kernel(name, launch.operands, self.library.declarations)
 

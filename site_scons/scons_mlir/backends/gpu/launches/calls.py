@@ -11,7 +11,7 @@ from scons_mlir.analysis.host import RESHAPES, underlying
 from scons_mlir.analysis.kernel import TYPICAL_SIZE, Kernel
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Rows
-from scons_mlir.ir import Op, Shaped, Value
+from scons_mlir.ir import Op, Value
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.types import Extent
 
@@ -73,17 +73,12 @@ class Call:
         #: For each operand, the kernel's parameters that it fills.
         self.parameters = list(_by_operand(op.operands, footprint.function.body.arguments))
         self.uses: dict[int, Use] = {}
-        for position, (value, (parameter, *_)) in enumerate(
-            zip(op.operands, self.parameters, strict=True)
-        ):
+        for position, value in enumerate(op.operands):
             if value.is_memref:
-                whole = _whole_rows(value)
-                self.uses[position] = Use(
-                    buffer_of(value, arguments),
-                    parameter in footprint.written,
-                    footprint.rows.get(parameter, Rows()) & (whole or Rows()),
-                    whole is not None,
-                )
+                parameter, whole = self.parameters[position][0], _whole_rows(value)
+                rows = footprint.rows.get(parameter, Rows()) & (whole or Rows())
+                buffer, writes = buffer_of(value, arguments), parameter in footprint.written
+                self.uses[position] = Use(buffer, writes, rows, whole is not None)
         self.touched = {use.buffer for use in self.uses.values()}
         self.written = {use.buffer for use in self.uses.values() if use.writes}
         #: The buffers that its launch reads first, for sizes and scalars.
@@ -121,6 +116,10 @@ class Call:
         return Rows.common(cuts)
 
 
+def written_by(calls: Sequence[Call]) -> set[Hashable]:
+    return {buffer for call in calls for buffer in call.written}
+
+
 def buffer_of(view: Value, arguments: set[Value]) -> Hashable | None:
     root = underlying(view)
     if named := root.made_by("memref.get_global"):
@@ -131,8 +130,7 @@ def buffer_of(view: Value, arguments: set[Value]) -> Hashable | None:
 def _by_operand(operands: Sequence[Value], parameters: Sequence[Value]) -> Iterator[list[Value]]:
     rest = iter(parameters)
     for value in operands:
-        shaped = value.shaped if value.is_memref else Shaped((), value.type)
-        yield [next(rest) for _ in range(1 + shaped.open_extents)]
+        yield [next(rest) for _ in range(1 + (value.shaped.open_extents if value.is_memref else 0))]
 
 
 def _whole_rows(view: Value) -> Rows | None:

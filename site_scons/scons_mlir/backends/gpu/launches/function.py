@@ -4,13 +4,12 @@ from collections.abc import Callable, Hashable
 
 from scons_mlir.analysis.host import alignment, described_arguments
 from scons_mlir.analysis.kernel import ALIGNMENT, WIDEST_LOAD
-from scons_mlir.backends.gpu.launches.calls import Call, buffer_of
+from scons_mlir.backends.gpu.launches.calls import Call, buffer_of, written_by
 from scons_mlir.backends.gpu.launches.runs import Chain, Run
 from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.marks import CHAIN, MEMBERS, REPEATED, TEMPORARY
 from scons_mlir.backends.gpu.rows import BLOCK, Member, Rows
-from scons_mlir.ir import Block, Builder, Op, Value
-from scons_mlir.ir.builder import function
+from scons_mlir.ir import Body, Builder, Op, Value
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.passes.pointers import buffer_from, contiguous_view, first_pointer
 
@@ -18,7 +17,7 @@ from scons_mlir.passes.pointers import buffer_from, contiguous_view, first_point
 _FEW_ROWS, _LONG_ROW, _LARGE_BLOCK = 64, 4096, 512
 
 
-class LaunchFunction:
+class LaunchFunction(Body):
     """Its parameters follow the kernel ABI, and `operands` are what the program passes."""
 
     def __init__(
@@ -28,15 +27,12 @@ class LaunchFunction:
         reserved: dict[Op, Value],
         name_member: Callable[[Op, Member], str],
     ) -> None:
+        super().__init__()
         self.scalars, self.reserved = scalars, reserved
         calls = [*run.repeated, *run.calls]
-        self.written = set[Hashable]().union(*(call.written for call in calls))
-        self.temporaries = list(
-            dict.fromkeys(u.buffer for c in run.repeated for u in c.uses.values() if u.writes)
-        )
-        self.block = Block()
-        self.build = Builder(self.block.ops)
-        self.attributes: list[Attributes] = []
+        self.written = written_by(calls)
+        stored = (use.buffer for call in run.repeated for use in call.uses.values() if use.writes)
+        self.temporaries = list(dict.fromkeys(stored))
         self.operands: list[Value] = []
         self._passed: dict[Hashable, list[Value]] = {}
         self._copies: dict[Value, Value] = {}
@@ -47,14 +43,12 @@ class LaunchFunction:
             chain = next((chain for chain in run.chains if call in chain.calls), None)
             member = Member(chain.rows if chain else Rows(), threads)
             made.append(self._call(call, name_member(call.footprint.function, member)))
-            made[-1].attributes = (
-                {CHAIN: str(run.chains.index(chain))} if chain else {REPEATED: None}
-            )
-        self.block.ops += made
-        self.function = function("launch", self.block, self.attributes)
-        self.function.properties["sym_visibility"] = quote("private")
-        names = (quote(op.callee) for op in made)
-        self.function.attributes[MEMBERS] = f"[{', '.join(names)}]"
+            mark = {CHAIN: str(run.chains.index(chain))} if chain else {REPEATED: None}
+            made[-1].attributes.update(mark)
+        self.ops += made
+        self.made = self.function("launch")
+        self.made.properties["sym_visibility"] = quote("private")
+        self.made.attributes[MEMBERS] = f"[{', '.join(quote(op.callee) for op in made)}]"
 
     def _call(self, call: Call, callee: str) -> Op:
         kernel = call.footprint.function
@@ -63,7 +57,7 @@ class LaunchFunction:
         for value, parameters in zip(call.op.operands, call.parameters, strict=True):
             if not value.is_memref:
                 operands.append(self._copy(value))
-            elif self.scalars.computes(value):
+            elif value.producer in self.scalars.moved:
                 operands += self._flatten(self._copy(value), parameters[0].type)
             else:
                 types = [parameter.type for parameter in parameters]
@@ -73,9 +67,8 @@ class LaunchFunction:
     def _pass(self, value: Value, types: list[str], aligned: str | None = None) -> list[Value]:
         """The parameters that one operand of the program's call fills."""
         if (value, *types) not in self._passed:
-            parameters = self._passed[value, *types] = [Value(type) for type in types]
-            self.block.arguments += parameters
-            self.attributes += [self._describe(value, aligned), *({} for _ in types[1:])]
+            first = self.parameter(types[0], self._describe(value, aligned))
+            self._passed[value, *types] = [first, *map(self.parameter, types[1:])]
             self.operands.append(value)
         return self._passed[value, *types]
 
@@ -98,12 +91,12 @@ class LaunchFunction:
         op = value.producer
         if op in self.reserved and op:
             sizes = [self._copy(size) for size in op.operands]
-            base = self.build.strided_metadata(self._whole(self.reserved[op]))[0]
-            self._copies[value] = contiguous_view(self.build, base, value.type, sizes)
+            base = self.strided_metadata(self._whole(self.reserved[op]))[0]
+            self._copies[value] = contiguous_view(self, base, value.type, sizes)
         elif op and (op in self.scalars.moved or op.name == "arith.constant" or _is_view(value)):
             for operand in op.operands:
                 self._copy(operand)
-            self.build.add(op.clone(self._copies))
+            self.add(op.clone(self._copies))
         elif value.is_memref:
             self._copies[value] = self._whole(value)
         else:
@@ -114,14 +107,13 @@ class LaunchFunction:
         shaped = buffer.shaped
         if not shaped.open_extents:
             return self._pass(buffer, [buffer.type])[0]
-        base, *extents = self._pass(
-            buffer, [f"memref<{shaped.element}>"] + ["index"] * shaped.open_extents
-        )
-        return self.build.reinterpret(base, shaped, extents)
+        types = [f"memref<{shaped.element}>"] + ["index"] * shaped.open_extents
+        base, *extents = self._pass(buffer, types)
+        return self.reinterpret(base, shaped, extents)
 
     def _flatten(self, view: Value, type: str) -> list[Value]:
-        extents = self.build.open_extents(view)
-        return [buffer_from(self.build, first_pointer(self.build, view), type), *extents]
+        extents = self.open_extents(view)
+        return [buffer_from(self, first_pointer(self, view), type), *extents]
 
 
 def _is_view(value: Value) -> bool:

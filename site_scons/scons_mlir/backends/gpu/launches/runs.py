@@ -4,12 +4,10 @@ A launch costs about as much as a block's pass over some ten thousand elements. 
 exchange rows share one if there are rows for all of a GPU, or if each row is about that short.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from scons_mlir.backends.gpu.launches.calls import Call
+from scons_mlir.backends.gpu.launches.calls import Call, written_by
 from scons_mlir.backends.gpu.rows import MANY_BLOCKS, Rows
 from scons_mlir.ir import Op, Value
 
@@ -93,11 +91,9 @@ def _coarsened(rows: Rows, call: Call) -> Rows:
 
 
 def _may_share(calls: Sequence[Call]) -> bool:
-    written = set[Hashable]().union(*(call.written for call in calls))
-    return not any(
-        call.footprint.is_tiled or None in call.touched or call.consulted & written
-        for call in calls
-    )
+    if any(call.footprint.is_tiled or None in call.touched for call in calls):
+        return False
+    return written_by(calls).isdisjoint(buffer for call in calls for buffer in call.consulted)
 
 
 def _can_repeat(first: Run, second: Run, callers: Callable[[Hashable], set[Op] | None]) -> bool:
@@ -105,14 +101,13 @@ def _can_repeat(first: Run, second: Run, callers: Callable[[Hashable], set[Op] |
     calls = [*first.calls, *second.calls]
     if first.repeated or len(calls) > _MOST_CALLS or not _may_share(calls):
         return False
-    if any(call.footprint.work > _REPEATED_WORK for call in first.calls):
-        return False
-    if any(None in call.footprint.kernel.sizes for call in first.calls):
-        return False
-    if any(later.written & call.touched for later in second.calls for call in first.calls):
-        return False
+    written_later = written_by(second.calls)
+    for call in first.calls:
+        is_small = call.footprint.work <= _REPEATED_WORK and None not in call.footprint.kernel.sizes
+        if not is_small or call.touched & written_later:
+            return False
     bytes = 0
-    for buffer in set[Hashable]().union(*(call.written for call in first.calls)):
+    for buffer in written_by(first.calls):
         users = callers(buffer)
         uses = (use for call in calls for use in call.uses.values() if use.buffer == buffer)
         if not isinstance(buffer, Value) or users is None or not users <= {c.op for c in calls}:

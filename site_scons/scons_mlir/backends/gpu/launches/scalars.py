@@ -7,14 +7,13 @@ the size of a buffer that has a known limit. A check that may fail keeps it on t
 import math
 from collections.abc import Hashable, Mapping
 
-from scons_mlir.analysis.host import underlying
+from scons_mlir.analysis.host import VIEWING, underlying
 from scons_mlir.analysis.ranges import Bounder
 from scons_mlir.backends.gpu.launches.calls import Call, buffer_of
-from scons_mlir.ir import Op, Value, users_in
+from scons_mlir.ir import Op, users_in
 from scons_mlir.ir.rewriting import host_blocks
 
-_VIEWS = ("cast", "subview", "collapse_shape", "expand_shape", "reinterpret_cast")
-_PURE = {f"memref.{name}" for name in (*_VIEWS, "dim", "extract_strided_metadata")}
+_PURE = set(VIEWING) - {"memref.reshape", "memref.view"}
 _LARGEST_BUFFER = 2**30  # bytes
 
 
@@ -90,6 +89,3 @@ class DeviceScalars:
         if op.name == "memref.store":
             return {buffer_of(op.operands[1], self.arguments)}
         return self.calls[op].written if op in self.calls else set()
-
-    def computes(self, value: Value) -> bool:
-        return value.producer in self.moved

@@ -43,9 +43,8 @@ def acos(x: Number) -> Number:
 def atan2(y: Number, x: Number) -> Number:
     is_steep = abs(y) > abs(x)
     short, long = is_steep.choose(abs(x), abs(y)), is_steep.choose(abs(y), abs(x))
-    shrink = (long > 2.0**100).choose(
-        x.like(0.25), 1
-    )  # Vulkan's division ends before the type does
+    # Vulkan's division ends before the type does.
+    shrink = (long > 2.0**100).choose(x.like(0.25), 1)
     slope = short.equals(long).choose(1, short * shrink / (long * shrink))
     slope = short.equals(0).choose(0, slope)
     is_far = slope > 2**0.5 - 1
@@ -88,9 +87,8 @@ def _reduced(x: Number) -> tuple[Number, Number]:
     format, count = x.format, _TERMS[x.type]["words"]
     bits = x.bits().resized("i64")
     integer = bits & (1 << format.mantissa) - 1 | 1 << format.mantissa
-    first_bit = (bits >> format.mantissa) + (
-        32 * _LEADING_WORDS - format.bias - format.mantissa - 2
-    )
+    lead = 32 * _LEADING_WORDS - format.bias - format.mantissa - 2
+    first_bit = (bits >> format.mantissa) + lead
     window = _window(first_bit, count, format.bias)
 
     product = [bits.like(0)] * count  # the lowest word first

@@ -22,10 +22,9 @@ _UNSIGNED = re.compile(r"arith\.(\w+ui|uitofp)|math\.ct\w+")
 
 
 def widen_types(module: Module) -> None:
-    for kernel in module.ops:
-        if kernel.name == "gpu.module":
-            rewrite_ops(kernel, _on_one_bit)
-            _widen(kernel)
+    for kernel in module.root.named("gpu.module"):
+        rewrite_ops(kernel, _on_one_bit)
+        _widen(kernel)
 
 
 def _on_one_bit(build: Builder, op: Op) -> Sequence[Value] | None:
@@ -44,9 +43,8 @@ def _on_one_bit(build: Builder, op: Op) -> Sequence[Value] | None:
     ]
     types = ["i2" if v.type == "i1" and name != "cmpi" else v.type for v in op.results]
     wide = build.add(Op(op.name, op.operands, list(map(Value, types)), op.properties)).results
-    return [
-        build.cast("arith.trunci", v, old.type) for v, old in zip(wide, op.results, strict=True)
-    ]
+    pairs = zip(wide, op.results, strict=True)
+    return [build.cast("arith.trunci", new, old.type) for new, old in pairs]
 
 
 def _is_unsigned(op: Op) -> bool:
@@ -65,10 +63,10 @@ def _widen(kernel: Op) -> None:
     }
     name = kernel.symbol.removesuffix("_module")
     for op in kernel.walk():
-        for value in (*op.results, *(v for block in op.blocks() for v in block.arguments)):
+        for value in op.defined:
             value.type = _wide_type(value.type, name)
 
-    def compute(build: Builder, op: Op) -> Sequence[Value] | None:
+    def compute(build: Builder, op: Op) -> Number | None:
         if op not in narrow:
             return None
         sources, target = narrow[op]
@@ -76,7 +74,7 @@ def _widen(kernel: Op) -> None:
             raise UserError(f"{name}: SPIR-V kernels have no '{op.name}' of {target}")
         result = _compute(build, op, sources, target)
         is_exact = target in _NATIVE or (target in _HALVES and op.name in _EXACT)
-        return [(result if is_exact else _rounded(result, target)).value]
+        return result if is_exact else _rounded(result, target)
 
     rewrite_ops(kernel, compute)
 
@@ -101,8 +99,7 @@ def _compute(build: Builder, op: Op, sources: list[str], target: str) -> Number:
         return _rounded_to_odd(first)
     if name in ("extf", "truncf"):
         return first.cast(name, wide)
-    values = [operand.value for operand in operands]
-    result = Number(build, build.make(op.name, wide, *values, **op.properties))
+    result = Number(build, build.make(op.name, wide, *operands, **op.properties))
     if name == "ctlz":
         return result - (first.width - bit_width(source))
     return result.clamped(0, bit_width(source)) if name == "cttz" else result
