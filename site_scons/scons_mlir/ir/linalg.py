@@ -65,16 +65,16 @@ class Access:
         return self.is_permutation_of(self.loops)
 
 
+#: One for each input.
+Reads = Sequence[Access]
+
+
 def identity(rank: int) -> Access:
     return Access.of_loops(range(rank))
 
 
 def generic(
-    inputs: Sequence[Value],
-    output: Value,
-    body: Block,
-    reads: Sequence[Access] = (),
-    reductions: int = 0,
+    inputs: Sequence[Value], output: Value, body: Block, reads: Reads = (), reductions: int = 0
 ) -> Op:
     """Its first loops are the output's axes. Without `reads`, the inputs follow them too."""
     rank = output.shaped.rank

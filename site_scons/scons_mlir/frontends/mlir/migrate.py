@@ -17,6 +17,8 @@ _EXPAND = re.compile(
     r"(?P<source>%[\w.$#-]+) *(?P<groups>\[[\d\[\], ]*\]))"
     rf"(?P<rest>(?: \{{.*\}})?\s*: (?P<from>{_TYPE})\s+into (?P<to>{_TYPE}))"
 )
+_OLD_TO_TENSOR = re.compile(rf"bufferization\.to_tensor [^:\n]*: ({_TYPE})(?! to )")
+_OLD_TO_MEMREF = re.compile(rf"(bufferization\.to_memref [^:\n]*: )(?=memref)({_TYPE})")
 # These two match what MLIR 17 prints, down to its indentation.
 _OLD_EXTRACT = re.compile(r"(vector\.extract %\S+\[([\d, ]*)\] : )(vector<(\S*)>)$", re.MULTILINE)
 _OLD_PARALLEL = re.compile(
@@ -43,16 +45,8 @@ def to_19(text: str) -> str:
 def to_21(text: str) -> str:
     """For what is left once TOSA is gone."""
     text = re.sub(r"\btensor\.(pack|unpack)\b", r"linalg.\1", to_19(text))
-    text = re.sub(
-        rf"(bufferization\.to_tensor [^:\n]*: )({_TYPE})(?! to )",
-        lambda op: f"{op[0]} to {_tensor_for(op[2])}",
-        text,
-    )
-    text = re.sub(
-        rf"(bufferization\.to_memref [^:\n]*: )(?=memref)({_TYPE})",
-        lambda op: f"{op[1]}{_tensor_for(op[2])} to {op[2]}",
-        text,
-    )
+    text = _OLD_TO_TENSOR.sub(lambda op: f"{op[0]} to {_tensor_for(op[1])}", text)
+    text = _OLD_TO_MEMREF.sub(lambda op: f"{op[1]}{_tensor_for(op[2])} to {op[2]}", text)
     # One-shot bufferization takes only these. Without `writable` the buffer is never changed.
     text = re.sub(
         r"(bufferization\.to_tensor %[\w.$#-]+)(?= (?:writable )?:)", r"\1 restrict", text
@@ -67,7 +61,7 @@ def to_21(text: str) -> str:
 def _add_extracted_type(op: re.Match[str]) -> str:
     left = Shaped.of(f"tensor<{op[4]}>")
     left = Shaped(left.sizes[len(re.findall(r"\d+", op[2])) :], left.element)
-    return f"{op[1]}{f'vector<{left.shape}>' if left.rank else left.element} from {op[3]}"
+    return f"{op[1]}{left.vector if left.rank else left.element} from {op[3]}"
 
 
 def _end_with_reduce(loop: re.Match[str]) -> str:

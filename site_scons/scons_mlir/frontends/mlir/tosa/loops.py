@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 
 from scons_mlir.frontends.mlir.tosa import scalars
 from scons_mlir.ir import Body, Builder, Number, Op, Shaped, Value, affine, attributes, tensors
-from scons_mlir.ir.linalg import Access, fill, generic
+from scons_mlir.ir.linalg import Access, Reads, fill, generic
 from scons_mlir.ir.tensors import Index
 from scons_mlir.ir.types import signless
 
 #: It gets a builder and the operands' elements, whose integer types have lost their signs.
 Formula = Callable[..., Number]
+#: A stride and a dilation for each axis of a window.
+Steps = Sequence[tuple[int, int]]
 
 
 def empty(build: Builder, shaped: Shaped, sizes: Sequence[Index], element: str = "") -> Value:
@@ -30,7 +32,7 @@ def compute(
     formula: Formula,
     inputs: Sequence[Value],
     output: Value,
-    reads: Sequence[Access] = (),
+    reads: Reads = (),
     reductions: int = 0,
 ) -> Value:
     """As linalg.generic. With reductions, the formula also gets the output's element."""
@@ -85,9 +87,16 @@ def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) ->
     return build.add(op).result
 
 
-def window_count(build: Builder, size: Index, window: Index, stride: int, dilation: int) -> Index:
-    span = (build.number(window) - 1) * dilation + 1
-    return ((build.number(size) - span) // stride + 1).held
+def windows(
+    build: Builder, extents: Sequence[Index], kernel: Sequence[Index], steps: Steps, first_tap: int
+) -> tuple[list[Index], list[affine.Affine]]:
+    """How many fit along each axis, and where they read. The loops over them start at 1."""
+    counts, places = [], []
+    for axis, (stride, dilation) in enumerate(steps):
+        span = (build.number(kernel[axis]) - 1) * dilation + 1
+        counts.append(((build.number(extents[axis]) - span) // stride + 1).held)
+        places.append(affine.loop(axis + 1) * stride + affine.loop(first_tap + axis) * dilation)
+    return counts, places
 
 
 def _broadcast_size(build: Builder, sizes: Sequence[Index]) -> Index:

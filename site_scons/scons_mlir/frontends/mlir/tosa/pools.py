@@ -9,13 +9,12 @@ from scons_mlir.ir.types import is_float
 
 def _pool(build: Builder, op: Operator, formula: loops.Formula, start: float, type: str) -> Value:
     """The image is padded with `start`."""
-    kernel, strides = op.integers("kernel"), op.integers("stride")
+    kernel, steps = op.integers("kernel"), [(stride, 1) for stride in op.integers("stride")]
     image = loops.padded(build, op.operands[0], op.integers("pad"), start)
     batch, *extents, channels = build.sizes(image)
-    counts = (loops.window_count(build, *n, 1) for n in zip(extents, kernel, strides, strict=True))
+    counts, places = loops.windows(build, extents, kernel, steps, 4)
     output = loops.empty(build, op.result, [batch, *counts, channels], type)
-    n, y, x, c, i, j = map(affine.loop, range(6))
-    reads = [Access((n, y * strides[0] + i, x * strides[1] + j, c)), Access((i, j))]
+    reads = [Access((affine.loop(0), *places, affine.loop(3))), Access.of_loops([4, 5])]
     window = tensors.empty(build, kernel, type)  # only its sizes count
     output = loops.filled(build, start, output)
     return loops.compute(build, formula, [image, window], output, reads, 2)

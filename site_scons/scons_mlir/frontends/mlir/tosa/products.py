@@ -9,7 +9,7 @@ from scons_mlir.frontends.mlir.tosa import loops, scalars
 from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Builder, Number, Shaped, Value, affine, tensors
 from scons_mlir.ir.attributes import CONSTANTS
-from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.linalg import Access, Reads
 from scons_mlir.ir.tensors import Index
 from scons_mlir.ir.types import is_float
 
@@ -55,9 +55,7 @@ def _start(build: Builder, op: Operator, shaped: Shaped, sizes: Sequence[Index])
     return loops.compute(build, lambda _, x: scalars.resized(x, wide), [bias], output, reads)
 
 
-def _contract(
-    build: Builder, factors: Sequence[Value], sums: Value, reads: Sequence[Access]
-) -> Value:
+def _contract(build: Builder, factors: Sequence[Value], sums: Value, reads: Reads) -> Value:
     def formula(_: Builder, x: Number, y: Number, total: Number) -> Number:
         pairs = zip((x, y), factors, strict=True)
         x, y = (scalars.resized(n, total.type, tensor.element) for n, tensor in pairs)
@@ -77,27 +75,21 @@ def _matmul(build: Builder, op: Operator) -> Value | None:
 
 
 def _convolve(
-    build: Builder,
-    op: Operator,
-    factors: Sequence[Value],
-    shaped: Shaped,
-    strides: Sequence[int],
-    dilations: Sequence[int],
+    build: Builder, op: Operator, factors: Sequence[Value], shaped: Shaped, steps: loops.Steps
 ) -> Value:
     """Of a padded image. With no axes between the first and the last, it is a dense layer."""
     (batch, *extents, _), (channels, *kernel, _) = map(build.sizes, factors)
-    windows = zip(extents, kernel, strides, dilations, strict=True)
-    counts = [loops.window_count(build, *window) for window in windows]
     rank = shaped.rank
+    counts, places = loops.windows(build, extents, kernel, steps, rank)
     taps, depth = range(rank, 2 * rank - 2), 2 * rank - 2
-    places = (
-        affine.loop(axis + 1) * strides[axis] + affine.loop(tap) * dilations[axis]
-        for axis, tap in enumerate(taps)
-    )
     seen = Access((affine.loop(0), *places, affine.loop(depth)))
     reads = [seen, Access.of_loops([rank - 1, *taps, depth])]
     sums = _contract(build, factors, _start(build, op, shaped, [batch, *counts, channels]), reads)
     return loops.converted(build, sums, shaped.element)
+
+
+def _steps(op: Operator) -> loops.Steps:
+    return list(zip(op.integers("stride"), op.integers("dilation"), strict=True))
 
 
 def _convolution(build: Builder, op: Operator) -> Value | None:
@@ -105,7 +97,7 @@ def _convolution(build: Builder, op: Operator) -> Value | None:
         return None
     image, weights = _factors(build, op)
     factors = [loops.padded(build, image, op.integers("pad"), 0), weights]
-    return _convolve(build, op, factors, op.result, op.integers("stride"), op.integers("dilation"))
+    return _convolve(build, op, factors, op.result, _steps(op))
 
 
 def _depthwise(build: Builder, op: Operator) -> Value | None:
@@ -114,12 +106,9 @@ def _depthwise(build: Builder, op: Operator) -> Value | None:
     image, weights = _factors(build, op)
     image = loops.padded(build, image, op.integers("pad"), 0)
     (batch, *extents, _), (*kernel, depth, multiples) = map(build.sizes, (image, weights))
-    strides, dilations = op.integers("stride"), op.integers("dilation")
-    windows = zip(extents, kernel, strides, dilations, strict=True)
-    sizes = [batch, *(loops.window_count(build, *window) for window in windows), depth, multiples]
-    wide = scalars.accumulator(op.result.element)
-    n, y, x, c, m, i, j = map(affine.loop, range(7))
-    places = y * strides[0] + i * dilations[0], x * strides[1] + j * dilations[1]
+    counts, places = loops.windows(build, extents, kernel, _steps(op), 5)
+    sizes, wide = [batch, *counts, depth, multiples], scalars.accumulator(op.result.element)
+    n, c, m, i, j = map(affine.loop, (0, 3, 4, 5, 6))
     reads = [Access((n, *places, c)), Access((i, j, c, m))]
     split = Shaped((*op.result.sizes[:3], *weights.shaped.sizes[2:]), wide)
     zeros = loops.filled(build, 0, loops.empty(build, split, sizes))
@@ -199,7 +188,7 @@ def _transposed(build: Builder, op: Operator) -> Value | None:
         factors = [seen, _flipped(build, weights, pair, strides)]
         places = [(0, batch, 1), *(phase.results for phase in pair), (0, channels, 1)]
         shaped = Shaped.of(tensors.tensor_type([n for _, n, _ in places], op.result.element))
-        part = _convolve(build, op, factors, shaped, [1, 1], [1, 1])
+        part = _convolve(build, op, factors, shaped, [(1, 1), (1, 1)])
         result = tensors.insert_slice(build, part, result, places)
     return result
 
