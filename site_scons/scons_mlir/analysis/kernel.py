@@ -8,12 +8,13 @@ accumulator that never leaves the kernel. Reduction loops come last.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from scons_mlir.analysis.buffers import buffers_of
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.ir import Block, Op, Value
+from scons_mlir.analysis.host import described_arguments
+from scons_mlir.ir import Block, Op, Value, attributes
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.types import Extent
 
@@ -26,13 +27,29 @@ WIDEST_LOAD = 16  # bytes
 TYPICAL_SIZE = 256
 
 
-@dataclass(frozen=True)
-class Input:
-    loops: set[int]
-    #: The first loop of its last axis, if that axis has no gaps. A window may step over elements.
-    innermost: int | None
-    width: int
-    bytes: int
+class Walk:
+    """How the main op walks through the memory of one of its operands."""
+
+    def __init__(self, buffer: Value, access: Access, alignment: int) -> None:
+        self.buffer, self.access, self.loops = buffer, access, access.loops
+        #: What its first element's address is a multiple of.
+        self.alignment = alignment
+        self.is_linear = all(axis.is_increasing for axis in access.axes)
+        shaped, last_axis = buffer.shaped, access.axes[-1].loops if access.axes else None
+        #: The first loop of its last axis, if that has no gaps. A window may step over elements.
+        self.innermost = min(last_axis) if last_axis and shaped.strides[-1] == 1 else None
+        self.width = shaped.width
+        self.bytes = math.prod(map(typical, shaped.sizes)) * shaped.width
+
+    def stride(self, loop: int | None) -> Extent:
+        return self.access.stride(self.buffer.shaped, loop) if self.is_linear else None
+
+    def widest_load(self, along: Sequence[int]) -> int:
+        """The elements that one aligned load can take along loops that together are contiguous."""
+        others = [self.stride(loop) for loop in {*self.loops, None} - {*along}]
+        bytes = math.gcd(WIDEST_LOAD, self.alignment)
+        count = math.gcd(bytes // self.width, *(1 if n is None else n for n in others))
+        return count if bytes >= self.width else 1
 
 
 class Kernel:
@@ -49,7 +66,7 @@ class Kernel:
             if value.shaped.sizes[axis] is None:
                 self.sizes[loop] = None  # tiling may take its size from that operand
         self.parallel, self.reductions = self.main.parallel, self.main.reductions
-        inputs = (self._describe(*read) for read in self.main.reads if read[1].loops)
+        inputs = (self._walk(value, access) for value, access in self.main.reads if access.loops)
         #: The largest first.
         self.inputs = sorted(inputs, key=lambda input: -input.bytes)
         #: Whether the points of its parallel loops write different elements.
@@ -72,7 +89,12 @@ class Kernel:
     def count(self, loops: list[int]) -> int:
         return math.prod(map(self.size, loops))
 
-    def reusing(self, input: Input) -> list[int]:
+    def walk(self, position: int) -> Walk | None:
+        """For an operand of its main op. None for a scalar and for the accumulator."""
+        value = self.main.op.operands[position]
+        return self._walk(value, self.main.accesses[position]) if value in self.buffers else None
+
+    def reusing(self, input: Walk) -> list[int]:
         """The parallel loops that read the same elements of it again: M for B, N for A."""
         return [loop for loop in self.parallel if loop not in input.loops and self.size(loop) > 1]
 
@@ -102,12 +124,11 @@ class Kernel:
         reused = sum(bool(self.reusing(input)) for input in self.inputs) * (len(self.inputs) > 1)
         return ("reduce", "matvec", "matmul")[min(reused, 2)]
 
-    def _describe(self, tensor: Value, access: Access) -> Input:
-        shaped = self.buffers[tensor].shaped if tensor in self.buffers else tensor.shaped
-        last_axis = access.axes[-1].loops
-        innermost = min(last_axis) if last_axis and shaped.strides[-1] == 1 else None
-        bytes = math.prod(map(typical, shaped.sizes)) * shaped.width
-        return Input(access.loops, innermost, shaped.width, bytes)
+    def _walk(self, tensor: Value, access: Access) -> Walk:
+        if not (buffer := self.buffers.get(tensor)):
+            return Walk(tensor, access, 1)
+        given = described_arguments(self.function)[buffer.parameter]
+        return Walk(buffer.memref, access, attributes.integer(given.get(ALIGNMENT, "1")))
 
 
 class Map(Kernel):

@@ -17,6 +17,7 @@ Replacement = Value | Number | Sequence[Value | Number]
 Pattern = Callable[[Builder, _Matched], Replacement | None]
 Rewrite = Callable[[Module], None]
 Scope = Callable[[Op], Iterator[Block]]
+_Step = Callable[[Builder, Op, Value], Value]
 
 
 def all_blocks(root: Op, skipping: tuple[str, ...] = ()) -> Iterator[Block]:
@@ -77,11 +78,7 @@ def replace_ops(root: Op, new: Mapping[Op, Sequence[Op]]) -> None:
 
 
 def carry(
-    block: Block,
-    value: Value,
-    step: Callable[[Builder, Op, Value], Value],
-    matters: Callable[[Op], bool],
-    through: Sequence[str],
+    block: Block, value: Value, step: _Step, matters: Callable[[Op], bool], through: Sequence[str]
 ) -> Value:
     """Threads a value through the ops that matter, and into these loops and branches.
 

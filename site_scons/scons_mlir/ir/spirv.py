@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from scons_mlir.ir.model import Op
 from scons_mlir.ir.types import parts_of
 
 
@@ -14,8 +15,8 @@ class Pointer:
     storage: str
 
     @staticmethod
-    def of(type: str) -> Pointer:
-        return Pointer(*parts_of(type)[1])
+    def of(variable: Op) -> Pointer:
+        return Pointer(*parts_of(variable.properties["type"] or "")[1])
 
     @property
     def array(self) -> tuple[int, str]:

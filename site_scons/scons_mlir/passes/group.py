@@ -95,7 +95,8 @@ class _Grouping:
         if scalar := filled_with(destination):
             return _refill(build, scalar, destination)
         producer = self._sole_producer(destination)
-        if producer and as_map(producer) and not self._finishes_reduction(producer):
+        is_finish = producer and any(map(_is_simple_reduction, self.runs[producer]))
+        if producer and as_map(producer) and not is_finish:
             build.ops += self.runs.pop(producer)
             return producer
         return None
@@ -108,9 +109,6 @@ class _Grouping:
             if producer and whole and _is_simple_reduction(producer):
                 return producer
         return None
-
-    def _finishes_reduction(self, op: Op) -> bool:
-        return any(map(_is_simple_reduction, self.runs[op]))
 
     def _sole_producer(self, value: Value) -> Op | None:
         producer = value.made_by(Generic.NAME)

@@ -6,7 +6,6 @@ The shapes end up in the PTX, as an array beside each kernel, for the emulator's
 from collections.abc import Sequence
 
 from scons_mlir.ir import Module, Op, Value, attributes, users_in
-from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.syntax import items, quote
 from scons_mlir.ir.types import filled_in, is_vector
 
@@ -26,7 +25,7 @@ def extents_as_llvm(device: Op) -> str:
     """For each parameter, a count and then that many numbers. docs/emulator.md has the format."""
     lines = []
     for kernel in device.body.ops:
-        noted = [integers(array) for array in items(kernel.attributes.get(_EXTENTS))]
+        noted = [attributes.integers(array) for array in items(kernel.attributes.get(_EXTENTS))]
         if any(noted) and len(noted) == len(kernel.body.arguments):
             numbers = [f"i64 {n}" for each in noted for n in (len(each), *each)]
             array = f"[{len(numbers)} x i64] [{', '.join(numbers)}]"

@@ -7,8 +7,7 @@ of 32 bytes and lines of 128, and a large GPU needs megabytes in flight to be ke
 import math
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Input, Kernel, Map, Reduce, power_of_two_below
-from scons_mlir.analysis.walk import Walk
+from scons_mlir.analysis.kernel import Kernel, Map, Reduce, Walk, power_of_two_below
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Member, Rows
 from scons_mlir.backends.scheduling import Schedule
@@ -35,10 +34,10 @@ class Spread:
         self.member = Member.of(kernel.function)
         self.rows = self.member.rows if self.member else None
         self.tile = [1] * len(kernel.parallel)
-        walks = (Walk.of(kernel, position) for position in range(len(kernel.main.accesses)))
+        walks = map(kernel.walk, range(len(kernel.main.accesses)))
         #: The main op's buffers, the largest first.
-        self.walks = [walk for walk in walks if walk and walk.access.loops]
-        self.walks.sort(key=lambda walk: -kernel.count(list(walk.access.loops)) * walk.width)
+        self.walks = [walk for walk in walks if walk and walk.loops]
+        self.walks.sort(key=lambda walk: -kernel.count(list(walk.loops)) * walk.width)
         self.gathers = bool(kernel.main.tables)
         self._has_fixed_result = all(kernel.sizes[loop] is not None for loop in kernel.parallel)
         self._may_split = self._has_fixed_result and not self.rows
@@ -146,10 +145,8 @@ class Spread:
 
     def _steps_in_flight(self, step: int) -> int:
         tile = dict(enumerate(self.tile))
-        bytes = sum(
-            step * walk.width * math.prod(tile.get(n, 1) for n in walk.access.loops)
-            for walk in self.walks
-        )
+        tiles = (math.prod(tile.get(n, 1) for n in walk.loops) * walk.width for walk in self.walks)
+        bytes = step * sum(tiles)
         return min(power_of_two_below(_BYTES_IN_FLIGHT // max(bytes, 1)), _MOST_UNROLLED)
 
     def _steps(self, shared: int, step: int) -> list[int]:
@@ -170,7 +167,7 @@ class Spread:
         if 1 < size <= kernel.size(loop) and (not self.rows or self.rows.survives(allowed)):
             self.tile = tile
 
-    def _share(self, input: Input) -> None:
+    def _share(self, input: Walk) -> None:
         """Lets a few results take each element that is read of it."""
         for loop in self.kernel.reusing(input)[-1:]:
             self._widen(loop, self.kernel.divisor(loop, 4))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from scons_mlir.analysis.kernel import Contract, Kernel
-from scons_mlir.analysis.walk import Walk
+from scons_mlir.analysis.kernel import Contract, Kernel, Walk
 from scons_mlir.ir import Op
 
 HALVES = ("f16", "bf16")
@@ -42,7 +41,7 @@ class Product:
             return None
         found, factors = kernel.contraction, []
         for factor, loops in ((found.left, found.rows), (found.right, found.columns)):
-            walk = Walk.of(kernel, factor.position)
+            walk = kernel.walk(factor.position)
             if not walk or not walk.is_linear or factor.element == "i1":
                 return None
             factors.append(Factor(walk, factor.element, loops, factor.prologue))

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from scons_mlir.ir import Builder, Module, Op, Value, attributes
 from scons_mlir.ir.rewriting import rewrite_ops
@@ -10,24 +9,19 @@ from scons_mlir.ir.syntax import split_symbols
 from scons_mlir.passes.pointers import pack
 
 
-@dataclass(frozen=True)
 class Launch:
-    kernel: str
-    #: The symbol of its gpu.module or gpu.binary.
-    module: str
-    columns: Value
-    rows: Value
-    #: A pointer to the arguments, of 64 bits each.
-    slots: Value
-    slot_count: int
+    def __init__(self, build: Builder, op: Op, kernel: str) -> None:
+        self.kernel, self.slot_count = kernel, attributes.segments(op)[-2]
+        #: The symbol of its gpu.module or gpu.binary.
+        self.module = split_symbols(op.properties["kernel"] or "")[0]
+        self.columns, self.rows = op.operands[:2]
+        #: A pointer to the arguments, of 64 bits each.
+        self.slots = pack(build, op.operands[-self.slot_count :])
 
 
 def replace_launches(module: Module, dispatch: Callable[[Builder, Launch], None]) -> None:
     def replace(kernel: str, build: Builder, op: Op) -> list[Value]:
-        count = attributes.segments(op)[-2]
-        name = split_symbols(op.properties["kernel"] or "")[0]
-        slots = pack(build, op.operands[-count:])
-        dispatch(build, Launch(kernel, name, op.operands[0], op.operands[1], slots, count))
+        dispatch(build, Launch(build, op, kernel))
         return []
 
     for function in module.functions():

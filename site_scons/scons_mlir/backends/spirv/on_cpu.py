@@ -67,7 +67,7 @@ class _Shader:
         self.name = name
         (self.main,) = (op for op in shader.body.ops if op.name == "spirv.func")
         self.variables = [op for op in shader.body.ops if op.name == "spirv.GlobalVariable"]
-        self.shared = [op for op in self.variables if _pointer_of(op).storage == "Workgroup"]
+        self.shared = [op for op in self.variables if Pointer.of(op).storage == "Workgroup"]
         barriers = self.main.named(_BARRIER)
         self.has_barrier = bool(barriers)
         if barriers[1:] or (barriers and barriers[0] not in self.main.body.ops):
@@ -97,7 +97,7 @@ class _Shader:
 
     def _workgroup(self) -> Op:
         body = Body(POINTER, *["index"] * 4)
-        arrays = (_pointer_of(variable).array for variable in self.shared)
+        arrays = (Pointer.of(variable).array for variable in self.shared)
         memory = [on_stack(body, element, count) for count, element in arrays]
         with body.each(0, 1 if self.has_barrier else WORKGROUP) as number:
             body.call(f"{self.name}.invocation", number, *body.arguments, *memory)
@@ -175,7 +175,3 @@ def _triple(build: Builder, numbers: list[Value]) -> Value:
     cell = on_stack(build, vector.type)
     build.add(Op("llvm.store", [vector, cell]))
     return cell
-
-
-def _pointer_of(variable: Op) -> Pointer:
-    return Pointer.of(variable.properties["type"] or "")

@@ -22,9 +22,7 @@ class Cores(ABC):
     #: This many of the columns are neighbours each time.
     neighbours: int
 
-    def __init__(
-        self, code: Code, product: Product, tiling: Tiling, panels: Sequence[Panel]
-    ) -> None:
+    def __init__(self, code: Code, product: Product, tiling: Tiling, panels: list[Panel]) -> None:
         self.code, self.product, self.panels = code, product, panels
         self.type = panels[0].cores
         self.shape = tiling.warp_tile

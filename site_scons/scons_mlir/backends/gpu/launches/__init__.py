@@ -13,7 +13,7 @@ from scons_mlir.backends.gpu.launches.function import LaunchFunction
 from scons_mlir.backends.gpu.launches.runs import Run, form_runs
 from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.rows import Member
-from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, users_in
+from scons_mlir.ir import Block, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
 from scons_mlir.passes.split import call_kernel, kernel_library, name_by_text
 from scons_mlir.stage import Stage
@@ -63,13 +63,11 @@ class _Merger:
         self.calls = {op: Call(op, library.footprints[op.callee], arguments) for op in calls}
         self.scalars = DeviceScalars(function, self.calls)
         for call in self.calls.values():
-            call.estimate_open_sizes(self.scalars.limits)
+            call.estimate_open_sizes(self.scalars.reserved)
         #: What takes the place of an op.
         self.new: dict[Op, list[Op]] = {op: [] for op in self.scalars.moved}
-        self.reserved = {}
-        for allocation, count in self.scalars.limits.items():
-            type = Shaped((count,), allocation.result.element).memref
-            self.reserved[allocation] = Builder(self.new[allocation]).allocate(type)
+        for allocation, buffer in self.scalars.reserved.items():
+            self.new[allocation] += filter(None, [buffer.producer])
 
     def merge(self) -> None:
         for block in host_blocks(self.function):
@@ -108,7 +106,7 @@ class _Merger:
         calls = [*run.repeated, *run.calls]
         if len(calls) == 1 and not calls[0].consulted:
             return
-        launch = LaunchFunction(run, self.scalars, self.reserved, self.library.name_member)
+        launch = LaunchFunction(run, self.scalars, self.library.name_member)
         kinds = "_".join(call.footprint.kernel.label for call in calls)
         largest = max(calls, key=lambda call: call.footprint.work).footprint.kernel.description
         name = self.library.add(launch.made, f"fused_{kinds}_{largest.partition('_')[2]}")

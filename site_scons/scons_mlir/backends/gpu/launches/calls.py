@@ -86,8 +86,8 @@ class Call:
         #: Its points, if whatever is left to run time makes its rows longer.
         self.long_work = footprint.work
 
-    def estimate_open_sizes(self, limits: Mapping[Op, int]) -> None:
-        """`limits` has the most elements of some allocations."""
+    def estimate_open_sizes(self, reserved: Mapping[Op, Value]) -> None:
+        """`reserved` has a buffer of the greatest size for some allocations."""
         open_loops = self.footprint.kernel.sizes.count(None)
         if not open_loops:
             return
@@ -95,12 +95,10 @@ class Call:
         for position in self.uses if open_loops == 1 else ():
             view = self.op.operands[position]
             root = underlying(view)
+            root = reserved.get(root.producer, root) if root.producer else root
             part, whole = view.shaped, root.shaped
-            bytes = whole.static_bytes if whole.is_static else None
-            if root.producer in limits and root.producer:
-                bytes = limits[root.producer] * whole.width
-            if bytes and not part.is_static:
-                size = _USUALLY_FILLED * bytes / part.static_bytes
+            if whole.is_static and whole.static_bytes and not part.is_static:
+                size = _USUALLY_FILLED * whole.static_bytes / part.static_bytes
                 self.long_work = min(self.long_work, int(self.footprint.work * size / TYPICAL_SIZE))
 
     def rows_shared_with(self, other: Call) -> Rows | None:

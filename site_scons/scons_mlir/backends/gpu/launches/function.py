@@ -21,14 +21,10 @@ class LaunchFunction(Body):
     """Its parameters follow the kernel ABI, and `operands` are what the program passes."""
 
     def __init__(
-        self,
-        run: Run,
-        scalars: DeviceScalars,
-        reserved: dict[Op, Value],
-        name_member: Callable[[Op, Member], str],
+        self, run: Run, scalars: DeviceScalars, name_member: Callable[[Op, Member], str]
     ) -> None:
         super().__init__()
-        self.scalars, self.reserved = scalars, reserved
+        self.scalars = scalars
         calls = [*run.repeated, *run.calls]
         self.written = written_by(calls)
         stored = (use.buffer for call in run.repeated for use in call.uses.values() if use.writes)
@@ -77,7 +73,7 @@ class LaunchFunction(Body):
             return {}
         attributes: Attributes = {ALIGNMENT: aligned or str(alignment(value, WIDEST_LOAD))}
         buffer = buffer_of(value, self.scalars.arguments)
-        is_reserved = value in self.reserved.values()
+        is_reserved = value in self.scalars.reserved.values()
         if buffer is not None and not is_reserved and self.written.isdisjoint({buffer, None}):
             attributes["llvm.noalias"] = None  # what is written passes between threads
         if buffer in self.temporaries:
@@ -89,9 +85,9 @@ class LaunchFunction(Body):
         if value in self._copies:
             return self._copies[value]
         op = value.producer
-        if op in self.reserved and op:
+        if op in self.scalars.reserved and op:
             sizes = [self._copy(size) for size in op.operands]
-            base = self.strided_metadata(self._whole(self.reserved[op]))[0]
+            base = self.strided_metadata(self._whole(self.scalars.reserved[op]))[0]
             self._copies[value] = contiguous_view(self, base, value.type, sizes)
         elif op and (op in self.scalars.moved or op.name == "arith.constant" or _is_view(value)):
             for operand in op.operands:

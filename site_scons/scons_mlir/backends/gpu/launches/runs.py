@@ -4,7 +4,7 @@ A launch costs about as much as a block's pass over some ten thousand elements. 
 exchange rows share one if there are rows for all of a GPU, or if each row is about that short.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from scons_mlir.backends.gpu.launches.calls import Call, written_by
@@ -72,15 +72,13 @@ def form_runs(calls: Sequence[Call], callers: Callable[[Hashable], set[Op] | Non
     return runs
 
 
-def _greedy_runs(calls: Sequence[Call]) -> Iterator[Run]:
-    run = Run()
+def _greedy_runs(calls: Sequence[Call]) -> list[Run]:
+    runs: list[Run] = []
     for call in calls:
-        if not run.take(call):
-            yield run
-            run = Run()
-            run.take(call)
-    if run.calls:
-        yield run
+        if not (runs and runs[-1].take(call)):
+            runs.append(Run())
+            runs[-1].take(call)
+    return runs
 
 
 def _coarsened(rows: Rows, call: Call) -> Rows:

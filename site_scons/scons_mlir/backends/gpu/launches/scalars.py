@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping
 from scons_mlir.analysis.host import VIEWING, underlying
 from scons_mlir.analysis.ranges import Bounder
 from scons_mlir.backends.gpu.launches.calls import Call, buffer_of
-from scons_mlir.ir import Op, users_in
+from scons_mlir.ir import Builder, Op, Shaped, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks
 
 _PURE = set(VIEWING) - {"memref.reshape", "memref.view"}
@@ -23,8 +23,8 @@ class DeviceScalars:
         self.arguments = set(function.body.arguments)
         #: The loads, and all that follows from them up to the calls.
         self.moved: set[Op] = set()
-        #: For each of those that is an allocation, the most elements that it can have.
-        self.limits: dict[Op, int] = {}
+        #: For each of those that is an allocation, a buffer of the most that it can hold.
+        self.reserved: dict[Op, Value] = {}
         ops = list(function.walk())
         self.order = {op: number for number, op in enumerate(ops)}
         loads = [op for op in ops if op.name == "memref.load"]
@@ -53,7 +53,8 @@ class DeviceScalars:
         buffer = buffer_of(load.operands[0], self.arguments)
         if buffer is None or self._changes(buffer, load, list(reached)):
             return
-        self.limits |= limits
+        for op, count in limits.items():
+            self.reserved[op] = Builder().allocate(Shaped((count,), op.result.element).memref)
         for op in reached:
             if op in self.calls:
                 self.calls[op].consulted.add(buffer)

@@ -9,7 +9,7 @@ from scons_mlir.analysis.host import expanded_sizes, slice_bounds
 from scons_mlir.backends.kokkos.emitter.expressions import Code, Term, braced, call, product, total
 from scons_mlir.backends.kokkos.emitter.scalars import cxx_type
 from scons_mlir.ir import Op, Shaped, Value, attributes
-from scons_mlir.ir.types import Extent, filled_in
+from scons_mlir.ir.types import Extent, filled_in, is_memref
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class Buffer:
 
 
 def declare_parts(type: str, name: str) -> list[tuple[str, str]]:
-    """The types and names of the variables that hold a memref."""
+    """The types and names of the variables that hold a scalar or a memref."""
+    if not is_memref(type):
+        return [(f"{cxx_type(type)} ", name)]
     shaped = Shaped.of(type)
     found = [(f"{cxx_type(shaped.element)} *", name)]
     found += [("Index ", f"{name}_offset")] * (shaped.offset is None)

@@ -38,9 +38,8 @@ class Item:
     @property
     def parts(self) -> list[tuple[str, str]]:
         """The types and names of the parameters that stand for it."""
-        if self.is_scalar:
-            return [(f"{self.type} ", self.name)]
-        return declare_parts(self.shaped.memref, self.name)
+        type = self.shaped.element if self.is_scalar else self.shaped.memref
+        return declare_parts(type, self.name)
 
     @property
     def open_axes(self) -> list[int]:
@@ -162,10 +161,7 @@ def _entry(entry: Entry, symbols: Symbols) -> str:
     for value, item in zip(arguments, entry.arguments, strict=True):
         parts = item.parts if item.role == "input" else [("", f"stored.{item.name}")]
         parameters += [type + name for type, name in parts if type]
-        if item.is_scalar:
-            host.function.terms[value] = Code(item.name)
-        else:
-            host.buffers[value] = Buffer.from_parts(value.type, [Code(name) for _, name in parts])
+        host.bind(value, [name for _, name in parts])
     results = [part for item in entry.outputs for part in item.parts]
     parameters += [f"{type}&{name}" for type, name in results]
     text = _function(host, entry.name, parameters, [name for _, name in results])

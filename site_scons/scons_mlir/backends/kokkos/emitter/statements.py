@@ -128,17 +128,19 @@ class Statements:
             return False  # compilers fuse a product with a sum in the same expression
         return not (reads and any(map(may_write, block.ops[start + 1 : end])))
 
+    def bind(self, value: Value, names: Sequence[str]) -> None:
+        """These variables hold it, in the order of `declare_parts`."""
+        if value.is_memref:
+            self.buffers[value] = Buffer.from_parts(value.type, list(map(Code, names)))
+        else:
+            self.function.terms[value] = Code(names[0])
+
     def declare(self, values: Sequence[Value], first: Sequence[Value] = ()) -> list[str]:
         """Variables for these values: one for a scalar, and several for a memref."""
         variables = []
         for value in values:
-            name = self.function.names.numbered("r")
-            if value.is_memref:
-                parts = declare_parts(value.type, name)
-                self.buffers[value] = Buffer.from_parts(value.type, [Code(n) for _, n in parts])
-            else:
-                parts = [(f"{scalars.cxx_type(value.type)} ", name)]
-                self.function.terms[value] = Code(name)
+            parts = declare_parts(value.type, self.function.names.numbered("r"))
+            self.bind(value, [name for _, name in parts])
             variables += parts
         starts = self.parts(first) if first else [Code("{}")] * len(variables)
         for (type, name), start in zip(variables, starts, strict=True):
