@@ -14,7 +14,7 @@ from sparse_support import random_matrix
 def module(sparse_project):
     model = Path(__file__).with_name("encodings.mlir")
     sparse_project.scons(f"model={model}", "target=cpu", "module")
-    path = sparse_project.root / "build/encodings.mlir/cpu/encodings.py"
+    path = sparse_project.root / "build/encodings.mlir/cpu/encodings_model.py"
     spec = importlib.util.spec_from_file_location("sparse_encodings", path)
     loaded = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(loaded)
@@ -78,3 +78,55 @@ def test_a_c_caller_s_bad_indices_are_errors(module, entry, dtype, positions, co
     assert result[:2] == [3, 4]
     library.encodings_free(result)
     library.encodings_close(model)
+
+
+def call_from_c(module, entry, *inputs, outputs):
+    """Returns the error, if there is one. An array is followed by its size."""
+    library = ctypes.CDLL(str(Path(module.__file__).with_name("libencodings.so")))
+    library.encodings_error.restype = ctypes.c_char_p
+    model, passed = ctypes.c_void_p(), []
+    assert library.encodings_open(ctypes.byref(model), None) == 0
+    for each in inputs:
+        is_size = isinstance(each, int)
+        passed += [ctypes.c_int64(each)] if is_size else [each.ctypes, ctypes.c_int64(len(each))]
+    status = getattr(library, f"encodings_{entry}")(model, *passed, *outputs)
+    library.encodings_close(model)
+    return library.encodings_error().decode() if status else None
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "is_good"),
+    [
+        ([1, 4, 0], [0, 5], True),
+        ([4, 1, 0], [0, 5], False),
+        ([4, 4, 0], [0, 5], False),
+        ([1, 4, 0], [5, 0], False),
+        ([1, 4, 0], [5, 5], False),
+    ],
+)
+def test_a_c_caller_s_unsorted_or_repeated_entries_are_errors(module, columns, rows, is_good):
+    ones, results = np.ones(3, "f4"), np.zeros((3, 36), "f4")
+    a = 6, 6, np.int64([0, 0, 2, 2, 3, 3, 3]), np.int64(columns), ones
+    b = 6, 6, np.int16([0, 2]), np.int8(rows), np.int16([0, 2, 3]), np.int8([1, 4, 0]), ones
+    error = call_from_c(module, "sums", *a, *b, outputs=[each.ctypes for each in results])
+    assert error is None if is_good else "out of order or repeated" in error
+
+    coo = np.int64([0, 3]), np.int64(rows)[[0, 0, 1]], np.int64(columns), np.ones(3)
+    outputs = [ctypes.byref(ctypes.c_int64()) for _ in range(2)]
+    error = call_from_c(module, "coo", 6, 6, *coo, np.ones(6), np.ones(6), outputs=outputs)
+    assert error is None if is_good else "out of order or repeated" in error
+
+
+@pytest.mark.parametrize(("entry", "dtype"), [("csr", "i8"), ("csc", "i4")])
+def test_a_product_takes_entries_in_any_order_and_checks_them_all(module, entry, dtype):
+    random = np.random.default_rng(0)
+    positions, indices = np.array([0, 200, 200, 385], dtype), random.integers(3, size=385)
+    arrays, x = [positions, indices.astype(dtype), random.random(385)], np.float64([1, 2, 3])
+    result = ctypes.POINTER(ctypes.c_double)()
+    outputs = [ctypes.byref(result), ctypes.byref(ctypes.c_int64())]
+    assert call_from_c(module, entry, 3, 3, *arrays, x, x, outputs=outputs) is None
+    expected = getattr(scipy.sparse, f"{entry}_array")(tuple(arrays[::-1]), (3, 3)) @ x + x
+    assert_allclose(result[:3], expected)
+    for place in (0, 127, 128, 384):
+        arrays[1] = np.where(np.arange(385) == place, 3, indices).astype(dtype)
+        assert "outside" in call_from_c(module, entry, 3, 3, *arrays, x, x, outputs=outputs)

@@ -14,7 +14,7 @@ from scons_mlir.job import Job
 from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
-from scons_mlir.sparse.validation import require_coordinates, require_positions
+from scons_mlir.sparse.validation import require_valid
 
 _TO_GENERIC = ["inline", "symbol-dce", "convert-elementwise-to-linalg"]
 _TO_GENERIC += ["linalg-generalize-named-ops"]
@@ -76,6 +76,24 @@ def _only_adds_to_output(op: Op) -> bool:
     return True
 
 
+def _takes_any_order(op: Op, loops: Op) -> bool:
+    """Whether it only adds up multiples of one matrix's entries, as a product does."""
+    entries = [a for a, v in zip(op.body.arguments, op.operands, strict=True) if is_sparse(v.type)]
+    generic = Generic(op)
+    is_plain = all(None not in access.plain_loops for access in generic.accesses)
+    if len(entries) != 1 or not is_plain or not generic.reductions or any(loops.named("scf.while")):
+        return False
+    users, (term,), total = users_in(op), entries, op.body.arguments[-1]
+    while len(users[term]) == 1 and (user := users[term][0]).operands.count(term) == 1:
+        if user.name in ("arith.addf", "arith.addi"):
+            is_last = op.body.ops[-1].operands == [user.result]
+            return is_last and total in user.operands and users[total] == [user]
+        if user.name not in ("arith.mulf", "arith.muli"):
+            break
+        term = user.result
+    return False
+
+
 def _outline(op: Op, name: str) -> Op:
     """A function of that op alone, whose parameters are `_read_by(op)`."""
     if len(op.results) != 1 or is_sparse(op.results[0].type):
@@ -112,7 +130,7 @@ class _Matrix:
     def has_dense_level(self) -> bool:
         return "coordinates0" not in self.parts
 
-    def check(self, build: Builder) -> None:
+    def check(self, build: Builder, needs_order: bool) -> None:
         for axis, size in enumerate(self.encoding.shaped.sizes):
             fits = build.compare("sge" if size is None else "eq", self.size(axis), size or 0)
             build.require(fits, _MISMATCH)
@@ -127,11 +145,8 @@ class _Matrix:
             fits = build.compare("eq", lengths[name], wanted[name])
             build.require(fits, f"a sparse matrix's {name} has the wrong length")
         by_columns = self.encoding.by_columns
-        for level, limit in enumerate([self.size(by_columns), self.size(not by_columns)]):
-            if coordinates := self.parts.get(f"coordinates{level}"):
-                require_coordinates(build, coordinates, limit)
-            if positions := self.parts.get(f"positions{level}"):
-                require_positions(build, positions, lengths[f"coordinates{level}"])
+        sizes = [self.size(by_columns), self.size(not by_columns)]
+        require_valid(build, self.parts, sizes, needs_order)
 
 
 class _Entry:
@@ -140,6 +155,8 @@ class _Entry:
         #: For each op on a sparse matrix, the function that the sparsifier made of it.
         self.loops = loops
         self.matrices: dict[Value, _Matrix] = {}
+        #: Those that some op would read wrongly if their entries were unsorted or repeated.
+        self.in_order: set[Value] = set()
 
     def make_plain(self) -> None:
         function, body, checks = self.function, self.function.body, Builder()
@@ -157,10 +174,11 @@ class _Entry:
             self.matrices[value] = matrix = _Matrix(encoding, parts)
             arguments += parts.values()
             attributes += [{SPARSE: quote(encoding.description)}, *({} for _ in list(parts)[1:])]
-            matrix.check(checks)
         if not self.matrices:
             return
         rewrite_ops(function, self._rewrite, within=host_blocks)
+        for value, matrix in self.matrices.items():
+            matrix.check(checks, value in self.in_order)
         body.arguments, body.ops = arguments, [*checks.ops, *body.ops]
         made = make_function(function.symbol, body, attributes)
         results = function.signature[1]
@@ -179,6 +197,8 @@ class _Entry:
             if op.name == "sparse_tensor.number_of_entries":
                 return build.open_sizes(matrix.parts["values"])[0]
             if op in self.loops:
+                if not (matrix.has_dense_level and _takes_any_order(op, self.loops[op])):
+                    self.in_order.update(sparse)
                 self._require_equal_sizes(build, op)
                 return self._inline(build, op, self.loops[op])
         return None
