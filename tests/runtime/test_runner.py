@@ -2,6 +2,7 @@
 
 import ctypes.util
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -27,6 +28,10 @@ func.func @narrow(%x: tensor<3xbf16>) -> tensor<3xbf16> {
 func.func @same(%a: tensor<2xi64>, %b: tensor<1xui64>, %c: i32, %d: tensor<1xcomplex<f32>>)
     -> (tensor<2xi64>, tensor<1xui64>, i32, tensor<1xcomplex<f32>>) {
   return %a, %b, %c, %d : tensor<2xi64>, tensor<1xui64>, i32, tensor<1xcomplex<f32>>
+}
+func.func @turn(%x: f32) -> f32 {
+  %y = arith.negf %x : f32
+  return %y : f32
 }
 """
 ADD = ("--entry", "add")
@@ -139,3 +144,23 @@ def test_without_a_gpu_it_says_so_in_one_line(built):
     cause = "finds no GPU" if ctypes.util.find_library("cuda") else "no NVIDIA driver"
     assert cause in refusal(done)
     assert done.stderr.count("\n") == 1
+
+
+def test_only_an_earlier_runs_further_results_are_removed(net, tmp_path):
+    def left():
+        return sorted(path.stem for path in tmp_path.iterdir())
+
+    four = ("--entry", "same", "--random", "--output", tmp_path)
+    net.run(*four)
+    net.run(*ADD, "--random", "--output", tmp_path)
+    assert left() == ["0"]
+
+    net.run(*four)
+    np.save(tmp_path / "2.npy", ROWS)
+    shutil.copy2(tmp_path / "3.npy", tmp_path / "4.npy")
+    net.run(*ADD, "--random", "--output", tmp_path)
+    assert left() == ["0", "2", "4"]
+
+    net.run("--entry", "main", "--random", "--output", tmp_path)
+    net.run("--entry", "turn", "--input", tmp_path / "1.npy", "--output", tmp_path)
+    assert left() == ["0", "1", "2", "4"]

@@ -8,6 +8,9 @@
 #include <charconv>
 #include <cstdio>
 #include <cstring>
+#include <mutex>
+#include <set>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace scons_mlir {
@@ -137,9 +140,29 @@ Array readNpy(const std::shared_ptr<MappedFile> &file, const Type &expected) {
   return widened ? convert<__bf16>(array, "bf16") : array;
 }
 
+using FileId = std::pair<dev_t, ino_t>;
+
+std::set<FileId> filesRead;
+std::mutex filesReadInUse;
+
+FileId idOf(const std::string &path) {
+  struct stat status = {};
+  stat(path.c_str(), &status);
+  return {status.st_dev, status.st_ino};
+}
+
 } // namespace
 
+bool wasRead(const std::string &path) {
+  const std::lock_guard lock(filesReadInUse);
+  return filesRead.contains(idOf(path));
+}
+
 Array readArray(const std::string &path, const Type &expected) {
+  {
+    const std::lock_guard lock(filesReadInUse);
+    filesRead.insert(idOf(path));
+  }
   return concerning(path, [&] {
     const auto file = std::make_shared<MappedFile>(path);
     const std::string_view bytes = file->bytes();

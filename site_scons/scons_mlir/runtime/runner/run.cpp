@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <random>
 
 extern "C" const char sconsMlirSignature[];
@@ -195,14 +194,5 @@ std::vector<Array> Run::results() const {
 }
 
 void printSignature() { std::puts(sconsMlirSignature); }
-
-void saveResults(const std::string &folder, const std::vector<Array> &results) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    fail("cannot make the folder ", folder, ": ", error.message());
-  for (size_t position = 0; position < results.size(); ++position)
-    writeNpy(folder + "/" + std::to_string(position) + ".npy", results[position]);
-}
 
 } // namespace scons_mlir

@@ -38,6 +38,7 @@ private:
 int runGeneric(int argc, char **argv);
 
 void printSignature();
+/// As 0.npy, 1.npy, ... An earlier run's further results are removed, unless this run read them.
 void saveResults(const std::string &folder, const std::vector<Array> &results);
 
 } // namespace scons_mlir

@@ -1,0 +1,83 @@
+// The folder of a run's results, where a user's own files may lie too.
+
+#include "scons_mlir/error.h"
+#include "scons_mlir/mapped_file.h"
+#include "scons_mlir/npy.h"
+#include "scons_mlir/runner.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+namespace scons_mlir {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An extended attribute, so that the folder holds nothing but results.
+constexpr const char *attribute = "user.scons_mlir.result";
+
+std::string nameOf(size_t position) { return std::to_string(position) + ".npy"; }
+
+/// It no longer fits once the file is renamed or written. Empty for all but a regular file.
+std::string markFor(const fs::path &path) {
+  struct stat status;
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+    return "";
+  return path.filename().string() + " " + std::to_string(status.st_size) + " " +
+         std::to_string(status.st_mtim.tv_sec) + "." + std::to_string(status.st_mtim.tv_nsec);
+}
+
+/// Where the file system has no attributes, our header tells: NumPy ends its own with a comma.
+bool isResult(const fs::path &path, bool followsResult) {
+  const std::string mark = markFor(path);
+  if (mark.empty())
+    return false;
+  char stored[128];
+  if (const ssize_t length = getxattr(path.c_str(), attribute, stored, sizeof stored); length >= 0)
+    return mark == std::string_view(stored, length);
+  if (errno != ENOTSUP || !followsResult || access(path.c_str(), R_OK) != 0)
+    return false;
+  const MappedFile file(path);
+  const std::string_view start = file.bytes().substr(0, 1024);
+  return start.starts_with("\x93NUMPY") &&
+         start.substr(0, start.find('\n', 10)).find(")}") != start.npos;
+}
+
+void removeResultsFrom(size_t first, const fs::path &folder) {
+  std::error_code error;
+  std::set<size_t> positions;
+  for (const fs::path &path : fs::directory_iterator(folder, error))
+    if (const size_t position = std::strtoul(path.filename().c_str(), nullptr, 10);
+        position >= first && path.filename() == nameOf(position))
+      positions.insert(position);
+  for (const size_t position : positions) {
+    const fs::path path = folder / nameOf(position);
+    if (!isResult(path, position == first))
+      continue;
+    first = position + 1;
+    if (!wasRead(path) && !fs::remove(path, error) && error)
+      fail("cannot remove ", path.string(), ", which an earlier run wrote: ", error.message());
+  }
+}
+
+} // namespace
+
+void saveResults(const std::string &folder, const std::vector<Array> &results) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    fail("cannot make the folder ", folder, ": ", error.message());
+  for (size_t position = 0; position < results.size(); ++position) {
+    const std::string path = folder + "/" + nameOf(position);
+    writeNpy(path, results[position]);
+    const std::string mark = markFor(path);
+    setxattr(path.c_str(), attribute, mark.data(), mark.size(), 0);
+  }
+  removeResultsFrom(results.size(), folder);
+}
+
+} // namespace scons_mlir
