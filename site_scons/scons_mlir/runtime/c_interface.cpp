@@ -3,11 +3,11 @@
 #include "memref.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/program.h"
+#include "scons_mlir/turn.h"
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <mutex>
 
 namespace scons_mlir {
 namespace {
@@ -80,6 +80,8 @@ public:
   void call(Entry entry, char *results, const int64_t *slots) {
     if (std::ranges::count(entry.arguments, Role::State, &Parameter::role))
       fail("this entry keeps state between calls. Call it through scons_mlir::Program.");
+    if (!Turn::hasDeviceStarted())
+      Turn::startDevice();
     std::vector<Array> inputs;
     std::vector<Descriptor *> written;
     for (size_t position = 0; position < entry.arguments.size(); ++position) {
@@ -135,8 +137,7 @@ private:
 /// The first slot points to the results, and each of the others holds one parameter.
 extern "C" void sconsMlirCallFromC(int64_t number, const int64_t *slots) {
   try {
-    static std::mutex oneAtATime;
-    const std::lock_guard lock(oneAtATime);
+    const Turn turn;
     static Interface &interface = *new Interface; // never freed: the driver may end before it
     const Entry &entry = interface.entry(number);
     concerning("_mlir_ciface_" + entry.name,

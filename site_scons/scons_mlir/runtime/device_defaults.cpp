@@ -12,6 +12,10 @@ namespace scons_mlir::device {
   download(to, from, bytes);
 }
 
+[[gnu::weak]] void trim() noexcept {}
+
+[[gnu::weak]] bool hasForkHandlers() { return false; }
+
 [[gnu::weak]] bool isEmulated() { return false; }
 
 [[gnu::weak]] bool canReplay() { return false; }

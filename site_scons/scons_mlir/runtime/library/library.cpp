@@ -4,12 +4,12 @@
 #include "scons_mlir/error.h"
 #include "scons_mlir/mapped_file.h"
 #include "scons_mlir/program.h"
+#include "scons_mlir/turn.h"
 
 #include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
 #include <link.h>
-#include <mutex>
 
 namespace scons_mlir {
 namespace {
@@ -21,14 +21,13 @@ using Slot = void *const *;
 using Malloced = std::unique_ptr<void, decltype(&std::free)>;
 
 thread_local std::string lastError;
-std::mutex oneAtATime; // all of a library's models share its pools and its queue
-bool deviceHasStarted = false;
 
 /// `work` keeps the status at the one to return if what it does next fails.
 template <typename Work> Status reporting(Work work) noexcept {
-  Status status = BadArgument;
+  Status status = Failed;
   try {
-    const std::lock_guard lock(oneAtATime);
+    const Turn turn;
+    status = BadArgument;
     work(status);
     return Ok;
   } catch (const std::bad_alloc &) {
@@ -50,7 +49,8 @@ template <typename T> T *required(void *pointer) {
 std::string builtCheckpoint() {
   Dl_info symbol;
   link_map *file;
-  dladdr1(&oneAtATime, &symbol, reinterpret_cast<void **>(&file), RTLD_DL_LINKMAP);
+  dladdr1(reinterpret_cast<void *>(builtCheckpoint), &symbol, reinterpret_cast<void **>(&file),
+          RTLD_DL_LINKMAP);
   const std::string path = file->l_name; // empty for the program itself
   const std::string folder =
       path.empty() ? Checkpoint::builtFolder() : path.substr(0, path.rfind('/') + 1) + "checkpoint";
@@ -107,7 +107,7 @@ void deliver(const std::vector<Array> &results, const std::vector<Output> &outpu
   }
 }
 
-void call(Program &program, const Entry &entry, Slot slot, Status &status) {
+void call(Program &program, const Entry &entry, Slot slot, Status &status) try {
   std::vector<Array> inputs;
   std::vector<Output> outputs, written;
   for (const Parameter &input : entry.inputs()) {
@@ -129,6 +129,9 @@ void call(Program &program, const Entry &entry, Slot slot, Status &status) {
   while (results.size() < outputs.size())
     results.push_back(call.result(results.size()));
   deliver(results, outputs);
+} catch (const ChangedWeights &) {
+  status = BadWeights;
+  throw;
 }
 
 } // namespace
@@ -141,7 +144,7 @@ const char *sconsMlirLibraryError() { return lastError.c_str(); }
 int sconsMlirLibraryUseDriver(const char *path) {
   return reporting([&](Status &) {
     const std::string wanted = path ? path : "";
-    if (deviceHasStarted && wanted != device::driverPath)
+    if (Turn::hasDeviceStarted() && wanted != device::driverPath)
       fail("a driver is in use already. Choose it before opening the first model.");
     device::driverPath = wanted;
   });
@@ -152,8 +155,7 @@ int sconsMlirLibraryOpen(void **model, const char *checkpoint) {
     *required<void *>(model) = nullptr;
     auto program = std::make_unique<Program>();
     status = NoDevice;
-    device::start();
-    deviceHasStarted = true;
+    Turn::startDevice();
     if (program->hasWeights()) {
       status = BadWeights;
       const Checkpoint weights(checkpoint ? checkpoint : builtCheckpoint());

@@ -47,6 +47,12 @@ void pin(void *memory, size_t bytes);
 /// Like `download`, to pinned memory, but it need only have arrived after the next wait.
 void downloadLater(void *to, Address from, size_t bytes);
 
+/// Frees what the back end itself keeps for later calls, with the last call's results.
+void trim() noexcept;
+
+/// Whether `start` registers handlers with pthread_atfork, as OpenMP does.
+bool hasForkHandlers();
+
 /// Whether a stand-in runs the kernels, so that times mean nothing.
 bool isEmulated();
 

@@ -16,6 +16,11 @@ struct FailedCheck : Error {
   using Error::Error;
 };
 
+/// A file of weights was overwritten while in use. Load the weights again.
+struct ChangedWeights : Error {
+  using Error::Error;
+};
+
 /// Throws an Error whose message is the parts, one after another.
 template <typename... Parts> [[noreturn]] void fail(const Parts &...parts) {
   std::ostringstream message;
