@@ -2,24 +2,10 @@
 
 #include "scons_mlir/checkpoint.h"
 #include "scons_mlir/error.h"
-#include "scons_mlir/json.h"
-#include "scons_mlir/mapped_file.h"
 #include "scons_mlir/program.h"
 
 #include <algorithm>
 #include <cstring>
-
-/// Whether a folder that `Checkpoint` has accepted stores this tensor.
-inline bool stores(const std::string &folder, const std::string &name) {
-  using namespace scons_mlir;
-  const std::string path = folder + "/model.safetensors";
-  if (!fileExists(path))
-    return Json::readFile(path + ".index.json")["weight_map"].find(name);
-  const MappedFile file(path);
-  uint64_t length;
-  std::memcpy(&length, file.bytes().data(), sizeof length);
-  return Json::parse(file.bytes().substr(sizeof length, length)).find(name);
-}
 
 /// As in transformers, tied embeddings share a matrix only if the checkpoint stores just one.
 inline void loadWeights(scons_mlir::Program &program, const std::string &folder, bool isTied) {
@@ -33,9 +19,9 @@ inline void loadWeights(scons_mlir::Program &program, const std::string &folder,
     if (!isTied || (name != embedding && name != head))
       return checkpoint.tensor(name, type);
     const std::string &other = name == head ? embedding : head;
-    if (!stores(folder, other))
+    if (!checkpoint.has(other))
       return checkpoint.tensor(name, type);
-    if (!stores(folder, name))
+    if (!checkpoint.has(name))
       return checkpoint.tensor(other, type);
     const Array weight = checkpoint.tensor(name, type);
     if (!takes(other) &&

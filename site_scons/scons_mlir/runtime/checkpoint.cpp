@@ -1,11 +1,14 @@
 #include "scons_mlir/checkpoint.h"
 
+#include "identity.h"
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
 #include "scons_mlir/mapped_file.h"
+#include "weight_file.h"
 
 #include <climits>
 #include <cstring>
+#include <optional>
 #include <set>
 #include <unistd.h>
 
@@ -27,6 +30,8 @@ Checkpoint::Checkpoint(const std::string &folder) : folder(folder) {
                  "that has the weights.");
   for (const std::string &path : files)
     concerning(path, [&] { add(path); });
+  identity::requireSameSettings(folder);
+  identity::requireNotSuperseded(folder, {files.begin(), files.end()});
 }
 
 std::string Checkpoint::builtFolder() {
@@ -37,7 +42,11 @@ std::string Checkpoint::builtFolder() {
 }
 
 void Checkpoint::add(const std::string &path) {
-  const auto file = std::make_shared<MappedFile>(path);
+  const auto file = std::make_shared<WeightFile>(path);
+  const std::shared_ptr<const void> owner = WeightFile::asOwner(file);
+  std::optional<bus_errors::Catching> catching;
+  if (WeightFile::mappedBy(owner))
+    catching.emplace();
   const std::string_view bytes = file->bytes();
   uint64_t length = 0;
   if (bytes.size() >= sizeof length)
@@ -47,8 +56,10 @@ void Checkpoint::add(const std::string &path) {
   const std::string_view data = bytes.substr(sizeof length + length);
   const Json header = Json::parse(bytes.substr(sizeof length, length));
   for (const Json &tensor : header.members()) {
-    if (tensor.name() == "__metadata__")
+    if (tensor.name() == "__metadata__") {
+      identity::requireSameExport(tensor);
       continue;
+    }
     const std::vector<Json> &offsets = tensor["data_offsets"].items();
     if (offsets.size() != 2 || offsets[0].integer() < 0 ||
         offsets[0].integer() > offsets[1].integer())
@@ -57,7 +68,7 @@ void Checkpoint::add(const std::string &path) {
     if (end > data.size())
       fail("it is truncated before the end of '", tensor.name(), "'. Fetch it again.");
     Stored &stored = tensors[tensor.name()];
-    stored = {tensor["dtype"].string(), {}, data.substr(begin, end - begin), file};
+    stored = {tensor["dtype"].string(), {}, data.substr(begin, end - begin), owner};
     for (const Json &size : tensor["shape"].items())
       stored.shape.push_back(size.integer());
   }

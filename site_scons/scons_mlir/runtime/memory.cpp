@@ -11,16 +11,18 @@ namespace scons_mlir::memory {
 namespace {
 
 constexpr size_t smallestBlock = 256;
+/// A smaller one is not worth a wait for the device.
+constexpr size_t smallestDropped = 64 << 10;
 constexpr size_t largestSize = size_t(1) << 48;
 
 /// Pools live in several files, so this must not depend on the order of their construction.
 std::vector<Pool *> &programPools() {
-  static std::vector<Pool *> pools;
+  static auto &pools = *new std::vector<Pool *>;
   return pools;
 }
 
-Pool forProgram(device::allocate, Pool::Owner::Program);
-Pool forInputs(device::allocate, Pool::Owner::Runtime);
+Pool &forProgram = *new Pool(device::allocate, device::release, Pool::Owner::Program);
+Pool &forInputs = *new Pool(device::allocate, device::release, Pool::Owner::Runtime);
 
 /// Small inputs come with every call, so they are pooled.
 constexpr size_t largestPooledInput = 1 << 20;
@@ -31,7 +33,7 @@ Buffer owning(device::Address address, std::function<void()> release) {
 
 } // namespace
 
-Pool::Pool(Source source, Owner owner) : source(source) {
+Pool::Pool(Source source, Sink sink, Owner owner) : source(source), sink(sink) {
   if (owner == Owner::Program)
     programPools().push_back(this);
 }
@@ -43,24 +45,45 @@ device::Address Pool::take(size_t bytes) {
   const size_t step = std::max(std::bit_floor(bytes) / 4, smallestBlock);
   const size_t size = std::max((bytes + step - 1) / step * step, smallestBlock);
   auto block = spare.lower_bound({size, 0});
-  if (block == spare.end() || block->first > 2 * size)
-    block = spare.emplace(size, source(size)).first;
-  const device::Address address = block->second;
-  taken[address] = block->first;
+  if (block == spare.end() || block->first.first > 2 * size) {
+    dropOutgrown(size);
+    block = spare.emplace(std::pair(size, source(size)), calls).first;
+  }
+  const auto [found, address] = block->first;
+  taken[address] = found;
   spare.erase(block);
   return address;
+}
+
+/// Smaller blocks that only earlier calls have used. Larger ones stay, so that calls which
+/// alternate between shapes soon stop allocating.
+void Pool::dropOutgrown(size_t size) {
+  auto block = spare.lower_bound({smallestDropped, 0});
+  while (block != spare.end() && block->first.first < size) {
+    const bool isStale = block->second != calls;
+    if (isStale)
+      sink(block->first.second, block->first.first);
+    block = isStale ? spare.erase(block) : std::next(block);
+  }
 }
 
 bool Pool::give(device::Address address) {
   const auto block = taken.extract(address);
   if (block)
-    spare.emplace(block.mapped(), address);
+    spare.emplace(std::pair(block.mapped(), address), calls);
   return bool(block);
 }
 
 void Pool::giveAll() {
   while (!taken.empty())
     give(taken.begin()->first);
+  ++calls;
+}
+
+void Pool::trim() noexcept {
+  for (const auto &[block, _] : spare)
+    sink(block.second, block.first);
+  spare.clear();
 }
 
 std::string spell(size_t bytes) {
@@ -99,6 +122,11 @@ bool release(device::Address address) {
 }
 
 void endResults() { std::ranges::for_each(programPools(), &Pool::giveAll); }
+
+void trim() noexcept {
+  std::ranges::for_each(programPools(), &Pool::trim);
+  forInputs.trim();
+}
 
 // What the stage 'addresses' makes the program call.
 extern "C" {

@@ -5,6 +5,7 @@
 #include "scons_mlir/error.h"
 #include "scons_mlir/json.h"
 #include "scons_mlir/memory.h"
+#include "weight_file.h"
 
 #include <algorithm>
 #include <cstring>
@@ -19,6 +20,9 @@ namespace scons_mlir {
 namespace {
 
 using Role = Parameter::Role;
+
+/// Whose results the pools hold.
+const Program *lastToRun = nullptr;
 
 std::vector<Parameter> readParameters(const Json &list) {
   std::vector<Parameter> parameters;
@@ -67,6 +71,23 @@ void useHugePages(device::Address address, size_t bytes, size_t filled) {
   }
 }
 
+/// A change may also be why `work` fails, and is then the better explanation.
+void whileUnchanged(const std::vector<std::shared_ptr<WeightFile>> &files,
+                    const device::Work &work) {
+  if (files.empty())
+    return work();
+  const auto check = [&] { std::ranges::for_each(files, &WeightFile::requireUnchanged); };
+  check();
+  try {
+    const bus_errors::Catching catching;
+    work();
+  } catch (const std::exception &) {
+    check();
+    throw;
+  }
+  check();
+}
+
 size_t slotCount(const Parameter &parameter) {
   return 1 + std::ranges::count(parameter.type.shape, Type::open);
 }
@@ -86,7 +107,15 @@ Program::Program() : replays(std::make_unique<Replays>()), faults(std::make_uniq
   setups = readEntries(signature["setups"]);
 }
 
-Program::~Program() = default;
+Program::~Program() {
+  weights.clear(); // small ones go back to a pool
+  if (lastToRun == this) {
+    lastToRun = nullptr;
+    memory::endResults();
+    device::trim();
+  }
+  memory::trim();
+}
 
 const Entry &Program::entry(const std::string &name) const {
   std::string names;
@@ -130,10 +159,26 @@ void Program::explainingMemory(const device::Work &work) const {
   }
 }
 
+void Program::readingWeights(const device::Work &work) const {
+  std::vector<std::shared_ptr<WeightFile>> files;
+  for (const std::weak_ptr<WeightFile> &each : mappedFiles)
+    if (auto file = each.lock())
+      files.push_back(std::move(file));
+  whileUnchanged(files, work);
+}
+
+bool Program::isInMappedFile(device::Address address) const {
+  return std::ranges::any_of(mappedFiles, [&](const std::weak_ptr<WeightFile> &each) {
+    const auto file = each.lock();
+    return file && address - device::Address(file->bytes().data()) < file->bytes().size();
+  });
+}
+
 void Program::loadWeights(const WeightSource &source) {
   device::start();
   const device::Range range("load weights");
   weights.clear();
+  mappedFiles.clear();
   finishedSetups.clear();
   for (const Entry &entry : allEntries)
     for (const Parameter &parameter : entry.arguments)
@@ -144,8 +189,15 @@ void Program::loadWeights(const WeightSource &source) {
 void Program::setWeight(const std::string &name, const Array &array) {
   device::start();
   weights.erase(name); // first, as the device may not hold both
-  explainingMemory([&] { weights[name] = memory::place(array); });
   finishedSetups.clear();
+  Buffer placed;
+  const auto place = [&] { explainingMemory([&] { placed = memory::place(array); }); };
+  const std::shared_ptr<WeightFile> file = WeightFile::mappedBy(array.owner);
+  file ? whileUnchanged({file}, place) : place();
+  weights[name] = placed;
+  const bool isInPlace = file && WeightFile::mappedBy(placed.owner);
+  if (isInPlace && !std::ranges::count(mappedFiles, file, &std::weak_ptr<WeightFile>::lock))
+    mappedFiles.push_back(file);
 }
 
 void Program::forgetState() { states.clear(); }
@@ -167,7 +219,8 @@ void Program::runSetups() {
     std::vector<int64_t> slots{int64_t(arena.address)};
     for (const Parameter &weight : setup.arguments)
       slots.push_back(weights[weight.name].address);
-    sconsMlirCall(allEntries.size() + (&setup - setups.data()), slots.data(), nullptr);
+    const int64_t number = allEntries.size() + (&setup - setups.data());
+    readingWeights([&] { sconsMlirCall(number, slots.data(), nullptr); });
     finishedSetups.insert(setup.name);
   }
 }
@@ -245,11 +298,12 @@ void Call::setInput(size_t position, const Array &array) {
 void Call::run() {
   const device::Range range(entry->name.c_str());
   memory::endResults();
+  lastToRun = program;
   const auto call = [&] { sconsMlirCall(entryNumber, argumentSlots.data(), resultSlots.data()); };
   if (entry->isReplayable && device::mayRecord && device::canReplay())
     program->replays->run(entryNumber, argumentSlots, resultSlots, call);
   else
-    program->explainingMemory(call);
+    program->readingWeights([&] { program->explainingMemory(call); });
   if (!entry->faults.empty() && resultSlots.back())
     program->faults->expect(resultSlots.back(), entry->faults);
 }
@@ -273,6 +327,8 @@ Array Call::result(size_t position) const {
   if (result.isScalar) {
     std::memcpy(data, slots, type.bytes());
     device::synchronize();
+  } else if (program->isInMappedFile(*slots)) { // an entry may return a weight
+    program->readingWeights([&] { device::download(data, *slots, type.bytes()); });
   } else {
     device::download(data, *slots, type.bytes());
   }

@@ -22,7 +22,7 @@ struct Block {
 };
 
 /// Every block that the runtime has made for the program, on the host or on the device.
-std::map<Address, Block> blocks;
+auto &blocks = *new std::map<Address, Block>; // a static Program may end after this file
 
 std::pair<const Address, Block> *blockAt(Address address) {
   auto after = blocks.upper_bound(address);
@@ -42,8 +42,16 @@ template <bool managed> Address allocateVisible(size_t bytes) {
   return address;
 }
 
-memory::Pool onDevice(allocateVisible<false>, memory::Pool::Owner::Program);
-memory::Pool managed(allocateVisible<true>, memory::Pool::Owner::Program);
+void releaseVisible(Address address, size_t) noexcept {
+  // An error here is one that an earlier call has reported, or that the next will.
+  driver().cuStreamSynchronize(driver().stream);
+  driver().cuMemFree(address);
+  blocks.erase(address);
+}
+
+using memory::Pool;
+Pool &onDevice = *new Pool(allocateVisible<false>, releaseVisible, Pool::Owner::Program);
+Pool &managed = *new Pool(allocateVisible<true>, releaseVisible, Pool::Owner::Program);
 
 /// The start of a ranked memref's descriptor. Its sizes, then its strides, follow.
 struct Descriptor {

@@ -18,6 +18,7 @@ public:
 
   bool isNull() const { return kind == Kind::Null; }
   bool isArray() const { return kind == Kind::Array; }
+  bool isObject() const { return kind == Kind::Object; }
   bool isString() const { return kind == Kind::String; }
 
   /// The name of this member, or of the array that holds this item.

@@ -2,7 +2,7 @@
 
 #include "scons_mlir/program.h"
 
-#include <set>
+#include <map>
 #include <unordered_map>
 
 /// The device's memory, for the runtime and for the generated program.
@@ -10,23 +10,34 @@ namespace scons_mlir::memory {
 
 /// Blocks are kept for reuse, since freeing one would wait for the device. That is safe because all
 /// work is in one queue: whatever takes a block next runs after its last user.
+/// A pool is never destroyed, as a static Program may end after any other static object.
 class Pool {
 public:
   using Source = device::Address (*)(size_t bytes);
+  using Sink = void (*)(device::Address address, size_t bytes) noexcept;
   /// `release` and `endResults` work on the program's pools.
   enum class Owner { Program, Runtime };
 
-  Pool(Source source, Owner owner);
+  Pool(Source source, Sink sink, Owner owner);
+  ~Pool() = delete;
 
   device::Address take(size_t bytes);
   /// False if the block is not one that was taken from here.
   bool give(device::Address address);
+  /// At the start of a call.
   void giveAll();
+  /// Returns every spare block to the device.
+  void trim() noexcept;
 
 private:
+  void dropOutgrown(size_t size);
+
   Source source;
+  Sink sink;
+  uint64_t calls = 0;
   /// By size and address, so that the same requests get the same blocks and a call can be replayed.
-  std::set<std::pair<size_t, device::Address>> spare;
+  /// Each has the number of the call that last used it.
+  std::map<std::pair<size_t, device::Address>, uint64_t> spare;
   std::unordered_map<device::Address, size_t> taken;
 };
 
@@ -44,5 +55,8 @@ bool release(device::Address address);
 
 /// Takes back what the program allocated in its last call and did not release, such as results.
 void endResults();
+
+/// Returns to the device what the pools keep for later calls.
+void trim() noexcept;
 
 } // namespace scons_mlir::memory

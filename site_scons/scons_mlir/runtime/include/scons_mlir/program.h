@@ -48,13 +48,14 @@ struct Buffer {
 class Faults;
 class Program;
 class Replays;
+class WeightFile;
 
 /// An entry with its arguments on the device. It can run any number of times.
 class Call {
 public:
   /// Replaces an input by another of the same shape, for later runs. It does not wait.
   void setInput(size_t position, const Array &array);
-  /// Queues the work. It does not wait.
+  /// Queues the work. It does not wait. Throws if a file of weights has been overwritten.
   void run();
   /// Throws if a kernel of any run since the last wait met a bad index, divisor or assert.
   void wait() const;
@@ -110,6 +111,9 @@ private:
   size_t arenaBytes() const;
   /// Does `work`. If the device runs out of memory, the error says how much the model needs.
   void explainingMemory(const device::Work &work) const;
+  /// Does `work`, and throws if a file that kernels read in place has changed by its end.
+  void readingWeights(const device::Work &work) const;
+  bool isInMappedFile(device::Address address) const;
   const Buffer &persistent(const Parameter &parameter);
   void runSetups();
 
@@ -119,6 +123,7 @@ private:
   std::set<std::string> finishedSetups;
   Buffer arena{};
   std::map<std::string, Buffer> weights;
+  std::vector<std::weak_ptr<WeightFile>> mappedFiles;
   std::map<std::string, Buffer> states;
   std::unique_ptr<Replays> replays;
   std::unique_ptr<Faults> faults;

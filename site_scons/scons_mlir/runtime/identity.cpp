@@ -1,0 +1,95 @@
+#include "identity.h"
+
+#include "scons_mlir/error.h"
+#include "scons_mlir/mapped_file.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <sys/stat.h>
+
+/// A program that was built without a checkpoint lacks it.
+extern "C" [[gnu::weak]] const char sconsMlirIdentity[];
+
+namespace scons_mlir::identity {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char *rebuild =
+    "Build this program, library or module again, or give it the checkpoint of its own model.";
+
+Json built() { return Json::parse(sconsMlirIdentity ? sconsMlirIdentity : "{}"); }
+
+/// The value at the first of the setting's places that has one, or else its default.
+const Json *lookUp(const Json &config, const Json &setting) {
+  for (const Json &place : setting["places"].items()) {
+    const Json *found = &config;
+    for (const Json &key : place.items())
+      found = found && found->isObject() ? found->find(key.string()) : nullptr;
+    if (found)
+      return found;
+  }
+  return setting.find("default");
+}
+
+int64_t nanoseconds(const timespec &time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+} // namespace
+
+void requireSameExport(const Json &metadata) {
+  const Json identity = built();
+  const Json *ours = identity.find("export");
+  const Json *written = ours && metadata.isObject() ? metadata.find("scons_mlir") : nullptr;
+  if (!written)
+    return;
+  const Json exported = Json::parse(written->string());
+  if (const Json *theirs = exported.find("program"); theirs && !theirs->sameScalar(*ours))
+    fail("these weights were exported with another version of the model. ", rebuild);
+}
+
+void requireSameSettings(const std::string &folder) {
+  const Json identity = built();
+  const Json *settings = identity.find("settings");
+  const std::string path = folder + "/config.json";
+  if (!settings || settings->items().empty() || !fileExists(path))
+    return;
+  concerning(path, [&] {
+    const Json config = Json::readFile(path);
+    for (const Json &setting : settings->items()) {
+      const Json *ours = setting.find("value"), *theirs = lookUp(config, setting);
+      if (ours && theirs ? !ours->sameScalar(*theirs) : ours != theirs)
+        fail(setting["name"].string(), " is not what this executable was built for. Build with "
+                                       "checkpoint= for that folder.");
+    }
+  });
+}
+
+void requireNotSuperseded(const std::string &folder, const std::vector<std::string> &files) {
+  std::error_code error;
+  const fs::path link = folder.substr(0, folder.find_last_not_of('/') + 1);
+  const std::string linked = fs::read_symlink(link, error);
+  if (error || !sconsMlirIdentity)
+    return;
+  const std::string program = built()["program"].string();
+  int64_t ours = -1, others = -1; // when each was last built for these weights
+  struct stat status;
+  const fs::path model = fs::absolute(link, error).parent_path() / "..";
+  for (const fs::path &target : fs::directory_iterator(model, error))
+    for (const fs::path &path : {target / ".paired", target / "library/.paired"}) {
+      if (stat(path.c_str(), &status) != 0)
+        continue;
+      const MappedFile file(path);
+      const std::string_view pair = file.bytes();
+      if (pair.substr(pair.find('\n') + 1) != linked)
+        continue;
+      int64_t &latest = pair.starts_with(program) ? ours : others;
+      latest = std::max(latest, nanoseconds(status.st_mtim));
+    }
+  const auto isNewer = [&](const std::string &file) {
+    return stat(file.c_str(), &status) == 0 && nanoseconds(status.st_ctim) > ours;
+  };
+  if (others > ours && std::ranges::any_of(files, isNewer))
+    fail("the weights in ", folder, " now belong to another version of the model. ", rebuild);
+}
+
+} // namespace scons_mlir::identity
