@@ -69,6 +69,7 @@ class Target:
     #: Stages of its own, by the name of the common stage that they follow.
     inserted: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
     #: Given the model's name: more files for the target's folder, and the stage that writes each.
+    #: For a model with a checkpoint, its identity follows what that stage reads.
     by_products: Callable[[str], Mapping[str, Stage]] = lambda model: {}
     #: For a GPU: the reference pipelines' stages from parallel loops on.
     reference_stages: Callable[[], Sequence[Stage]] | None = None

@@ -15,6 +15,7 @@ _HERE = Path(__file__).parent
 
 DEVICE = Native("host", [_HERE / "device.cpp", _HERE / "team.cpp"])
 
+FEATURES_HEADER = _HERE / "cpu_features.h"
 FEATURES = "sconsMlirCpuFeatures"
 #: In team.cpp, and the type of the function that it calls.
 _SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
@@ -30,6 +31,14 @@ def share(build: Builder, part: str, address: Value, count: Value, on_demand: bo
     build.call(_SHARE, function, address, count, build.constant(int(on_demand)))
 
 
+def features_of(job: Job, cpu: str) -> str:
+    """What code for this processor may use, as cpu_features.h takes it."""
+    flags = ["--no-default-config", f"-march={cpu}", "-S", "-emit-llvm", "-o", "-"]
+    probe = job.run("clang", *flags, "-x", "c", "-", stdin=b"void f() {}")
+    (listed,) = re.findall(r'"target-features"="(.*?)"', probe.decode())
+    return " ".join(name[1:] for name in listed.split(",") if name.startswith("+"))
+
+
 @dataclass(frozen=True)
 class CompileKernels:
     """The object also names the features that it may use, which device.cpp looks for."""
@@ -43,9 +52,7 @@ class CompileKernels:
 
     def compile(self, job: Job, source: Path) -> bytes:
         flags = ["--no-default-config", f"-march={self.cpu}", "-o", "-"]
-        probe = job.run("clang", *flags, "-S", "-emit-llvm", "-x", "c", "-", stdin=b"void f() {}")
-        (listed,) = re.findall(r'"target-features"="(.*?)"', probe.decode())
-        names = " ".join(name[1:] for name in listed.split(",") if name.startswith("+"))
+        names = features_of(job, self.cpu)
         # Weak, as a program may have several such objects.
         needs = f'\n@{FEATURES} = weak constant [{len(names) + 1} x i8] c"{names}\\00"\n'
         flags += ["-O3", "-fPIC", "-mprefer-vector-width=512", "-Wno-override-module"]

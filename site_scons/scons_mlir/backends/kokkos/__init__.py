@@ -1,6 +1,6 @@
 """The Kokkos back end: the whole program as portable C++, and an executable from that."""
 
-from scons_mlir.backends import lowering, scheduling
+from scons_mlir.backends import host, lowering, scheduling
 from scons_mlir.backends.kokkos import loops, sources
 from scons_mlir.backends.kokkos.choice import MACHINE, SCHEDULES, pick_schedule
 from scons_mlir.backends.target import Native, Target
@@ -58,6 +58,11 @@ def _keep_signature(module: Module) -> None:
 
 SIGNATURE = Stage("signature", passes=[_keep_signature])
 
+#: 'compile' takes in the rest of it, device.cpp.
+_DEVICE = Native(
+    "kokkos", [sources.HERE / "start.cpp"], libraries=["libomp.so"], included=[host.FEATURES_HEADER]
+)
+
 
 def target(name: str) -> Target | None:
     if name not in NAMES:
@@ -80,7 +85,7 @@ def target(name: str) -> Target | None:
     return Target(
         name,
         stages,
-        Native("kokkos", [], libraries=["libomp.so"]),  # 'compile' takes in device.cpp
+        _DEVICE,
         inserted={"fuse": [LAYOUT, HOIST], "addresses": [SIGNATURE]},
         by_products=_source_and_header,
     )

@@ -1,5 +1,5 @@
 // The runtime's device, on Kokkos's default execution space. It is compiled in one unit with the
-// emitted program, whose types it uses.
+// emitted program, whose types it uses. Nothing here may run before start.cpp has checked the CPU.
 
 #include "scons_mlir/device.h"
 
@@ -17,7 +17,15 @@ namespace {
 constexpr Address alignment = 256;
 
 /// Never destroyed: a View must not be freed after Kokkos has ended.
-auto &blocks = *new std::map<Address, Block>;
+std::map<Address, Block> &blocks() {
+  static auto &made = *new std::map<Address, Block>;
+  return made;
+}
+
+Pool &pool() {
+  static Pool &made = *new Pool;
+  return made;
+}
 
 View<char> onDevice(Address address, size_t bytes) {
   return View<char>(reinterpret_cast<char *>(address), bytes);
@@ -27,7 +35,7 @@ View<char> onDevice(Address address, size_t bytes) {
 
 const bool readsHostMemory = Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible;
 
-void start() {
+void startKokkos() {
   if (!Kokkos::is_initialized()) {
     char program[] = "", quiet[] = "--kokkos-disable-warnings"; // of threads that are not pinned
     char *arguments[] = {program, quiet, nullptr};
@@ -51,13 +59,18 @@ Address allocate(size_t bytes) {
   start();
   const Block block("scons_mlir::memory", bytes + alignment);
   const Address address = (Address(block.data()) + alignment - 1) / alignment * alignment;
-  blocks[address] = block;
+  blocks()[address] = block;
   return address;
 }
 
 void release(Address address, size_t) noexcept {
   start();
-  blocks.erase(address);
+  blocks().erase(address);
+}
+
+void trim() noexcept {
+  start();
+  pool() = Pool();
 }
 
 void upload(Address to, const void *from, size_t bytes) {

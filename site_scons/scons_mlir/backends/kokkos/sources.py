@@ -1,6 +1,7 @@
 """The stages that write C++, and the one that compiles it for the runtime."""
 
 import dataclasses
+import json
 import re
 import tempfile
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir import ir
+from scons_mlir.backends.host import features_of
 from scons_mlir.backends.kokkos.emitter.expressions import Names, string
 from scons_mlir.backends.kokkos.emitter.program import Item, Program, write_program
 from scons_mlir.engine.cxx import Compile, identifier
@@ -82,9 +84,21 @@ class CompileForRuntime:
         library = _core_library(job)
         with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
             source, compiled = Path(folder, "binding.cpp"), Path(folder, "binding.o")
-            source.write_text(_render("binding.cpp", program=program, emitted=job.source.name))
+            values = {"emitted": job.source.name, "features": features_of(job, "native")}
+            source.write_text(_render("binding.cpp", program=program, **values))
             Compile(flags)(dataclasses.replace(job, sources=[source], output=compiled))
-            job.run("ld.lld", "--relocatable", compiled, library, "-o", job.output)
+            own = _with_own_inline_functions(job, compiled)
+            job.run("ld.lld", "--relocatable", own, library, "-o", job.output)
+
+
+def _with_own_inline_functions(job: Job, compiled: Path) -> Path:
+    """Or the runtime could get this CPU's std::string, and use it before checking the CPU."""
+    own, names = compiled.with_name("own.o"), compiled.with_name("names")
+    job.run("ld.lld", "--relocatable", "--force-group-allocation", compiled, "-o", own)
+    listing = job.run("llvm-nm", "--defined-only", "--portability", own).decode()
+    names.write_text("\n".join(re.findall(r"^(\S+) W ", listing, re.MULTILINE)))
+    job.run("llvm-objcopy", f"--localize-symbols={names}", own)
+    return own
 
 
 @dataclass(frozen=True)
@@ -100,12 +114,13 @@ class WriteHeader:
 
 @dataclass(frozen=True)
 class WriteSource:
-    """From the program, the plan and the object that has the large constants."""
+    """From the program, the plan, the object that has the large constants, and any identity."""
 
     name: str
 
     def __call__(self, job: Job) -> None:
-        emitted, plan, constants = job.sources
+        emitted, plan, constants, *others = job.sources
+        identity = json.loads(others[0].read_bytes()) if others else {}
         described = _describe(self.name, Program(_read_plan(job, plan)), job)
         listing = job.run("llvm-nm", "--portability", constants).decode()
         offsets = {s: int(at, 16) for s, at in re.findall(rf"({SYMBOL}\d+) \w (\w+)", listing)}
@@ -114,7 +129,7 @@ class WriteSource:
             f'// Written by scons-mlir.\n#include "{described["name"]}.hpp"\n',
             emitted.read_text(encoding="utf-8"),
             *((SUPPORT / name).read_text() for name in support),
-            _formatted(job, _render("model.cpp", offsets=offsets, **described)),
+            _formatted(job, _render("model.cpp", offsets=offsets, identity=identity, **described)),
         ]
         with job.output.open("w", encoding="utf-8") as file:
             file.write("\n".join(parts))
@@ -186,6 +201,7 @@ def _render(template: str, /, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     templates.filters |= {"cxx": string, "public_type": _public_type, "stored_type": _stored_type}
+    templates.filters["json_text"] = lambda v: v if isinstance(v, str) else json.dumps(v)
     return templates.get_template(f"{template}.jinja").render(**values)
 
 

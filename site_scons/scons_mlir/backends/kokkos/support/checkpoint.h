@@ -1,21 +1,30 @@
 // Reads safetensors files, with no library beside the standard one.
 
 #include <cctype>
+#include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <set>
+#include <sstream>
 
 namespace {
 
-/// Just enough JSON for a file's header and for an index of shards.
+/// Just enough JSON for a file's header, an index of shards and config.json.
 struct Json {
   std::string text;
   std::vector<std::pair<std::string, Json>> members;
 
-  const Json &operator[](const std::string &key) const {
+  const Json *find(const std::string &key) const {
     for (const auto &member : members)
-      if (member.first == key)
-        return member.second;
+      if (member.first == key && member.second.text != "null")
+        return &member.second;
+    return nullptr;
+  }
+
+  const Json &operator[](const std::string &key) const {
+    if (const Json *found = find(key))
+      return *found;
     throw std::runtime_error("no '" + key + "'");
   }
 
@@ -69,8 +78,11 @@ struct Json {
 
 class Checkpoint {
 public:
+  using Place = std::vector<const char *>;
+
   /// A .safetensors file, or a folder with model.safetensors or with an index of shards.
-  explicit Checkpoint(const std::string &path) : path(path) {
+  /// `program` is what an export of this model calls it. It is empty for other models.
+  Checkpoint(const std::string &path, const std::string &program) : path(path) {
     const std::string single = path + "/model.safetensors", index = single + ".index.json";
     std::set<std::string> files;
     if (std::ifstream(single))
@@ -88,6 +100,33 @@ public:
                                "'. Give a .safetensors file, or the folder that has one.");
     for (const std::string &file : files)
       parsing(file, [&] { add(file); });
+    if (!program.empty() && !exported.empty() && exported != program)
+      throw std::runtime_error("the weights in " + path +
+                               " were exported with another version of the model. Compile its new "
+                               "source, or give the checkpoint of this version.");
+  }
+
+  /// What the build took from the first of these places in config.json, if the folder has one.
+  void require_setting(const std::string &name, std::initializer_list<Place> places,
+                       const std::string &fallback, const std::string &built) const {
+    const std::string file = path + "/config.json";
+    std::ifstream in(file);
+    if (!in)
+      return;
+    in.ignore(in.peek() == 0xEF ? 3 : 0); // a byte order mark
+    Json config;
+    parsing(file, [&] { config = Json::read(in); });
+    const Json *found = nullptr;
+    for (auto place = places.begin(); place != places.end() && !found; ++place) {
+      found = &config;
+      for (const char *key : *place)
+        found = found ? found->find(key) : nullptr;
+    }
+    const std::string &given = found ? found->text : fallback;
+    if (given != built && !(as_number(given) == as_number(built)))
+      throw std::runtime_error(
+          file + ": " + name +
+          " is not what this model was built for. Build with checkpoint= for that folder.");
   }
 
   /// `type` is spelled as in 64x3xF32.
@@ -101,7 +140,11 @@ public:
                                ", but this model was built for " + type);
     std::string data(bytes, 0);
     std::ifstream in(tensor.file, std::ios::binary);
-    if (tensor.bytes != bytes || !in.seekg(tensor.start).read(&data[0], bytes))
+    const bool is_read = tensor.bytes == bytes && in.seekg(tensor.start).read(&data[0], bytes);
+    if (state_of(tensor.file) != states.at(tensor.file))
+      throw std::runtime_error(
+          tensor.file + " was written while it was being read. Try again when that has finished.");
+    if (!is_read)
       throw std::runtime_error(tensor.file + " is damaged or ends within '" + name +
                                "'. Fetch it again.");
     return upload(name, bytes, data.data(), bytes);
@@ -113,6 +156,22 @@ private:
     uint64_t start, bytes;
   };
 
+  using State = std::pair<std::filesystem::file_time_type, uintmax_t>;
+
+  static State state_of(const std::string &file) {
+    std::error_code ignored;
+    return {std::filesystem::last_write_time(file, ignored),
+            std::filesystem::file_size(file, ignored)};
+  }
+
+  /// NaN for any other text.
+  static double as_number(const std::string &text) {
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    double number;
+    return in >> number && in.eof() ? number : std::nan("");
+  }
+
   template <class Work> static void parsing(const std::string &file, Work work) {
     try {
       work();
@@ -122,14 +181,21 @@ private:
   }
 
   void add(const std::string &file) {
+    states[file] = state_of(file);
     std::ifstream in(file, std::ios::binary);
     uint64_t length = 0;
     if (!in.read(reinterpret_cast<char *>(&length), sizeof length) || in.peek() != '{')
       throw std::runtime_error("it is missing, or is no safetensors file");
     const Json header = Json::read(in);
     for (const auto &member : header.members) {
-      if (member.first == "__metadata__")
+      if (member.first == "__metadata__") {
+        if (const Json *ours = member.second.find("scons_mlir")) {
+          std::istringstream text(ours->text);
+          const Json described = Json::read(text);
+          exported = described.find("program") ? described["program"].text : "";
+        }
         continue;
+      }
       const Json &tensor = member.second;
       std::string type;
       for (const auto &size : tensor["shape"].members)
@@ -141,7 +207,8 @@ private:
     }
   }
 
-  std::string path;
+  std::string path, exported;
+  std::map<std::string, State> states;
   std::map<std::string, Tensor> tensors;
 };
 
