@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from scons_mlir.errors import UserError, require_format
 from scons_mlir.frontends.checkpoint import hub_environment, read_location
@@ -71,13 +71,26 @@ class Unpack:
 
     def __call__(self, job: Job) -> None:
         with job.source.open("rb") as file:
-            (length,) = struct.unpack("<Q", file.read(8))
-            header = json.loads(file.read(length))
-            written = json.loads(header["__metadata__"]["scons_mlir"])
-            require_format(job.source, written["format"], _FORMAT)
+            header = _read_header(file)
+            require_format(job.source, _mark(header)["format"], _FORMAT)
             start, end = header[f"scons_mlir.{self.part}"]["data_offsets"]
             file.seek(start, os.SEEK_CUR)
             job.output.write_bytes(file.read(end - start))
+
+
+def read_mark(export: Path) -> Any:
+    """Its `format`, and the digest of the `program` that its weights belong to."""
+    with export.open("rb") as file:
+        return _mark(_read_header(file))
+
+
+def _read_header(file: BinaryIO) -> Any:
+    (length,) = struct.unpack("<Q", file.read(8))
+    return json.loads(file.read(length))
+
+
+def _mark(header: Any) -> Any:
+    return json.loads(header["__metadata__"]["scons_mlir"])
 
 
 def _lower_dialects(job: Job) -> None:

@@ -1,5 +1,6 @@
 """The export's one output: a safetensors file of the weights, with two more tensors of bytes."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -27,10 +28,13 @@ def write_archive(traced: Traced, output: Path) -> None:
     finish_signature(module, graph, traced.call)
     clean_up(module)
     tensors = _unshared(graph.weights)
-    tensors["scons_mlir.program"] = _as_tensor(str(module).encode())
+    program = str(module).encode()
+    tensors["scons_mlir.program"] = _as_tensor(program)
     tensors["scons_mlir.example"] = _as_tensor(_example(traced))
     with blaming("the weights could not be saved"):
-        metadata = {"scons_mlir": json.dumps({"format": FORMAT})}
+        # One key, as safetensors writes several in any order.
+        mark = {"format": FORMAT, "program": hashlib.sha256(program).hexdigest()}
+        metadata = {"scons_mlir": json.dumps(mark)}
         safetensors.torch.save_file(tensors, output, metadata)
 
 

@@ -1,0 +1,97 @@
+"""What a program knows of the weights that belong to it. runtime/identity.cpp goes by it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scons_mlir.errors import UserError
+from scons_mlir.frontends.checkpoint import read_location
+from scons_mlir.frontends.pytorch import read_mark
+from scons_mlir.job import Job
+from scons_mlir.system.files import sha256
+
+#: From config.json to the settings that matter: each one's dotted places in it, and its default.
+Settings = Callable[[dict[str, Any]], Mapping[str | tuple[str, ...], Any]]
+
+#: What training or saving may change in one model's config.json.
+_BOOKKEEPING = re.compile(
+    r"_.*|.*(version|_token_id|dtype|dropout|pdrop|label.*|step|steps|epoch|epochs|loss|_params)"
+    r"|use_cache|initializer_range|max_position_embeddings|pretraining_tp|auto_map|unsloth.*"
+)
+
+
+@dataclass(frozen=True)
+class WriteIdentity:
+    """The job's sources are the export or the checkpoint's description, then the model's files."""
+
+    is_export: bool
+    #: Whether the model's file is generated from that description.
+    is_generated: bool
+    settings: Settings | None
+
+    def __call__(self, job: Job) -> None:
+        weights, *model = job.sources
+        program = hashlib.sha256(" ".join(map(sha256, model)).encode()).hexdigest()
+        identity: dict[str, Any] = {"program": program}
+        if self.is_export:
+            identity["export"] = read_mark(weights).get("program")
+        elif self.settings or self.is_generated:
+            config = json.loads(weights.read_bytes())["files"]["config.json"]
+            settings = _declared(self.settings, config) if self.settings else _guessed(config)
+            identity["settings"] = [_setting(config, *each) for each in settings]
+        job.output.write_text(json.dumps(identity))
+
+
+def write_pair(job: Job) -> None:
+    """From the identity and the checkpoint's location: a program is built for these weights."""
+    identity, location = job.sources
+    program = json.loads(identity.read_bytes())["program"]
+    job.output.write_bytes(program.encode() + b"\n" + bytes(read_location(location).folder))
+
+
+def _declared(settings: Settings, config: dict[str, Any]) -> Iterator[tuple[list[list[str]], Any]]:
+    found = settings(config)
+    if not isinstance(found, Mapping):
+        raise UserError("settings= must return a dict from places in config.json to defaults")
+    for places, default in found.items():
+        names = [places] if isinstance(places, str) else places
+        if not names or not all(isinstance(name, str) for name in names):
+            raise UserError(
+                f"settings= returned the key {places!r}. Give a name, or a tuple of them."
+            )
+        yield [name.split(".") for name in names], default
+
+
+def _guessed(config: dict[str, Any], *path: str) -> Iterator[tuple[list[list[str]], Any]]:
+    """Any may have gone into the model. One that another checkpoint leaves out agrees."""
+    try:
+        json.dumps(config, allow_nan=False)
+    except ValueError:  # only Python reads such a file
+        return
+    for key, value in config.items():
+        if _BOOKKEEPING.fullmatch(key) or isinstance(value, list):
+            continue
+        if isinstance(value, dict):
+            yield from _guessed(value, *path, key)
+        else:
+            yield [[*path, key]], value
+
+
+def _setting(config: dict[str, Any], places: list[list[str]], default: Any) -> dict[str, Any]:
+    found = (_at(config, place) for place in places)
+    value = next((each for each in found if each is not None), default)
+    name = places[0][-1]
+    if not all(isinstance(each, str | int | float | None) for each in (value, default)):
+        raise UserError(
+            f"settings= names {name}, which is no number, string or bool. Name its parts."
+        )
+    return {"name": name, "places": places, "default": default, "value": value}
+
+
+def _at(found: Any, place: list[str]) -> Any:
+    for key in place:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found
