@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NoReturn
 
-from llama_config import DEFAULTS, read_settings
+from llama_config import read_settings
 
 from scons_mlir import Job, UserError
 
@@ -20,7 +20,6 @@ def write_settings(context: int, job: Job) -> None:
     settings = {
         "context": context,
         "config": read_settings(files["config.json"]),
-        "defaults": DEFAULTS,
         "chat": _split_chat(template, _special_tokens(files)) if template else None,
     }
     data = ",".join(map(str, json.dumps(settings).encode()))

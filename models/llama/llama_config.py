@@ -66,6 +66,20 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def places_of_settings(config: dict[str, Any]) -> dict[tuple[str, ...], Any]:
+    """Where `read_settings` finds each, with its default. Other checkpoints must agree in these."""
+
+    def in_rope(*keys: str) -> list[str]:
+        return [f"{part}.{key}" for part in ("rope_scaling", "rope_parameters") for key in keys]
+
+    places = {key: (*in_rope(key), key) for key in DEFAULTS if key != _TRAINED_LENGTH}
+    places["rope_type"] = (*in_rope("rope_type", "type"),)
+    if read_settings(config)["rope_type"] == "llama3":
+        length = _TRAINED_LENGTH
+        places[length] = (length, *in_rope(length), "max_position_embeddings")
+    return {where: DEFAULTS[key] for key, where in places.items()}
+
+
 @dataclass(frozen=True)
 class Config:
     settings: dict[str, Any]

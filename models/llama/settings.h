@@ -16,10 +16,7 @@ public:
   using Json = scons_mlir::Json;
 
   explicit Settings(const std::string &folder) : folder(folder), built(Json::parse(llamaSettings)) {
-    read("config.json", [&](const Json &config) {
-      requireSameArithmetic(config);
-      readStopTokens(config);
-    });
+    read("config.json", [&](const Json &config) { readStopTokens(config); });
     if (has("generation_config.json"))
       read("generation_config.json", [&](const Json &config) { readStopTokens(config); });
   }
@@ -55,30 +52,6 @@ private:
   template <typename Reader> void read(const char *file, Reader reader) const {
     const std::string path = folder + "/" + file;
     scons_mlir::concerning(path, [&] { reader(Json::readFile(path)); });
-  }
-
-  void requireSameArithmetic(const Json &config) const {
-    const Json *rope = config.find("rope_scaling");
-    if (!rope || rope->members().empty())
-      rope = config.find("rope_parameters");
-    for (const Json &setting : built["config"].members()) {
-      const std::string &key = setting.name();
-      const Json *given = rope ? rope->find(key) : nullptr;
-      if (!given && rope && key == "rope_type")
-        given = rope->find("type");
-      if (!given)
-        given = config.find(key);
-      if (key == "original_max_position_embeddings") { // as llama_config.py finds it
-        if (built["config"]["rope_type"].string() != "llama3")
-          continue;
-        given = config.find(key) ? config.find(key)
-                : given          ? given
-                                 : config.find("max_position_embeddings");
-      }
-      if (!setting.sameScalar(given ? *given : built["defaults"][key]))
-        scons_mlir::fail(key, " is not what this executable was built for. Build with checkpoint= "
-                              "for that folder.");
-    }
   }
 
   void readStopTokens(const Json &config) {

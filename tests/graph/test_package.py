@@ -71,7 +71,12 @@ def test_a_gpu_archive_needs_only_glibc_and_a_driver(project, tmp_path):
     net = project.build_text(NET, "sm_80")
     project.scons("model=net.mlir", "target=sm_80", "package")
     root = unpack(net.path.with_name("net-sm_80.tar"), tmp_path / "sandbox")
-    assert {file.name for file in root.glob("net-sm_80/*")} == {"net", "net.build.json"}
+    assert {file.name for file in root.glob("net-sm_80/*")} == {
+        "net",
+        "net.build.json",
+        "net.py",
+        "libnet.so",
+    }
     assert "driver" in refusal(run_with_only_glibc(root, "/net-sm_80/net", "--random"))
     shutil.copy(net.path.with_name("emulator") / "libcuda.so.1", root / "lib64")
     succeeded(run_with_only_glibc(root, "/net-sm_80/net", "--random"))
@@ -103,7 +108,7 @@ def test_archives_made_apart_are_the_same_and_hold_only_what_is_needed(tmp_path)
     with tarfile.open(first.archive) as archive:
         assert [name.removeprefix("net-cpu/") for name in archive.getnames()] == [
             *("checkpoint/config.json", "checkpoint/model.safetensors.index.json"),
-            *("checkpoint/one.safetensors", "net", "net.build.json"),
+            *("checkpoint/one.safetensors", "libnet.so", "net", "net.build.json", "net.py"),
         ]
         record = json.load(archive.extractfile("net-cpu/net.build.json"))
     assert record["checkpoint"] == {"name": "tiny", "revision": None}

@@ -55,11 +55,10 @@ BOTH_MODULES = """if True:
 """
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2@233902d25c440f23af6f7d6e94d2946bac0bee0a"
 SCORES = """
-    import importlib.util, numpy, torch, transformers as t
+    import sys
+    sys.path.insert(0, "build/transformers/cpu")
+    import numpy, torch, transformers as t, transformers_model as ours
 
-    spec = importlib.util.spec_from_file_location("ours", "build/transformers/cpu/transformers.py")
-    ours = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(ours)
     tokenizer = t.AutoTokenizer.from_pretrained({folder!r})
     model = t.AutoModelForSequenceClassification.from_pretrained({folder!r})
     passages = ["Berlin has 3.5 million inhabitants.", "Berlin is known for its museums.", "No."]

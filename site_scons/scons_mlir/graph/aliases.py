@@ -22,7 +22,7 @@ from scons_mlir.graph.rules.rule import say
 from scons_mlir.system import processes
 
 _RUNNING = {"run", "check"}
-_NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "bench", "tune"}
+_NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "wheel", "bench", "tune"}
 _one_at_a_time = threading.Lock()
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from machine_support import system_program
 from scons_mlir.toolchain.with_cxx import SYSROOT, TRIPLE
-from support import TOOLCHAINS, Executable, Project, succeeded
+from support import TOOLCHAINS, Executable, Project, refusal, succeeded
 
 HERE = Path(__file__).parent
 RANDOM = np.random.default_rng(0)
@@ -20,7 +21,7 @@ W, B = RANDOM.normal(size=(5, 20)), RANDOM.normal(size=20)
 SCALES, TABLE = np.arange(20) / 4, np.arange(4096, dtype="f4") % 7
 
 SCONSTRUCT = """
-weights = env.MlirCheckpoint("net", "weights")
+weights = env.MlirCheckpoint("net", "weights", settings=lambda _: {("norm.eps", "eps"): 1e-5})
 env.MlirProgram("net", "net.mlir", target="kokkos", checkpoint=weights)
 env.MlirModule("net", "net.mlir", target="kokkos", checkpoint=weights)
 """
@@ -214,3 +215,26 @@ print(json.dumps(np.array(results).tolist()))
     done = succeeded(subprocess.run(command, cwd=built.path.parent, capture_output=True, text=True))
     np.testing.assert_allclose(json.loads(done.stdout), [forward(6)[1]] * 5, 1e-13, 1e-14)
     assert not done.stderr
+
+
+def test_a_checkpoint_with_other_settings_is_refused(root, user, tmp_path):
+    shutil.copy(root / "weights/model.safetensors", tmp_path)
+    (tmp_path / "config.json").write_text('{"norm": {"eps": 1.0E-5}, "eps": 7}')
+    user.run(tmp_path)
+    (tmp_path / "config.json").write_text('{"norm": null, "eps": 1e-6}')
+    assert "eps is not what this model was built for" in user.try_run(tmp_path).stderr
+
+
+def test_an_older_cpu_is_told_what_it_lacks(built):
+    def on_an_old_cpu(*command):
+        qemu = [system_program("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem"]
+        folder = built.path.parent
+        return subprocess.run([*qemu, *command], cwd=folder, capture_output=True, text=True)
+
+    missing = "lacks features that the model was compiled for: "
+    assert missing in refusal(on_an_old_cpu(built.path, "--entry", "forward", "--random"))
+    script = (
+        "import ctypes as c; net = c.CDLL('./libnet.so'); net.net_error.restype = c.c_char_p\n"
+        "print(net.net_open(c.byref(c.c_void_p()), None), net.net_error().decode())"
+    )
+    assert f"3 this CPU {missing}" in succeeded(on_an_old_cpu(sys.executable, "-c", script)).stdout

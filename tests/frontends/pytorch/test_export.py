@@ -1,5 +1,7 @@
 import contextlib
 import json
+import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -53,8 +55,12 @@ def test_the_export_follows_what_the_model_reads(project):
     project.write("my net/unused.py", "")
     assert stages_run(rebuild(2)) == []
 
+    export, earlier = project.root / "build/net/export", project.root / "earlier"
+    shutil.copytree(export, earlier)
     save_weights(weights, {"weight": 3 * ONES})
     assert set(stages_run(rebuild(3))) <= {"export", "record"}
+    np.testing.assert_array_equal(program(ONES, options=["--checkpoint", earlier])[0], ONES * 2)
+    old = Executable(shutil.copy(program.path, earlier / "net"))
 
     project.scons("--clean")  # the cache must tell the two sets of weights apart by itself
     save_weights(weights, {"weight": 2 * ONES})
@@ -67,6 +73,15 @@ def test_the_export_follows_what_the_model_reads(project):
     assert "my net/layers/scale.py changed" in rebuild(-6, "package").stdout
     with tarfile.open(project.root / "build/net/cpu/net-cpu.tar") as archive:
         assert "net-cpu/checkpoint/model.safetensors" in archive.getnames()
+
+    for code, folder in ((old, export), (program, earlier)):
+        done = code.try_run("--random", "--checkpoint", folder)
+        assert "exported with another version of the model" in refusal(done)
+    # The first release's exports name no program.
+    stored = (earlier / "model.safetensors").read_bytes()
+    unnamed = re.sub(rb', \\"program\\": \\"\w+\\"', lambda found: b" " * len(found[0]), stored)
+    (earlier / "model.safetensors").write_bytes(unnamed)
+    np.testing.assert_array_equal(program(ONES, options=["--checkpoint", earlier])[0], ONES - 2)
 
 
 def test_the_export_follows_listings_failed_imports_and_the_checkpoints_folders(project):

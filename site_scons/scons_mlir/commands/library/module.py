@@ -11,6 +11,7 @@ import inspect
 import keyword
 import logging
 import math
+import mmap
 import os
 import threading
 import weakref
@@ -25,7 +26,7 @@ _BUILT: dict[str, Any] = {}  # from the build
 
 _FOLDER = Path(__file__).resolve().parent
 _ENTRIES = {entry["function"]: entry for entry in _BUILT["entries"]}
-_NO_DEVICE = 3
+_BAD_WEIGHTS, _NO_DEVICE = 2, 3
 #: As the library holds them. NumPy has no bf16, so that is its bits.
 _DTYPES = {
     **{"f16": "float16", "bf16": "uint16", "f32": "float32", "f64": "float64", "i1": "bool"},
@@ -41,6 +42,18 @@ class Error(RuntimeError):
     """The weights, the device or the model itself failed."""
 
 
+class _Lock:
+    """A forked child gets a new one, as the thread that held it is not there to release it."""
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, Any] = {}
+
+    def __call__(self) -> Any:
+        process = os.getpid()
+        known = self._by_process.get(process)
+        return known or self._by_process.setdefault(process, threading.Lock())
+
+
 class Model:
     """Weights and state of its own, with a method for each entry. Any thread may call them.
 
@@ -48,7 +61,8 @@ class Model:
     """
 
     def __init__(self, checkpoint: str | os.PathLike[str] | None = None) -> None:
-        self._lock = threading.Lock()
+        self._lock = _Lock()
+        self._has_lost_weights = False
         self._handle = handle = ctypes.c_void_p()
         arguments = ctypes.byref(handle), os.fsencode(checkpoint or _FOLDER / "checkpoint")
         status = _function("open")(*arguments)
@@ -62,7 +76,7 @@ class Model:
 
     def close(self) -> None:
         """Frees the weights and the state now."""
-        with self._lock:
+        with self._lock():
             self._close()
 
     def __enter__(self) -> "Model":
@@ -86,10 +100,12 @@ class Model:
             arguments += [ctypes.c_int64(size) for size, fixed in sizes if fixed < 0]
         outputs = [_Output(wanted) for wanted in entry["outputs"]]
         arguments += [argument for output in outputs for argument in output.arguments]
-        with self._lock:
+        with self._lock():
             if not self._close.alive:
                 raise Error("this model is closed")
-            _check(_function(entry["function"])(self._handle, *arguments))
+            status = _function(entry["function"])(self._handle, *arguments)
+            self._has_lost_weights |= status == _BAD_WEIGHTS
+            _check(status)
         return _nest(entry["result"], [output.take() for output in outputs])
 
 
@@ -300,6 +316,17 @@ def _use_emulator() -> None:
     _check(_function("use_driver")(os.fsencode(_path_of(_BUILT["emulator"]))))
 
 
+def _load_library() -> ctypes.CDLL:
+    path = _path_of(f"lib{_BUILT['name']}.so")
+    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as code:
+        if code.find(_BUILT["digest"].encode()) < 0:
+            raise ImportError(
+                f"{Path(path)} is of another version of the model than {__file__}, with other "
+                "inputs or results. Build the module again."
+            )
+    return ctypes.CDLL(path)
+
+
 def _path_of(name: str) -> str:
     """Spelled after the file's inode, or a reload after a build would get the old library again."""
     inode = (_FOLDER / name).stat().st_ino
@@ -329,10 +356,11 @@ def _entry_function(entry: dict[str, Any], is_method: bool) -> Callable[..., Any
         return model._call(entry, {names[name]: value for name, value in given.items()})
 
     def function(*arguments: Any, **keywords: Any) -> Any:
-        with _making_shared_model:
-            if not _shared_model:
-                _shared_model.append(Model())
-        return method(_shared_model[0], *arguments, **keywords)
+        with _making_shared_model():
+            if not _shared_model or _shared_model[0]._has_lost_weights:
+                _shared_model[:] = [Model()]
+            model = _shared_model[0]
+        return method(model, *arguments, **keywords)
 
     made: Any = method if is_method else function
     first = [inspect.Parameter("_model", kinds.POSITIONAL_ONLY)] if is_method else []
@@ -357,12 +385,12 @@ def __dir__() -> list[str]:
 
 
 _log = logging.getLogger(__name__)
-_library = ctypes.CDLL(_path_of(f"lib{_BUILT['name']}.so"))
+_library = _load_library()
 _function("error").restype = ctypes.c_char_p
 if _BUILT["emulator"] and _BUILT["always_emulates"]:
     _use_emulator()
 _shared_model: list[Model] = []
-_making_shared_model = threading.Lock()
+_making_shared_model = _Lock()
 _functions = {name: _entry_function(entry, False) for name, entry in _ENTRIES.items()}
 for _name, _entry in _ENTRIES.items():
     setattr(Model, _name, _entry_function(_entry, True))

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scons_mlir.commands.library.interface import unique
+from scons_mlir.commands.library.naming import is_ours
 from scons_mlir.engine.cxx import identifier
 from scons_mlir.job import Job
+from scons_mlir.system.files import sha256
 
 HEADER = Path(__file__).with_name("header.h.jinja")
 FUNCTIONS = Path(__file__).with_name("functions.c.jinja")
@@ -50,7 +52,8 @@ def write_c(job: Job) -> None:
         {"entry": _c_string(each["name"]), "name": each["function"], "parameters": _of(each)}
         for each in interface["entries"]
     ]
-    job.output.write_text(template.render(name=interface["name"], functions=functions))
+    text = template.render(name=interface["name"], functions=functions, digest=sha256(job.source))
+    job.output.write_text(text)
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,18 @@ class WriteModule:
     emulator_title: str | None
     #: Or else only where the device does not start.
     always_emulates: bool
+    module: str
 
     def __call__(self, job: Job) -> None:
         settings = json.loads(job.source.read_bytes()) | vars(self)
+        settings["digest"] = sha256(job.source)
         literal = pprint.pformat(settings, sort_dicts=False, width=100)
         before, _, after = MODULE.read_text(encoding="utf-8").partition("{}  # from the build")
         job.output.write_text(before + literal + after, encoding="utf-8")
+        if self.module != (plain := settings["name"]) and job.target.stem == self.module:
+            job.notes.append(f"the module is called {self.module}, as Python has a {plain} already")
+            if is_ours(hiding := job.target.with_stem(plain)):  # from before that was installed
+                hiding.unlink()
 
 
 def _of(entry: dict[str, Any]) -> list[_Parameter]:

@@ -1,1 +1,1 @@
-"""`package`, and the build record that goes into its archive."""
+"""`package` and `wheel`, and the build record that goes into the archive."""

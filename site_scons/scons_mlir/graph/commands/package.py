@@ -1,9 +1,13 @@
-"""The `package` command."""
+"""The commands `package` and `wheel`."""
 
+import functools
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.commands.package.contents import Contents
+from scons_mlir.commands.package.wheel import WriteWheel, is_as_written
 from scons_mlir.graph.lowering.built import Built, is_asked_for
 from scons_mlir.graph.lowering.checkpoint import weights_state
 from scons_mlir.graph.lowering.layout import Layout
@@ -13,12 +17,19 @@ from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule, say
 from scons_mlir.stage import Stage
 
+#: Stands for the wheel in the graph, as that is named after its contents.
+WHEEL_MARK = ".wheel"
 
-def objects_to_link(env: Any, name: str, layout: Layout) -> list[Any]:
-    """For a package, kernels for the build machine's own CPU get a fallback for other CPUs."""
+
+def is_packaged(name: str, layout: Layout) -> bool:
+    return is_asked_for("package", _archive(name, layout))
+
+
+def objects_to_link(env: Any, layout: Layout, is_shipped: bool) -> list[Any]:
+    """For shipping, kernels for the build machine's own CPU get a fallback for other CPUs."""
     objects, folder = layout.objects(), layout.folder / "fallback"
     clean_with(env, objects, folder)
-    if not is_asked_for("package", _archive(name, layout)):
+    if not is_shipped:
         return objects
     from scons_mlir.backends.host import CompileKernels
     from scons_mlir.backends.host.fallback import add_fallback
@@ -28,11 +39,10 @@ def objects_to_link(env: Any, name: str, layout: Layout) -> list[Any]:
             continue
         compiled = layout.outputs[stage.name]
         if compiled not in objects or _is_overridden(compiled):
-            say(
+            _warn_once(
                 f"warning: the object of '{stage.name}' is overridden or changed by a later stage, "
                 "so this package runs only on CPUs like this one. For others, package "
-                "target=cpu-x86-64-v3.",
-                sys.stderr,
+                "target=cpu-x86-64-v3."
             )
             continue
         fallback = Stage("fallback", function=add_fallback, toolchain=stage.toolchain)
@@ -40,6 +50,11 @@ def objects_to_link(env: Any, name: str, layout: Layout) -> list[Any]:
         both = add_rule(env, fallback, folder / "both.o", [compiled, source])
         return [both if node is compiled else node for node in objects]
     return objects
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    say(message, sys.stderr)
 
 
 def _fallback_files(env: Any, layout: Layout, folder: Path) -> dict[str, Any]:
@@ -65,14 +80,30 @@ def _archive(name: str, layout: Layout) -> Path:
     return layout.folder / f"{name}-{layout.folder.name}.tar"
 
 
-def add_package(env: Any, built: Built, record: Any) -> None:
+def add_package(env: Any, built: Built, record: Any, module: Mapping[str, Any]) -> None:
+    """`module` has the nodes of the Python module's files, by their names."""
     path = _archive(built.name, built.layout)
     if not built.wants("package", path):
         return
     from scons_mlir.commands.package.archive import WriteArchive
 
-    location = built.checkpoint_location
-    write = WriteArchive(path.stem, bool(location), [weights_state(node) for node in location])
-    sources = [built.executable, *built.libraries, record, *location]
-    stage = Stage("package", function=write, toolchain=None)
+    files = {node.name: node for node in (built.executable, *built.libraries, record)} | {**module}
+    contents, sources = _contents(files, built.checkpoint_location)
+    stage = Stage("package", function=WriteArchive(path.stem, contents), toolchain=None)
     env.Alias("package", add_rule(env, stage, path, sources, cached=False))
+
+
+def add_wheel(
+    env: Any, folder: Path, module: str, files: Mapping[str, Any], location: Sequence[Any]
+) -> Any:
+    contents, sources = _contents(files, location)
+    stage = Stage("wheel", function=WriteWheel(module, contents), toolchain=None)
+    mark = add_rule(env, stage, folder / WHEEL_MARK, sources, cached=False)
+    if not is_as_written(folder / WHEEL_MARK):
+        env.AlwaysBuild(mark)
+    return mark
+
+
+def _contents(files: Mapping[str, Any], location: Sequence[Any]) -> tuple[Contents, list[Any]]:
+    contents = Contents(list(files), [weights_state(node) for node in location])
+    return contents, [*files.values(), *location]

@@ -11,11 +11,16 @@ from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
 
-def _embed_call(job: Job) -> None:
-    call = unquote(next(iter(calls_in(job.source).values()), '"{}"'))  # an export has one entry
-    source = f"const char sconsMlirExportedCall[] = {{{','.join(map(str, call.encode()))},0}};"
+def embed(job: Job, symbol: str, text: bytes) -> None:
+    """Writes an object that defines this string."""
+    source = f"const char {symbol}[] = {{{','.join(map(str, text))},0}};"
     flags = [*platform_flags(job), "-fPIC", "-x", "c", "-c", "-", "-o", "-"]
     job.output.write_bytes(job.run("clang", *flags, stdin=source.encode()))
+
+
+def _embed_call(job: Job) -> None:
+    call = unquote(next(iter(calls_in(job.source).values()), '"{}"'))  # an export has one entry
+    embed(job, "sconsMlirExportedCall", call.encode())
 
 
 def call_object(env: Any, exported: Any) -> Any:

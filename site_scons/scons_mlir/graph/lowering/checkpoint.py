@@ -6,10 +6,11 @@ Only the link and two hidden files know where the checkpoint is on this machine.
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.checkpoint import LINK, Describe, LinkFolder, Locate, read_location
+from scons_mlir.frontends.identity import Settings
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
@@ -26,12 +27,26 @@ _states: dict[Any, _State] = {}
 _locations: dict[Any, Any] = {}
 
 
-def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
+class Described(NamedTuple):
+    description: Any
+    settings: Settings | None
+
+
+#: By the node of a location. An export has none.
+_described: dict[Any, Described] = {}
+
+
+def mlir_checkpoint(
+    env: Any, model: str, name: str, *, settings: Settings | None = None
+) -> list[Any]:
     """`name` is a folder, or a hub name with an optional @revision.
 
     Returns build/<model>/checkpoint.json, which has its small files and its tensors' types and
     shapes, but no weight and no path: new weights of the same shape change no later stage.
+    `settings` says what in config.json another checkpoint must share to serve the same program.
     """
+    if settings is not None and not callable(settings):
+        raise UserError("settings= takes a function from config.json's content to a dict")
     folder = variables.as_path(name)
     is_local = folder.is_dir()
     if not is_local and (name.startswith(("/", ".", "~")) or folder.exists()):
@@ -44,7 +59,7 @@ def mlir_checkpoint(env: Any, model: str, name: str) -> list[Any]:
     _states[location] = _state(folder) if is_local else []  # a hub's revision never changes
     describe = Stage("checkpoint", function=Describe(_states[location]), toolchain=None)
     description = add_rule(env, describe, build / "checkpoint.json", [location], cached=False)
-    _locations[description] = location
+    _locations[description], _described[location] = location, Described(description, settings)
     return [description]
 
 
@@ -94,6 +109,10 @@ def location_of(env: Any, checkpoint: Any) -> Any:
     if description not in _locations:
         raise UserError(f"checkpoint= takes what env.MlirCheckpoint returned, not '{description}'")
     return _locations[description]
+
+
+def described_at(location: Any) -> Described | None:
+    return _described.get(location)
 
 
 def weights_state(location: Any) -> _State:

@@ -12,6 +12,7 @@ from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.commands.show import add_show
 from scons_mlir.graph.lowering.export import resolve
 from scons_mlir.graph.lowering.layout import Layout
+from scons_mlir.graph.lowering.pairing import add_identity, identity_object
 from scons_mlir.graph.lowering.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.lowering.schedules import with_own_schedules
 from scons_mlir.graph.project import project
@@ -28,6 +29,11 @@ class Lowered:
     emulate: bool
     #: Gives a pipeline this model's export and era, but not the user's changes.
     for_model: Callable[[Pipeline], Pipeline]
+    #: With a checkpoint: the node of the file by which the program knows its own weights.
+    identity: Any = None
+
+    def identity_objects(self) -> list[Any]:
+        return [identity_object(self.layout.env, self.identity)] if self.identity else []
 
 
 def lower(
@@ -96,11 +102,12 @@ def lower(
             env.Default(build.outputs[stages[until].name])
             aliases.refuse_run(f"until={until} stops before there is an executable")
             continue
+        identity = [add_identity(env, build, checkpoint)] if checkpoint else []
         for file, stage in chosen.by_products(name).items():
             inputs = [build.made.get(read) or build.outputs.get(read) for read in stage.reads]
             if all(inputs):  # a user's pipeline may have dropped them
-                add_rule(env, stage, build.folder / file, inputs)
-        lowered.append(Lowered(name, build, checkpoint, emulate, for_model))
+                add_rule(env, stage, build.folder / file, [*inputs, *identity])
+        lowered.append(Lowered(name, build, checkpoint, emulate, for_model, *identity))
     return lowered
 
 

@@ -58,7 +58,9 @@ def link_executable(
     return [*_link(env, path, required, parts, flags, watch=bool(main)), *stock]
 
 
-def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -> list[Any]:
+def link_library(
+    env: Any, path: Path, objects: Sequence[Any], device: Native, extra: Sequence[str] = ()
+) -> list[Any]:
     """The same for a library, which shows only what its first object defines."""
     if device.copied:
         raise UserError("cuda_runtime= is for executables: that library ignores most errors")
@@ -66,7 +68,7 @@ def link_library(env: Any, path: Path, objects: Sequence[Any], device: Native) -
     if path.suffix == ".a":
         return _link(env, path, required, [_CORE, device], [], kind=LinkStatic)
     flags = ["-shared", f"-Wl,-soname,{path.name}", "-Wl,-z,defs", "-Wl,--strip-debug"]
-    flags += ["-Wl,-z,nodelete"]  # threads and signal handlers may outlive a dlclose
+    flags += ["-Wl,-z,nodelete", *extra]  # threads and signal handlers may outlive a dlclose
     return _link(env, path, required, [_CORE, device], flags, kind=LinkShared)
 
 

@@ -21,6 +21,7 @@ _ALIASES = {
     "package": "make an archive that runs on any machine with glibc and the driver",
     "library": "make a static and a shared C library, with a header",
     "module": "make a Python module",
+    "wheel": "make a Python module that pip can install, with its weights",
     "test": "run the project's tests",
 }
 
