@@ -28,7 +28,7 @@ def add_identity(env: Any, layout: Layout, checkpoint: Any) -> Any:
     write = WriteIdentity(own is None, own in read, own.settings if own else None)
     # New weights rerun the export's steps and no others. This is the one that unpacks its mark.
     stage = Stage("identity" if own else "export", function=write, toolchain=None)
-    return add_rule(env, stage, layout.folder / "identity.json", [weights, *model], cached=False)
+    return add_rule(env, stage, layout.folder / "identity.json", [weights, *model])
 
 
 def identity_object(env: Any, identity: Any) -> Any:
