@@ -17,7 +17,7 @@ from scons_mlir.system.files import sha256
 Settings = Callable[[dict[str, Any]], Mapping[str | tuple[str, ...], Any]]
 
 #: What training or saving may change in one model's config.json.
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING = (
     r"_.*|.*(version|_token_id|dtype|dropout|pdrop|label.*|step|steps|epoch|epochs|loss|_params)"
     r"|use_cache|initializer_range|max_position_embeddings|pretraining_tp|auto_map|unsloth.*"
 )
@@ -72,7 +72,7 @@ def _guessed(config: dict[str, Any], *path: str) -> Iterator[tuple[list[list[str
     except ValueError:  # only Python reads such a file
         return
     for key, value in config.items():
-        if _BOOKKEEPING.fullmatch(key) or isinstance(value, list):
+        if re.fullmatch(_BOOKKEEPING, key) or isinstance(value, list):
             continue
         if isinstance(value, dict):
             yield from _guessed(value, *path, key)

@@ -9,16 +9,14 @@ import hashlib
 import io
 import json
 import os
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from scons_mlir.commands.package.contents import Contents
 from scons_mlir.job import Job
 from scons_mlir.system.digests import identity
-
-if TYPE_CHECKING:
-    import zipfile
 
 #: The libraries are loaded with ctypes, so they suit any Python, and they need glibc 2.28.
 _TAG = "py3-none-manylinux_2_28_x86_64"
@@ -39,8 +37,6 @@ class WriteWheel:
     contents: Contents
 
     def __call__(self, job: Job) -> None:
-        import zipfile
-
         # With the module's bare name, pip could replace a project that has it, such as pillow.
         project = "_".join(filter(None, f"scons_mlir_{self.module}".lower().split("_")))
         folder = job.target.parent
@@ -75,10 +71,8 @@ def is_as_written(output: Path) -> bool:
         return False
 
 
-def _add(wheel: "zipfile.ZipFile", name: str, file: IO[bytes]) -> str:
+def _add(wheel: zipfile.ZipFile, name: str, file: IO[bytes]) -> str:
     """Returns its line of RECORD. It is not compressed, for the same reasons as the archive."""
-    import zipfile
-
     member, digest = zipfile.ZipInfo(name), hashlib.sha256()  # its time is 1980
     member.external_attr = 0o100644 << 16
     member.file_size = file.seek(0, os.SEEK_END)  # so that a large one gets 64-bit sizes

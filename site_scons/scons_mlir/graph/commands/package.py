@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.commands.package.contents import Contents
-from scons_mlir.commands.package.wheel import WriteWheel, is_as_written
 from scons_mlir.graph.lowering.built import Built, is_asked_for
 from scons_mlir.graph.lowering.checkpoint import weights_state
 from scons_mlir.graph.lowering.layout import Layout
@@ -96,6 +94,8 @@ def add_package(env: Any, built: Built, record: Any, module: Mapping[str, Any]) 
 def add_wheel(
     env: Any, folder: Path, module: str, files: Mapping[str, Any], location: Sequence[Any]
 ) -> Any:
+    from scons_mlir.commands.package.wheel import WriteWheel, is_as_written
+
     contents, sources = _contents(files, location)
     stage = Stage("wheel", function=WriteWheel(module, contents), toolchain=None)
     mark = add_rule(env, stage, folder / WHEEL_MARK, sources, cached=False)
@@ -104,6 +104,8 @@ def add_wheel(
     return mark
 
 
-def _contents(files: Mapping[str, Any], location: Sequence[Any]) -> tuple[Contents, list[Any]]:
+def _contents(files: Mapping[str, Any], location: Sequence[Any]) -> tuple[Any, list[Any]]:
+    from scons_mlir.commands.package.contents import Contents
+
     contents = Contents(list(files), [weights_state(node) for node in location])
     return contents, [*files.values(), *location]

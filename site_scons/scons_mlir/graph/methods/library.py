@@ -8,7 +8,6 @@ from SCons.Script import COMMAND_LINE_TARGETS
 from scons_mlir.backends.target import Emulator
 from scons_mlir.commands.library import naming, sources
 from scons_mlir.commands.library.interface import WriteInterface
-from scons_mlir.commands.package.wheel import is_as_written, wheels_in
 from scons_mlir.engine.cxx import identifier
 from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.commands.package import WHEEL_MARK, add_wheel, is_packaged, objects_to_link
@@ -73,6 +72,8 @@ def files_to_package(env: Any, model: Lowered, has_main: bool) -> dict[str, Any]
 
 def _clean_with(env: Any, model: Lowered, node: Any) -> None:
     """What a command may have made in an earlier build."""
+    from scons_mlir.commands.package.wheel import is_as_written, wheels_in
+
     name, folder = identifier(model.name), model.layout.folder
     made = ["library", "include", f"lib{name}.a", f"lib{name}.so", "__pycache__", WHEEL_MARK]
     paths = [folder / each for each in (*made, f"{_module_name(env, model)}.py")]
