@@ -78,9 +78,8 @@ def _clean_with(env: Any, model: Lowered, node: Any) -> None:
     made = ["library", "include", f"lib{name}.a", f"lib{name}.so", "__pycache__", WHEEL_MARK]
     paths = [folder / each for each in (*made, f"{_module_name(env, model)}.py")]
     clean_with(env, node, *paths)
-    env.Clean(
-        node, [env.fs.Entry(str(wheel)) for wheel in wheels_in(folder) if is_as_written(wheel)]
-    )
+    if is_as_written(folder / WHEEL_MARK):
+        env.Clean(node, [env.fs.Entry(str(wheel)) for wheel in wheels_in(folder)])
 
 
 def _with_header(env: Any, model: Lowered, shared: bool) -> Any:
