@@ -35,8 +35,8 @@ def test_each_element_is_pytorchs(built, target):
 def test_the_models_own_indices_are_checked_and_no_others(built):
     messages = re.findall(r'cf\.assert %\w+, "(.*)"', (built / "00-export.mlir").read_text())
     assert {message for message in messages if "index" in message} == {
-        "index out of range in an indexed write for a dimension of size 5",
-        "index out of range in an indexed write for a dimension of size 8",
+        "index out of range in index_put for a dimension of size 5",
+        "index out of range in index_put for a dimension of size 8",
         "index out of range in index_fill for a dimension of size 8",
-        "index out of range in an indexed read for a dimension of size 5",
+        "index out of range in __getitem__ for a dimension of size 5",
     }

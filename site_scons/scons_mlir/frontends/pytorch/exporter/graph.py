@@ -130,15 +130,20 @@ def _is_view(node: Any) -> bool:
     return bool(made.untyped_storage() is node.args[0].meta["val"].untyped_storage())
 
 
+def written_name(node: Any) -> str:
+    """Of the function that the model called, if PyTorch kept it."""
+    return [*str(node.meta.get("torch_fn", [""])[-1]).split("."), ""][1]
+
+
 def describe(node: Any) -> str:
     """The operator as the user wrote it, as PyTorch broke it down, and where."""
-    written = str(node.meta.get("torch_fn", [""])[-1]).rpartition(".")[2]
+    written = written_name(node)
     name = (
         str(node.target)
         if hasattr(node.target, "_schema")
         else getattr(node.target, "__name__", node.name)
     )
-    if written and written not in name.split(".") and written != "default":
+    if written and written not in name.split("."):
         name += f", from {written}"
     return "\n".join([f"{name}", *source_lines(node.stack_trace or "")])
 

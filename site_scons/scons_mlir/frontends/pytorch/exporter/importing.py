@@ -11,10 +11,10 @@ from torch_mlir import ir
 from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 
 from .building import index_constant, make
-from .graph import describe
-from .linalg import LOWERINGS, Scalar, Tensor, is_supported
+from .graph import describe, written_name
+from .linalg import LOWERINGS, ORIGIN, Scalar, Tensor, is_supported
 from .linalg.tensors import empty, tensor_type
-from .lowering import cannot_lower, new_context
+from .lowering import cannot_lower
 from .refusal import Refusal, blaming
 from .sizes import as_torch_number, compute, is_ours, number, type_of
 
@@ -80,6 +80,7 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
             made = empty(list(map(int, _sizes(node))), result.dtype)
         elif node.target in LOWERINGS:
             arguments, options = torch.fx.map_arg((node.args, node.kwargs), self._operand)
+            ORIGIN.set(written_name(node) or node.target._opname)
             made = LOWERINGS[node.target](result, *arguments, **options)
         else:
             return False

@@ -23,10 +23,16 @@ def _operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-@_operator("Tensor index, SymInt size, bool wraps, str operator")
-def checked_index(index: Any, size: Any, wraps: bool, operator: str) -> Any:
+@_operator("Tensor index, SymInt size, bool wraps")
+def checked_index(index: Any, size: Any, wraps: bool) -> Any:
     """Stops the program unless each index is in range. If `wraps`, -1 becomes the last."""
     return index.new_empty(index.shape, dtype=torch.int64)
+
+
+@_operator("Tensor a, Tensor b, Tensor c")
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return a.new_empty(torch.broadcast_shapes(a.shape, b.shape, c.shape))
 
 
 @_operator("Tensor x, int[] kernel, int[] stride, int[] dilation, str combine")

@@ -28,16 +28,26 @@ def _index_select(x: Any, dim: int, index: Any) -> Any:
     return NotImplemented if index.ndim else x.index_select(dim, index.view(1))
 
 
+@decomposes(aten.select.int)
+def _select(x: Any, dim: int, index: Any) -> Any:
+    """A place that only the running program knows is checked as any other index."""
+    size = x.shape[dim]
+    if statically_known_true(index >= -size) and statically_known_true(index < size):
+        return NotImplemented
+    place = torch.scalar_tensor(index, dtype=torch.int64)
+    return take_along(x, dim, primitives.checked_index(place, size, wraps=True))
+
+
 @decomposes(aten.take.default)
 def _take(x: Any, index: Any) -> Any:
-    return take_along(x.flatten(), 0, primitives.checked_index(index, x.numel(), True, "take"))
+    return take_along(x.flatten(), 0, primitives.checked_index(index, x.numel(), wraps=True))
 
 
 @decomposes(aten.one_hot.default)
 def _one_hot(x: Any, num_classes: Any = -1) -> Any:
     if num_classes == -1:
         return NotImplemented
-    checked = primitives.checked_index(x, num_classes, False, "one_hot")
+    checked = primitives.checked_index(x, num_classes, wraps=False)
     return (checked.unsqueeze(-1) == torch.arange(num_classes)).long()
 
 
@@ -71,7 +81,7 @@ def _scatter(
         source = x.new_full(index.shape, source)
     whole, index, source = torch.atleast_1d(x, index, source)
     dim %= whole.ndim
-    index = primitives.checked_index(index, whole.shape[dim], False, "scatter")
+    index = primitives.checked_index(index, whole.shape[dim], wraps=False)
     for d, size in enumerate(index.shape):
         if not statically_known_true(size == source.shape[d]):
             source = source.narrow(d, 0, size)
@@ -88,29 +98,29 @@ decomposes(aten.scatter_add.default)(functools.partial(_scatter, reduce="sum"))
 
 
 def _write_slices(
-    operator: str, x: Any, dim: int, index: Any, source: Any, reduce: Any, include_self: bool = True
+    x: Any, dim: int, index: Any, source: Any, reduce: Any, include_self: bool = True
 ) -> Any:
     whole, source = torch.atleast_1d(x, source)
     dim %= whole.ndim
-    index = primitives.checked_index(index.flatten(), whole.shape[dim], False, operator)
+    index = primitives.checked_index(index.flatten(), whole.shape[dim], wraps=False)
     index = along(index, dim, whole.ndim)
     return _combine(whole, dim, index, source, reduce, include_self).view(x.shape)
 
 
-decomposes(aten.index_copy.default)(functools.partial(_write_slices, "index_copy", reduce=None))
-decomposes(aten.index_reduce.default)(functools.partial(_write_slices, "index_reduce"))
+decomposes(aten.index_copy.default)(functools.partial(_write_slices, reduce=None))
+decomposes(aten.index_reduce.default)(_write_slices)
 
 
 @decomposes(aten.index_add.default)
 def _index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
     scaled = source if alpha == 1 else source * source.new_full((), alpha)
-    return _write_slices("index_add", x, dim, index, scaled, "sum")
+    return _write_slices(x, dim, index, scaled, "sum")
 
 
 @decomposes(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
 def _index_fill(x: Any, dim: int, index: Any, value: Any) -> Any:
     whole = torch.atleast_1d(x)
-    index = primitives.checked_index(index.flatten(), whole.shape[dim], True, "index_fill")
+    index = primitives.checked_index(index.flatten(), whole.shape[dim], wraps=True)
     chosen = (torch.arange(whole.shape[dim]).unsqueeze(1) == index).any(1)
     return whole.masked_fill(along(chosen, dim, whole.ndim), value).view(x.shape)
 
@@ -130,7 +140,7 @@ def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False
         return _put_where(x, given, values, accumulate)
     place = None
     for dim, index in given.items():
-        checked = primitives.checked_index(index, x.shape[dim], True, "an indexed write")
+        checked = primitives.checked_index(index, x.shape[dim], wraps=True)
         place = checked if place is None else place * x.shape[dim] + checked
     assert place is not None
     first = min(given) if max(given) - min(given) < len(given) else 0
@@ -179,7 +189,7 @@ def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
         aten._assert_async(~mask.any(), "masked_scatter has too few values")
         return x.clone()
     places = (mask.flatten().cumsum(0) - 1).clamp_min(0)
-    places = primitives.checked_index(places, source.numel(), False, "masked_scatter")
+    places = primitives.checked_index(places, source.numel(), wraps=False)
     return torch.where(mask, take_along(source.flatten(), 0, places).view(x.shape), x)
 
 
@@ -205,7 +215,7 @@ def _nonzero_static(x: Any, *, size: Any, fill_value: int = -1) -> Any:
 def _unpool(x: Any, indices: Any, sizes: list[Any], *_: Any) -> Any:
     outer = x.shape[: -len(sizes)]
     places, values = indices.flatten(len(outer)), x.flatten(len(outer))
-    places = primitives.checked_index(places, math.prod(sizes), False, "max_unpool")
+    places = primitives.checked_index(places, math.prod(sizes), wraps=False)
     zeros = x.new_zeros([*outer, math.prod(sizes)])
     return primitives.scatter(zeros, len(outer), places, values, "replace").view([*outer, *sizes])
 
@@ -228,7 +238,7 @@ def _embedding_bag(
     """The other three results serve only gradients."""
     rows = wide(aten.embedding(table, ids))
     rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(1)
-    offsets = primitives.checked_index(offsets, ids.shape[0] + 1, False, "embedding_bag's offsets")
+    offsets = primitives.checked_index(offsets, ids.shape[0] + 1, wraps=False)
     bags = torch.searchsorted(offsets, torch.arange(ids.shape[0]), right=True) - 1
     bags = bags.masked_fill(ids == padding_idx, -1).unsqueeze(1)
     zeros = rows.new_zeros([offsets.shape[0] - include_last_offset, table.shape[1]])

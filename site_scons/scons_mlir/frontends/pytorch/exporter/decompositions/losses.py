@@ -32,7 +32,7 @@ def _multilabel_margin(x: Any, target: Any, reduction: int) -> Any:
     scores, labels = torch.atleast_2d(x, target)
     is_label = (labels < 0).cumsum(1) == 0
     labels = labels.masked_fill(~is_label, 0)
-    labels = primitives.checked_index(labels, scores.shape[1], False, "multilabel_margin_loss")
+    labels = primitives.checked_index(labels, scores.shape[1], wraps=False)
     is_class = (labels.unsqueeze(2) == torch.arange(scores.shape[1])) & is_label.unsqueeze(2)
     is_target = is_class.any(1)
     excess = 1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)

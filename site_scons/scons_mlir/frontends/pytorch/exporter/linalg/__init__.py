@@ -5,8 +5,8 @@ that only move elements, matrix products, convolutions, sorting and complex numb
 """
 
 from . import bessel, creation, gamma, lookups, pointwise, polynomials, reductions  # noqa: F401
-from .registry import LOWERINGS
+from .registry import LOWERINGS, ORIGIN
 from .scalars import Scalar, is_supported
 from .tensors import Tensor
 
-__all__ = ["LOWERINGS", "Scalar", "Tensor", "is_supported"]
+__all__ = ["LOWERINGS", "ORIGIN", "Scalar", "Tensor", "is_supported"]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .. import primitives
-from .registry import lowers
+from .registry import ORIGIN, lowers
 from .scalars import Scalar, require, where
 from .tensors import (
     Size,
@@ -23,24 +23,26 @@ from .tensors import (
 aten = torch.ops.aten
 
 
-def _position(index: Scalar, size: Size, wraps: bool, operator: str | None) -> Scalar:
-    """Without an operator to name, the index is one that a decomposition keeps in range."""
+def _position(index: Scalar, size: Size, wraps: bool, is_checked: bool) -> Scalar:
+    """An unchecked index is one that a decomposition keeps in range."""
     index = index.to(torch.int64)
     if wraps:
         index = where(index < 0, index + size, index)
-    if operator:
+    if is_checked:
         limit = f" for a dimension of size {size}" if isinstance(size, int) else ""
-        require((index >= 0) & (index < size), f"index out of range in {operator}{limit}")
+        require((index >= 0) & (index < size), f"index out of range in {ORIGIN.get()}{limit}")
+        # Or the pipeline's own check of the lookup would fail too, and its message may come first.
+        index = index.apply("arith.minui", size - 1)
     return index
 
 
 @lowers(primitives.checked_index)
-def _checked_index(result: Any, index: Tensor, size: Size, wraps: bool, operator: str) -> Tensor:
-    return elementwise(torch.int64, lambda each: _position(each, size, wraps, operator), index)
+def _checked_index(result: Any, index: Tensor, size: Size, wraps: bool) -> Tensor:
+    return elementwise(torch.int64, lambda each: _position(each, size, wraps, True), index)
 
 
 def _look_up(
-    wraps: bool, operator: str | None, result: Any, x: Tensor, indices: Sequence[Tensor | None]
+    wraps: bool, is_checked: bool, result: Any, x: Tensor, indices: Sequence[Tensor | None]
 ) -> Any:
     """The indices' dimensions replace those that they index, or come first if those are apart."""
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
@@ -54,25 +56,25 @@ def _look_up(
     def body(*elements: Scalar) -> Scalar:
         place = {dim: loop_index(n + len(chosen) * (n >= first)) for n, dim in enumerate(whole)}
         for dim, element in zip(given, elements, strict=True):
-            place[dim] = _position(element, limits[dim], wraps, operator).as_index()
+            place[dim] = _position(element, limits[dim], wraps, is_checked).as_index()
         return x.extract([place[dim] for dim in range(x.ndim)])
 
     along = loops(len(sizes))[first : first + len(chosen)]
     return generate(sizes, x.dtype, [broadcast(i, chosen, along) for i in given.values()], body)
 
 
-lowers(aten.index.Tensor)(functools.partial(_look_up, True, "an indexed read"))
-lowers(aten._unsafe_index.Tensor)(functools.partial(_look_up, True, None))
+lowers(aten.index.Tensor)(functools.partial(_look_up, True, True))
+lowers(aten._unsafe_index.Tensor)(functools.partial(_look_up, True, False))
 
 
 @lowers(aten.embedding.default)
 def _embedding(result: Any, table: Tensor, ids: Tensor, *_: Any, **__: Any) -> Any:
-    return _look_up(False, "embedding", result, table, [ids])
+    return _look_up(False, True, result, table, [ids])
 
 
 @lowers(aten.index_select.default)
 def _index_select(result: Any, x: Tensor, dim: int, index: Tensor) -> Any:
-    return _look_up(False, "index_select", result, x, [*[None] * (dim % x.ndim), index])
+    return _look_up(False, True, result, x, [*[None] * (dim % x.ndim), index])
 
 
 @lowers(aten.gather.default)
@@ -82,7 +84,7 @@ def _gather(result: Any, x: Tensor, dim: int, index: Tensor, **_: Any) -> Tensor
 
     def body(element: Scalar) -> Scalar:
         place = [loop_index(loop) for loop in range(x.ndim)]
-        place[dim] = _position(element, size, False, "gather").as_index()
+        place[dim] = _position(element, size, False, True).as_index()
         return x.extract(place)
 
     return generate(index.sizes(), x.dtype, [(index, loops(x.ndim))], body)

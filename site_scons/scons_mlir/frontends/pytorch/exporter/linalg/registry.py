@@ -1,6 +1,7 @@
 """The table from operators to their lowerings."""
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -8,6 +9,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: Each takes a fake tensor like its result, then the operator's arguments, and gives the result,
 #: or NotImplemented. Tensors are Tensor, and numbers that are known only at run time are Scalar.
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
+#: For messages: the operator in the model that led to the one being lowered.
+ORIGIN: ContextVar[str] = ContextVar("origin")
 
 
 def lowers(*operators: Any) -> Callable[[Function], Function]:
