@@ -4,6 +4,8 @@ import os
 import subprocess
 import textwrap
 
+import numpy as np
+
 from support import TOOLCHAINS, succeeded
 
 
@@ -23,3 +25,15 @@ def photograph(name):
 def assert_close(got, expected):
     assert got.shape == expected.shape
     assert abs(got.astype(float) - expected).max() <= 1e-3 * abs(expected).max()
+
+
+def assert_each_element(results, outputs, atol=0):
+    """With NaNs, infinities and the signs of zeros."""
+    for number, (got, expected) in enumerate(zip(results, outputs, strict=True)):
+        message = f"result {number}"
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(got, expected, 1e-5, atol, err_msg=message, strict=True)
+            signs = (np.signbit(each[expected == 0]) for each in (got, expected))
+            np.testing.assert_array_equal(*signs, err_msg=message)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=message, strict=True)

@@ -19,8 +19,10 @@ _TOLERANCES = {
 _UNINITIALISED = re.compile(r"(new_)?empty.*")
 #: Which of two equal elements these take differs among PyTorch's own kernels.
 _EITHER_ZERO = re.compile(r"f?(max|min)(imum|\.binary)?|clamp.*")
-#: With an infinite input, the order of their sums decides between an infinity and NaN.
-_RUNNING_MEANS = re.compile(r"(var|std)_mean.*|.*(batch|group|instance|layer)_norm.*")
+#: Their second result is a running mean, in which an infinity becomes NaN unless it comes last.
+_RUNNING_MEANS = re.compile(r"(var|std)_mean.*|native_(group|layer)_norm")
+#: These are rounded as PyTorch's kernels do it, so its result in f64 is no alternative.
+_ROUNDED_ALIKE = re.compile(r"pow|__rpow__|.*(interpolate|upsample).*(linear|cubic).*")
 _EITHER_PLACE = re.compile(r"topk|kthvalue|(nan)?median|mode")
 
 
@@ -71,9 +73,9 @@ def find_fault(operator: str, trial: Trial, results: list[Any]) -> str | None:
         if n == 1 and _EITHER_PLACE.fullmatch(operator) and _points_at(trial, got, results[0]):
             continue
         is_right = _agrees(got, expected, tolerance, signed)
-        if got.dtype.kind == "f":
+        if got.dtype.kind == "f" and not _ROUNDED_ALIKE.fullmatch(operator):
             is_right |= _agrees(got, precise, tolerance, signed)
-        if _RUNNING_MEANS.fullmatch(operator):
+        if n == 1 and _RUNNING_MEANS.fullmatch(operator):
             is_right |= ~np.isfinite(got) & ~np.isfinite(expected)
         if not is_right.all():
             at = tuple(map(int, np.argwhere(~is_right)[0]))

@@ -71,6 +71,30 @@ def windows(x, weight):
     }
 
 
+def beside_infinities(odd, x):
+    """A weight of exactly zero gives NaN, and the least other weight an infinity."""
+    plane = x[:3, :3].where(x[:3, :3] != x[1, 1], odd[2])[None, None]
+    weight = odd[2:4]
+    return {
+        "linear": F.interpolate(plane[0], 9, mode="linear"),
+        "linear in f16": F.interpolate(plane[0].half(), 9, mode="linear").isnan(),
+        "bilinear": F.interpolate(plane, (9, 1), mode="bilinear"),
+        "bicubic": F.interpolate(plane, (9, 3), mode="bicubic").isnan(),
+        "antialiased": F.interpolate(plane, (9, 2), mode="bilinear", antialias=True).isinf(),
+        "group norm": F.group_norm(x[None, :2], 2, weight, weight.sign()),
+        "instance norm": F.instance_norm(x[None, :2], weight=weight),
+    }
+
+
+def powers(odd, x):
+    half = odd.half()
+    return {
+        "roots": torch.stack([half**0.5, half**-0.5]),
+        "rounded base": 1.0004 ** x.half() - 1,
+        "rounded exponent": (-x.abs() - 1).clamp_min(-4).bfloat16().pow(3.001).float(),
+    }
+
+
 class EdgeCases(torch.nn.Module):
     def forward(self, pixels, odd, many, large, whole, x, at, weight):
         return {
@@ -80,6 +104,8 @@ class EdgeCases(torch.nn.Module):
             **formulas(large, whole),
             **moves(x, at),
             **windows(x, weight),
+            **beside_infinities(odd, x),
+            **powers(odd, x),
         }
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pytorch_support import assert_each_element
 from support import Executable, Project
 
 
@@ -22,14 +23,7 @@ def test_each_element_is_pytorchs(built, target):
             [recorded[name] for name in recorded if name.startswith(kind)] for kind in ("in", "out")
         )
     results = Executable(built / target / "edge_cases")(*inputs)
-    for number, (got, expected) in enumerate(zip(results, outputs, strict=True)):
-        message = f"result {number}"
-        if expected.dtype.kind == "f":
-            np.testing.assert_allclose(got, expected, rtol=1e-5, err_msg=message, strict=True)
-            signs = (np.signbit(each[expected == 0]) for each in (got, expected))
-            np.testing.assert_array_equal(*signs, err_msg=message)
-        else:
-            np.testing.assert_array_equal(got, expected, err_msg=message, strict=True)
+    assert_each_element(results, outputs)
 
 
 def test_the_models_own_indices_are_checked_and_no_others(built):

@@ -1,12 +1,13 @@
 """Normalisation and attention, where PyTorch's rules give slow linalg or fix dynamic sizes."""
 
+import functools
 import math
 from typing import Any
 
 import torch
 
 from .reductions import variance_and_mean
-from .registry import decomposes, wide
+from .registry import along, decomposes, wide
 
 aten = torch.ops.aten
 
@@ -24,6 +25,41 @@ def _batch_norm(
     return result, x.new_zeros(0), x.new_zeros(0)
 
 
+def _normalised(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """PyTorch scales `x` and the mean apart. That loses digits, so we do it only for infinities."""
+    scale = torch.rsqrt(variance + eps)
+    scale = scale if weight is None else scale * weight
+    centre = mean.where(~scale.isinf(), 0)
+    shift = (centre - mean) * scale
+    return (x - centre) * scale + (shift if bias is None else shift + bias)
+
+
+def _by_channel(x: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """With the statistics of the batch itself."""
+    others = [0, *range(2, x.ndim)]
+    variance, mean = variance_and_mean(wide(x), others, correction=0, keepdim=True)
+    weight, bias = (None if each is None else along(each, 1, x.ndim) for each in (weight, bias))
+    return _normalised(wide(x), mean, variance, weight, bias, eps).to(x.dtype)
+
+
+def _any_batch_norm(operator: Any, x: Any, weight: Any, bias: Any, *others: Any) -> Any:
+    """The statistics that it also returns come from PyTorch's rule."""
+    _, *statistics = torch._decomp.decomposition_table[operator](x, weight, bias, *others)
+    *running, is_training, momentum, eps = others
+    if is_training is False:  # _batch_norm_with_update has no such flag, and always trains
+        mean, variance = running
+        return _batch_norm(x, weight, bias, mean, variance, momentum, eps)[0], *statistics
+    return _by_channel(x, weight, bias, eps), *statistics
+
+
+for _operator in (
+    aten._native_batch_norm_legit.no_stats,
+    aten._native_batch_norm_legit_functional.default,
+    aten._batch_norm_with_update_functional.default,
+):
+    decomposes(_operator)(functools.partial(_any_batch_norm, _operator))
+
+
 @decomposes(aten.group_norm.default)
 def _group_norm(
     x: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any, **__: Any
@@ -31,10 +67,9 @@ def _group_norm(
     """PyTorch's rule uses as_strided, which cannot be lowered for dynamic sizes."""
     grouped = wide(x).unflatten(1, (groups, -1))
     variance, mean = variance_and_mean(grouped, range(2, grouped.ndim), correction=0, keepdim=True)
-    result = ((grouped - mean) * torch.rsqrt(variance + eps)).flatten(1, 2)
-    shape = [-1] + [1] * (x.ndim - 2)
-    result = result if weight is None else result * weight.view(shape)
-    return (result if bias is None else result + bias.view(shape)).to(x.dtype)
+    shape = [groups, -1] + [1] * (x.ndim - 2)
+    weight, bias = (None if each is None else each.view(shape) for each in (weight, bias))
+    return _normalised(grouped, mean, variance, weight, bias, eps).flatten(1, 2).to(x.dtype)
 
 
 @decomposes(aten.scaled_dot_product_attention.default)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .. import primitives
 from ..building import index_constant
 from .registry import Function, lowers
 from .scalars import Scalar, repeat, require, where, widened
@@ -24,25 +25,28 @@ def arithmetic(*operators: Any, keeps_numbers: bool = False) -> Callable[[Functi
     """
 
     def register(formula: Function) -> Function:
-        @lowers(*operators)
-        def lower(result: Any, *operands: Any, **options: Any) -> Tensor:
-            wide = widened(result.dtype)
-
-            def convert(element: Any, operand: Any) -> Any:
-                if element is None:
-                    return None
-                is_number = not isinstance(operand, Tensor) or operand.ndim == 0
-                first = Scalar.of(element, wide if keeps_numbers and is_number else result.dtype)
-                return Scalar(first.to(wide).value, wide, first.known)
-
-            def body(*elements: Any) -> Any:
-                return formula(*map(convert, elements, operands), **options)
-
-            return elementwise(result.dtype, body, *operands)
-
+        lowers(*operators)(functools.partial(_compute, formula, keeps_numbers))
         return formula
 
     return register
+
+
+def _compute(
+    formula: Callable[..., Any], keeps_numbers: bool, result: Any, *operands: Any, **options: Any
+) -> Tensor:
+    wide = widened(result.dtype)
+
+    def convert(element: Any, operand: Any) -> Any:
+        if element is None:
+            return None
+        is_number = not isinstance(operand, Tensor) or operand.ndim == 0
+        first = Scalar.of(element, wide if keeps_numbers and is_number else result.dtype)
+        return Scalar(first.to(wide).value, wide, first.known)
+
+    def body(*elements: Any) -> Any:
+        return formula(*map(convert, elements, operands), **options)
+
+    return elementwise(result.dtype, body, *operands)
 
 
 def unconverted(*operators: Any) -> Callable[[Function], Function]:
@@ -95,6 +99,7 @@ for _name, _function in (("and", "and_"), ("or", "or_"), ("xor", "xor"), ("not",
     unconverted(getattr(aten, f"logical_{_name}"))(
         functools.partial(_logical, getattr(operator, _function))
     )
+arithmetic(primitives.fma)(functools.partial(_math, "fma"))
 arithmetic(aten.__and__)(operator.and_)
 arithmetic(aten.__or__)(operator.or_)
 arithmetic(aten.__xor__)(operator.xor)
@@ -189,8 +194,13 @@ def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
     return where(b.eq(0), a / b, where(nearly_whole.eq(0), a.like(0).with_sign_of(a / b), whole))
 
 
-@arithmetic(aten.pow, keeps_numbers=True)
-def _power(base: Scalar, exponent: Scalar) -> Scalar:
+@lowers(aten.pow)
+def _power(result: Any, *operands: Any) -> Tensor:
+    formula = functools.partial(_raised, has_roots=result.dtype != torch.float16)
+    return _compute(formula, False, result, *operands)
+
+
+def _raised(base: Scalar, exponent: Scalar, has_roots: bool) -> Scalar:
     """Small whole powers are products, which are far quicker."""
     if exponent.known in (0, 1, 2, 3, 4):
         return functools.reduce(operator.mul, [base] * int(exponent.known) or [base.like(1)])
@@ -199,6 +209,8 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
     if exponent.known in (-1, -2):
         return 1 / (base if exponent.known == -1 else base * base)
     if exponent.known in (0.5, -0.5):
+        if not has_roots:  # unlike a root, a power drops the sign of a zero or an infinity
+            base = where(base.eq(0) | base.is_infinite(), abs(base), base)
         return _math("sqrt" if exponent.known > 0 else "rsqrt", base)
     return _math("powf", base, exponent)
 
