@@ -51,7 +51,9 @@ def test_the_export_follows_what_the_model_reads(project):
         return done
 
     save_weights(weights, {"weight": 2 * ONES})
-    assert "agrees with pytorch.npz" in rebuild(2, "check").stdout
+    first = rebuild(2, "check")
+    assert "agrees with pytorch.npz" in first.stdout
+    assert "writes to an input" not in first.stderr
     project.write("my net/unused.py", "")
     assert stages_run(rebuild(2)) == []
 
@@ -170,7 +172,7 @@ def test_keywords_and_nesting_in_the_users_own_interpreter(project):
         env.MlirModule("net", env.MlirExport("net", "net.py", **options))
         """
     )
-    project.scons()
+    assert "the model writes to an input" in project.scons().stderr
     script = """if True:
         import net
         result = net.forward(([9, 8], [1, 2]), {"a": [2, 2], "b": [3, 4]}, mask=[0, 1])

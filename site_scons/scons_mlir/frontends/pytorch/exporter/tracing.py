@@ -1,6 +1,7 @@
 """Runs the model on its example, and has torch.export turn it into a graph."""
 
 import inspect
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,10 @@ _UNTRACEABLE = {
         "A dynamic size must be free over its whole range. Narrow its Dim, or fix the size."
     ),
 }
+_WRITE_IS_LOST = (
+    "the model writes to an input, but a compiled model leaves its caller's arrays unchanged. "
+    "Return the input if the caller needs its new value."
+)
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Traced:
     outputs: list[Any]
     #: JSON for a Python module: see `describe_call`.
     call: str
+    writes_to_input: bool = False
 
     def save(self, folder: Path) -> None:
         """For another interpreter, which may not have the classes that nest the tensors."""
@@ -68,7 +74,11 @@ def trace(request: dict[str, Any], reads: Reads) -> Traced:
             root = Path(request["root"])
             example = from_script(source, request["function"], request["arguments"], root)
         with torch.no_grad():
-            return trace_example(example)
+            traced = trace_example(example)
+    if traced.writes_to_input:
+        reads.sources.add(str(source))  # only their warnings become notes
+        warnings.warn_explicit(_WRITE_IS_LOST, UserWarning, str(source), 1)
+    return traced
 
 
 def trace_example(example: Example) -> Traced:
@@ -88,7 +98,9 @@ def trace_example(example: Example) -> Traced:
     outputs = [torch.as_tensor(leaf).detach() for leaf, is_computed in leaves if is_computed]
     if not outputs:
         raise Refusal("the model returns no tensor, so there is nothing to compile")
-    return Traced(program, inputs, outputs, describe_call(example, program, result, computed))
+    call = describe_call(example, program, result, computed)
+    writes = any(x._version for x in tensors_in((arguments, keywords)))
+    return Traced(program, inputs, outputs, call, writes)
 
 
 def _copy_of_inputs(example: Example) -> Any:
