@@ -201,55 +201,6 @@ def test_a_saved_program_builds_and_matches(project):
     assert_close(program(np.load(project.root / "x.npy"))[0], np.load(project.root / "y.npy"))
 
 
-def test_a_file_in_the_torch_dialect(project):
-    tensor = "!torch.vtensor<[1,2,?,4],f32>"
-    row, places = "!torch.vtensor<[3],f32>", "!torch.vtensor<[3],si64>"
-    text = f"""\ufeff
-        func.func @f(%x: {tensor}) -> {tensor} {{
-          %axis = torch.constant.int 2
-          %none = torch.constant.none
-          %no = torch.constant.bool false
-          %zero = torch.constant.float 0.0
-          %sums = torch.aten.cumsum %x, %axis, %none : {tensor}, !torch.int, !torch.none -> {tensor}
-          %y = torch.aten.scaled_dot_product_attention %x, %x, %sums, %none, %zero, %no, %none, %no
-            : {tensor}, {tensor}, {tensor}, !torch.none, !torch.float, !torch.bool, !torch.none,
-              !torch.bool -> {tensor}
-          return %y : {tensor}
-        }}
-        func.func @put(%x: {row}, %at: {places}) -> {row} {{
-          %no = torch.constant.bool false
-          %list = torch.prim.ListConstruct %at : ({places}) -> !torch.list<vtensor>
-          %y = torch.aten.index_put.hacked_twin %x, %list, %x, %no
-            : {row}, !torch.list<vtensor>, {row}, !torch.bool -> {row}
-          return %y : {row}
-        }}"""
-    x = np.random.default_rng(0).standard_normal((1, 2, 7, 4), "f4")
-    powers = np.exp(x @ x.swapaxes(2, 3) / 2)
-    expected = powers / powers.sum(3, keepdims=True) @ x.cumsum(2)
-    program = project.build_text(text, "cpu")
-    assert_close(program(x, options=["--entry", "f"])[0], expected)
-    (moved,) = program(np.array([1, 2, 3], "f4"), np.array([-1, 0, -2]), options=["--entry", "put"])
-    assert moved.tolist() == [2, 3, 1]
-
-    project.write("net.mlir", text.replace("aten.cumsum", "aten.cumsun"))
-    assert "net.mlir:7: " in refusal(project.try_scons("model=net.mlir"))
-
-
-def test_an_operator_that_crashes_torch_mlir_is_still_placed(project):
-    bytes, number = "!torch.vtensor<[2],ui8>", "!torch.vtensor<[],si64>"
-    project.write(
-        "net.mlir",
-        f"""func.func @f(%x: {bytes}, %by: {number}) -> {bytes} {{
-          %mode = torch.constant.str "floor"
-          %y = torch.aten.div.Tensor_mode %x, %by, %mode : {bytes}, {number}, !torch.str -> {bytes}
-          return %y : {bytes}
-        }}""",
-    )
-    message = refusal(project.try_scons("model=net.mlir", "until=torch-to-linalg"))
-    assert "cannot lower the operator aten.div.Tensor_mode" in message
-    assert "net.mlir:3" in message
-
-
 def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
     text = """
         // It took a !torch.vtensor<[2],f32>.

@@ -13,7 +13,7 @@ import torch
 
 from .graph import flatten
 from .importing import import_graph
-from .lowering import clean_up, lower
+from .lowering import clean_up, explaining, lower, new_context
 from .refusal import blaming
 from .signature import finish_signature
 from .tracing import Traced
@@ -23,8 +23,9 @@ FORMAT = 1
 
 def write_archive(traced: Traced, output: Path) -> None:
     graph = flatten(traced.program)
-    module = import_graph(graph.module)
-    lower(module, blame=graph.blame)
+    module = import_graph(graph.module, new_context())
+    with explaining(module, graph.blame) as refuse:
+        lower(module, refuse)
     finish_signature(module, graph, traced.call)
     clean_up(module)
     tensors = _unshared(graph.weights)

@@ -56,7 +56,7 @@ def _finish(request: dict[str, Any], reads: Reads) -> None:
 
 
 def _lower(request: dict[str, Any], reads: Reads) -> None:
-    """A file in torch-mlir's dialects, which needs no PyTorch."""
-    from .lowering import lower_file
+    """A file in torch-mlir's dialects."""
+    from .dialect_files import lower_file
 
     lower_file(Path(request["source"]), Path(request["output"]))

@@ -18,7 +18,7 @@ from .refusal import Refusal, blaming, source_lines
 
 aten = torch.ops.aten
 _STRIDED = (aten.as_strided.default, aten.as_strided_copy.default)
-_ONLY_ABOUT_TYPES = (
+ONLY_ABOUT_TYPES = (
     aten._assert_tensor_metadata.default,
     aten.sym_constrain_range_for_size.default,
 )
@@ -47,34 +47,15 @@ def flatten(exported: Any) -> Graph:
     _keep_results(graph, program.graph_signature.output_specs)
     for node in list(graph.nodes):
         # Breaking operators down asks whether sizes are one, but only to choose strides.
-        if node.target in _ONLY_ABOUT_TYPES or _size_other_than_one(node) not in assumed:
+        if node.target in ONLY_ABOUT_TYPES or _size_other_than_one(node) not in assumed:
             graph.erase_node(node)
-        elif node.target in (*_STRIDED, aten.as_strided_scatter.default):
-            raise Refusal(
-                f"cannot tell which elements these strides select: {describe(node)}\n"
-                "Write that line with slices, unfold or indices."
-            )
-        elif torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-            origin = f"{node.target} {node.meta.get('torch_fn')}"
-            advice = "Pass them as an input."
-            if "dropout" in origin or "attention" in origin:
-                advice = "Turn dropout off: export the model after eval(), with no training=True."
-            raise Refusal(f"random numbers are not supported: {describe(node)}\n{advice}")
         elif torch.is_tensor(value := node.meta.get("val")) and free_unbacked_symbols(value):
             raise Refusal(
                 f"a shape that depends on a tensor's values is not supported: {describe(node)}\n"
                 "Keep the whole tensor and mask it, with torch.where for example."
             )
-        elif torch.is_tensor(value) and value.layout != torch.strided:
-            raise Refusal(f"sparse tensors are not supported: {describe(node)}\nUse a dense one.")
-        elif (
-            torch.is_tensor(value)
-            and value.dtype not in TORCH_DTYPE_TO_MLIR_TYPE_ASM
-            and node.users
-        ):
-            raise Refusal(
-                f"the type {value.dtype} is not supported: {describe(node)}\nUse another."
-            )
+        else:
+            require_supported(node)
     graph.eliminate_dead_code()
 
     inputs, weights = {}, {}
@@ -93,6 +74,26 @@ def flatten(exported: Any) -> Graph:
         else:
             raise Refusal(f"the input '{node.name}' is dynamic but no tensor. Pass it as one.")
     return Graph(program.graph_module, inputs, weights, program.range_constraints)
+
+
+def require_supported(node: Any) -> None:
+    if node.target in (*_STRIDED, aten.as_strided_scatter.default):
+        raise Refusal(
+            f"cannot tell which elements these strides select: {describe(node)}\n"
+            "Write that line with slices, unfold or indices."
+        )
+    if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        origin = f"{node.target} {node.meta.get('torch_fn')}"
+        advice = "Pass them as an input."
+        if "dropout" in origin or "attention" in origin:
+            advice = "Turn dropout off: export the model after eval(), with no training=True."
+        raise Refusal(f"random numbers are not supported: {describe(node)}\n{advice}")
+    if not torch.is_tensor(value := node.meta.get("val")):
+        return
+    if value.layout != torch.strided:
+        raise Refusal(f"sparse tensors are not supported: {describe(node)}\nUse a dense one.")
+    if value.dtype not in TORCH_DTYPE_TO_MLIR_TYPE_ASM and node.users:
+        raise Refusal(f"the type {value.dtype} is not supported: {describe(node)}\nUse another.")
 
 
 def _size_other_than_one(node: Any) -> Any:

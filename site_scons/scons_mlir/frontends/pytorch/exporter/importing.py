@@ -26,8 +26,9 @@ _DTYPES = {"i1": torch.bool, "i64": torch.int64, "f64": torch.float64}
 _SIGNLESS = {"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "ui8": "i8"}
 
 
-def import_graph(graph_module: Any) -> Any:
-    importer = FxImporter(context=new_context(), graph_node_importer_cls=_Importer)
+def import_graph(graph_module: Any, context: Any) -> Any:
+    """A module of one function."""
+    importer = FxImporter(context=context, graph_node_importer_cls=_Importer)
     with blaming("torch-mlir cannot take one of the model's inputs, weights or results"):
         importer.import_graph_module(graph_module, func_name=ENTRY)
     with importer.module.context:

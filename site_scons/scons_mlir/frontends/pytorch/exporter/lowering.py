@@ -1,7 +1,8 @@
 """From torch-mlir's dialects to linalg on tensors that MLIR 21 reads."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,40 +19,32 @@ _LONGEST_REASON = 300
 _OPERATORS = ("torch.aten.", "torch.operator", "torch.prims.", "torch.quantized.", "tm_tensor.")
 _OPERAND_LEFT = re.compile(r"failed to legalize operation 'torch\.(?:constant|prim\.List)")
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+MATCH_QUANTIZED = "func.func(torch-match-quantized-custom-ops)"
+FROM_FX = "torchdynamo-export-to-torch-backend-pipeline"
+#: From a location and torch-mlir's reason.
+_Refuse = Callable[[Any, str], Refusal]
 
 
 def new_context() -> Any:
     context = ir.Context()
     torch_dialect.register_dialect(context)
     context.enable_multithreading(False)
-    _run(ir.Module.parse("", context), _TO_LINALG)  # only passes load torch_c and tm_tensor
+    run_passes(ir.Module.parse("", context), _TO_LINALG)  # only passes load torch_c and tm_tensor
     return context
 
 
-def lower_file(source: Path, output: Path) -> None:
-    data = source.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    try:
-        module = ir.Module.parse(data, new_context())
-    except ir.MLIRError as error:
-        said = error.error_diagnostics[0]
-        place = _place_in(source, str(said.location)) or source
-        raise Refusal(f"{place}: {said.message}\nThe pinned torch-mlir cannot read it.") from None
-    lower(module, file=source)
-    output.write_text(str(module), encoding="utf-8")
-
-
-def lower(
+@contextlib.contextmanager
+def explaining(
     module: Any, blame: Callable[[str], str | None] = lambda _: None, file: Path | None = None
-) -> None:
-    """In place. `blame` describes the operator that a location names."""
-
-    written = {str(op.location): _name_of(op) for op in ops_in(module, *_OPERATORS)}
+) -> Iterator[_Refuse]:
+    """Turns torch-mlir's errors into refusals. `blame` describes the operator of a location."""
+    written = {str(op.location): name_of(op) for op in ops_in(module, *_OPERATORS)}
 
     def refuse(location: Any, reason: str) -> Refusal:
         known = filter(None, map(blame, re.findall(r'"(\w+)"', str(location))))
         if operator := next(known, None):
             return cannot_lower(operator, reason)
-        place = _place_in(file, str(location))
+        place = place_in(file, location)
         quoted = re.search(r"'(?:torch\.)?(\w+\.[\w.]+)'", reason)
         if operator := written.get(str(location)) or (quoted and quoted[1]):
             return cannot_lower(operator + f"\n  {place}" * bool(place), reason)
@@ -71,16 +64,7 @@ def lower(
     module.context.emit_error_diagnostics = True
     module.context.attach_diagnostic_handler(on_diagnostic)
     try:
-        for pipeline in _to_backend_contract(module):
-            _run(module, pipeline)
-        _run(module, _TO_LINALG)
-        with module.context:
-            lower_leftovers(module, refuse)
-            tidy(module)
-        clean_up(module)
-        for op in ops_in(module, "cf.assert"):
-            if _always_fails(op):
-                raise refuse(op.location, op.attributes["msg"].value)
+        yield refuse
     except ir.MLIRError:
         # An operator that nothing lowered is reported at one of its constants, which others share.
         left = ops_in(module, *_OPERATORS)
@@ -91,8 +75,21 @@ def lower(
         raise
 
 
+def lower(module: Any, refuse: _Refuse) -> None:
+    """In place."""
+    for pipeline in (MATCH_QUANTIZED, FROM_FX, _TO_LINALG):
+        run_passes(module, pipeline)
+    with module.context:
+        lower_leftovers(module, refuse)
+        tidy(module)
+    clean_up(module)
+    for op in ops_in(module, "cf.assert"):
+        if _always_fails(op):
+            raise refuse(op.location, op.attributes["msg"].value)
+
+
 def clean_up(module: Any) -> None:
-    _run(module, "inline,symbol-dce,resolve-shaped-type-result-dims,canonicalize,cse")
+    run_passes(module, "inline,symbol-dce,resolve-shaped-type-result-dims,canonicalize,cse")
 
 
 def cannot_lower(operator: str, reason: str) -> Refusal:
@@ -107,7 +104,7 @@ def cannot_lower(operator: str, reason: str) -> Refusal:
     )
 
 
-def _name_of(op: Any) -> str:
+def name_of(op: Any) -> str:
     name = op.attributes["name"].value if op.name == "torch.operator" else op.name
     return str(name).removeprefix("torch.")
 
@@ -118,23 +115,11 @@ def _always_fails(check: Any) -> bool:
     return bool(is_constant and check.attributes["msg"].value.lower().startswith("unimplemented"))
 
 
-def _to_backend_contract(module: Any) -> list[str]:
-    """Each of torch-mlir's importers leaves the dialect in a form of its own."""
-    if ops_in(module, "torch.nn_module"):
-        return ["torchscript-module-to-torch-backend-pipeline"]
-    if any(op.attributes["name"].value[:5] == "onnx." for op in ops_in(module, "torch.operator")):
-        return ["torch-onnx-to-torch-backend-pipeline"]
-    return [
-        "func.func(torch-match-quantized-custom-ops)",
-        "torchdynamo-export-to-torch-backend-pipeline",
-    ]
-
-
-def _run(module: Any, pipeline: str) -> None:
+def run_passes(module: Any, pipeline: str) -> None:
     PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
 
 
-def _place_in(file: Path | None, location: str) -> str | None:
+def place_in(file: Path | None, location: Any) -> str | None:
     """Text that was parsed from memory is in the file "-"."""
-    found = re.search(r'"([^"]*)":(\d+)', location)
+    found = re.search(r'"([^"]*)":(\d+)', str(location))
     return found and f"{file if found[1] == '-' else found[1]}:{found[2]}"

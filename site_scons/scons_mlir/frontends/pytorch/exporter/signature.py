@@ -25,26 +25,31 @@ def finish_signature(module: Any, graph: Graph, call: str) -> None:
         function.attributes["scons_mlir.call"] = ir.StringAttr.get(call)
         with ir.InsertionPoint.at_block_begin(body):
             _check_sizes(graph, list(body.arguments))
-        _restore_unsigned(function, graph)
+        results = [node.meta["val"] for node in graph.module.graph.output_node().args[0]]
+        likes = [*graph.inputs.values(), *graph.weights.values(), *results]
+        restore_unsigned(function, [like.dtype == torch.uint8 for like in likes])
 
 
-def _restore_unsigned(function: Any, graph: Graph) -> None:
-    """torch-mlir drops the sign, and files of uint8 would not fit the entry."""
+def restore_unsigned(function: Any, are_unsigned: list[bool]) -> None:
+    """torch-mlir drops the sign, and files of uint8 would not fit the entry.
+
+    The list runs over the arguments and then the results.
+    """
     body = function.regions[0].blocks[0]
     end = list(body)[-1]
 
     def unsigned(value: Any) -> Any:
-        return ir.RankedTensorType.get(value.type.shape, ir.IntegerType.get_unsigned(8))
+        element = ir.IntegerType.get_unsigned(value.type.element_type.width)
+        return ir.RankedTensorType.get(value.type.shape, element)
 
-    given = [*graph.inputs.values(), *graph.weights.values()]
-    for argument, like in zip(body.arguments, given, strict=True):
-        if like.dtype == torch.uint8:
+    for argument, is_unsigned in zip(body.arguments, are_unsigned, strict=False):
+        if is_unsigned:
             with ir.InsertionPoint.at_block_begin(body):
                 signless = make("tensor.bitcast", [argument])
             argument.replace_all_uses_except(signless, signless.owner.operation)
             argument.set_type(unsigned(argument))
-    for position, node in enumerate(graph.module.graph.output_node().args[0]):
-        if node.meta["val"].dtype == torch.uint8:
+    for position, is_unsigned in enumerate(are_unsigned[len(body.arguments) :]):
+        if is_unsigned:
             with ir.InsertionPoint(end):
                 result = end.operands[position]
                 end.operands[position] = make("tensor.bitcast", [result], unsigned(result))

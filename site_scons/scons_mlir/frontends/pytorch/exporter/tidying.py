@@ -24,22 +24,12 @@ def tidy(module: Any) -> None:
 def _narrow_scalars(module: Any) -> None:
     """A Python number takes the type of the tensor beside it, but torch-mlir keeps it in f64."""
     for op in ops_in(module, "arith.truncf"):
-        if (narrow := _constant_as(op.operands[0], op.result.type, op)) is not None:
+        constant = made_by(op.operands[0], "arith.constant")
+        if constant and isinstance(op.result.type, ir.FloatType):
+            with ir.InsertionPoint(op), op.location:
+                number = ir.FloatAttr.get(op.result.type, constant.attributes["value"].value)
+                narrow = make("arith.constant", [], op.result.type, value=str(number))
             op.result.replace_all_uses_with(narrow)
-    for op in ops_in(module, "arith.cmpf"):
-        widened = made_by(op.operands[0], "arith.extf")
-        if widened and str(op.operands[1].type) == "f64":
-            element = widened.operands[0]
-            if (narrow := _constant_as(op.operands[1], element.type, op)) is not None:
-                op.operands[0], op.operands[1] = element, narrow
-
-
-def _constant_as(value: Any, type: Any, before: Any) -> Any:
-    if not (constant := made_by(value, "arith.constant")) or not isinstance(type, ir.FloatType):
-        return None
-    with ir.InsertionPoint(before), before.location:
-        number = ir.FloatAttr.get(type, constant.attributes["value"].value)
-        return make("arith.constant", [], type, value=str(number))
 
 
 def _drop_needless_asserts(module: Any) -> None:

@@ -1,0 +1,147 @@
+"""Replaces each op on tensors by a call of a function that was traced for it."""
+
+from pathlib import Path
+from typing import Any
+
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from ..building import make, ops_in
+from ..importing import import_graph
+from ..lowering import name_of, place_in
+from ..refusal import Refusal
+from .meanings import is_known, is_onnx_only, is_special
+from .reading import Call, find_operator, read_call
+from .retracing import Selects, retrace
+
+_OPERATORS = ("torch.aten.", "torch.prims.", "torch.operator")
+#: torch-mlir lowers these rightly. They make a tensor from a list of numbers.
+_OF_LISTS = {"tensor", "_shape_as_tensor"}
+#: And these, whose dynamic sizes have meanings that a trace cannot keep open, such as -1.
+_RESHAPING = {
+    *("view", "_unsafe_view", "reshape", "_reshape_alias", "view_as", "flatten", "unflatten"),
+    *("expand", "expand_as", "broadcast_to", "squeeze", "slice", "narrow", "split_dim"),
+    *("split", "split_with_sizes", "chunk", "unbind"),
+}
+
+
+class Replacer:
+    """The functions are only declared until `inline`, so that no op is traced twice."""
+
+    def __init__(self, module: Any, file: Path, table: dict[Any, Any]) -> None:
+        self._module, self._file, self._table = module, file, table
+        #: By a call's repr: the function that checks its sizes or None, and that which computes.
+        self._traced: dict[str, list[Any]] = {}
+        #: By a function's name: a module that holds only it.
+        self._imported: dict[str, Any] = {}
+
+    def replace_what_is_ready(self) -> None:
+        self._replace_each(leaving=Refusal)
+
+    def replace_all_but_selections(self) -> None:
+        """torch-mlir can break down some of those, such as nonzero."""
+        self._replace_each(leaving=Selects)
+
+    def replace_all(self) -> None:
+        self._replace_each(leaving=())
+
+    def _replace_each(self, leaving: Any) -> None:
+        # Boxed numbers come last, as their users look into them.
+        ops = ops_in(self._module, *_OPERATORS) + ops_in(self._module, "torch.prim.NumToTensor")
+        for op in filter(_is_ours, ops):
+            try:
+                with ir.InsertionPoint(op), op.location:
+                    self._replace(op)
+            except Refusal as refusal:
+                if isinstance(refusal, leaving) and op.name != "torch.operator":
+                    continue  # torch-mlir's next passes know the op, and may simplify it
+                said = (line for line in str(refusal).splitlines() if "cannot lower" not in line)
+                place = place_in(self._file, op.location) or self._file
+                lines = [f"cannot lower the operator {name_of(op)}", f"  {place}", *said]
+                raise Refusal("\n".join(lines)) from None
+
+    def _replace(self, op: Any) -> None:
+        if _is_dynamic_reshaping(op) or is_onnx_only(call := read_call(op)):
+            return
+        check, compute = self._functions_for(call)
+        if check:
+            _call(check, call.values)
+        results = _call(compute, call.values)
+        if call.results == [None]:
+            results = [make("torch.prim.ListConstruct", results, op.result.type)]
+        for old, new in zip(op.results, results, strict=True):
+            old.replace_all_uses_with(_cast(new, old.type))
+        op.erase()
+
+    def _functions_for(self, call: Call) -> list[Any]:
+        if (key := repr(call)) not in self._traced:
+            try:
+                graphs = retrace(call, self._table)
+            except Refusal:
+                raise
+            except Exception as error:  # PyTorch raises many kinds
+                reason = str(error).strip().partition("\n")[0]
+                advice = "Write it with other operators" + ", or with static sizes" * (
+                    not call.is_static
+                )
+                raise Refusal(f"PyTorch says: {reason}\n{advice}.") from None
+            self._traced[key] = [graph and self._declare(graph) for graph in graphs]
+        return self._traced[key]
+
+    def _declare(self, graph: Any) -> tuple[str, Any]:
+        name = f"scons_mlir.{len(self._imported)}"
+        self._imported[name] = import_graph(graph, self._module.context)
+        (function,) = self._imported[name].body
+        with ir.InsertionPoint(self._module.body):
+            func.FuncOp(name, function.type, visibility="private")
+        return name, function.type
+
+    def inline(self) -> None:
+        """MLIR's inliner refuses tm_tensor's ops."""
+        for call in ops_in(self._module, "func.call"):
+            if (imported := self._imported.get(call.attributes["callee"].value)) is None:
+                continue
+            copy = imported.body.operations[0].clone(ir.InsertionPoint(call))
+            body = copy.regions[0].blocks[0]
+            for argument, operand in zip(body.arguments, call.operands, strict=True):
+                argument.replace_all_uses_with(operand)
+            *ops, end = body
+            for op in ops:
+                op.location = call.location
+                op.move_before(call)
+            for result, value in zip(call.results, end.operands, strict=True):
+                result.replace_all_uses_with(value)
+            call.erase()
+            copy.erase()
+
+
+def _call(function: tuple[str, Any], values: list[Any]) -> list[Any]:
+    name, type = function
+    operands = [_cast(*pair) for pair in zip(values, type.inputs, strict=True)]
+    return list(func.CallOp(type.results, name, operands).results)
+
+
+def _is_ours(op: Any) -> bool:
+    name, results = name_of(op), [str(result.type) for result in op.results]
+    if not is_known(name):
+        return False
+    if any("!torch.q" in str(value.type) for value in (*op.operands, *op.results)):
+        return False
+    if is_special(name):
+        return True
+    is_on_lists = name.split(".")[2:] == ["t"] or name.split(".")[1] in _OF_LISTS
+    gives_tensors = any("vtensor" in type for type in results)
+    return gives_tensors and not is_on_lists and not find_operator(name)._schema.is_mutable
+
+
+def _is_dynamic_reshaping(op: Any) -> bool:
+    if name_of(op).split(".")[1] not in _RESHAPING:
+        return False
+    try:
+        return not read_call(op).is_static
+    except Refusal:
+        return True
+
+
+def _cast(value: Any, type: Any) -> Any:
+    return value if value.type == type else make("torch.tensor_static_info_cast", [value], type)
