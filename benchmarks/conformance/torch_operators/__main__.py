@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from .cases import DTYPES, OPERATORS, draw
-from .exporting import export
+from .exporting import export, export_through_dialect
 from .running import Program
 from .sweep import KINDS, OUT_OF_SCOPE, REFUSED, RIGHT, WRONG, Sweep, Verdict
 
@@ -24,13 +24,14 @@ def main() -> int:
     options = _parse(sys.argv[2:])
     warnings.simplefilter("ignore")
     logging.disable()
-    export(draw("add", "f32", 1, 0))  # so that each child need not load what an export uses
+    route = export_through_dialect if options.dialect else export
+    route(draw("add", "f32", 1, 0))  # so that each child need not load what an export uses
     gc.freeze()
     verdicts: list[Verdict] = []
     step = max(_CASES_IN_A_BUILD // (len(options.dtypes) * options.samples), 1)
     with tempfile.TemporaryDirectory() as folder:
         program = Program(sys.argv[1], Path(folder), options.target)
-        sweep = Sweep(program, options.samples, options.seed)
+        sweep = Sweep(program, options.samples, options.seed, route)
         for start in range(0, len(options.operators), step):
             for verdict in sweep.judge(options.operators[start : start + step], options.dtypes):
                 verdicts.append(verdict)
@@ -49,6 +50,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--choose", type=_positive, metavar="N", help="only this many operators, at random")
     add("--seed", type=int, default=0)
     add("--target", default="cpu", help="a GPU target runs on the emulator (default: cpu)")
+    add("--dialect", action="store_true", help="go through a file in the torch dialect")
     add("--verbose", action="store_true", help="also list what is right or out of scope")
     options = parser.parse_args(arguments)
     matches = {pattern: fnmatch.filter(OPERATORS, pattern) for pattern in options.patterns or "*"}

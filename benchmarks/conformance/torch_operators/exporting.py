@@ -12,19 +12,23 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from torch_mlir import ir
+from torch_mlir import fx, ir
 
 from .cases import Call
 
-_archive, _loading, _lowering, _refusal, _tracing = (
+_archive, _dialect_files, _loading, _lowering, _refusal, _tracing = (
     importlib.import_module(f"exporter.{name}")
-    for name in ("archive", "loading", "lowering", "refusal", "tracing")
+    for name in ("archive", "dialect_files", "loading", "lowering", "refusal", "tracing")
 )
 _WEIGHT = re.compile(r' \{scons_mlir\.weight = "([^"]*)"\}')
 _MOST_SECONDS = 600
 
 
 class Failed(Exception):
+    pass
+
+
+class NotImported(Failed):
     pass
 
 
@@ -61,6 +65,28 @@ def export(calls: list[Call]) -> Function:
     del function.attributes["scons_mlir.call"]
     text = function.operation.get_asm(use_local_scope=True)
     return Function(_WEIGHT.sub("", text), [stored[name] for name in _WEIGHT.findall(text)])
+
+
+def export_through_dialect(calls: list[Call]) -> Function:
+    """As a file that torch-mlir's own importer writes, with each operator left whole."""
+    inputs: tuple[Any, Any] = [call.inputs() for call in calls], {}
+    try:
+        program = torch.export.export(_Together(calls), inputs, strict=False).run_decompositions({})
+        imported = fx.export_and_import(program, decomposition_table={}, func_name="forward")
+    except Exception:
+        raise NotImported from None
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "case.mlir")
+        file.write_text(str(imported))
+        try:
+            _dialect_files.lower_file(file, file)
+        except _refusal.Refusal as refusal:
+            raise Failed(str(refusal)) from None
+        if "dense_resource" in (text := file.read_text()):  # a function alone would lose the data
+            raise NotImported
+    module = ir.Module.parse(text, _lowering.new_context())
+    (function,) = module.body
+    return Function(function.operation.get_asm(use_local_scope=True), [])
 
 
 def in_child(work: Callable[[], Any]) -> Any:

@@ -1,14 +1,15 @@
 """Takes cases to their verdicts. They go in groups, and a group that fails is taken apart."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .cases import VALUES, Call, Case, OutOfScope, draw, excluded_kind, needs_factorisation
-from .exporting import Failed, Function, export, in_child
+from .exporting import Failed, Function, NotImported, in_child
 from .judging import Trial, as_array, find_fault, prepare
 from .running import Program
 
 RIGHT, REFUSED, WRONG, OUT_OF_SCOPE = KINDS = "right", "refused", "wrong", "out of scope"
+_Export = Callable[[list[Call]], Function]
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Sweep:
     program: Program
     samples: int
     seed: int
+    export: _Export
 
     def judge(self, operators: list[str], dtypes: list[str]) -> Iterator[Verdict]:
         """These operators share a build."""
@@ -59,7 +61,9 @@ class Sweep:
 
     def _export(self, calls: list[Call], groups: list[Group]) -> Iterator[Verdict]:
         try:
-            outcomes = in_child(lambda: list(_export_those_in_scope(calls))) if calls else []
+            outcomes = (
+                in_child(lambda: list(_export_those_in_scope(calls, self.export))) if calls else []
+            )
         except Failed as failure:
             outcomes = [Verdict(calls[0].case, REFUSED, str(failure))] if len(calls) == 1 else []
             for call in calls if len(calls) > 1 else ():
@@ -102,7 +106,7 @@ class Sweep:
         return list(verdicts.values())
 
 
-def _export_those_in_scope(calls: list[Call]) -> Iterator[Verdict | Group]:
+def _export_those_in_scope(calls: list[Call], export: _Export) -> Iterator[Verdict | Group]:
     subjects = {}
     for call in calls:
         try:
@@ -119,6 +123,8 @@ def _export_those_in_scope(calls: list[Call]) -> Iterator[Verdict | Group]:
         except Failed as failure:
             if len(together) > 1:
                 waiting += ([call] for call in together)
+            elif isinstance(failure, NotImported):
+                yield Verdict(together[0].case, OUT_OF_SCOPE, "torch-mlir cannot import it")
             elif needs_factorisation(str(failure)):
                 yield Verdict(together[0].case, OUT_OF_SCOPE, "matrix factorisation")
             else:
