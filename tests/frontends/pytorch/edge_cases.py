@@ -15,6 +15,14 @@ def unsigned(pixels, odd):
         "order": torch.stack([pixels.argmax(), pixels.argsort()[0], (pixels > 127).sum()]),
         "arithmetic": torch.stack([pixels // 3, pixels >> 1, pixels.clamp(9, 200), pixels.abs()]),
         "joined with floats": torch.cat([pixels, odd]),
+        "wider": torch.stack(
+            [
+                given.to(dtype).view(2, 2).t().double()
+                for dtype, top in ((torch.uint16, 8), (torch.uint32, 24), (torch.uint64, 56))
+                for given in (pixels.long() << top, pixels * 2.0**top)
+            ]
+        ),
+        "wider itself": (pixels.long() << 24).to(torch.uint32),
     }
 
 

@@ -23,7 +23,7 @@ ENTRY = "forward"
 #: On values, these do nothing where the shape stays the same.
 _COPIES = {aten.clone.default, aten.alias.default, aten.expand.default, aten.view.default}
 _DTYPES = {"i1": torch.bool, "i64": torch.int64, "f64": torch.float64}
-_SIGNLESS = {"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "ui8": "i8"}
+_SIGNLESS = {f"{sign}i{bits}": f"i{bits}" for sign in "su" for bits in (8, 16, 32, 64)}
 
 
 def import_graph(graph_module: Any, context: Any) -> Any:

@@ -27,7 +27,7 @@ def finish_signature(module: Any, graph: Graph, call: str) -> None:
             _check_sizes(graph, list(body.arguments))
         results = [node.meta["val"] for node in graph.module.graph.output_node().args[0]]
         likes = [*graph.inputs.values(), *graph.weights.values(), *results]
-        restore_unsigned(function, [like.dtype == torch.uint8 for like in likes])
+        restore_unsigned(function, [not x.dtype.is_signed and x.dtype != torch.bool for x in likes])
 
 
 def restore_unsigned(function: Any, are_unsigned: list[bool]) -> None:

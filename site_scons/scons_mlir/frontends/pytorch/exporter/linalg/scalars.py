@@ -16,6 +16,9 @@ _TYPES = {
     torch.int16: "i16",
     torch.int32: "i32",
     torch.int64: "i64",
+    torch.uint16: "i16",
+    torch.uint32: "i32",
+    torch.uint64: "i64",
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.float32: "f32",
@@ -81,7 +84,7 @@ class Scalar:
 
     @property
     def is_unsigned(self) -> bool:
-        return self.dtype in (torch.uint8, torch.bool)
+        return not self.dtype.is_signed
 
     @property
     def bits(self) -> int:
@@ -117,8 +120,11 @@ class Scalar:
 
     def _truncated(self, dtype: Any) -> "Scalar":
         """What does not fit is poison to MLIR. PyTorch on x86 gives the least integer."""
-        through = torch.int64 if dtype in (torch.int64, torch.uint8) else torch.int32
+        is_long = dtype in (torch.int64, torch.uint8, torch.uint32, torch.uint64)
+        through = torch.int64 if is_long else torch.int32
         least, wide = torch.iinfo(through).min, self.to(widened(self.dtype))
+        if dtype == torch.uint64:
+            wide = where(wide >= -float(least), wide + 2.0 * least, wide)
         fitting = where(abs(wide) < -least, wide, least)
         return fitting.cast("arith.fptosi", through).to(dtype)
 
