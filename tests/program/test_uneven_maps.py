@@ -64,3 +64,28 @@ def test_results_match_numpy(tmp_path, target):
         *inputs, expected = arrays(name)
         (result,) = built(*inputs, options=["--entry", f"{name}_{is_open}"])
         np.testing.assert_array_equal(result, expected, f"{name}, open sizes: {is_open}")
+
+
+WRITTEN = ["i + 1", "i * 2", "2 - i", "(i + 2) mod 3"]
+
+
+def test_a_result_that_is_written_in_part_keeps_its_open_size(project, target):
+    entries = (
+        f"""func.func @f{number}(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {{
+          %r = linalg.generic {{iterator_types = ["parallel"],
+              indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ({axis})>]}}
+              ins(%x : tensor<?xf32>) outs(%y : tensor<?xf32>) {{
+          ^bb0(%new: f32, %old: f32):
+            linalg.yield %new : f32
+          }} -> tensor<?xf32>
+          %negated = arith.negf %r : tensor<?xf32>
+          return %negated : tensor<?xf32>
+        }}"""
+        for number, axis in enumerate(WRITTEN)
+    )
+    built = project.build_text("".join(entries), target)
+    x, y = np.float32([1, 2, 3]), np.arange(10, 17, dtype="f4")
+    for number, axis in enumerate(WRITTEN):
+        expected = y.copy()
+        expected[eval(axis.replace("mod", "%"), {"i": np.arange(3)})] = x
+        np.testing.assert_array_equal(built(x, y, options=["--entry", f"f{number}"])[0], -expected)

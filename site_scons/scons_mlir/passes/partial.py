@@ -20,7 +20,10 @@ def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
             _trim_window(build, generic, position)
         elif operand.is_tensor:
             _keep_the_rest(generic, position)
-    build.ops += [generic.op, *casts]
+    build.add(generic.op)
+    if is_computed:
+        _keep_open_sizes(build, generic)
+    build.ops += casts
     return generic.op.results
 
 
@@ -54,6 +57,20 @@ def _fix_unit_outputs(build: Builder, generic: Generic) -> list[Op]:
             old, op.results[number] = op.results[number], Value(type, op)
             casts.append(Op("tensor.cast", [op.results[number]], [old]))
     return casts
+
+
+def _keep_open_sizes(build: Builder, generic: Generic) -> None:
+    """Upstream takes a result's open size from the last index that the op writes along that axis.
+
+    A slice of all of it, with the destination's sizes, now makes the op's old result.
+    """
+    op, written = generic.op, generic.accesses[len(generic.inputs) :]
+    for number, (old, start) in enumerate(zip(op.results, generic.outputs, strict=False)):
+        if (None, None) in zip(written[number].plain_loops, old.shaped.sizes, strict=True):
+            op.results[number] = Value(old.type, op)
+            bounds = [(0, size, 1) for size in build.sizes(start)]
+            tensors.extract_slice(build, op.results[number], bounds)
+            old.producer, build.ops[-1].results = build.ops[-1], [old]
 
 
 def _keep_the_rest(generic: Generic, position: int) -> None:
