@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scons_mlir.engine.perform import perform
+from scons_mlir.errors import UserError
 from scons_mlir.ir.rewriting import Rewrite
-from scons_mlir.job import Job
+from scons_mlir.job import Job, ToolFailure
 from scons_mlir.stage import Stage, Transform
 from scons_mlir.toolchain import Toolchains
 from scons_mlir.toolchain.project import find_root
@@ -18,5 +19,8 @@ def run_passes(text: str, passes: Sequence[str | Transform | Rewrite]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "input.mlir"), Path(folder, "output.mlir")
         source.write_text(text, "utf-8")
-        perform(Stage("test", passes=passes), Job([source], output, output, toolchains))
+        try:
+            perform(Stage("test", passes=passes), Job([source], output, output, toolchains))
+        except ToolFailure as failure:  # its command would name files that are gone
+            raise UserError(failure.diagnostic.replace(f"{folder}/", "")) from None
         return output.read_text("utf-8")

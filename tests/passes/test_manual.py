@@ -40,6 +40,20 @@ def test_its_test_passes_and_can_fail(project, factor, outcome):
     assert outcome in project.try_scons("test").stdout
 
 
+def test_the_pattern_on_a_view_halves_a_product():
+    page = {}
+    exec(re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)[-1], page)
+    model = """!t = tensor<4x4xf32>
+    func.func @f(%a: !t, %c: !t) -> !t {
+      %r = linalg.matmul ins(%a, %a : !t, !t) outs(%c : !t) -> !t
+      return %r : !t
+    }"""
+    output = run_passes(model, ["linalg-generalize-named-ops", page["halve_products"]])
+    assert re.search(r"(%\d+) = arith.mulf %\d+, %cst : f32\s+%\d+ = arith.addf %out, \1", output)
+    with pytest.raises(UserError, match="run linalg-generalize-named-ops first"):
+        run_passes(model, [rewrite("linalg.matmul")(lambda build, op: page["Generic"](op))])
+
+
 @pytest.mark.parametrize("result", [lambda op: [], lambda op: op, lambda op: 2.0])
 def test_a_pattern_must_return_values(result):
     with pytest.raises(UserError, match=r"a pattern on 'arith\.mulf' must return its 1 new result"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable, Sequence
 
+from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Value, affine, attributes, linalg, tensors
 from scons_mlir.ir.linalg import GENERIC, Access
 from scons_mlir.ir.rewriting import rewrite_ops
@@ -25,6 +26,11 @@ class Generic:
     NAME = GENERIC
 
     def __init__(self, op: Op) -> None:
+        if op.name not in (GENERIC, "linalg.fill", "linalg.copy"):
+            raise UserError(
+                f"Generic is a view of a {GENERIC}, not a {op.name}. For a named linalg op, "
+                "run linalg-generalize-named-ops first."
+            )
         self.op = op
 
     @staticmethod
@@ -198,6 +204,8 @@ class Generic:
 
     @property
     def _iterators(self) -> tuple[str, ...]:
+        if self.op.syntax:
+            raise UserError("an op in its custom syntax has no view until a pass has run. Add one.")
         if self.op.name == GENERIC:
             return _read_iterators(self.op.properties["iterator_types"])
         return ("parallel",) * self.op.operands[-1].shaped.rank

@@ -35,10 +35,12 @@ def find_target(name: str) -> Target:
     spelled = re.sub(r"^sm-?(?=\d)", "sm_", name.strip().lower())
     for backend in known(spelled):
         if target := backend.target(spelled):
-            assert isinstance(target, Target)
+            if not isinstance(target, Target):
+                raise UserError(f"{backend.__name__}.target must return a Target, or None")
             return target
     names = [name for backend in known() for name in backend.NAMES]
-    raise UserError(f"unknown target '{name}'. {suggestion(name, names)}")
+    own = "" if _registered else " A back end of your own must be registered before the models."
+    raise UserError(f"unknown target '{name}'. {suggestion(name, names)}{own}")
 
 
 def tuned(target: Target) -> Pipeline:

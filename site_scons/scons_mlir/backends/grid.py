@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir import Builder, Module, Number, Op, Value
 from scons_mlir.ir.attributes import integers
 from scons_mlir.ir.rewriting import replace_ops
 
@@ -27,6 +27,8 @@ class Grid:
         replace_ops(function, {op: [] for op in self.private})
 
         ops = function.body.ops[:-1]
+        if any(result.is_tensor for op in ops for result in op.results):
+            raise UserError(f"{function.symbol} still has tensors. Run scheduling.BUFFERIZE first.")
         self.loop = next((op for op in ops if op.name == "scf.forall"), None)
         self.setup: list[Op] = []
         self.work = ops
@@ -68,10 +70,10 @@ class Grid:
 
         return [copy(value) if isinstance(value, Value) else value for value in wanted]
 
-    def at(self, point: Value, work: Sequence[Op]) -> list[Op]:
+    def at(self, point: Value | Number, work: Sequence[Op]) -> list[Op]:
         """The work for one point. Neighbouring points differ in the last loop."""
         build = Builder()
-        indices = {}
+        point, indices = build.index(point), {}
         loops = list(zip(self.loop.body.arguments, self.sizes, strict=True)) if self.loop else []
         for index, size in reversed(loops):
             is_outermost = index is loops[0][0]

@@ -10,6 +10,7 @@ from pathlib import Path
 from scons_mlir.engine.cxx import Native as Native
 from scons_mlir.job import Job
 from scons_mlir.stage import Pipeline, Stage
+from scons_mlir.system.declarations import checking_fields
 from scons_mlir.toolchain import Toolchains
 
 
@@ -57,6 +58,7 @@ class KernelReport:
     listings: dict[str, str] = field(default_factory=dict)
 
 
+@checking_fields
 @dataclass(frozen=True)
 class Target:
     name: str

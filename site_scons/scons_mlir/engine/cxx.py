@@ -9,6 +9,7 @@ from pathlib import Path
 
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
+from scons_mlir.system.declarations import DeclarationError
 from scons_mlir.system.shipped import PACKAGE
 
 RUNTIME = PACKAGE / "runtime"
@@ -32,6 +33,10 @@ class Native:
     link_flags: Sequence[str] = ()
     #: Shared libraries to link and to put beside the executable, with the stage that writes each.
     copied: Mapping[str, Stage] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(source, Path) for source in self.sources):
+            raise DeclarationError("a Native's sources are Paths, such as HERE / 'device.cpp'")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The one driver of rewrites. It visits each op once, and never what a pattern has built."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
@@ -114,10 +115,15 @@ def rewrite(*kinds: Any, within: Scope = all_blocks) -> Callable[[Pattern[Any]],
     """Makes a step for a stage's passes of a pattern on ops of these names, or on a view."""
     view: Any = kinds[0] if kinds and hasattr(kinds[0], "NAME") else None
     names = [view.NAME] if view else kinds
-    if not all(isinstance(name, str) for name in names):
-        raise DeclarationError('rewrite takes names of ops, as in @rewrite("math.exp"), or a view')
+    if not all(isinstance(name, str) and "." in name for name in names):
+        raise DeclarationError('rewrite takes names of ops, as in @rewrite("math.exp"), or Generic')
 
     def decorate(pattern: Pattern[Any]) -> Rewrite:
+        try:
+            inspect.signature(pattern).bind("build", "op")
+        except TypeError:
+            raise DeclarationError("a pattern takes two arguments: a Builder and an op") from None
+
         def apply(module: Module) -> None:
             viewing = (lambda build, op: pattern(build, view(op))) if view else pattern
             rewrite_ops(module.root, viewing, *names, within=within)

@@ -168,14 +168,14 @@ class Job:
 
     def opt(
         self,
-        text: Path | bytes | Module,
+        text: Path | bytes | str | Module,
         passes: Sequence[str | Transform] = (),
         *,
         generic: bool = False,
         toolchain: str | None = None,
         needs: Sequence[str] = (),
     ) -> bytes:
-        text = str(text).encode() if isinstance(text, Module) else text
+        text = str(text).encode() if isinstance(text, Module | str) else text
         arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
         with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
             arguments += opt_arguments(steps, generic)
@@ -186,7 +186,9 @@ class Job:
             return self.opt(text, passes, generic=True, toolchain=toolchain, needs=needs)
         return printed
 
-    def read(self, text: Path | bytes | Module, passes: Sequence[str | Transform] = ()) -> Module:
+    def read(
+        self, text: Path | bytes | str | Module, passes: Sequence[str | Transform] = ()
+    ) -> Module:
         """As ops, after these passes."""
         return ir.parse(self.opt(text, passes, generic=True).decode())
 

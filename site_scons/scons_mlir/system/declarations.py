@@ -16,7 +16,8 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 #: These stand between a user's call and the check that fails.
 _BETWEEN = re.compile(
-    r"scons_mlir\.(stage\.\w+|graph|backends|ir\.rewriting|system\.declarations)|SCons\.Util\.envs|dataclasses"
+    r"scons_mlir\.(stage\.\w+|graph|backends|engine\.cxx|ir\.rewriting|system\.declarations)"
+    r"|SCons\.Util\.envs|dataclasses"
 )
 
 

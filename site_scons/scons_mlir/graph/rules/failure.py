@@ -17,6 +17,11 @@ from scons_mlir.stage import Stage
 from scons_mlir.system.files import replacing
 from scons_mlir.system.shipped import PACKAGE, is_library_file
 
+_WHAT_THEY_TAKE = (
+    "A function= takes a Job, and a rewrite in passes= takes a Module. "
+    "A pattern, which takes a Builder and an op, needs @rewrite."
+)
+
 
 def describe_failure(
     stage: Stage, target: Path, inputs: Sequence[Path], error: BaseException
@@ -36,7 +41,7 @@ def describe_failure(
     elif isinstance(error, OSError):
         lines = [str(error)]
     elif isinstance(error, TypeError) and _is_a_misfit(error):
-        lines = [str(error), "A function= takes a Job, and a rewrite in passes= takes a Module."]
+        lines = [str(error), _WHAT_THEY_TAKE]
     elif cause := _users_doing(stage, error):
         lines = [cause, "".join(traceback.format_exception_only(error)).strip()]
     else:

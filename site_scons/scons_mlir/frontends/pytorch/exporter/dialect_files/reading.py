@@ -15,7 +15,6 @@ from ..refusal import Refusal
 
 _TENSOR = re.compile(r"!torch\.vtensor<\[([\d?,]*)\],(.+)>")
 _DTYPES = {spelled: dtype for dtype, spelled in TORCH_DTYPE_TO_MLIR_TYPE_ASM.items()}
-del _DTYPES["ui32"]  # it would be left to torch-mlir, which reads it as signed
 _NUMBERS = {"!torch.int": torch.int64, "!torch.float": torch.float64, "!torch.bool": torch.bool}
 
 
