@@ -240,7 +240,17 @@ func.func @foldable(%ids: tensor<2xi32>, %i: index, %j: index, %k: index, %point
   %0 = call @look_up(%sevens, %ids) : (tensor<5xi32>, tensor<2xi32>) -> tensor<2xi32>
   %1 = tensor.extract %sevens[%i] : tensor<5xi32>
   %2 = tensor.extract %counting[%j] : tensor<5xi32>
-  %3 = tensor.extract_slice %sevens[%k] [2] [1] : tensor<5xi32> to tensor<2xi32>
+  %same = arith.maxsi %sevens, %sevens : tensor<5xi32>
+  %3 = tensor.extract_slice %same[%k] [2] [1] : tensor<5xi32> to tensor<2xi32>
   %4 = tensor.gather %sevens[%points] gather_dims([0]) : (tensor<5xi32>, tensor<1x1xi64>) -> tensor<1xi32>
   return %0, %1, %2, %3, %4 : tensor<2xi32>, i32, i32, tensor<2xi32>, tensor<1xi32>
+}
+
+// It would also drop the first slice, and give the second the size of its cast.
+func.func @sliced(%x: tensor<5xf32>, %at: index, %size: index) -> (tensor<5xf32>, tensor<2xf32>) {
+  %part = tensor.extract_slice %x[%at] [2] [1] : tensor<5xf32> to tensor<2xf32>
+  %0 = tensor.insert_slice %part into %x[%at] [2] [1] : tensor<2xf32> into tensor<5xf32>
+  %start = tensor.extract_slice %x[0] [%size] [1] : tensor<5xf32> to tensor<?xf32>
+  %1 = tensor.cast %start : tensor<?xf32> to tensor<2xf32>
+  return %0, %1 : tensor<5xf32>, tensor<2xf32>
 }

@@ -35,8 +35,11 @@ RIGHT = [
     ("chase_in_kernel", [i32([0, 0, 1]), i32([2])], [[3]]),
     ("chase_on_host", [i32([0, 0, 1]), i32([2, 1])], [[0, 0]]),
     ("foldable", [i32([4, 0]), i64(4), i64(4), i64(3), i64([[4]])], [[7, 7], 7, 4, [7, 7], [7]]),
+    ("sliced", [TABLE, i64(3), i64(2)], [TABLE, TABLE[:2]]),
 ]
 WRONG = [
+    ("sliced", [TABLE, i64(4), i64(2)], OUTSIDE),
+    ("sliced", [TABLE, i64(3), i64(1)], "needs to be equal"),
     ("foldable", [i32([5, 0]), i64(4), i64(4), i64(3), i64([[4]])], OUTSIDE),
     ("foldable", [i32([4, 0]), i64(5), i64(4), i64(3), i64([[4]])], OUTSIDE),
     ("foldable", [i32([4, 0]), i64(4), i64(5), i64(3), i64([[4]])], OUTSIDE),

@@ -13,7 +13,7 @@ from scons_mlir.passes.expansions import spell_out_expansions
 from scons_mlir.passes.faults import defer_faults, flag_faults, postpone_faults
 from scons_mlir.passes.fence import fence_contractions, remove_fences
 from scons_mlir.passes.float_classes import expand_float_classes
-from scons_mlir.passes.folded_lookups import hide_tables, reveal_tables
+from scons_mlir.passes.folded_lookups import guard_tensors, hide_tables, reveal_tables
 from scons_mlir.passes.gathers import clamp_gathers
 from scons_mlir.passes.group import group_kernels
 from scons_mlir.passes.guards import guard_sizes
@@ -40,8 +40,9 @@ DECOMPOSE = Transform(Path(__file__).with_name("decompose.mlir"))
 PREPARE = Stage(
     "prepare",
     passes=[
-        keep_ranks_of_slices,  # these two before inline, which canonicalizes
+        guard_tensors,  # these three before inline, which canonicalizes
         hide_tables,
+        keep_ranks_of_slices,
         "lift-cf-to-scf",
         "lower-affine",
         "inline",

@@ -1,61 +1,53 @@
-"""Keeps lookups from being folded before they are checked.
+"""Checks lookups, slices and casts before MLIR can fold them.
 
-MLIR answers a lookup in a splat, or in a tensor whose elements it can compute, for any index.
+It answers a lookup in a splat for any index, and takes a cast's word for a size.
 """
 
-from scons_mlir.analysis.generic import Generic
+from collections.abc import Iterator
+
 from scons_mlir.analysis.host import is_public
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value, attributes, tensors
-from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.passes.guards import guard_access
+from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, rewrite, tensors
+from scons_mlir.ir.rewriting import all_blocks, rewrite_ops
+from scons_mlir.ir.types import is_unranked
+from scons_mlir.passes.guards import guard_access, guard_reshape
 
 _COPY = "bufferization.alloc_tensor"
 _HIDDEN = "scons_mlir.hidden"
-_LOOKUPS = ("tensor.extract", "tensor.gather", "tensor.extract_slice")
-#: Only a slice of one of these is folded.
-_SLICED = ("arith.constant", "linalg.fill", "tensor.splat", "tensor.extract_slice")
+_ACCESSES = ("tensor.extract", "tensor.insert", "tensor.extract_slice", "tensor.insert_slice")
+#: Their bodies become kernels.
+_PER_ELEMENT = ("linalg.", "tensor.generate", "tensor.pad")
+
+
+def _host_blocks(root: Op) -> Iterator[Block]:
+    return all_blocks(root, skipping=_PER_ELEMENT)
+
+
+@rewrite(*_ACCESSES, "tensor.cast", "tensor.expand_shape", within=_host_blocks)
+def guard_tensors(build: Builder, op: Op) -> None:
+    if op.name in _ACCESSES:
+        guard_access(build, op)
+    elif not any(is_unranked(value.type) for value in (op.operands[0], op.result)):
+        guard_reshape(build, op)
 
 
 def hide_tables(module: Module) -> None:
+    """Those of the lookups in kernels, which get their checks after `inline`."""
     inputs = {v for f in module.functions() if is_public(f) for v in f.body.arguments}
+    on_host = {op for block in _host_blocks(module.root) for op in block.ops}
 
     def hide(build: Builder, op: Op) -> None:
         table = op.operands[0]
         source = tensors.behind_reshapes(table)
-        if source not in inputs and _may_fold(source) and _may_leave(op, source):
+        is_opaque = source in inputs or (
+            source.made_by("arith.constant") and attributes.splat(source) is None
+        )
+        if not is_opaque and (op.name == "tensor.gather" or op not in on_host):
             copy = f"{_COPY}() copy($0) {{{_HIDDEN}}} : {table.type}"
             op.operands[0] = build.value(table.type, copy, table)
 
-    rewrite_ops(module.root, hide, *_LOOKUPS)
+    rewrite_ops(module.root, hide, "tensor.extract", "tensor.gather")
 
 
-def reveal_tables(module: Module) -> None:
-    """The host's lookups are checked here. Those in linalg ops get their checks next."""
-
-    def guard(build: Builder, op: Op) -> None:
-        if _hidden_table(build, op.operands[0].producer):
-            guard_access(build, op)
-
-    rewrite_ops(module.root, guard, *_LOOKUPS, within=host_blocks)
-    rewrite_ops(module.root, _hidden_table, _COPY)
-
-
-def _hidden_table(_: Builder, op: Op | None) -> Value | None:
-    return op.operands[0] if op and _HIDDEN in op.attributes else None
-
-
-def _may_fold(source: Value) -> bool:
-    if constant := source.made_by("arith.constant"):
-        elements = Elements.of(constant.properties["value"])
-        return bool(elements and elements.splat)
-    generic = Generic.of(source.producer)
-    return not generic or len(generic.op.body.ops) == 1
-
-
-def _may_leave(op: Op, source: Value) -> bool:
-    if op.name == "tensor.extract":
-        indices = map(attributes.constant_integer, op.operands[1:])
-        pairs = zip(indices, Shaped.of(op.operands[0].type).sizes, strict=True)
-        return any(index is None or not 0 <= index < (size or 0) for index, size in pairs)
-    return op.name == "tensor.gather" or bool(op.operands[1:] and source.made_by(*_SLICED))
+@rewrite(_COPY)
+def reveal_tables(_: Builder, op: Op) -> Value | None:
+    return op.operands[0] if _HIDDEN in op.attributes else None

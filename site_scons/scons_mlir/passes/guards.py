@@ -19,7 +19,7 @@ _Extents = dict[int, Value | int]
 
 
 @rewrite(within=host_blocks)
-def guard_sizes(build: Builder, op: Op) -> list[Value] | None:
+def guard_sizes(build: Builder, op: Op) -> None:
     if generic := Generic.of(op):
         _guard_loops(build, generic)
     elif op.name == "memref.copy":
@@ -30,17 +30,16 @@ def guard_sizes(build: Builder, op: Op) -> list[Value] | None:
     elif op.name in ("memref.subview", "memref.load", "memref.store"):
         guard_access(build, op)
     elif op.name in ("memref.expand_shape", "memref.cast"):
-        _guard_reshape(build, build.add(op))
-        return op.results
-    return None
+        guard_reshape(build, op)
 
 
 def guard_access(build: Builder, op: Op) -> None:
     """Of a slice or one element, in a buffer or a tensor."""
+    writes = op.name in ("memref.store", "tensor.insert", "tensor.insert_slice")
+    buffer, *indices = op.operands[writes:]
     if "static_offsets" in op.properties:
-        _guard_slice(build, op)
+        _guard_slice(build, op, buffer)
         return
-    buffer, *indices = op.operands[op.name == "memref.store" :]
     for index, size in zip(indices, build.sizes(buffer), strict=True):
         _require(build, "ult", index, size, message=_OUTSIDE)
 
@@ -100,8 +99,8 @@ def _guard_points(
     return []
 
 
-def _guard_slice(build: Builder, op: Op) -> None:
-    for bounds, limit in zip(slice_bounds(op), build.sizes(op.operands[0]), strict=True):
+def _guard_slice(build: Builder, op: Op, whole: Value) -> None:
+    for bounds, limit in zip(slice_bounds(op), build.sizes(whole), strict=True):
         if all(isinstance(number, int) for number in (*bounds, limit)):
             continue
         offset, size, step = (build.index(number) for number in bounds)
@@ -115,17 +114,19 @@ def _guard_slice(build: Builder, op: Op) -> None:
         build.require(build.binary("ori", inside, build.compare("eq", size, 0)), _OUTSIDE)
 
 
-def _guard_reshape(build: Builder, op: Op) -> None:
+def guard_reshape(build: Builder, op: Op) -> None:
+    """Of a cast or an expansion."""
     before = build.sizes(op.operands[0])
-    after = expanded_sizes(op) if op.name == "memref.expand_shape" else build.sizes(op.result)
-    if all(isinstance(size, int) for size in before + after):
+    if op.name.endswith(".cast"):
+        pairs = zip(before, op.result.shaped.sizes, strict=True)
+        for size, claimed in pairs:
+            _require(build, "eq", size, size if claimed is None else claimed, message=_MISMATCH)
         return
-    if op.name == "memref.expand_shape":
+    after = expanded_sizes(op)
+    if not all(isinstance(size, int) for size in before + after):
         for size in after:
             _require(build, "sge", size, 0, message=_MISMATCH)
-        before, after = [build.product(before)], [build.product(after)]
-    for sizes in zip(before, after, strict=True):
-        _require(build, "eq", *sizes, message=_MISMATCH)
+        _require(build, "eq", build.product(before), build.product(after), message=_MISMATCH)
 
 
 def _require(
