@@ -16,6 +16,7 @@ WAYS_TO_READ = {
     "thread": "concurrent.futures.ThreadPoolExecutor().submit(Path('data').read_text).result()",
     "process": "subprocess.check_output('cat data', shell=True, text=True)",
     "process without variables": "subprocess.check_output(['/bin/cat', 'data'], env={}).decode()",
+    "process that clears them": "subprocess.getoutput('env -i /bin/cat data')",
     "compiled code": "(b := ctypes.create_string_buffer(9), c := ctypes.CDLL(None),"
     " c.read(c.open(b'data', 0), b, 8))[0].value.decode()",
 }
@@ -77,14 +78,56 @@ def test_a_python_stage_follows_a_module_that_it_finds_itself(tmp_path):
     reading(tmp_path, found).follows("far/words.py", "WORD = '{}'")
 
 
-def test_what_a_module_reads_on_import_counts_for_each_stage(tmp_path):
+KEPT_BY_A_MODULE = {
+    "on import": ("", "WORD = read()\ndef word(): return WORD"),
+    "cache": ("import words", "word = functools.cache(read)"),
+    "filled early": ("import words; words.word()", "word = functools.lru_cache(4)(read)"),
+    "dict": ("import words", "m = {}\ndef word(): return m.get(0) or m.setdefault(0, read())"),
+    "pool": (
+        "import words",
+        "p = ThreadPoolExecutor(1)\ndef word(): return p.submit(read).result()",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", KEPT_BY_A_MODULE)
+def test_what_a_module_keeps_counts_for_each_stage(tmp_path, way):
+    early, code = KEPT_BY_A_MODULE[way]
     project = Small(
         tmp_path,
-        "def f(job): import words; job.output.write_text(words.WORD)",
+        early,
+        "def f(job): import words; job.output.write_text(words.word())",
         "env.Requires(stage(function=f), stage('first.txt', function=lambda job: f(job)))",
     )
-    project.write("words.py", "WORD = open('data').read()")
+    start = "import functools\nfrom concurrent.futures import ThreadPoolExecutor"
+    project.write("words.py", f"{start}\ndef read(): return open('data').read()\n{code}")
     project.follows("data")
+    assert is_up_to_date(project)
+
+
+def test_a_python_stage_follows_a_link_that_it_resolves(tmp_path):
+    project = reading(tmp_path, "(Path('latest').resolve() / 'data').read_text()")
+    for word in ("one", "three"):
+        project.write(f"{word}/data", word)
+        (tmp_path / "latest").unlink(missing_ok=True)
+        (tmp_path / "latest").symlink_to(word)
+        assert project.output() == word
+
+
+def test_a_default_that_the_stage_writes_is_an_input(tmp_path):
+    default = "Path('data').exists() or Path('data').write_text('none')"
+    project = reading(tmp_path, f"({default}, open('data').read())[1]")
+    assert project.output() == "none" and is_up_to_date(project)
+    project.follows("data")
+
+
+def test_an_absolute_path_leads_to_the_same_file_from_another_checkout(tmp_path):
+    first, second = (reading(tmp_path / n, f"open('{tmp_path}/a/data').read()") for n in "ab")
+    for project in (first, second):
+        project.write("data", "one")
+        project.scons(f"cache={tmp_path / 'cache'}", "out.txt")
+    first.write("data", "three")
+    assert second.output() == "three"
 
 
 @pytest.mark.parametrize(
@@ -107,8 +150,10 @@ def test_a_python_stage_follows_a_variable_and_stores_no_value(tmp_path, read):
 def test_scratch_files_and_logs_are_no_inputs(tmp_path):
     project = Small(
         tmp_path,
+        IMPORTS,
         "def f(job):",
         "    Path('log').exists(), print('ran', file=open('log', 'a'))",
+        "    subprocess.run('echo x > other', shell=True, env={}), open('other').read()",
         "    Path('scratch').write_text('x'), job.output.write_text(Path('scratch').read_text())",
         "stage(function=f)",
     )

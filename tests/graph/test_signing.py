@@ -152,6 +152,11 @@ HELD_BY_A_MODULE = {
     "attribute": ("def held(): pass\nheld.word = word", "held.word"),
     "deque": ("import collections; held = collections.deque([word])", "held[0]"),
     "deep": ("held = [[[[[[[[[[[[word]]]]]]]]]]]]", 'str(held).strip("[\']")'),
+    "dunder": ("__version__ = word", "__version__"),
+    "struct": (
+        "import struct; held = struct.Struct(f'{len(word)}s')",
+        "held.pack(b'one' if held.size == 3 else b'three').decode()",
+    ),
     "generator": ("held = (each for each in [word])", "next(held)"),
 }
 
@@ -161,6 +166,7 @@ def test_a_modules_value_is_signed_or_named(tmp_path, kind):
     project = Small(tmp_path, "import helper; stage(function=helper.f)")
     made, used = HELD_BY_A_MODULE[kind]
     start = "import logging, sys, threading\nlock, log = threading.Lock(), logging.getLogger()"
+    start += "\nfrom random import seed\nwith open(__file__) as closed: unused = iter(closed)"
     word = "word = sys.argv[-1].partition('=')[2]"
     project.write(
         "helper.py", f"{start}\n{word}\n{made}\ndel word\ndef f(job): job.output.write_text({used})"

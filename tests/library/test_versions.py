@@ -91,6 +91,23 @@ def test_an_old_program_refuses_the_weights_of_a_later_model(tmp_path):
     assert "Build the module again" in net.module_says()
 
 
+def test_a_module_of_another_name_refuses_them_before_any_build(tmp_path):
+    net = Net(
+        tmp_path,
+        WRITTEN.replace('MlirProgram("net"', 'MlirModule("net"')
+        + 'env.MlirProgram("app", "net.mlir", checkpoint=weights)',
+    )
+    net.write("net.mlir", NET.replace("OP", "mulf"))
+    net.train(2)
+    net.scons()
+    net.write("net.mlir", NET.replace("OP", "addf"))
+    net.train(5)
+    assert OTHER_VERSION in net.module_says()
+    net.write("net.mlir", "// only a comment\n" + NET.replace("OP", "mulf"))
+    net.scons()
+    assert net.module_says() == 50
+
+
 @pytest.mark.parametrize("settings", ["None", 'lambda config: {("new.op", "op"): "mulf"}'])
 def test_settings_that_went_into_the_model_must_agree(tmp_path, settings):
     net = Net(tmp_path, GENERATED.replace("SETTINGS", settings))

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.system.machine import require_supported_machine
@@ -43,8 +44,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from scons_mlir.toolchain.mirror import without_password
+
+        super().error(without_password(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="scons-mlir", description="Everything about scons-mlir that is not a build."
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,10 +47,15 @@ class WriteIdentity:
 
 
 def write_pair(job: Job) -> None:
-    """From the identity and the checkpoint's location: a program is built for these weights."""
-    identity, location = job.sources
-    program = json.loads(identity.read_bytes())["program"]
-    job.output.write_bytes(program.encode() + b"\n" + bytes(read_location(location).folder))
+    """From the identity, the checkpoint's location and the model's own files: a program is built
+    for these weights. The files' checksums tell it of an edit that nobody has built yet."""
+    identity, location, *files = job.sources
+    pair = {
+        "program": json.loads(identity.read_bytes())["program"],
+        "checkpoint": str(read_location(location).folder),
+        "files": [[str(file.absolute()), str(zlib.crc32(file.read_bytes()))] for file in files],
+    }
+    job.output.write_text(json.dumps(pair))
 
 
 def _declared(settings: Settings, config: dict[str, Any]) -> Iterator[tuple[list[list[str]], Any]]:

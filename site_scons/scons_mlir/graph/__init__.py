@@ -14,6 +14,7 @@ from scons_mlir.graph.lowering import checkpoint, export, usage
 from scons_mlir.graph.methods import library, models, program, steps
 from scons_mlir.graph.rules import running
 from scons_mlir.system.declarations import checking_arguments
+from scons_mlir.toolchain.mirror import without_password
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "MlirProgram": program.mlir_program,
@@ -44,7 +45,7 @@ def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(*arguments, **options)
         except UserError as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {without_password(str(error))}", file=sys.stderr)
             Exit(2)
 
     return reporting

@@ -17,6 +17,8 @@ class Use(enum.Enum):
     LOOK = "s"
     LIST = "l"
     WRITE = "w"
+    #: A write that keeps what the file had.
+    APPEND = "a"
     #: Its name may have reached compiled code, which cannot be watched inside scons.
     MENTION = "m"
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <sys/stat.h>
 
 /// A program that was built without a checkpoint lacks it.
@@ -33,6 +34,26 @@ const Json *lookUp(const Json &config, const Json &setting) {
 }
 
 int64_t nanoseconds(const timespec &time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+/// As zlib computes it.
+uint32_t crc32(std::string_view bytes) {
+  uint32_t sum = ~0u;
+  for (const unsigned char byte : bytes) {
+    sum ^= byte;
+    for (int bit = 0; bit < 8; ++bit)
+      sum = sum >> 1 ^ (sum & 1 ? 0xEDB88320 : 0);
+  }
+  return ~sum;
+}
+
+/// Whether a file that the model was built from is another by now.
+bool wasEdited(const Json &pair) {
+  return std::ranges::any_of(pair["files"].items(), [](const Json &file) {
+    const std::string path = file.items()[0].string();
+    return fileExists(path) &&
+           std::to_string(crc32(MappedFile(path).bytes())) != file.items()[1].string();
+  });
+}
 
 } // namespace
 
@@ -72,23 +93,26 @@ void requireNotSuperseded(const std::string &folder, const std::vector<std::stri
     return;
   const std::string program = built()["program"].string();
   int64_t ours = -1, others = -1; // when each was last built for these weights
+  std::optional<Json> ourPair;
   struct stat status;
   const fs::path model = fs::absolute(link, error).parent_path() / "..";
   for (const fs::path &target : fs::directory_iterator(model, error))
     for (const fs::path &path : {target / ".paired", target / "library/.paired"}) {
       if (stat(path.c_str(), &status) != 0)
         continue;
-      const MappedFile file(path);
-      const std::string_view pair = file.bytes();
-      if (pair.substr(pair.find('\n') + 1) != linked)
+      Json pair = Json::readFile(path);
+      if (pair["checkpoint"].string() != linked)
         continue;
-      int64_t &latest = pair.starts_with(program) ? ours : others;
+      const bool isOurs = pair["program"].string() == program;
+      int64_t &latest = isOurs ? ours : others;
+      if (isOurs && nanoseconds(status.st_mtim) > latest)
+        ourPair = std::move(pair);
       latest = std::max(latest, nanoseconds(status.st_mtim));
     }
   const auto isNewer = [&](const std::string &file) {
     return stat(file.c_str(), &status) == 0 && nanoseconds(status.st_ctim) > ours;
   };
-  if (others > ours && std::ranges::any_of(files, isNewer))
+  if (std::ranges::any_of(files, isNewer) && (others > ours || (ourPair && wasEdited(*ourPair))))
     fail("the weights in ", folder, " now belong to another version of the model. ", rebuild);
 }
 

@@ -7,6 +7,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 #: A link to this repository's own models. A wheel holds the files themselves.
 MODELS = (PACKAGE / "shipped_models").resolve()
+_PYTHONS_OWN = [
+    f"{p}/{lib}/python" for p in (sys.prefix, sys.base_prefix) for lib in ("lib", "lib64")
+]
 
 
 def models_in(folder: Path) -> dict[str, Path]:
@@ -21,4 +24,4 @@ def site_folders() -> tuple[str, ...]:
 
 def is_library_file(file: str) -> bool:
     """Whether it belongs to Python or to an installed package."""
-    return file.startswith(("<", f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *site_folders()))
+    return file.startswith(("<", *_PYTHONS_OWN, *site_folders()))

@@ -19,13 +19,17 @@ from scons_mlir.system.home import home
 from scons_mlir.toolchain import Toolchain
 
 _SOURCE = Path(__file__).with_name("preload.cpp")
+_PATTERN = "g"
 _building = threading.Lock()
 
 
 class Children:
-    def __init__(self, compiler: Toolchain) -> None:
-        self._compiler = compiler
-        self._log = os.fdopen(os.memfd_create("reads"), "rb")
+    def __init__(self, compiler: Toolchain, reads: Reads) -> None:
+        self._compiler, self._reads = compiler, reads
+        self._log = os.fdopen(os.memfd_create("reads"), "rb", buffering=0)
+        self._reading = threading.Lock()
+        self._unfinished = b""
+        self.have_reported = False
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         with _building:
@@ -40,13 +44,22 @@ class Children:
             "PYTHONDONTWRITEBYTECODE": "1",
         }
 
-    def finish(self, reads: Reads) -> bool:
-        """False if no process has reported."""
-        with self._log:
-            *records, _ = self._log.read().split(b"\0")
-        for record in map(os.fsdecode, dict.fromkeys(records)):
-            reads.note(Use(record[0]), Path(record[1:]))
-        return bool(records)
+    def catch_up(self) -> None:
+        """Notes what they have done since the last call."""
+        with self._reading:
+            news = b"" if self._log.closed else self._log.readall()
+            *records, self._unfinished = (self._unfinished + news).split(b"\0")
+            self.have_reported |= bool(records)
+            for record in map(os.fsdecode, dict.fromkeys(records)):
+                if record[0] == _PATTERN:
+                    self._reads.note(Use.LIST, Path(record[1:]).parent)
+                else:
+                    self._reads.note(Use(record[0]), Path(record[1:]))
+
+    def close(self) -> None:
+        self.catch_up()
+        with self._reading:
+            self._log.close()
 
 
 @functools.cache
@@ -58,7 +71,7 @@ def _library(compiler: Toolchain) -> str:
     else:
         job = Job([], kept, kept, {"new": compiler})
         flags = ["-Wall", "-Werror", "-O1", "-fPIC", "-fno-exceptions", "-shared", "-nostdlib++"]
-        flags += ["-static-libgcc", "-fuse-ld=lld", *platform_flags(job)]
+        flags += ["-std=c++20", "-static-libgcc", "-fuse-ld=lld", *platform_flags(job)]
         code = job.run("clang++", *flags, _SOURCE, "-ldl", "-o", "-")
         with contextlib.suppress(OSError), replacing(kept) as partial:
             partial.write_bytes(code)

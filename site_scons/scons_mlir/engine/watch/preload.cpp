@@ -10,49 +10,66 @@
 
 // The headers of these also declare the functions that are replaced below.
 extern "C" {
+extern char **environ;
 long syscall(long, ...);
 char *getenv(const char *);
 int snprintf(char *, size_t, const char *, ...);
 char *strchr(const char *, int);
+int strncmp(const char *, const char *, size_t);
 }
 
 namespace {
 
-constexpr char Read = 'r', Look = 's', List = 'l', Write = 'w';
-char logPath[64];
+constexpr char Read = 'r', Look = 's', List = 'l', Write = 'w', Append = 'a', Match = 'g';
+/// As `NAME=value`. A child that is given an environment without them gets them back.
+char logVariable[96], preloadVariable[96];
+const char *logPath;
 
-long resolveFolder(long folder, char *out) {
-  if (int(folder) == AT_FDCWD)
+long pathOf(long descriptor, char *out) {
+  if (int(descriptor) == AT_FDCWD)
     return syscall(SYS_getcwd, out, PATH_MAX) - 1;
   char link[32];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", int(folder));
+  snprintf(link, sizeof link, "/proc/self/fd/%d", int(descriptor));
   return syscall(SYS_readlink, link, out, PATH_MAX);
 }
 
 // The log is opened each time, as a program may close descriptors that it does not know.
-void note(char use, long folder, const char *path) {
-  if (!*logPath || !path || !*path)
+void append(char use, long folder, const char *path) {
+  char record[2 * PATH_MAX + 3];
+  record[0] = use;
+  const long length = *path == '/' ? 0 : pathOf(folder, record + 1);
+  const long log = length < 0 ? -1 : syscall(SYS_open, logPath, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (log < 0)
     return;
-  int earlier = errno;
-  char record[2 * PATH_MAX + 3] = {use};
-  long length = *path == '/' ? 0 : resolveFolder(folder, record + 1);
-  long log = length < 0 ? -1 : syscall(SYS_open, logPath, O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (log >= 0) {
-    int rest =
-        snprintf(record + 1 + length, PATH_MAX + 2, "%s%.*s", length ? "/" : "", PATH_MAX, path);
-    syscall(SYS_write, log, record, length + rest + 2);
-    syscall(SYS_close, log);
+  const char *joint = length ? "/" : "";
+  const int rest = snprintf(record + 1 + length, PATH_MAX + 2, "%s%.*s", joint, PATH_MAX, path);
+  syscall(SYS_write, log, record, length + rest + 2);
+  syscall(SYS_close, log);
+}
+
+void note(char use, long folder, const char *path) {
+  if (!logPath || !path || !*path)
+    return;
+  const int earlier = errno;
+  append(use, folder, path);
+  // The links on the way may be gone when the stage ends.
+  if (long file; use == Read && (file = syscall(SYS_openat, folder, path, O_PATH)) >= 0) {
+    append(use, file, "");
+    syscall(SYS_close, file);
   }
   errno = earlier;
 }
 
 char useOfFlags(long flags) {
-  if (flags & (O_WRONLY | O_TRUNC | O_EXCL))
+  if (flags & (O_TRUNC | O_EXCL))
     return Write;
-  return flags & (O_DIRECTORY | O_PATH) ? Look : Read;
+  return flags & O_WRONLY ? Append : flags & (O_DIRECTORY | O_PATH) ? Look : Read;
 }
 
-char useOfMode(long mode) { return *reinterpret_cast<const char *>(mode) == 'r' ? Read : Write; }
+char useOfMode(long mode) {
+  const char letter = *reinterpret_cast<const char *>(mode);
+  return letter == 'r' ? Read : letter == 'a' ? Append : Write;
+}
 
 // The loader opens libraries without the C library.
 [[gnu::destructor]] void noteLibraries() {
@@ -65,24 +82,60 @@ char useOfMode(long mode) { return *reinterpret_cast<const char *>(mode) == 'r' 
 }
 
 [[gnu::constructor]] void start() {
-  if (const char *log = getenv("SCONS_MLIR_READS"))
-    snprintf(logPath, sizeof logPath, "%s", log);
+  const char *log = getenv("SCONS_MLIR_READS");
+  Dl_info library;
+  if (!log || !dladdr(logVariable, &library))
+    return;
+  snprintf(logVariable, sizeof logVariable, "SCONS_MLIR_READS=%s", log);
+  snprintf(preloadVariable, sizeof preloadVariable, "LD_PRELOAD=%s", library.dli_fname);
+  logPath = strchr(logVariable, '=') + 1;
   char program[PATH_MAX + 1] = {};
   syscall(SYS_readlink, "/proc/self/exe", program, PATH_MAX);
   note(Look, AT_FDCWD, program);
   noteLibraries();
 }
 
+using Function = long (*)(long, long, long, long, long, long);
+
+/// Without a version, some releases of glibc would give a function's oldest.
+Function next(const char *name, const char *version = nullptr) {
+  void *found = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
+  return reinterpret_cast<Function>(found);
+}
+
+/// Calls `run` with this environment and our variables. It may not allocate, after a vfork.
+template <class Run> long withOurVariables(long environment, Run run) {
+  char **given = reinterpret_cast<char **>(environment);
+  size_t count = 0;
+  while (given && given[count])
+    ++count;
+  auto **all = static_cast<char **>(__builtin_alloca((count + 3) * sizeof(char *)));
+  for (size_t n = 0; n < count; ++n)
+    all[n] = given[n];
+  char *ours[] = {logVariable, preloadVariable};
+  for (char *variable : ours) {
+    bool isThere = !logPath;
+    for (size_t n = 0; n < count && !isThere; ++n)
+      isThere = !strncmp(all[n], variable, strchr(variable, '=') - variable + 1);
+    if (!isThere)
+      all[count++] = variable;
+  }
+  all[count] = nullptr;
+  return run(reinterpret_cast<long>(all));
+}
+
+const char *text(long argument) { return reinterpret_cast<const char *>(argument); }
+
 } // namespace
 
 // On x86-64 each of these takes at most six integers or pointers, and returns one.
-#define WATCH(name, use, folder, path)                                                             \
-  extern "C" long name(long a, long b, long c, long d, long e, long f) {                           \
-    static decltype(&name) next;                                                                   \
-    if (!next)                                                                                     \
-      next = reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name));                           \
-    note(use, folder, reinterpret_cast<const char *>(path));                                       \
-    return next(a, b, c, d, e, f);                                                                 \
+#define REPLACE(name) extern "C" long name(long a, long b, long c, long d, long e, long f)
+#define WATCH(name, use, folder, path, ...)                                                        \
+  REPLACE(name) {                                                                                  \
+    static Function usual;                                                                         \
+    usual = usual ? usual : next(#name __VA_OPT__(, ) __VA_ARGS__);                                \
+    note(use, folder, text(long(path)));                                                           \
+    return usual(a, b, c, d, e, f);                                                                \
   }
 #define WATCH_BOTH(name, ...) WATCH(name, __VA_ARGS__) WATCH(name##64, __VA_ARGS__)
 
@@ -111,4 +164,30 @@ WATCH(statx, Look, a, b)
 WATCH(access, Look, AT_FDCWD, a)
 WATCH(eaccess, Look, AT_FDCWD, a)
 WATCH(faccessat, Look, a, b)
-WATCH(execve, Look, AT_FDCWD, a)
+WATCH(realpath, Look, AT_FDCWD, a, "GLIBC_2.3")
+WATCH(__realpath_chk, Look, AT_FDCWD, a)
+WATCH_BOTH(glob, Match, AT_FDCWD, a, "GLIBC_2.27")
+
+// Allocators call it as they start, when dlsym cannot work yet.
+REPLACE(readlink) {
+  note(Look, AT_FDCWD, text(a));
+  return syscall(SYS_readlink, a, b, c);
+}
+
+REPLACE(execve) {
+  note(Look, AT_FDCWD, text(a));
+  return withOurVariables(c, [&](long all) { return syscall(SYS_execve, a, b, all); });
+}
+REPLACE(execv) { return execve(a, b, long(environ), 0, 0, 0); }
+REPLACE(execvpe) {
+  return withOurVariables(c, [&](long all) { return next("execvpe")(a, b, all, 0, 0, 0); });
+}
+REPLACE(execvp) { return execvpe(a, b, long(environ), 0, 0, 0); }
+
+#define SPAWN(name)                                                                                \
+  REPLACE(name) {                                                                                  \
+    const Function usual = next(#name, "GLIBC_2.15");                                              \
+    return withOurVariables(f, [&](long all) { return usual(a, b, c, d, e, all); });               \
+  }
+SPAWN(posix_spawn)
+SPAWN(posix_spawnp)

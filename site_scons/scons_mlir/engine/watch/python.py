@@ -1,15 +1,16 @@
 """Watches the Python code that a thread runs, and the threads and processes that it starts."""
 
+import concurrent.futures
 import contextlib
 import functools
 import importlib.machinery
+import multiprocessing.process
 import os
 import subprocess
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -21,44 +22,32 @@ from scons_mlir.system.shipped import PACKAGE, is_library_file
 from scons_mlir.toolchain import Toolchain
 
 _WATCH = "scons_mlir_watch"  # an attribute of a thread
-_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _UNSEEN = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn")
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect", "ctypes.dlopen"}
 _EVENTS |= {*_UNSEEN}
-#: A module runs only for the first stage that imports it, so what it reads then counts for all.
-_on_import = Reads()
 _hooking = threading.Lock()
 
 
-@dataclass
-class _Watch:
-    reads: Reads
-    children: Children
+class Watch:
+    def __init__(self, reads: Reads, compiler: Toolchain) -> None:
+        self.reads = reads
+        self.children = Children(compiler, reads)
+        #: The user's modules that were first imported under it.
+        self.imported: set[Path] = set()
+        self.is_over = False
+
+    def __enter__(self) -> None:
+        with _hooking:
+            _add_hooks()
+        setattr(threading.current_thread(), _WATCH, self)
+
+    def __exit__(self, *_: object) -> None:
+        self.is_over = True
+        self.children.close()
 
 
 @contextlib.contextmanager
-def watching(reads: Reads, compiler: Toolchain, own_tool: Path | None = None) -> Iterator[None]:
-    with _hooking:
-        _add_hooks()
-    watch = _Watch(reads, Children(compiler))
-    try:
-        with _watched_by(watch):
-            yield
-    finally:
-        if not watch.children.finish(reads) and own_tool:
-            reads.doubt = (
-                f"{own_tool.name} is linked statically, so what it reads cannot be seen. "
-                "List that in files=, or the tool itself if it reads nothing else"
-            )
-
-
-def add_imports(reads: Reads) -> None:
-    reads.uses |= _on_import.uses.copy()
-    reads.variables |= _on_import.variables.copy()
-
-
-@contextlib.contextmanager
-def _watched_by(watch: _Watch | None) -> Iterator[None]:
+def _watched_by(watch: Watch | None) -> Iterator[None]:
     earlier = _watch_of_thread()
     setattr(threading.current_thread(), _WATCH, watch)
     try:
@@ -67,54 +56,54 @@ def _watched_by(watch: _Watch | None) -> Iterator[None]:
         setattr(threading.current_thread(), _WATCH, earlier)
 
 
-def _watch_of_thread() -> _Watch | None:
-    return getattr(threading.current_thread(), _WATCH, None)
+def _watch_of_thread() -> Watch | None:
+    watch: Watch | None = getattr(threading.current_thread(), _WATCH, None)
+    return watch if watch and not watch.is_over else None
 
 
-def _callers() -> list[tuple[str, str, str]]:
-    """The module, file and function of each, innermost first."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    named = ((f.f_globals.get("__name__"), f.f_code.co_filename, f.f_code.co_name) for f in frames)
-    return [(str(module), *rest) for module, *rest in named if module != __name__]  # type: ignore[misc]
+def _callers() -> list[str]:
+    """Their modules, innermost first."""
+    names = (f.f_globals.get("__name__") for f, _ in traceback.walk_stack(sys._getframe()))
+    return [str(name) for name in names if name != __name__]
 
 
-def _records() -> list[Reads]:
-    """Where this thread's reads go now. A toolchain is signed by its pins, not by its download."""
-    if not (watch := _watch_of_thread()):
-        return []
-    callers = _callers()
-    if any(module.startswith("scons_mlir.toolchain") for module, _, _ in callers):
-        return []
-    imported = (
-        file for module, file, name in callers if name == "<module>" and module != "__main__"
-    )
-    return [watch.reads, *([_on_import] if any(map(_is_local, imported)) else [])]
-
-
-def _is_local(file: str) -> bool:
-    return not is_library_file(file) and not file.startswith(f"{PACKAGE}/")
+def _current() -> Watch | None:
+    """A toolchain is signed by its pins, and not by what its installation reads."""
+    watch = _watch_of_thread()
+    is_installing = watch and any(name.startswith("scons_mlir.toolchain") for name in _callers())
+    return None if is_installing else watch
 
 
 def _note(use: Use, path: object) -> None:
-    if isinstance(path, str | bytes | os.PathLike) and (records := _records()):
-        with _watched_by(None):
-            for reads in records:
-                reads.note(use, Path(os.fsdecode(path)))
+    if not isinstance(path, str | bytes | os.PathLike) or not (watch := _current()):
+        return
+    with _watched_by(None), contextlib.suppress(ValueError):  # libraries try any text as a path
+        named = Path(os.fsdecode(path)).absolute()
+        if not is_library_file(str(named)):  # a package is signed as a whole
+            watch.children.catch_up()  # whether a file was written first depends on the order
+            watch.reads.note(use, named)
+            if use == Use.READ:  # the links on the way may be gone when the stage ends
+                watch.reads.note(use, Path(os.path.realpath(named)))
 
 
 def _note_variable(name: str) -> None:
     """Ours, and those that Python reads for us, say only how to run a tool."""
-    for reads in _records():
-        askers = (m for m, _, _ in _callers() if m.partition(".")[0] not in sys.stdlib_module_names)
-        if not next(askers, PACKAGE.name).startswith(PACKAGE.name):
-            reads.variables.add(name)
+    askers = (m for m in _callers() if m.partition(".")[0] not in sys.stdlib_module_names)
+    if (watch := _current()) and not next(askers, PACKAGE.name).startswith(PACKAGE.name):
+        watch.reads.variables.add(name)
+
+
+def _note_unseen(starter: str) -> None:
+    if (watch := _current()) and _callers()[0] != processes.__name__:
+        watch.reads.doubt = f"what {starter} starts cannot be watched. Use subprocess or job.run"
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not _watch_of_thread():
         return
     if event == "open":
-        _note(Use.WRITE if arguments[2] & _WRITING else Use.READ, arguments[0])
+        kept = Use.APPEND if arguments[2] & os.O_WRONLY else Use.READ
+        _note(Use.WRITE if arguments[2] & (os.O_TRUNC | os.O_EXCL) else kept, arguments[0])
     elif event == "os.rename":
         _note(Use.WRITE, arguments[1])
     elif event == "ctypes.dlopen":
@@ -125,9 +114,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         _note(Use.READ, name)
         _note(Use.LOOK, f"{name}-wal")
     elif event in _UNSEEN:
-        for reads in _records() if _callers()[0][0] != processes.__name__ else ():
-            reads.doubt = f"what {event} starts cannot be watched. Use subprocess or job.run"
-    elif "importlib" not in _callers()[0][0]:
+        _note_unseen(event)
+    elif "importlib" not in _callers()[0]:
         folder = arguments[0] or "."
         folder = Path(f"/proc/self/fd/{folder}").readlink() if isinstance(folder, int) else folder
         _note(Use.LIST, folder)
@@ -150,16 +138,28 @@ def _before(owner: Any, name: str, hook: Callable[..., object]) -> None:
 @functools.cache
 def _add_hooks() -> None:
     """Python announces its opens, but no test for a file and no read of a variable."""
-    for name in ("stat", "lstat", "access"):
+    for name in ("stat", "lstat", "access", "readlink"):
         _before(os, name, lambda path, *_: _note(Use.LOOK, path))
     _before(os, "fspath", lambda path: _note(Use.MENTION, path))
     _before(PurePath, "__fspath__", lambda path: _note(Use.MENTION, path))
     _before(type(os.environ), "__getitem__", lambda _, name: _note_variable(os.fsdecode(name)))
     _before(type(os.environ), "__iter__", lambda _: _note_variable(EVERY_VARIABLE))
     _before(threading.Thread, "start", lambda new: setattr(new, _WATCH, _watch_of_thread()))
+    _before(multiprocessing.process.BaseProcess, "start", lambda _: _note_unseen("multiprocessing"))
+    _watch_tasks(concurrent.futures.ThreadPoolExecutor)
     _watch_processes(subprocess.Popen)
     _import_from_source(importlib.machinery.SourceFileLoader)
     sys.addaudithook(_on_event)
+
+
+def _watch_tasks(pool: Any) -> None:
+    """A pool's threads may serve several stages."""
+    usual = pool.submit
+
+    def submit(instance: Any, task: Any, /, *arguments: Any, **options: Any) -> Any:
+        return usual(instance, _watched_by(_current())(task), *arguments, **options)
+
+    pool.submit = submit
 
 
 def _watch_processes(popen: Any) -> None:
@@ -167,12 +167,12 @@ def _watch_processes(popen: Any) -> None:
 
     @functools.wraps(usual)
     def start(*arguments: Any, **options: Any) -> None:
-        watch = _watch_of_thread()
-        if watch and _records():
+        if watch := _current():
             given = dict(os.environ if options.get("env") is None else options["env"])
             with _watched_by(None):
                 options["env"] = watch.children.environment(given)
-                if not options.get("start_new_session"):
+                # Outside the terminal's group, it could not ask for a password.
+                if not options.get("start_new_session") and not os.isatty(0):
                     options.setdefault("process_group", processes.group())
         usual(*arguments, **options)
 
@@ -184,9 +184,10 @@ def _import_from_source(loader: Any) -> None:
     usual = loader.get_code
 
     def get_code(instance: Any, name: str) -> Any:
-        if not _watch_of_thread() or not _is_local(instance.path):
+        watch = _watch_of_thread()
+        if not watch or is_library_file(instance.path) or instance.path.startswith(f"{PACKAGE}/"):
             return usual(instance, name)
-        _on_import.note(Use.READ, Path(instance.path))
+        watch.imported.add(Path(instance.path))
         return instance.source_to_code(instance.get_data(instance.path), instance.path)
 
     loader.get_code = get_code

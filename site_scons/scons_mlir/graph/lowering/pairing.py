@@ -1,6 +1,7 @@
 """The rules by which a program knows whether weights belong to it."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,12 +37,15 @@ def identity_object(env: Any, identity: Any) -> Any:
     return add_rule(env, Stage("identity", function=_embed_identity), path, [identity])
 
 
-def link_paired(env: Any, identity: Any, checkpoint: Any, pair: str) -> Any:
+def link_paired(env: Any, identity: Any, checkpoint: Any, layout: Layout, pair: str) -> Any:
     """The link to the checkpoint. Programs that a build leaves alone share it, so it comes after
     a file that tells them which model it now serves."""
     folder, location = Path(identity.abspath).parent, location_of(env, checkpoint)
     stage = Stage("weights", function=write_pair, toolchain=None)
-    node = add_rule(env, stage, folder / pair, [identity, location], cached=False)
+    # An export names its program itself.
+    before = _ancestors(layout.sources) if described_at(location) else ()
+    files = [node for node in before if not node.has_builder()]
+    node = add_rule(env, stage, folder / pair, [identity, location, *files], cached=False)
     if _is_superseded(folder / pair, folder.parent):
         env.AlwaysBuild(node)
     link = link_checkpoint(env, checkpoint, folder)
@@ -64,12 +68,12 @@ def _ancestors(nodes: list[Any]) -> Iterator[Any]:
 
 def _is_superseded(pair: Path, model_folder: Path) -> bool:
     """As the runtime finds it: other weights have come since, and so has another model's build."""
-    with contextlib.suppress(OSError):
-        ours, built = pair.read_bytes(), pair.stat().st_mtime_ns
-        folder = ours.partition(b"\n")[2]
+    with contextlib.suppress(OSError, ValueError):
+        ours, built = json.loads(pair.read_bytes()), pair.stat().st_mtime_ns
         for other in (f for n in (PROGRAM_PAIR, LIBRARY_PAIR) for f in model_folder.glob(f"*/{n}")):
-            theirs = other.read_bytes()
-            if theirs != ours and theirs.endswith(folder) and other.stat().st_mtime_ns > built:
-                files = Path(folder.decode(errors="surrogateescape")).rglob("*.safetensors")
+            theirs = json.loads(other.read_bytes())
+            same = [theirs[key] == ours[key] for key in ("program", "checkpoint")]
+            if same == [False, True] and other.stat().st_mtime_ns > built:
+                files = Path(ours["checkpoint"]).rglob("*.safetensors")
                 return any(file.stat().st_ctime_ns > built for file in files)
     return False

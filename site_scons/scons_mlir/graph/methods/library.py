@@ -159,7 +159,8 @@ def _link(env: Any, model: Lowered, shared: bool) -> list[Any]:
     declare_usage(library, [] if shared else beside)
     env.Requires(library, beside)
     if model.checkpoint:
-        env.Requires(library, link_paired(env, model.identity, model.checkpoint, LIBRARY_PAIR))
+        link = link_paired(env, model.identity, model.checkpoint, model.layout, LIBRARY_PAIR)
+        env.Requires(library, link)
     return [library, *beside]
 
 

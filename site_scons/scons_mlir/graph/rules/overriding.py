@@ -45,15 +45,17 @@ class Override:
             )
 
     def refuse_if_anothers(self, inputs: Sequence[Path]) -> None:
-        """An origin that names no model may be that of another file of the same name."""
-        name = Path(self._model).name
-        if self._origin.model == self._model or name not in self.copy.parent.parts:
+        """Its origin may name a model that is gone, or none where several have one name."""
+        name, twin = Path(self._model).name, self._origin.model or None
+        if self._origin.model == self._model or self._came_from(inputs):
             return
-        if not self._came_from(inputs) and (twin := _other_file_named(name, self._model)):
+        if not twin and name in self.copy.parent.parts:
+            twin = _other_file_named(name, self._model)
+        if twin and self._model:
             raise UserError(
                 f"{project().short(self.copy)} may belong to {twin}, and not to {self._model}.\n"
                 f"Say whose it is in {project().short(overrides.origin_file(self.copy))}, as in "
-                f'{{"format": {overrides.FORMAT}, "model": "{twin}"}}.'
+                f'{{"format": {overrides.FORMAT}, "model": "{self._model}"}}, or move it away.'
             )
 
     def _came_from(self, inputs: Sequence[Path]) -> bool:

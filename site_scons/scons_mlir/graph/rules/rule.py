@@ -262,7 +262,8 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                 else:
                     perform(self.stage, job)
                 notes = [str(note) for note in job.notes]
-                found = finding.names_of(job, plain.declared, began) if is_watched else ()
+                signed = plain.signer.description
+                found = finding.names_of(job, plain.declared, signed, began) if is_watched else ()
                 recipe = plain.having_found(found)
                 key = recipe.key if self._is_sure(recipe, job, began) else None
                 if key:
@@ -282,7 +283,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             recipe.stage[UNSURE] = "not all that it reads is known"
             say(f"warning: '{self.stage.name}' runs in every build: {doubt}.", sys.stderr)
             return False
-        if edited := recipe.signer.edited_since() or finding.edited_since(began, recipe.found):
+        if edited := recipe.signer.edited_since() or finding.edited_since(began, recipe.found, job):
             say(
                 f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
                 "was being built. Build again to be sure of the result.",

@@ -3,19 +3,26 @@
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scons_mlir.engine.perform import perform
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.recipe import path_of
+from scons_mlir.graph.signing import modules
 from scons_mlir.graph.signing.signature import Signer
 from scons_mlir.job import Job
-from scons_mlir.job.reads import Use
+from scons_mlir.job.reads import Reads, Use
 from scons_mlir.stage import Stage
-from scons_mlir.system.shipped import is_library_file
+
+if TYPE_CHECKING:
+    from scons_mlir.engine.watch.python import Watch
 
 #: These read only their input, and the files that their options name.
 _PLAIN_TOOLS = (None, "mlir-opt", "mlir-translate", "llc")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
 _WORD = re.compile(r"[^\s=,{}()@\"']+")
+#: Of each stage so far that has run the user's Python code.
+_watches: list[tuple["Watch", Signer]] = []
 
 
 def may_read_more(stage: Stage, signer: Signer) -> bool:
@@ -29,21 +36,43 @@ def may_read_more(stage: Stage, signer: Signer) -> bool:
 
 
 def perform_watched(stage: Stage, job: Job, signer: Signer) -> None:
-    from scons_mlir.engine.watch.python import add_imports, watching
+    from scons_mlir.engine.watch.python import Watch
 
-    undeclared = stage.tool if isinstance(stage.tool, Path) and not stage.files else None
-    with watching(job.reads, project().toolchains["new"], undeclared):
+    watch = Watch(job.reads, project().toolchains["new"])
+    _watches.extend([(watch, signer)] if signer.users_files else [])
+    with watch:
         perform(stage, job)
-    if not stage.tool:
-        job.reads.covered.append(lambda _, path: is_library_file(str(path)))
-    if signer.users_files:
-        add_imports(job.reads)
+    if isinstance(stage.tool, Path) and not stage.files and not watch.children.have_reported:
+        job.reads.doubt = (
+            f"{stage.tool.name} is linked statically, so what it reads cannot be seen. "
+            "List that in files=, or the tool itself if it reads nothing else"
+        )
+    for other, theirs in list(_watches) if signer.users_files else ():
+        if other is not watch and _may_have_inherited(signer, other, theirs):
+            _inherit(job.reads, other)
     text = signer.users_text()
     if signer.packages or "ctypes" in text:
         for name in _quoted(text):
             job.reads.note(Use.MENTION, Path(name))
     else:
         job.reads.covered.append(lambda use, _: use == Use.MENTION)
+
+
+def _may_have_inherited(signer: Signer, other: "Watch", theirs: Signer) -> bool:
+    """A module keeps what it read on import, or for a memo, and later stages read nothing."""
+    shared = signer.users_files & (theirs.users_files | other.imported)
+    shared |= other.imported if signer.imports_by_name else set()
+    return any(map(modules.may_have_changed, shared - signer.scripts))
+
+
+def _inherit(reads: Reads, other: "Watch") -> None:
+    other.children.catch_up()
+    inputs = {path_of(node) for rule in project().rules.values() for node in rule.sources}
+    for use, path in other.reads.uses.copy():
+        if path not in inputs and project().build not in path.parents:
+            reads.note(use, path)
+    reads.variables |= other.reads.variables.copy()
+    reads.doubt = reads.doubt or other.reads.doubt
 
 
 def _quoted(text: str) -> list[str]:

@@ -13,6 +13,9 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.signing import code
 from scons_mlir.graph.signing.values import Describer, Unsignable
 
+_PYTHONS_OWN = {*vars(types.ModuleType("")), "__builtins__", "__cached__", "__file__", "__path__"}
+_PYTHONS_OWN |= {"__annotations__", "__annotate__", "__warningregistry__"}
+
 
 class Values(Describer):
     """All of one module's. Those that it never uses count too: a rule that is simple and safe."""
@@ -21,7 +24,8 @@ class Values(Describer):
         super().__init__()
         self.paths: set[Path] = set()
         self.modules: set[types.ModuleType] = set()
-        self.doubt: str | None = None
+        #: By the name of each value that cannot be signed: what to say of it.
+        self.doubts: dict[str, str] = {}
         described = [self._value(module, *pair) for pair in sorted(vars(module).items())]
         self.digest = hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
@@ -38,13 +42,13 @@ class Values(Describer):
 
     def _value(self, module: types.ModuleType, name: str, value: object) -> object:
         is_from_scons = value is getattr(SCons.Script, name, self) and name != "ARGUMENTS"
-        if name.startswith("__") or is_from_scons:
+        if name in _PYTHONS_OWN or is_from_scons:
             return None
         try:
             return name, self.describe(value)
         except (Unsignable, RecursionError) as error:
             what = f"a {error.type}" if isinstance(error, Unsignable) else "values nested too deep"
-            self.doubt = (
+            self.doubts[name] = (
                 f"{module.__name__}.{name} holds {what}, to which a change could not be noticed. "
                 "Make it inside a function, or move it to another module"
             )
@@ -55,6 +59,15 @@ class Values(Describer):
 def values_of(module: types.ModuleType) -> Values:
     """Taken before any stage that uses the module has run, and so could have changed them."""
     return Values(module)
+
+
+def may_have_changed(file: Path) -> bool:
+    """Whether stages may have left values in this module that its signature lacks."""
+    module = loaded().get(file)
+    try:
+        return not module or Values(module).digest != values_of(module).digest
+    except RuntimeError:  # another thread is changing them
+        return True
 
 
 @functools.cache

@@ -51,6 +51,9 @@ class Signer(Describer):
         self.packages: dict[str, str] = {}
         #: Why the signature may miss a change.
         self.doubt: str | None = None
+        self.imports_by_name = False
+        #: What was signed, less the contents of files.
+        self.description = ""
         self._users: set[types.ModuleType] = set()
         self._folders: dict[Path, list[Path]] = {}
 
@@ -80,7 +83,9 @@ class Signer(Describer):
             ) from None
         if self._users or self.users_files:
             described["code"] = described["code"], self._users_modules()
-        signed = {name: digest_of(value) for name, value in described.items()}
+        texts = {name: json.dumps(value) for name, value in described.items()}
+        self.description = "".join(texts.values())
+        signed = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
         signed |= {f"package {name}": digest for name, digest in sorted(self.packages.items())}
         for name in filter(None, (stage.toolchain, *stage.needs)):
             signed[f"toolchain {name}"] = project().toolchains[name].digest
@@ -139,18 +144,21 @@ class Signer(Describer):
         signed: dict[types.ModuleType, object] = {}
         while True:
             text = self.users_text()
-            reached = modules.loaded().keys() if _IMPORTS_BY_NAME.search(text) else self.modules
+            self.imports_by_name = bool(_IMPORTS_BY_NAME.search(text))
+            reached = modules.loaded().keys() if self.imports_by_name else self.modules
             self._users |= {modules.loaded()[file] for file in reached & modules.loaded().keys()}
             if not (waiting := self._users - signed.keys()):
                 break
             signed |= {module: self._values(module) for module in waiting}
+        doubts = (pair for module in signed for pair in modules.values_of(module).doubts.items())
+        self.doubt = min((doubt for name, doubt in doubts if name in self.names), default=None)
         for name in code.names_imported(text):
             self._package(name)
         return sorted(map(json.dumps, signed.values()))
 
     def _values(self, module: types.ModuleType) -> object:
         values = modules.values_of(module)
-        self.doubt = self.doubt or values.doubt
+        self.names |= values.names
         self.scripts |= values.scripts
         self.texts += values.texts
         used = sorted(json.dumps(self.module(each)) for each in values.modules)

@@ -7,14 +7,17 @@ helpers that it calls. Here code is described by its source, and any other objec
 import copyreg
 import enum
 import functools
+import gc
 import hashlib
 import io
 import json
 import os
 import re
+import struct
 import sys
 import types
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,27 @@ from scons_mlir.graph.signing import code
 from scons_mlir.system.shipped import is_library_file
 
 #: Their objects hold nothing that an output could depend on, and cannot be taken apart.
-_STATELESS = ("_thread", "threading", "logging", "concurrent.futures.thread", "__future__")
+_STATELESS: tuple[str, ...] = (
+    "_thread",
+    "threading",
+    "logging",
+    "concurrent.futures.thread",
+    "__future__",
+)
+_STATELESS += ("_contextvars", "rich.console")
+#: For what pickle cannot take apart, or not in the same way under every Python.
+_PARTS: dict[Any, Callable[[Any], object]] = {
+    functools.partial: lambda each: (each.func, each.args, each.keywords),
+    functools.cached_property: lambda each: each.func,
+    property: lambda each: (each.fget, each.fset),
+    staticmethod | classmethod: lambda each: each.__wrapped__,
+    types.CodeType: lambda each: (each.co_code, each.co_names, each.co_consts),
+    re.Pattern: lambda each: (each.pattern, each.flags),
+    re.Match: lambda each: (each.re, each.string, each.span()),
+    struct.Struct: lambda each: each.format,
+    weakref.ref: lambda each: each(),
+    MappingView: tuple,
+}
 
 
 class Unsignable(UserError):
@@ -44,6 +67,8 @@ class Describer:
         #: The SConscripts that its functions are in, and those functions' texts.
         self.scripts: set[Path] = set()
         self.texts: list[str] = []
+        #: The globals and attributes that the user's functions name.
+        self.names: set[str] = set()
         self._seen: dict[int, tuple[int, object]] = {}
 
     def path(self, path: Path) -> object:
@@ -100,35 +125,30 @@ class Describer:
             return tuple(thing.items())
         if isinstance(thing, enum.Enum):
             return cls.__qualname__, sys.modules.get(cls.__module__), thing.name, thing.value
-        if isinstance(thing, functools.partial):
-            return thing.func, thing.args, thing.keywords
-        if isinstance(thing, types.MethodType):
-            return thing.__func__, thing.__self__
-        if isinstance(thing, types.BuiltinFunctionType):
-            return thing.__qualname__, thing.__self__
+        if isinstance(thing, types.MethodType | types.BuiltinFunctionType):
+            return _method(thing)
+        if isinstance(thing, Mapping) and _is_plain_library_class(cls):
+            return cls, tuple(thing.items())
         if isinstance(thing, types.ModuleType):
             return thing.__name__.partition(".")[0], self.module(thing)
         if isinstance(thing, types.FunctionType):
             return self._function(thing)
-        if isinstance(thing, types.CodeType):
-            return thing.co_code, thing.co_names, thing.co_consts
         if isinstance(thing, type):
             return self._class(thing)
-        if isinstance(thing, property):
-            return thing.fget, thing.fset
-        if isinstance(thing, functools.cached_property):
-            return thing.func
         if cls.__module__.startswith("SCons.") and not self.is_written_here(cls):
             return self._scons_object(thing)
-        if hasattr(cls, "cache_info") or isinstance(thing, staticmethod | classmethod):
-            return thing.__wrapped__
-        if isinstance(thing, io.IOBase) and not thing.closed and not thing.readable():
-            return "output"
-        return _as_pickled(thing)
+        if hasattr(cls, "cache_info"):
+            return thing.__wrapped__, _remembered(thing)
+        if isinstance(thing, io.IOBase) and (thing.closed or not thing.readable()):
+            return "no input"
+        take_apart = next((how for kind, how in _PARTS.items() if isinstance(thing, kind)), None)
+        return take_apart(thing) if take_apart else _as_pickled(thing)
 
     def _function(self, function: types.FunctionType) -> object:
         body, module = function.__code__, sys.modules.get(function.__globals__.get("__name__", ""))
         file = Path(body.co_filename)
+        if _is_users(function):
+            self.names.update(_names_in(body))
         if module and vars(module) is function.__globals__:
             # Libraries move functions between their modules from one version to the next.
             own: object = body.co_qualname, module
@@ -172,20 +192,60 @@ class Describer:
         raise Unsignable(thing)
 
 
+def _is_plain_library_class(cls: type) -> bool:
+    """A subclass of dict may have attributes, and pickle gives those too."""
+    is_ours = cls.__module__ == "SCons.Script" or code.file_of(sys.modules.get(cls.__module__))
+    return not (is_ours or issubclass(cls, dict) or cls.__module__.startswith("SCons."))
+
+
+def _method(method: Any) -> object:
+    """One that a library exports, such as random.seed, is bound to state that always differs."""
+    home = sys.modules.get(type(method.__self__).__module__)
+    if home and vars(home).get(method.__name__) is method and not code.file_of(home):
+        return method.__name__, home
+    return getattr(method, "__func__", None) or method.__qualname__, method.__self__
+
+
 def _as_pickled(thing: Any) -> object:
     """The parts that pickle would store: a repr may leave some out."""
     reduce = copyreg.dispatch_table.get(type(thing)) or (lambda each: each.__reduce_ex__(4))
     try:
         parts = reduce(thing)
     except Exception:  # an object that cannot be pickled may raise anything
-        if isinstance(thing, Mapping):
-            return tuple(thing.items())
         raise Unsignable(thing) from None
     if isinstance(parts, str):
         return parts, type(thing)
-    if isinstance(thing, re.Pattern):  # its reduction names a function that Python has moved
-        return parts[1]
     return *parts[:3], *(tuple(items or ()) for items in parts[3:5])
+
+
+def _names_in(body: types.CodeType) -> Iterator[str]:
+    """With its strings, which getattr may be given."""
+    yield from body.co_names
+    for constant in body.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
+        elif isinstance(constant, str):
+            yield constant
+
+
+def _remembered(memo: Any) -> tuple[object, ...]:
+    """What functools.cache holds for a function of the user's. Only the collector can tell."""
+    if not memo.cache_info().currsize or not _is_users(memo.__wrapped__):
+        return ()
+    held = (each for each in gc.get_referents(memo) if each is not vars(memo))
+    plain = (
+        each for each in held if type(each) is not dict or not any(map(_is_link, each.values()))
+    )
+    return tuple(each for each in plain if type(each) not in (type, object))
+
+
+def _is_link(value: object) -> bool:
+    return type(value).__name__ == "_lru_list_elem"
+
+
+def _is_users(function: Any) -> bool:
+    file = getattr(getattr(function, "__code__", None), "co_filename", "<")
+    return not is_library_file(file) and code.is_users_file(Path(file))
 
 
 def _globals_of(function: types.FunctionType) -> dict[str, object]:

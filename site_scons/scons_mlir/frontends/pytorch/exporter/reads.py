@@ -59,7 +59,7 @@ class Reads:
             "files": self._files,
             "listed": set(filter(self._is_local, self._listed)),
             "searched": {folder.absolute() for folder in searched},
-            "not_local": set(self._not_local()),
+            "not_local": {*self._not_local(), *map(Path.resolve, self._not_local())},
         }
         spelled = {name: sorted(map(str, paths)) for name, paths in lists.items()}
         return spelled | {"variables": sorted(self._variables)}
