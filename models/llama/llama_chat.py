@@ -68,6 +68,7 @@ def _split_chat(template: str, tokens: dict[str, str]) -> dict[str, Any]:
 
 def _render(template: str, special_tokens: dict[str, str], prompt: str) -> str:
     """As transformers does, but without today's date, which would differ from build to build."""
+    import jinja2  # first, to wait for another stage that is importing it
     import jinja2.sandbox
 
     def raise_exception(message: str) -> NoReturn:

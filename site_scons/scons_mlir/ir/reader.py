@@ -1,19 +1,16 @@
 """Reads what `mlir-opt --mlir-print-op-generic` prints, relying on its one op per line."""
 
 import functools
-import gc
 import re
 from collections import defaultdict
 
 from scons_mlir.ir.model import Block, Module, Op, Value
 from scons_mlir.ir.syntax import STRING, Attributes, read_dictionary, read_signature, split
+from scons_mlir.system.collector import collect_seldom
 
 _HEAD = re.compile(r'(?:(%[^"]*) = )?"([^"]+)"\(([^)]*)\)(?:\[([^\]]*)\])?')
 _ALIAS = re.compile(STRING + r"|[#!][A-Za-z_][\w.]*")
 _LABEL = re.compile(r"\^\w+")
-
-#: With Python's default, the collector scans a large module again and again and finds nothing.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 #: What follows an op's operands: properties, attributes, and result types unless regions open.
 _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
@@ -22,7 +19,7 @@ _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 def parse(text: str) -> Module:
     operations, mark, resources = text.partition("\n{-#")
     reader = _Reader()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     for line in operations.split("\n"):
         if line := line.strip():
             reader.read(line)

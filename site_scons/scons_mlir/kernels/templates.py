@@ -102,6 +102,7 @@ def shortened(path: Path) -> str:
 
 def included_by(template: Path) -> list[Path]:
     """The user's files that a template names in an import or an include, and those that they do."""
+    import jinja2  # first, to wait for another stage that is importing it
     import jinja2.meta
 
     files = [template]

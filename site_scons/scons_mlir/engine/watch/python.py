@@ -75,7 +75,8 @@ def _current() -> Watch | None:
 
 
 def _note(use: Use, path: object) -> None:
-    if not isinstance(path, str | bytes | os.PathLike) or not (watch := _current()):
+    is_library = isinstance(path, str) and is_library_file(path)  # most are, and this is quick
+    if is_library or not isinstance(path, str | bytes | os.PathLike) or not (watch := _current()):
         return
     with _watched_by(None), contextlib.suppress(ValueError):  # libraries try any text as a path
         named = Path(os.fsdecode(path)).absolute()

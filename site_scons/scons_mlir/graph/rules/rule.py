@@ -28,6 +28,7 @@ from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing, sha256
+from scons_mlir.system.shipped import PACKAGE
 
 _MISSING = "it doesn't exist"
 
@@ -152,7 +153,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         return []
 
     def _made_among(self, paths: Iterable[Path]) -> Iterator[Any]:
-        for path in paths:
+        for path in (path for path in paths if not str(path).startswith(f"{PACKAGE}/")):
             with contextlib.suppress(SCons.Errors.UserError, TypeError):  # SCons knows no such file
                 yield from filter(_is_made, [self.node.fs.Entry(str(path), create=False)])
 

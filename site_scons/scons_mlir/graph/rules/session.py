@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import fcntl
 import functools
+import gc
 import itertools
 import os
 import shutil
@@ -35,6 +36,7 @@ def begin() -> None:
 @functools.cache
 def _begin_once() -> None:
     modules.forget()
+    gc.freeze()  # or leaving would take a last, long look at the graph
     if GetOption("no_exec") or GetOption("question"):
         return
     history = project().history

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import os
 import re
 import sys
 import time
@@ -21,6 +22,7 @@ from scons_mlir.system.shipped import PACKAGE, is_library_file
 _IMPORT = re.compile(
     r"(?:^|[:;])[ \t]*(?:from ([\w.]+) import (\([^)]*\)|[^;\n]*)|import ([\w., ]+))", re.MULTILINE
 )
+_OUR_IMPORT = re.compile(r"from (scons_mlir[\w.]*) import (\([^)]*\)|.*)")
 #: These say where and when a stage runs, or word its errors, and cannot change its output.
 _UNSIGNED = re.compile(r"scons_mlir\.(toolchain|graph|job|stage|errors|system)(\.|$)")
 
@@ -89,7 +91,8 @@ def is_users(module: types.ModuleType | None) -> bool:
 
 @functools.cache
 def is_users_file(file: Path) -> bool:
-    return not str(file).startswith(f"{PACKAGE}/")
+    """The shipped models are written as a user's are."""
+    return not str(file).startswith(f"{PACKAGE}/") or str(file).startswith(f"{shipped.MODELS}/")
 
 
 def names_imported(text: str) -> set[str]:
@@ -144,20 +147,34 @@ def names_in(code: types.CodeType) -> Iterator[str]:
 
 @functools.cache
 def _imports_of(file: Path) -> frozenset[Path]:
-    return imports_in(read_source(file).text.decode(errors="replace"), file.parent)
+    text = read_source(file).text.decode(errors="replace")
+    if is_users_file(file):
+        return imports_in(text, file.parent)
+    # Every build walks most of the package, whose imports are all written in one way.
+    names = (
+        (f"{parent}.{member}", parent)
+        for parent, members in _OUR_IMPORT.findall(text)
+        for member in members.strip("()").replace(",", " ").split()
+    )
+    return frozenset(filter(None, (_our_module(a) or _our_module(b) for a, b in names)))
+
+
+@functools.cache
+def _our_module(name: str) -> Path | None:
+    if _UNSIGNED.match(name) or name == PACKAGE.name:
+        return None
+    stem = f"{PACKAGE}{name.removeprefix(PACKAGE.name).replace('.', '/')}"
+    file = next(filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py")), None)
+    return Path(file) if file else None
 
 
 @functools.cache
 def _find_module(name: str, beside: Path) -> Path | None:
-    if _UNSIGNED.match(name) or name == PACKAGE.name:
-        return None
+    if name.partition(".")[0] == PACKAGE.name:
+        return _our_module(name)
     dots = len(name) - len(name.lstrip("."))
     if dots:
         roots = [[beside, *beside.parents][dots - 1]]
-    elif name.partition(".")[0] == PACKAGE.name:
-        roots = [PACKAGE.parent]
-    elif f"{beside}/".startswith(f"{PACKAGE}/") and beside.parent != shipped.MODELS:
-        return None
     else:
         roots = [beside, beside.parent, project().root, project().root / "site_scons"]
         roots += [project().root / path for path in sys.path if not is_library_file(path)]

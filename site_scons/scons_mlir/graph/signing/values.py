@@ -201,8 +201,9 @@ def _is_plain_library_class(cls: type) -> bool:
 def _method(method: Any) -> object:
     """One that a library exports, such as random.seed, is bound to state that always differs."""
     home = sys.modules.get(type(method.__self__).__module__)
-    if home and vars(home).get(method.__name__) is method and not code.file_of(home):
-        return method.__name__, home
+    name = method.__name__
+    if home and vars(home).get(name) is method and not code.file_of(home):
+        return name, home
     return getattr(method, "__func__", None) or method.__qualname__, method.__self__
 
 
