@@ -23,7 +23,7 @@ def _is_in_code(text: mmap.mmap, word: bytes) -> bool:
     """Not only in comments and strings, which a lowered file may keep."""
     position = -1
     while (position := text.find(word, position + 1)) >= 0:
-        before = text[text.rfind(b"\n", 0, position) + 1 : position]
+        before = text[text.rfind(b"\n", 0, position) + 1 : position].rpartition(b"\r")[2]
         starts_generic_op = before.endswith(b'"') and not before.rstrip(b'"').endswith(b"(")
         if b"//" not in before and (before.count(b'"') % 2 == 0 or starts_generic_op):
             return True
