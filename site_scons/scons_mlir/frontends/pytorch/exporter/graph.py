@@ -10,10 +10,10 @@ from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.utils import _pytree as pytree
-from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE_ASM
 
 from .decompositions import decomposition_table
 from .decompositions.views import memory_order
+from .dtypes import SPELLINGS
 from .refusal import Refusal, blaming, source_lines
 
 aten = torch.ops.aten
@@ -92,7 +92,7 @@ def require_supported(node: Any) -> None:
         return
     if value.layout != torch.strided:
         raise Refusal(f"sparse tensors are not supported: {describe(node)}\nUse a dense one.")
-    if value.dtype not in TORCH_DTYPE_TO_MLIR_TYPE_ASM and node.users:
+    if value.dtype not in SPELLINGS and node.users:
         raise Refusal(f"the type {value.dtype} is not supported: {describe(node)}\nUse another.")
 
 

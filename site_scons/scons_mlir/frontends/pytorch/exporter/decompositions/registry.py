@@ -34,8 +34,10 @@ def wide(x: Any) -> Any:
 
 
 def signed(x: Any) -> Any:
-    """For an operator of torch-mlir, which misreads narrow integers."""
-    return x.int() if x.dtype in (torch.bool, torch.uint8, torch.int8, torch.int16) else x
+    """For an operator of torch-mlir, which misreads narrow and unsigned integers."""
+    if x.dtype == torch.uint32:
+        return x.long()
+    return x if x.is_floating_point() or x.dtype.itemsize > 2 else x.int()
 
 
 def along(vector: Any, dim: int, ndim: int) -> Any:

@@ -8,12 +8,16 @@ import torch
 from .registry import decomposes, positions, signed, take_along
 
 aten = torch.ops.aten
+_LEAST = -(2**63)
 
 
 @decomposes(aten.sort.default)
 def _sort(x: Any, dim: int = -1, descending: bool = False) -> Any:
     if not x.ndim:
         return x.clone(), torch.zeros((), dtype=torch.int64)
+    if x.dtype == torch.uint64:  # flipping the top bit keeps the order
+        values, places = aten.sort.default(x.long() ^ _LEAST, dim, descending)
+        return (values ^ _LEAST).to(x.dtype), places
     if (keys := signed(x)) is x:
         return NotImplemented
     values, places = aten.sort.default(keys, dim, descending)

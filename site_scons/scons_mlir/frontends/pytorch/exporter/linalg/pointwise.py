@@ -158,7 +158,7 @@ def _subtract(a: Scalar, b: Scalar, alpha: Any = 1) -> Scalar:
 @arithmetic(aten.div, keeps_numbers=True)
 def _divide(a: Scalar, b: Scalar, rounding_mode: str | None = None) -> Scalar:
     if rounding_mode == "floor":
-        return _floor_divide(a, b)
+        return floor_divide(a, b)
     if a.is_float:
         return _math("trunc", a / b) if rounding_mode else a / b
     if a.is_unsigned:
@@ -176,13 +176,13 @@ def _has_other_sign(rest: Scalar, divisor: Scalar) -> Scalar:
 
 
 @arithmetic(aten.remainder)
-def _remainder(a: Scalar, b: Scalar) -> Scalar:
+def remainder(a: Scalar, b: Scalar) -> Scalar:
     rest = _fmod(a, b)
     return where(_has_other_sign(rest, b), rest + b, rest)
 
 
 @arithmetic(aten.floor_divide, keeps_numbers=True)
-def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
+def floor_divide(a: Scalar, b: Scalar) -> Scalar:
     """Not the floor of a / b, which may have been rounded up to a whole number."""
     rest = _fmod(a, b)
     borrow = a.like(_has_other_sign(rest, b))
@@ -313,7 +313,10 @@ def _next_after(dtype: Any, x: Scalar, towards: Scalar) -> Scalar:
 
 @lowers(aten._local_scalar_dense.default)
 def _item(_: Any, x: Tensor) -> Scalar:
-    return x.extract([index_constant(0)] * x.ndim)
+    element = x.extract([index_constant(0)] * x.ndim)
+    if x.dtype == torch.uint64:
+        require(element < 2**63, "item() of a uint64 must be less than 2**63")
+    return element
 
 
 @lowers(aten._assert_async.default, aten._assert_async.msg)

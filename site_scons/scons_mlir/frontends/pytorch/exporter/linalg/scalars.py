@@ -8,6 +8,7 @@ import torch
 from torch_mlir import ir
 
 from ..building import index_constant, make
+from ..dtypes import SPELLINGS
 
 _TYPES = {
     torch.bool: "i1",
@@ -40,7 +41,8 @@ def is_supported(dtype: Any) -> bool:
 
 
 def element_type(dtype: Any) -> Any:
-    return ir.Type.parse(_TYPES[dtype])
+    """Elements of the types that are not supported can still be moved."""
+    return ir.Type.parse(_TYPES.get(dtype) or SPELLINGS[dtype])
 
 
 def widened(dtype: Any) -> Any:
