@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch_mlir import fx, ir
 from torch_mlir.dialects import torch as torch_dialect
-from torch_mlir.extras.fx_importer import FxImporter
+from torch_mlir.extras import fx_importer
 
 ASSERT = torch.ops.aten._assert_scalar.default
 
@@ -59,9 +59,12 @@ def record(name, module, inputs):
 
 
 def main():
+    for dtype, bits, number in ((torch.uint16, 16, 27), (torch.uint64, 64, 29)):  # as ONNX's has
+        fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM[dtype] = f"ui{bits}"
+        fx_importer.TORCH_DTYPE_TO_INT[dtype] = number
     context = ir.Context()
     torch_dialect.register_dialect(context)
-    importer = FxImporter(context=context)
+    importer = fx_importer.FxImporter(context=context)
 
     def add(name, module, inputs, shapes=None):
         options = {"dynamic_shapes": shapes, "prefer_deferred_runtime_asserts_over_guards": True}
@@ -72,6 +75,7 @@ def main():
         fx.export_and_import(program, fx_importer=importer, func_name=name, decomposition_table={})
         record(name, module, inputs)
 
+    edge_cases.EdgeCases.has_strides = False  # the dialect does not say how a tensor is stored
     add("edge_cases", *edge_cases.model())
     batch, length = torch.export.Dim("batch"), torch.export.Dim("length")
     dynamic, both = Dynamic().requires_grad_(False), {0: batch, 1: length}

@@ -23,6 +23,13 @@ def unsigned(pixels, odd):
             ]
         ),
         "wider itself": (pixels.long() << 24).to(torch.uint32),
+        "wider in order": torch.stack(
+            [
+                (pixels.long() << top).to(dtype).argsort()
+                for dtype, top in ((torch.uint16, 8), (torch.uint32, 24), (torch.uint64, 56))
+            ]
+        ),
+        "widest sorted": (pixels.long() << 56).to(torch.uint64).sort().values,
     }
 
 
@@ -94,6 +101,27 @@ def beside_infinities(odd, x):
     }
 
 
+def nearest(x, has_strides):
+    """Small and channels-last results come from another kernel than the rest."""
+    plane, long = x[None, None], x.flatten()[None, None, None].repeat(1, 1, 1, 4)
+    by_channel = x.view(1, 1, 10, 4).repeat(1, 1, 14, 1).permute(0, 3, 1, 2)
+    cases = [
+        *((plane, factor) for factor in (1.1, 2.1, (1.1, 3), 0.7)),
+        (plane.abs().byte(), 1.1),
+        (plane[0], 1.1),
+        (plane[None], 2.1),
+        (long, (1, 1.006)),
+        (long.double(), (1, 1.7)),
+    ]
+    if has_strides:
+        cases += [(by_channel, (1, 1.006)), (by_channel.transpose(2, 3)[:, :, None], (1, 1.006, 1))]
+    return {
+        f"{mode} {n}": F.interpolate(given, scale_factor=factor, mode=mode)
+        for mode in ("nearest", "nearest-exact")
+        for n, (given, factor) in enumerate(cases)
+    }
+
+
 def powers(odd, x):
     half = odd.half()
     return {
@@ -104,6 +132,8 @@ def powers(odd, x):
 
 
 class EdgeCases(torch.nn.Module):
+    has_strides = True
+
     def forward(self, pixels, odd, many, large, whole, x, at, weight):
         return {
             **unsigned(pixels, odd),
@@ -113,6 +143,7 @@ class EdgeCases(torch.nn.Module):
             **moves(x, at),
             **windows(x, weight),
             **beside_infinities(odd, x),
+            **nearest(x, self.has_strides),
             **powers(odd, x),
         }
 

@@ -19,6 +19,7 @@ from . import (  # noqa: F401
     elements,
     indexing,
     losses,
+    nearest,
     networks,
     pools,
     prims,
