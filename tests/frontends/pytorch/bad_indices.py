@@ -21,6 +21,7 @@ USES = {
     "nll_loss": lambda x, i: F.nll_loss(x[:1], i),
     "cross_entropy": lambda x, i: F.cross_entropy(x[:1], i, x[1]),
     "multi_margin_loss": lambda x, i: F.multi_margin_loss(x[:1], i, weight=x[1]),
+    "multilabel_margin_loss": lambda x, i: F.multilabel_margin_loss(x[0, :1], 1 - i),
     "max_unpool1d": lambda x, i: F.max_unpool1d(x[:1, :1], i[None], 2),
 }
 

@@ -26,7 +26,7 @@ def write_archive(traced: Traced, output: Path) -> None:
     module = import_graph(graph.module, new_context())
     with explaining(module, graph.blame) as refuse:
         lower(module, refuse)
-    finish_signature(module, graph, traced.call)
+    finish_signature(module, graph, traced.call, traced.at_least_two)
     clean_up(module)
     tensors = _unshared(graph.weights)
     program = str(module).encode()

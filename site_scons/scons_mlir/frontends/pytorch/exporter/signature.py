@@ -13,7 +13,7 @@ from .importing import ENTRY
 _EQUAL, _AT_MOST, _AT_LEAST = (f"{predicate} : i64" for predicate in (0, 3, 5))
 
 
-def finish_signature(module: Any, graph: Graph, call: str) -> None:
+def finish_signature(module: Any, graph: Graph, call: str, at_least_two: list[list[int]]) -> None:
     (function,) = (
         f for f in ops_in(module, "func.func") if f.attributes["sym_name"].value == ENTRY
     )
@@ -24,7 +24,7 @@ def finish_signature(module: Any, graph: Graph, call: str) -> None:
         function.attributes["arg_attrs"] = ir.ArrayAttr.get(list(attributes))
         function.attributes["scons_mlir.call"] = ir.StringAttr.get(call)
         with ir.InsertionPoint.at_block_begin(body):
-            _check_sizes(graph, list(body.arguments))
+            _check_sizes(graph, list(body.arguments), at_least_two)
         results = [node.meta["val"] for node in graph.module.graph.output_node().args[0]]
         likes = [*graph.inputs.values(), *graph.weights.values(), *results]
         restore_unsigned(function, [not x.dtype.is_signed and x.dtype != torch.bool for x in likes])
@@ -57,30 +57,30 @@ def restore_unsigned(function: Any, are_unsigned: list[bool]) -> None:
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*types))
 
 
-def _check_sizes(graph: Graph, arguments: list[Any]) -> None:
+def _check_sizes(graph: Graph, arguments: list[Any], at_least_two: list[list[int]]) -> None:
     """The graph is right only for the sizes that it was traced for."""
     known: dict[Any, tuple[Any, str]] = {}
-    for (name, like), argument in zip(graph.inputs.items(), arguments, strict=False):
+    inputs = zip(graph.inputs.items(), arguments, at_least_two, strict=False)
+    for (name, like), argument, dims in inputs:
         for dim, traced in enumerate(like.shape):
             if not isinstance(traced, torch.SymInt) or traced.node.expr.is_Integer:
                 continue
             what, expression = f"dimension {dim} of {name}", traced.node.expr
             size = make("tensor.dim", [argument, index_constant(dim)], ir.IndexType.get())
-            _check_range(size, graph.ranges.get(expression), what)
-            _check_relation(size, expression, what, known)
+            if (bounds := graph.ranges.get(expression)) is not None:
+                check_range(size, bounds.lower, bounds.upper, what, dim in dims)
+            check_relation(size, expression, what, known)
 
 
-def _check_range(size: Any, bounds: Any, what: str) -> None:
-    if bounds is None:
-        return
-    least = 1 if bounds.lower == 2 else int(bounds.lower)  # PyTorch writes 2 for any size
+def check_range(size: Any, least: Any, most: Any, what: str, means_two: bool = False) -> None:
+    least = 1 if least == 2 and not means_two else int(least)  # PyTorch writes 2 for any size
     if least > 0:
         _require(size, _AT_LEAST, index_constant(least), f"{what} must be at least {least}")
-    if isinstance(most := bounds.upper, sympy.Integer):
+    if isinstance(most, sympy.Integer):
         _require(size, _AT_MOST, index_constant(most), f"{what} must be at most {most}")
 
 
-def _check_relation(size: Any, expression: Any, what: str, known: dict[Any, Any]) -> None:
+def check_relation(size: Any, expression: Any, what: str, known: dict[Any, Any]) -> None:
     """torch.export lets a size be a symbol times a number, plus a number."""
     if len(expression.free_symbols) != 1:
         return

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .calling import describe_call, tensors_in
 from .loading import Example, from_saved, from_script
+from .minimums import sizes_of_at_least_two
 from .reads import Reads
 from .refusal import Refusal, blaming
 
@@ -39,6 +40,8 @@ class Traced:
     outputs: list[Any]
     #: JSON for a Python module: see `describe_call`.
     call: str
+    #: For each input, the dimensions whose Dim says min=2.
+    at_least_two: list[list[int]]
     writes_to_input: bool = False
 
     def save(self, folder: Path) -> None:
@@ -50,19 +53,18 @@ class Traced:
         self.program.example_inputs = None
         with blaming("PyTorch could not save the model's graph"):
             torch.export.save(self.program, folder / "program.pt2")
-        torch.save(
-            [self.inputs, self.outputs, self.call, str(torch.__version__)], folder / "rest.pt"
-        )
+        rest = [self.inputs, self.outputs, self.call, self.at_least_two, str(torch.__version__)]
+        torch.save(rest, folder / "rest.pt")
 
     @classmethod
     def load(cls, folder: Path) -> "Traced":
-        inputs, outputs, call, version = torch.load(folder / "rest.pt")
+        *rest, version = torch.load(folder / "rest.pt")
         advice = (
             f"PyTorch {version} wrote it, and {torch.__version__} is pinned. Use one near it, and "
             "write any custom operator with PyTorch's own."
         )
         with blaming("the pinned toolchain could not load the graph that python= made", advice):
-            return cls(torch.export.load(folder / "program.pt2"), inputs, outputs, call)
+            return cls(torch.export.load(folder / "program.pt2"), *rest)
 
 
 def trace(request: dict[str, Any], reads: Reads) -> Traced:
@@ -100,7 +102,8 @@ def trace_example(example: Example) -> Traced:
         raise Refusal("the model returns no tensor, so there is nothing to compile")
     call = describe_call(example, program, result, computed)
     writes = any(x._version for x in tensors_in((arguments, keywords)))
-    return Traced(program, inputs, outputs, call, writes)
+    at_least_two = sizes_of_at_least_two(example, *_copy_of_inputs(example))
+    return Traced(program, inputs, outputs, call, at_least_two, writes)
 
 
 def _copy_of_inputs(example: Example) -> Any:

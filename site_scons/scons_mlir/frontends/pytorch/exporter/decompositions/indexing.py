@@ -239,6 +239,10 @@ def _embedding_bag(
     rows = wide(aten.embedding(table, ids))
     rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(1)
     offsets = primitives.checked_index(offsets, ids.shape[0] + 1, wraps=False)
+    steps = torch.arange(offsets.shape[0])
+    earlier = take_along(offsets, 0, (steps - 1).clamp_min(0))
+    is_valid = torch.where(steps == 0, offsets == 0, offsets >= earlier).all()
+    aten._assert_async(is_valid, "embedding_bag's offsets must start at 0 and must not decrease")
     bags = torch.searchsorted(offsets, torch.arange(ids.shape[0]), right=True) - 1
     bags = bags.masked_fill(ids == padding_idx, -1).unsqueeze(1)
     zeros = rows.new_zeros([offsets.shape[0] - include_last_offset, table.shape[1]])

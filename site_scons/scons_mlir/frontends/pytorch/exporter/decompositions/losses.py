@@ -28,10 +28,10 @@ def _multi_margin(
 
 @decomposes(aten.multilabel_margin_loss_forward.default)
 def _multilabel_margin(x: Any, target: Any, reduction: int) -> Any:
-    """A row's labels end at its first negative one."""
+    """A row's labels end at its first -1."""
     scores, labels = torch.atleast_2d(x, target)
     is_label = (labels < 0).cumsum(1) == 0
-    labels = labels.masked_fill(~is_label, 0)
+    labels = labels.masked_fill(labels == -1, 0)  # those after the end are checked too
     labels = primitives.checked_index(labels, scores.shape[1], wraps=False)
     is_class = (labels.unsqueeze(2) == torch.arange(scores.shape[1])) & is_label.unsqueeze(2)
     is_target = is_class.any(1)

@@ -124,6 +124,19 @@ def _pad(x: Any, pads: list[Any], value: Any = 0) -> Any:
     return aten.constant_pad_nd(x, [a + cut for a, cut in zip(pads, cuts, strict=True)], value)
 
 
+@decomposes(
+    aten.reflection_pad1d.default, aten.reflection_pad2d.default, aten.reflection_pad3d.default
+)
+def _check_reflection(x: Any, pads: list[Any]) -> Any:
+    """PyTorch's rule does the rest, but would read outside a short tensor."""
+    for position, amount in enumerate(pads):
+        spare = x.size(-1 - position // 2) - amount
+        if not (isinstance(spare, int) and spare > 0):
+            message = "reflect padding must be less than the size that it pads"
+            aten._assert_async(torch.full([], spare) > 0, message)
+    return NotImplemented
+
+
 @decomposes(aten.diagonal.default, aten.diagonal_copy.default)
 def _diagonal(x: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
     x = x.movedim((dim1, dim2), (-2, -1))
