@@ -34,11 +34,15 @@ _OF_A_FLOAT = {
     math.ceil: "math.ceil",
     torch._sym_sqrt: "math.sqrt",
 }
+#: arith's predicates. torch-mlir's comparisons of floats hold for NaN.
+_ORDERED = {operator.gt: 2, operator.ge: 3, operator.lt: 4, operator.le: 5}
 
 _Resolve = Callable[[Any], Any]
 
 
 def is_ours(node: Any) -> bool:
+    if node.target in _ORDERED:
+        return any(type_of(used) == "f64" for used in node.all_input_nodes)
     kind = node.target, type_of(node)
     return node.target in _OF_A_FLOAT or kind in _COMBINING or kind == (operator.mod, "i64")
 
@@ -51,6 +55,10 @@ def compute(node: Any, resolve: _Resolve) -> Any:
         if name := _OF_A_FLOAT[node.target]:
             value = make(name, [value])
         value = make("arith.fptosi", [value], ir.Type.parse(type)) if type == "i64" else value
+    elif node.target in _ORDERED:
+        sides = [number(each, "f64", resolve) for each in node.args]
+        predicate = f"{_ORDERED[node.target]} : i64"
+        value = make("arith.cmpf", sides, ir.Type.parse(type), predicate=predicate)
     elif node.target == operator.mod:  # Python's takes the divisor's sign
         left, right = (number(each, type, resolve) for each in node.args)
         whole = make("arith.muli", [make("arith.floordivsi", [left, right]), right])

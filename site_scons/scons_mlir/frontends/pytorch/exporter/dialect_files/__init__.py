@@ -1,8 +1,8 @@
 """Lowers a file in the torch dialect as an exported model is lowered.
 
 Each op on tensors is read back as a call of PyTorch's operator, traced through our decompositions,
-and replaced by the function that comes of it. Weights, control flow and arithmetic on sizes stay
-where they are.
+and replaced by the function that comes of it. Reshapings of dynamic sizes are lowered directly.
+Weights, control flow and most arithmetic on sizes stay where they are.
 """
 
 from pathlib import Path
@@ -24,6 +24,8 @@ from ..lowering import (
 )
 from ..refusal import Refusal
 from ..signature import restore_unsigned
+from .annotations import remove_annotations
+from .arithmetic import prepare_arithmetic, replace_arithmetic
 from .replacing import Replacer
 from .retracing import decomposing
 
@@ -36,12 +38,15 @@ def lower_file(source: Path, output: Path) -> None:
     with explaining(module, file=source) as refuse, module.context, ir.Location.unknown():
         with decomposing() as table:
             replacer = Replacer(module, source, table)
+            remove_annotations(module)
+            prepare_arithmetic(module)
             _convert_to_aten(module)
             replacer.replace_what_is_ready()  # before torch-mlir folds any
             run_passes(module, f"{MATCH_QUANTIZED},{FROM_FX}{_WHOLE}")
             replacer.replace_all_but_selections()
             run_passes(module, FROM_FX)
             replacer.replace_all()
+        replace_arithmetic(module)
         replacer.inline()
         unsigned = {_name(function): _are_unsigned(function) for function in _entries(module)}
         lower(module, refuse)

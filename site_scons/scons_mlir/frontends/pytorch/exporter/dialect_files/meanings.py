@@ -7,13 +7,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch.utils import _pytree as pytree
-from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_INT
 
 from ..decompositions.registry import RULES
+from ..dtypes import NUMBERS
 from ..refusal import Refusal
 from .reading import Call, Input, Like, find_operator
 
-_DTYPES = {number: dtype for dtype, number in TORCH_DTYPE_TO_INT.items()}
+_DTYPES = {number: dtype for dtype, number in NUMBERS.items()}
 _DTYPES |= {12: torch.int8, 13: torch.uint8, 14: torch.int32}  # ONNX casts to the quantised ones
 _AVERAGE_POOLS = ("aten.avg_pool1d", "aten.avg_pool2d", "aten.avg_pool3d")
 _RESIZING = ("nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area")
@@ -23,8 +23,15 @@ def _item(like: Like, x: Any) -> Any:
     return x.to(like.dtype).item()
 
 
-def _box(like: Like, number: Any) -> Any:
+def _box(like: Like, number: Any, *_: Any) -> Any:
     return torch.scalar_tensor(number, dtype=like.dtype)
+
+
+def _from_list(like: Like, given: Any, *_: Any) -> Any:
+    if not isinstance(given, list):
+        return _box(like, given)
+    parts = [_from_list(like, each) for each in given]
+    return torch.stack(parts) if parts else torch.zeros(0, dtype=like.dtype)
 
 
 def _divide(like: Like, a: Any, b: Any) -> Any:
@@ -70,7 +77,9 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_average_pool, name) for name in _AVERAGE_POOLS},
     "aten.dropout": _dropout,
     "aten.one_hot": _one_hot,
+    "aten.tensor": _from_list,
     "prim.NumToTensor.Scalar": _box,
+    **dict.fromkeys(("aten.tensor.int", "aten.tensor.float", "aten.tensor.bool"), _box),
     "aten.__interpolate.size_list_scale_list": _interpolate,
 }
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 from torch_mlir import ir
-from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE_ASM
 
 from ..building import made_by
+from ..dtypes import SPELLINGS
 from ..lowering import name_of
 from ..refusal import Refusal
 
 _TENSOR = re.compile(r"!torch\.vtensor<\[([\d?,]*)\],(.+)>")
-_DTYPES = {spelled: dtype for dtype, spelled in TORCH_DTYPE_TO_MLIR_TYPE_ASM.items()}
+_DTYPES = {spelled: dtype for dtype, spelled in SPELLINGS.items()}
 _NUMBERS = {"!torch.int": torch.int64, "!torch.float": torch.float64, "!torch.bool": torch.bool}
 
 
@@ -56,7 +56,9 @@ def read_call(op: Any) -> Call:
     if torch._C._should_allow_numbers_as_tensors(call.name.split(".")[1]) and op.operands[1:]:
         _unbox(op.operands[1], call)
     types = (result.type for result in op.results)
-    call.results = [None if str(type).startswith("!torch.list") else _like(type) for type in types]
+    call.results = [
+        None if str(type).startswith("!torch.list") else like_of(type) for type in types
+    ]
     return call
 
 
@@ -70,7 +72,7 @@ def find_operator(name: str) -> Any:
 
 
 def _argument(value: Any, call: Call) -> Any:
-    maker = "" if isinstance(value.owner, ir.Block) else value.owner.name
+    maker = "" if isinstance(value.owner, ir.Block) else value.owner.operation.name
     if maker == "torch.constant.none":
         return None
     if maker == "torch.constant.device":
@@ -82,7 +84,7 @@ def _argument(value: Any, call: Call) -> Any:
     if maker == "torch.prim.ListConstruct":
         return [_argument(element, call) for element in value.owner.operands]
     if value not in call.values:
-        call.inputs.append(_like(value.type))
+        call.inputs.append(like_of(value.type))
         call.values.append(value)
     return Input(call.values.index(value))
 
@@ -95,7 +97,7 @@ def _unbox(value: Any, call: Call) -> None:
         call.arguments[1] = _argument(box.operands[0], call)
 
 
-def _like(type: Any) -> Like:
+def like_of(type: Any) -> Like:
     if dtype := _NUMBERS.get(str(type)):
         return Like(dtype, None)
     if not (found := _TENSOR.fullmatch(str(type))):

@@ -3,26 +3,24 @@
 from pathlib import Path
 from typing import Any
 
+from torch.utils import _pytree as pytree
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from ..building import make, ops_in
 from ..importing import import_graph
+from ..linalg import ORIGIN
 from ..lowering import name_of, place_in
 from ..refusal import Refusal
+from .arithmetic import prepare_arithmetic
 from .meanings import is_known, is_onnx_only, is_special
-from .reading import Call, find_operator, read_call
+from .reading import Call, Input, find_operator, read_call
+from .reshaping import RESHAPINGS
 from .retracing import Selects, retrace
+from .splitting import SPLITS, is_taken_apart, replace_users
+from .values import from_torch, to_torch
 
 _OPERATORS = ("torch.aten.", "torch.prims.", "torch.operator")
-#: torch-mlir lowers these rightly. They make a tensor from a list of numbers.
-_OF_LISTS = {"tensor", "_shape_as_tensor"}
-#: And these, whose dynamic sizes have meanings that a trace cannot keep open, such as -1.
-_RESHAPING = {
-    *("view", "_unsafe_view", "reshape", "_reshape_alias", "view_as", "flatten", "unflatten"),
-    *("expand", "expand_as", "broadcast_to", "squeeze", "slice", "narrow", "split_dim"),
-    *("split", "split_with_sizes", "chunk", "unbind"),
-}
 
 
 class Replacer:
@@ -46,9 +44,10 @@ class Replacer:
         self._replace_each(leaving=())
 
     def _replace_each(self, leaving: Any) -> None:
+        prepare_arithmetic(self._module)
         # Boxed numbers come last, as their users look into them.
         ops = ops_in(self._module, *_OPERATORS) + ops_in(self._module, "torch.prim.NumToTensor")
-        for op in filter(_is_ours, ops):
+        for op in list(filter(_is_ours, ops)):  # a split erases its users
             try:
                 with ir.InsertionPoint(op), op.location:
                     self._replace(op)
@@ -61,7 +60,7 @@ class Replacer:
                 raise Refusal("\n".join(lines)) from None
 
     def _replace(self, op: Any) -> None:
-        if _is_dynamic_reshaping(op) or is_onnx_only(call := read_call(op)):
+        if is_onnx_only(call := read_call(op)) or _reshape(op, call):
             return
         check, compute = self._functions_for(call)
         if check:
@@ -129,18 +128,30 @@ def _is_ours(op: Any) -> bool:
         return False
     if is_special(name):
         return True
-    is_on_lists = name.split(".")[2:] == ["t"] or name.split(".")[1] in _OF_LISTS
+    is_on_lists = name.split(".")[2:] == ["t"] or name == "aten._shape_as_tensor"
     gives_tensors = any("vtensor" in type for type in results)
     return gives_tensors and not is_on_lists and not find_operator(name)._schema.is_mutable
 
 
-def _is_dynamic_reshaping(op: Any) -> bool:
-    if name_of(op).split(".")[1] not in _RESHAPING:
+def _reshape(op: Any, call: Call) -> bool:
+    """Replaces the op if it is a reshaping or a split that a trace would not keep general."""
+    kind = call.name.split(".")[1].removesuffix("_copy")
+    is_backwards = kind == "slice" and isinstance(step := call.arguments[-1], int) and step < 0
+    is_another = call.name.endswith(".dtype") or call.name in ("prims.slice", "prims.reshape")
+    if is_another or (call.is_static and not is_backwards):
         return False
-    try:
-        return not read_call(op).is_static
-    except Refusal:
-        return True
+    if kind not in RESHAPINGS and not (kind in SPLITS and is_taken_apart(op.result, call)):
+        return False
+    ORIGIN.set(call.name)
+    inputs = list(map(from_torch, call.values))
+    given = pytree.tree_map_only(Input, lambda each: inputs[each.position], call.arguments)
+    if like := call.results[0]:
+        made = RESHAPINGS[kind](like.sizes, *given)
+        op.result.replace_all_uses_with(to_torch(made, op.result.type))
+    else:
+        replace_users(op.result, SPLITS[kind](*given))
+    op.erase()
+    return True
 
 
 def _cast(value: Any, type: Any) -> Any:
