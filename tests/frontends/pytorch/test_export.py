@@ -286,3 +286,20 @@ def test_the_export_follows_compiled_readers_and_variables(project):
     assert not would_export()
     store(20)
     assert would_export()
+
+
+def test_a_size_of_one_is_refused_only_where_the_model_branches_on_it(project):
+    source = """
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return x - x.mean(0) if x.shape[0] > 1 else x
+
+        def model():
+            return Net(), {"x": torch.randn(3, 4)}, {"x": torch.export.dims("rows", "columns")}
+        """
+    program = project.build_file(project.write("net.py", source), "cpu")
+    np.testing.assert_array_equal(program(np.float32([[1], [3]]))[0], [[-1], [1]])
+    done = program.try_run(*program.input_options([np.float32([[1, 3]])]))
+    assert "dimension 0 of x must be at least 2" in refusal(done)

@@ -14,12 +14,12 @@ from pathlib import Path
 from scons_mlir.engine.cache import Cache
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.sifting import inputs_of, is_newer, written_first
-from scons_mlir.graph.signing.signature import digest_of
 from scons_mlir.job import Job
 from scons_mlir.job.reads import EVERY_VARIABLE, Use
 
 VARIABLE = "$"
 _LISTING = "*"
+_NAMES_FOLLOW = "\0found"
 #: Among all variables, these differ from one shell or terminal to the next.
 _PASSING = re.compile(
     r"_|SHLVL|(OLD)?PWD|TMPDIR|WINDOWID|STY|(SSH|TMUX|TERM|XDG_SESSION|DBUS|SCONS_MLIR)(_\w+)?"
@@ -66,10 +66,9 @@ def edited_since(began_ns: int, names: Sequence[str], job: Job) -> Path | None:
     return next((p for p in sorted(paths) if p.is_file() and is_newer(p, began_ns)), None)
 
 
-def recall(cache: Cache, key: str, scratch: Path) -> list[str]:
-    names = cache.restore(_key_of_names(key), scratch)
-    scratch.unlink(missing_ok=True)
-    return names or []
+def recall(notes: list[str] | None) -> list[str]:
+    """The names, if these are the notes of an entry that `remember` stored."""
+    return notes[1:] if notes and notes[0] == _NAMES_FOLLOW else []
 
 
 def remember(cache: Cache, key: str, names: Sequence[str], output: Path) -> None:
@@ -77,13 +76,9 @@ def remember(cache: Cache, key: str, names: Sequence[str], output: Path) -> None
     empty = output.with_name(f"{output.name}.names")
     empty.touch()
     try:
-        cache.store(_key_of_names(key), empty, list(names))
+        cache.store(key, empty, [_NAMES_FOLLOW, *names])
     finally:
         empty.unlink()
-
-
-def _key_of_names(key: str) -> str:
-    return digest_of([key, "found"])
 
 
 def _spells_out_root(signed: str, files: Iterable[Path], variables: Collection[str]) -> bool:

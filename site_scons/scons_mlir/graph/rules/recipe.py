@@ -46,11 +46,6 @@ class Recipe:
     def key(self) -> str:
         return digest_of([self.stage, self.sources])
 
-    @property
-    def key_here(self) -> str:
-        """The same files in another folder would find other files beside them."""
-        return digest_of([self.key, self._places()])
-
     def having_found(self, names: Sequence[str]) -> "Recipe":
         """With what the stage turned out to read, as `finding` names it."""
         if not names:
@@ -70,6 +65,7 @@ class Recipe:
         return whole
 
     def _places(self) -> list[str]:
+        """The same files in other folders would find other files beside them."""
         ours = (f"{shipped.PACKAGE}/", f"{shipped.MODELS}/")
         files = (path for path in self.declared if not str(path).startswith(ours))
         return sorted({project().name_of(path.parent) for path in files})

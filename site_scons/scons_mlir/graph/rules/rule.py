@@ -251,10 +251,12 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         cache = None if plain.signer.doubt else self.cache
         session.discard_kept(self.target)
         with replacing(self.target) as output:
-            if is_watched and cache:
-                recipe = plain.having_found(finding.recall(cache, plain.key_here, output))
+            notes = cache.restore(plain.key, output) if cache else None
+            if cache and (names := finding.recall(notes)):
+                output.unlink()
+                recipe = plain.having_found(names)
+                notes = cache.restore(recipe.key, output)
             key: str | None = recipe.key
-            notes = cache.restore(recipe.key, output) if cache else None
             was_cached = notes is not None
             if notes is None:
                 job = self._job(output)
@@ -314,6 +316,6 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             if self.cache:
                 self.cache.store(recipe.key, output, notes)
                 if recipe.found:
-                    finding.remember(self.cache, plain.key_here, recipe.found, output)
+                    finding.remember(self.cache, plain.key, recipe.found, output)
         except OSError as error:
             say(f"warning: {self.target.name} was not cached: {error}", sys.stderr)

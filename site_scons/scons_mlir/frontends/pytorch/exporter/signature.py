@@ -73,7 +73,9 @@ def _check_sizes(graph: Graph, arguments: list[Any], at_least_two: list[list[int
 
 
 def check_range(size: Any, least: Any, most: Any, what: str, means_two: bool = False) -> None:
-    least = 1 if least == 2 and not means_two else int(least)  # PyTorch writes 2 for any size
+    least = (
+        max(2, int(least)) if means_two else 1 if least == 2 else int(least)
+    )  # 2 is for any size
     if least > 0:
         _require(size, _AT_LEAST, index_constant(least), f"{what} must be at least {least}")
     if isinstance(most, sympy.Integer):

@@ -15,6 +15,7 @@ from .loading import Example, from_saved, from_script
 from .minimums import sizes_of_at_least_two
 from .reads import Reads
 from .refusal import Refusal, blaming
+from .unit_sizes import dims_that_branch_at_one
 
 #: By words in PyTorch's error, what to do about it.
 _UNTRACEABLE = {
@@ -40,7 +41,7 @@ class Traced:
     outputs: list[Any]
     #: JSON for a Python module: see `describe_call`.
     call: str
-    #: For each input, the dimensions whose Dim says min=2.
+    #: For each input, the dimensions whose Dim says min=2, or that were not traced for 1.
     at_least_two: list[list[int]]
     writes_to_input: bool = False
 
@@ -103,6 +104,11 @@ def trace_example(example: Example) -> Traced:
     call = describe_call(example, program, result, computed)
     writes = any(x._version for x in tensors_in((arguments, keywords)))
     at_least_two = sizes_of_at_least_two(example, *_copy_of_inputs(example))
+    if is_module:
+        for number, dim in dims_that_branch_at_one(
+            example.model, program, _copy_of_inputs(example)
+        ):
+            at_least_two[number].append(dim)
     return Traced(program, inputs, outputs, call, at_least_two, writes)
 
 
