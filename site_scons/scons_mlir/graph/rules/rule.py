@@ -1,34 +1,33 @@
 """A stage as an SCons rule: when it is out of date, and how it runs."""
 
 import contextlib
+import functools
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import SCons.Action
 import SCons.Builder
-import SCons.Errors
-import SCons.Node.FS
 import SCons.Scanner.C
 
 from scons_mlir.engine.history import Stamp
-from scons_mlir.engine.perform import inputs_beside, perform
+from scons_mlir.engine.perform import perform
 from scons_mlir.errors import UserError
 from scons_mlir.graph.console import say as say
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules import finding, running, session, watched
 from scons_mlir.graph.rules.node import RuleTarget
+from scons_mlir.graph.rules.ordering import prerequisites
 from scons_mlir.graph.rules.overriding import Override
 from scons_mlir.graph.rules.plugins import plugin_step
 from scons_mlir.graph.rules.recipe import UNSURE, Recipe, path_of
-from scons_mlir.graph.signing.signature import nodes_named, sign
+from scons_mlir.graph.signing.signature import sign
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing, sha256
-from scons_mlir.system.shipped import PACKAGE
 
 _MISSING = "it doesn't exist"
 
@@ -87,20 +86,6 @@ def file_node(env: Any, source: Any) -> Any:
     return env.fs.File(str(source)) if isinstance(source, str | Path) else source
 
 
-def _is_made(node: Any) -> bool:
-    """Every folder has a builder, which only makes it empty."""
-    is_folder = isinstance(node, SCons.Node.FS.Dir)
-    return bool(node.has_explicit_builder() if is_folder else node.has_builder())
-
-
-def _comes_from(node: Any, earlier: Any) -> bool:
-    seen, waiting = set(), [node]
-    while waiting and earlier not in seen:
-        seen.add(each := waiting.pop())
-        waiting += {*each.all_children(scan=False), *(each.prerequisites or ())} - seen
-    return earlier in seen
-
-
 def _plugin(env: Any, stage: Stage, source: Path) -> Any:
     node = file_node(env, source)
     if not source.exists() and not node.has_builder():
@@ -134,28 +119,16 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         self.is_watched = False
         #: Why it must run, as `check` last found.
         self.reasons: list[str] = []
-        self._read_stamp: list[Stamp | None] | None = None
 
     def get_presig(self, *arguments: Any, **options: Any) -> bytes:
         return b"scons-mlir"  # the stamp has the real signature
 
     def get_implicit_deps(self, *arguments: Any, **options: Any) -> list[Any]:
         """SCons asks once every SConscript has been read, so every builder is known by now."""
-        nodes = []
-        with contextlib.suppress(UserError, OSError, RecursionError):  # running it will tell
-            nodes += nodes_named(self.stage)
-        nodes += self._made_among(inputs_beside(self.stage))
-        if stamp := self._stamp():
-            found = self._made_among(finding.files_in(stamp.found))
-            nodes += (node for node in found if not _comes_from(node, self.node))
-        if made := [node for node in nodes if _is_made(node) and node is not self.node]:
+        found = stamp.found if (stamp := self._stamp) else ()
+        if made := prerequisites(self.stage, self.node, found):
             self.node.add_prerequisite(made)  # for the order alone: they are signed already
         return []
-
-    def _made_among(self, paths: Iterable[Path]) -> Iterator[Any]:
-        for path in (path for path in paths if not str(path).startswith(f"{PACKAGE}/")):
-            with contextlib.suppress(SCons.Errors.UserError, TypeError):  # SCons knows no such file
-                yield from filter(_is_made, [self.node.fs.Entry(str(path), create=False)])
 
     def __str__(self) -> str:
         return f"stage '{self.stage.name}'"
@@ -199,15 +172,14 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             say(f"note: {note}", sys.stderr)
         return 0
 
+    @functools.cached_property
     def _stamp(self) -> Stamp | None:
         """As the last build left it."""
-        if self._read_stamp is None:
-            session.begin()
-            self._read_stamp = [project().history.stamp(self.target)]
-        return self._read_stamp[0]
+        session.begin()
+        return project().history.stamp(self.target)
 
     def _find_reasons(self) -> list[str]:
-        stamp = self._stamp()
+        stamp = self._stamp
         output = project().digests.of(self.target)
         if not stamp:
             return ["nothing is known of how it was made" if output else _MISSING]
@@ -243,7 +215,8 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         return [project().short(path_of(node)) for node in self.sources]
 
     def _make(self, started: float) -> tuple[bool, list[str]]:
-        began, self._read_stamp = time.time_ns(), None
+        began = time.time_ns()
+        vars(self).pop("_stamp", None)
         if self.override:
             self.override.refuse_if_anothers([path_of(node) for node in self.sources[:-1]])
         recipe = plain = self._recipe()
@@ -253,9 +226,11 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         with replacing(self.target) as output:
             notes = cache.restore(plain.key, output) if cache else None
             if cache and (names := finding.recall(notes)):
+                notes = None
                 output.unlink()
-                recipe = plain.having_found(names)
-                notes = cache.restore(recipe.key, output)
+                with contextlib.suppress(OSError):  # they may be another user's files
+                    recipe = plain.having_found(names)
+                    notes = cache.restore(recipe.key, output)
             key: str | None = recipe.key
             was_cached = notes is not None
             if notes is None:

@@ -33,7 +33,7 @@ def inputs_of(job: Job, declared: Collection[Path], began_ns: int) -> Iterator[t
         if (
             use in (Use.WRITE, Use.APPEND)
             or f"{plain}/".startswith(skipped)
-            or _MACHINE.match(plain)
+            or (_MACHINE.match(plain) and not path.is_relative_to(root))
             or (use != Use.LIST and plain in own)
             or "__pycache__" in path.parts
             or plain.startswith(str(root / job.output))
