@@ -216,7 +216,6 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     def _make(self, started: float) -> tuple[bool, list[str]]:
         began = time.time_ns()
-        vars(self).pop("_stamp", None)
         if self.override:
             self.override.refuse_if_anothers([path_of(node) for node in self.sources[:-1]])
         recipe = plain = self._recipe()
