@@ -5,6 +5,7 @@ looked for in vain, whose arrival would change the result. It needs no right to 
 """
 
 import contextlib
+import ctypes
 import functools
 import os
 import threading
@@ -19,6 +20,7 @@ from scons_mlir.system.home import home
 from scons_mlir.toolchain import Toolchain
 
 _SOURCE = Path(__file__).with_name("preload.cpp")
+_MFD_CLOEXEC = 1
 _PATTERN = "g"
 _building = threading.Lock()
 
@@ -26,7 +28,7 @@ _building = threading.Lock()
 class Children:
     def __init__(self, compiler: Toolchain, reads: Reads) -> None:
         self._compiler, self._reads = compiler, reads
-        self._log = os.fdopen(os.memfd_create("reads"), "rb", buffering=0)
+        self._log = os.fdopen(_file_in_memory(), "rb", buffering=0)
         self._reading = threading.Lock()
         self._unfinished = b""
         self.have_reported = False
@@ -75,9 +77,17 @@ def _library(compiler: Toolchain) -> str:
         code = job.run("clang++", *flags, _SOURCE, "-ldl", "-o", "-")
         with contextlib.suppress(OSError), replacing(kept) as partial:
             partial.write_bytes(code)
-    descriptor = os.memfd_create("watch")
+    descriptor = _file_in_memory()
     os.write(descriptor, code)
     return _path_to(descriptor)
+
+
+def _file_in_memory() -> int:
+    """Conda's Python lacks os.memfd_create. On a full disk, a real file would lose records."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"scons-mlir", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _path_to(descriptor: int) -> str:
