@@ -39,6 +39,7 @@ def build(tmp_path_factory):
         ("transform.nonsense %kernel", "5: custom op 'transform.nonsense' is unknown"),
         ("\n{{ nothing }}", "6: 'nothing' is undefined"),
         ("{{ 1 // 0 }}", "5: integer division"),
+        ('{% include "gone.mlir" %}', "5: there is no file gone.mlir"),
         ("{% if %}", "5: Expected an expression"),
         (NO_MATMUL.replace("COMMENT", ""), "5: this matches nothing"),
         ('%found = {{ find("lunch") }}', "5: this matches nothing"),

@@ -1,6 +1,7 @@
 """A program that an earlier build left, with the weights and the files of a later one."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from support import Executable, Project, refusal, save_weights
+from editing_support import override
+from support import Executable, Project, refusal, save_weights, succeeded
 
 NET = """
 func.func @f(%x: tensor<1xf32>, %w: tensor<1xf32> {scons_mlir.weight = "w"}) -> tensor<1xf32> {
@@ -106,6 +108,23 @@ def test_a_module_of_another_name_refuses_them_before_any_build(tmp_path):
     net.write("net.mlir", "// only a comment\n" + NET.replace("OP", "mulf"))
     net.scons()
     assert net.module_says() == 50
+
+
+def test_older_weights_that_are_moved_into_place_are_refused_after_an_override(tmp_path):
+    net = Net(tmp_path, WRITTEN)
+    net.write("net.mlir", NET.replace("OP", "mulf"))
+    other = net.train(5, "other")
+    os.utime(other / "model.safetensors", (1e9, 1e9))
+    own = net.train(2)
+    net.scons("module")
+    succeeded(override(tmp_path, "fuse"))
+    copy = tmp_path / "overrides/net/fuse.mlir"
+    copy.write_text(copy.read_text().replace("mulf", "addf"))
+    own.rename(tmp_path / "before")
+    other.rename(own)
+    net.scons()
+    assert net.program_says() == 15
+    assert OTHER_VERSION in net.module_says()
 
 
 @pytest.mark.parametrize("settings", ["None", 'lambda config: {("new.op", "op"): "mulf"}'])

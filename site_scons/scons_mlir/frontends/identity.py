@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,16 +46,26 @@ class WriteIdentity:
         job.output.write_text(json.dumps(identity))
 
 
-def write_pair(job: Job) -> None:
-    """From the identity, the checkpoint's location and the model's own files: a program is built
-    for these weights. The files' checksums tell it of an edit that nobody has built yet."""
-    identity, location, *files = job.sources
-    pair = {
-        "program": json.loads(identity.read_bytes())["program"],
-        "checkpoint": str(read_location(location).folder),
-        "files": [[str(file.absolute()), str(zlib.crc32(file.read_bytes()))] for file in files],
-    }
-    job.output.write_text(json.dumps(pair))
+@dataclass(frozen=True)
+class WritePair:
+    """Says that a program is built for these weights, and from these files of the user's.
+
+    The job's sources are the identity, the checkpoint's location and those files. Their checksums
+    tell the program of an edit that nobody has built yet.
+    """
+
+    #: Each file's name, size and times. Empty where the weights never change.
+    weights_state: Sequence[tuple[str, int, int, int]]
+
+    def __call__(self, job: Job) -> None:
+        identity, location, *files = job.sources
+        pair = {
+            "program": json.loads(identity.read_bytes())["program"],
+            "checkpoint": str(read_location(location).folder),
+            "weights": [f"{name} {size} {time}" for name, size, time, _ in self.weights_state],
+            "files": [[str(file.absolute()), str(zlib.crc32(file.read_bytes()))] for file in files],
+        }
+        job.output.write_text(json.dumps(pair))
 
 
 def _declared(settings: Settings, config: dict[str, Any]) -> Iterator[tuple[list[list[str]], Any]]:

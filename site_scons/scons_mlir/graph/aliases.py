@@ -97,6 +97,8 @@ def _call(command: Sequence[str], environment: dict[str, str], folder: Path) -> 
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     status = processes.run_in_front(command, env=environment, cwd=folder)
+    if status == -signal.SIGINT:  # this process is about to hear of it too
+        processes.stopped.wait(1)
     if status < 0 and not processes.stopped.is_set():
         say(f"error: {command[0]} died: {signal.strsignal(-status)}", sys.stderr)
     return abs(status)

@@ -87,13 +87,18 @@ class Renderer:
         return replace(schedule.change(first), choices={**schedule.choices, **found})
 
     def render(self, template: Path, /, **values: Any) -> str:
+        import jinja2
+
         try:
             return self._templates.get_template(str(template)).render(values)
         except Exception as error:  # a template's expressions may raise anything
             frames = traceback.extract_tb(error.__traceback__)
-            lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(template)]
+            own = {str(file) for file in (template, *included_by(template))}
+            places = [f"{f.filename}:{f.lineno}" for f in frames if f.filename in own]
             said = getattr(error, "message", None) or error
-            raise UserError(f"{shortened(template)}{''.join(lines[-1:])}: {said}") from None
+            if isinstance(error, jinja2.TemplateNotFound):
+                said = f"there is no file {shortened(Path(str(said)))}"
+            raise UserError(f"{shortened(Path([str(template), *places][-1]))}: {said}") from None
 
 
 def shortened(path: Path) -> str:
@@ -108,11 +113,12 @@ def included_by(template: Path) -> list[Path]:
     files = [template]
     for file in files:
         with contextlib.suppress(OSError, ValueError, jinja2.TemplateError):  # rendering will tell
-            parsed = jinja2.Environment().parse(_load(str(file))[0])
-            named = (_find(n, file) for n in jinja2.meta.find_referenced_templates(parsed) if n)
-            files += {p.resolve() for p in named if p.is_file() and p.parent != TEMPLATES} - {
-                *files
-            }
+            parsed = jinja2.Environment().parse(file.read_text("utf-8-sig"))
+            names = list(jinja2.meta.find_referenced_templates(parsed))
+            named = [_find(name, file) for name in names if name]
+            named += file.parent.glob("*.mlir") if None in names else ()  # the name is computed
+            own = {path.resolve() for path in named if path.is_file() and path.parent != TEMPLATES}
+            files += own - {*files, template.resolve()}
     return sorted(files[1:])
 
 
@@ -122,8 +128,8 @@ def _find(name: str, parent: Path) -> Path:
     return TEMPLATES / name if is_ours else beside
 
 
-def _load(name: str) -> tuple[str, str, None]:
-    return Path(name).read_text("utf-8-sig"), name, None
+def _load(name: str) -> tuple[str, str, None] | None:
+    return (Path(name).read_text("utf-8-sig"), name, None) if Path(name).is_file() else None
 
 
 def _mark_lines(token: Any) -> Any:

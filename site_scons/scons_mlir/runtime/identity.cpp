@@ -46,6 +46,17 @@ uint32_t crc32(std::string_view bytes) {
   return ~sum;
 }
 
+/// Whether this file of weights is the one that the program was built with.
+bool lists(const Json &pair, const fs::path &file) {
+  struct stat status = {};
+  stat(file.c_str(), &status);
+  const std::string state = file.filename().string() + " " + std::to_string(status.st_size) + " " +
+                            std::to_string(nanoseconds(status.st_mtim));
+  const auto &known = pair["weights"].items();
+  return known.empty() ||
+         std::ranges::any_of(known, [&](const Json &each) { return each.string() == state; });
+}
+
 /// Whether a file that the model was built from is another by now.
 bool wasEdited(const Json &pair) {
   return std::ranges::any_of(pair["files"].items(), [](const Json &file) {
@@ -89,7 +100,7 @@ void requireNotSuperseded(const std::string &folder, const std::vector<std::stri
   std::error_code error;
   const fs::path link = folder.substr(0, folder.find_last_not_of('/') + 1);
   const std::string linked = fs::read_symlink(link, error);
-  if (error || !sconsMlirIdentity)
+  if (error || !sconsMlirIdentity || built().find("export")) // that names its program itself
     return;
   const std::string program = built()["program"].string();
   int64_t ours = -1, others = -1; // when each was last built for these weights
@@ -109,10 +120,8 @@ void requireNotSuperseded(const std::string &folder, const std::vector<std::stri
         ourPair = std::move(pair);
       latest = std::max(latest, nanoseconds(status.st_mtim));
     }
-  const auto isNewer = [&](const std::string &file) {
-    return stat(file.c_str(), &status) == 0 && nanoseconds(status.st_ctim) > ours;
-  };
-  if (std::ranges::any_of(files, isNewer) && (others > ours || (ourPair && wasEdited(*ourPair))))
+  const auto isOther = [&](const std::string &file) { return !ourPair || !lists(*ourPair, file); };
+  if (std::ranges::any_of(files, isOther) && (others > ours || (ourPair && wasEdited(*ourPair))))
     fail("the weights in ", folder, " now belong to another version of the model. ", rebuild);
 }
 

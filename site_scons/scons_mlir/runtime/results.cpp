@@ -6,6 +6,7 @@
 #include "scons_mlir/runner.h"
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <sys/stat.h>
@@ -56,8 +57,11 @@ void removeResultsFrom(size_t first, const fs::path &folder) {
       positions.insert(position);
   for (const size_t position : positions) {
     const fs::path path = folder / nameOf(position);
-    if (!isResult(path, position == first))
+    if (!isResult(path, position == first)) {
+      if (position == first && !wasRead(path))
+        std::fprintf(stderr, "warning: %s is no result of this run\n", path.c_str());
       continue;
+    }
     first = position + 1;
     if (!wasRead(path) && !fs::remove(path, error) && error)
       fail("cannot remove ", path.string(), ", which an earlier run wrote: ", error.message());

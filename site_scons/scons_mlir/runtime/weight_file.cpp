@@ -55,6 +55,12 @@ bool isOpenForWriting(int descriptor) {
   return false;
 }
 
+/// There a write through a mapping never moves the times.
+bool isInMemory(int descriptor) {
+  struct statfs system;
+  return fstatfs(descriptor, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
 } // namespace
 
 WeightFile::WeightFile(const std::string &given) {
@@ -68,7 +74,7 @@ WeightFile::WeightFile(const std::string &given) {
     fail("cannot be opened: ", std::strerror(errno));
   try {
     // A writer's own mapping can change the bytes and leave the times.
-    const bool isCopied = awaitWriters() || seen.st_size <= largestCopied;
+    const bool isCopied = awaitWriters() || seen.st_size <= largestCopied || isInMemory(descriptor);
     if (seen.st_size == 0)
       return;
     const void *start = isCopied

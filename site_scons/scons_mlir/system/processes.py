@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
+_in_front: list[subprocess.Popen[bytes]] = []
 _lock = threading.Lock()
 #: Set once the build has been told to stop. Its tools' failures are then no news.
 stopped = threading.Event()
@@ -35,11 +36,16 @@ def run_in_front(command: Sequence[str], **options: Any) -> int:
     import ctypes
 
     end_with_us = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
-    return subprocess.run(command, preexec_fn=end_with_us, **options).returncode
+    with subprocess.Popen(command, preexec_fn=end_with_us, **options) as process:
+        _in_front.append(process)
+    return process.returncode
 
 
-def stop() -> None:
+def stop(is_from_terminal: bool) -> None:
+    """The terminal itself tells the programs in front."""
     stopped.set()
+    for process in () if is_from_terminal else _in_front:
+        process.terminate()
     with contextlib.suppress(OSError):
         os.killpg(group(), signal.SIGTERM)
 

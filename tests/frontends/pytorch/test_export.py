@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -72,9 +73,16 @@ def test_the_export_follows_what_the_model_reads(project):
     rebuild(7)
 
     layer.write_text(layer.read_text().replace("x * self", "x - self"))
-    assert "my net/layers/scale.py changed" in rebuild(-6, "package").stdout
+    assert "my net/layers/scale.py changed" in rebuild(-6, "package", "wheel").stdout
     with tarfile.open(project.root / "build/net/cpu/net-cpu.tar") as archive:
         assert "net-cpu/checkpoint/model.safetensors" in archive.getnames()
+
+    save_weights(weights, {"weight": 4 * ONES})
+    project.scons("wheel")
+    (wheel,) = project.root.glob("build/net/cpu/*.whl")
+    exported = project.root / "build/net/export/model.safetensors"
+    with zipfile.ZipFile(wheel) as packed:
+        assert packed.read("net/checkpoint/model.safetensors") == exported.read_bytes()
 
     for code, folder in ((old, export), (program, earlier)):
         done = code.try_run("--random", "--checkpoint", folder)
@@ -118,7 +126,8 @@ def test_the_export_follows_listings_failed_imports_and_the_checkpoints_folders(
         project.write(name, "{}")
     save_weights(project.root / "trained/model.safetensors", {"weight": 1 * ONES})
     assert "source.py:6: no settings" in project.scons().stderr
-    script = "import net; r = most, at = net.forward([3, 7]); print(most, at, r.indices)"
+    script = "import net, pickle; r = most, at = pickle.loads(pickle.dumps(net.forward([3, 7])))"
+    script += "; print(most, at, r.indices)"
     command, folder = [sys.executable, "-c", script], project.root / "build/net/cpu"
     done = succeeded(subprocess.run(command, cwd=folder, capture_output=True, text=True))
     assert done.stdout == "7.0 1 1\n"

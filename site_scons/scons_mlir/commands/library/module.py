@@ -236,13 +236,19 @@ def _nest(tree: Any, arrays: list[Any]) -> Any:
     if kind == "dict":
         return _Fields({key: _nest(part, arrays) for key, part in parts.items()})
     if kind == "named":
-        return _named_tuple(*parts)(*(_nest(part, arrays) for part in parts.values()))
+        return _named(tuple(parts), [_nest(part, arrays) for part in parts.values()])
     return {"tuple": tuple, "list": list}[kind](_nest(part, arrays) for part in parts)
 
 
 @functools.cache
 def _named_tuple(*fields: str) -> Any:
-    return collections.namedtuple("Result", fields, rename=True)
+    """Pickle cannot find the class by its name, so it is told how to make one."""
+    members = {"__slots__": (), "__reduce__": lambda result: (_named, (fields, list(result)))}
+    return type("Result", (collections.namedtuple("Result", fields, rename=True),), members)
+
+
+def _named(fields: tuple[str, ...], values: list[Any]) -> Any:
+    return _named_tuple(*fields)(*values)
 
 
 def _checked(value: Any, wanted: dict[str, Any], name: str) -> Any:

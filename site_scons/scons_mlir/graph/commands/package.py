@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.graph.lowering.built import Built, is_asked_for
-from scons_mlir.graph.lowering.checkpoint import weights_state
+from scons_mlir.graph.lowering.checkpoint import exports_at, weights_state
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.cleaning import clean_with
@@ -88,7 +88,9 @@ def add_package(env: Any, built: Built, record: Any, module: Mapping[str, Any]) 
     files = {node.name: node for node in (built.executable, *built.libraries, record)} | {**module}
     contents, sources = _contents(files, built.checkpoint_location)
     stage = Stage("package", function=WriteArchive(path.stem, contents), toolchain=None)
-    env.Alias("package", add_rule(env, stage, path, sources, cached=False))
+    archive = add_rule(env, stage, path, sources, cached=False)
+    env.Depends(archive, list(map(exports_at, built.checkpoint_location)))
+    env.Alias("package", archive)
 
 
 def add_wheel(
@@ -99,6 +101,7 @@ def add_wheel(
     contents, sources = _contents(files, location)
     stage = Stage("wheel", function=WriteWheel(module, contents), toolchain=None)
     mark = add_rule(env, stage, folder / WHEEL_MARK, sources, cached=False)
+    env.Depends(mark, list(map(exports_at, location)))
     if not is_as_written(folder / WHEEL_MARK):
         env.AlwaysBuild(mark)
     return mark

@@ -120,6 +120,11 @@ def weights_state(location: Any) -> _State:
     return _states[location]
 
 
+def exports_at(location: Any) -> list[Any]:
+    """The nodes of weights there that the build itself makes, and that have no state yet."""
+    return [node for node, at in _locations.items() if at is location and at not in _described]
+
+
 def _is_still_there(location: Path) -> bool:
     """The user may have emptied or moved the hub's cache."""
     try:

@@ -1,15 +1,20 @@
 """The rules by which a program knows whether weights belong to it."""
 
-import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.frontends.identity import WriteIdentity, write_pair
+from scons_mlir.frontends.identity import WriteIdentity, WritePair
 from scons_mlir.graph.lowering.call import embed
-from scons_mlir.graph.lowering.checkpoint import described_at, link_checkpoint, location_of
+from scons_mlir.graph.lowering.checkpoint import (
+    described_at,
+    link_checkpoint,
+    location_of,
+    weights_state,
+)
 from scons_mlir.graph.lowering.layout import Layout
+from scons_mlir.graph.project import project
+from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.job import Job
 from scons_mlir.stage import Makes, Stage
@@ -26,6 +31,8 @@ def add_identity(env: Any, layout: Layout, checkpoint: Any) -> Any:
     # Comments are gone after the import, so editing one links nothing.
     imported = [layout.made[m] for m in (Makes.IMPORTED, Makes.CONSTANTS) if m in layout.made]
     model = [*(imported or layout.sources), *(each.description for each in read)]
+    rules = (project().rules[path_of(node)] for node in layout.outputs.values())
+    model += (rule.sources[-1] for rule in rules if rule.override)
     write = WriteIdentity(own is None, own in read, own.settings if own else None)
     # New weights rerun the export's steps and no others. This is the one that unpacks its mark.
     stage = Stage("identity" if own else "export", function=write, toolchain=None)
@@ -41,13 +48,11 @@ def link_paired(env: Any, identity: Any, checkpoint: Any, layout: Layout, pair: 
     """The link to the checkpoint. Programs that a build leaves alone share it, so it comes after
     a file that tells them which model it now serves."""
     folder, location = Path(identity.abspath).parent, location_of(env, checkpoint)
-    stage = Stage("weights", function=write_pair, toolchain=None)
+    stage = Stage("weights", function=WritePair(weights_state(location)), toolchain=None)
     # An export names its program itself.
     before = _ancestors(layout.sources) if described_at(location) else ()
     files = [node for node in before if not node.has_builder()]
     node = add_rule(env, stage, folder / pair, [identity, location, *files], cached=False)
-    if _is_superseded(folder / pair, folder.parent):
-        env.AlwaysBuild(node)
     link = link_checkpoint(env, checkpoint, folder)
     env.Requires(link, node)
     return link
@@ -64,16 +69,3 @@ def _ancestors(nodes: list[Any]) -> Iterator[Any]:
             seen.add(node)
             waiting += node.sources
             yield node
-
-
-def _is_superseded(pair: Path, model_folder: Path) -> bool:
-    """As the runtime finds it: other weights have come since, and so has another model's build."""
-    with contextlib.suppress(OSError, ValueError):
-        ours, built = json.loads(pair.read_bytes()), pair.stat().st_mtime_ns
-        for other in (f for n in (PROGRAM_PAIR, LIBRARY_PAIR) for f in model_folder.glob(f"*/{n}")):
-            theirs = json.loads(other.read_bytes())
-            same = [theirs[key] == ours[key] for key in ("program", "checkpoint")]
-            if same == [False, True] and other.stat().st_mtime_ns > built:
-                files = Path(ours["checkpoint"]).rglob("*.safetensors")
-                return any(file.stat().st_ctime_ns > built for file in files)
-    return False

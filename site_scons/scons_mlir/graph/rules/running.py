@@ -18,6 +18,7 @@ from scons_mlir.system import processes
 
 _FIRST_NEWS = 10  # seconds; each later wait is twice as long
 _GRACE = 1  # seconds for a step to end by itself
+_HEAD_START = 0.1
 _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _starting = threading.Lock()
 
@@ -51,6 +52,8 @@ def step(line: str, is_in_front: bool = False) -> Iterator[None]:
         yield
     finally:
         _steps.remove(running)
+        if processes.stopped.is_set():
+            time.sleep(_HEAD_START)  # for SCons's handler, or it would report a failure
 
 
 @functools.cache
@@ -74,7 +77,7 @@ def _mind(signals: int) -> None:
 
 def _stop(is_from_terminal: bool) -> None:
     """Python code cannot be stopped from outside. Leaving is safe, as files appear whole."""
-    processes.stop()
+    processes.stop(is_from_terminal)
     time.sleep(_GRACE)
     if any(not (each.is_in_front and is_from_terminal) for each in list(_steps)):
         with contextlib.suppress(OSError):
