@@ -200,6 +200,13 @@ def test_an_installed_package_is_signed(tmp_path):
         project.write("site-packages/words.py", f"W = '{word}'")
         project.write("site-packages/Other-1.dist-info/RECORD", f"words.py,sha256={word},9\n")
         assert project.output(environment=environment) == word
+    project.write("site-packages/words.py", "from more_words import W")
+    project.write("site-packages/Other-1.dist-info/METADATA", "Requires-Dist: More-Words>=1\n")
+    for word in ("one", "three"):
+        project.write("site-packages/more_words.py", f"W = '{word}'")
+        (installed := tmp_path / f"site-packages/more_words-{len(word)}.dist-info").mkdir()
+        assert project.output(environment=environment) == word
+        installed.rmdir()
 
 
 def edited_model(root):
