@@ -46,7 +46,10 @@ def _begin_once() -> None:
     for folder, listing in project().listings.items():
         if (before := history.listing(folder)) != listing:
             try:
-                _renumber(before.files if before else {}, listing)
+                if before:  # with both, a build that stops halfway leaves no file unlisted
+                    both = before.files | {name: name for name in listing.files.values()}
+                    history.remember(folder, before._replace(files=both))
+                    _renumber(before.files, listing)
                 history.remember(folder, listing)
             except OSError as error:  # the first stage will say more; the next build tries again
                 say(f"warning: cannot tidy {project().short(folder)}: {error.strerror}", sys.stderr)
