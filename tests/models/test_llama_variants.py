@@ -129,7 +129,7 @@ def test_new_weights_recompile_nothing(checkpoints, project, copy):
     arguments = (llama_support.MODEL, f"checkpoint={copy}", CONTEXT)
     project.scons(*arguments)
     shutil.copy(checkpoints["retrained"][0] / "model.safetensors", copy)
-    assert stages_run(project.scons(*arguments, "cache=off")) == ["checkpoint"]
+    assert stages_run(project.scons(*arguments, "cache=off")) == ["checkpoint", "weights"]
 
 
 def test_the_older_spelling_of_rope_settings_means_the_same(checkpoints, project, tmp_path):

@@ -174,7 +174,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     @functools.cached_property
     def _stamp(self) -> Stamp | None:
-        """As the last build left it."""
+        """Read once, as ordering and checking both need it."""
         session.begin()
         return project().history.stamp(self.target)
 
@@ -252,6 +252,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             parts = recipe.stage, recipe.sources, recipe.files()
             stamp = Stamp(key, *parts, *made, took, was_cached, recipe.found)
             project().history.remember(self.target, stamp)
+        self._stamp = stamp  # SCons scans a generated header only if it is then up to date
         return was_cached, notes
 
     def _is_sure(self, recipe: Recipe, job: Job, began: int) -> bool:

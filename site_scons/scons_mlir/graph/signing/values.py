@@ -26,14 +26,10 @@ from scons_mlir.graph.signing import code
 from scons_mlir.system.shipped import is_library_file
 
 #: Their objects hold nothing that an output could depend on, and cannot be taken apart.
-_STATELESS: tuple[str, ...] = (
-    "_thread",
-    "threading",
-    "logging",
-    "concurrent.futures.thread",
-    "__future__",
+_STATELESS = (
+    *("__future__", "_contextvars", "_thread", "concurrent.futures.thread", "threading"),
+    *("logging", "rich.console"),
 )
-_STATELESS += ("_contextvars", "rich.console")
 #: For what pickle cannot take apart, or not in the same way under every Python.
 _PARTS: dict[Any, Callable[[Any], object]] = {
     functools.partial: lambda each: (each.func, each.args, each.keywords),
