@@ -50,7 +50,7 @@ def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[st
         announce_emulator(executable, emulator)
         return _call(command, environment_for(emulator), Path(GetLaunchDir()))
 
-    step = always(env, f"run {executable.path}", [executable, *emulator], run)
+    step = always(env, f"run {executable.path}", [executable, *emulator], run, is_in_front=True)
     env.Alias("run", step)
 
 
@@ -71,12 +71,16 @@ def add_test(env: Any) -> None:
     # As in a build, site_scons can be imported. PYTHONPATH would reach what the tests start too.
     script = "import os, sys, pytest; sys.path += [os.path.abspath('site_scons')]; "
     command = [sys.executable, "-c", f"{script}sys.exit(pytest.main())", *arguments()]
-    always(env, "test", [], lambda: _call(command, dict(os.environ), project().root))
+    always(
+        env, "test", [], lambda: _call(command, dict(os.environ), project().root), is_in_front=True
+    )
 
 
-def always(env: Any, name: str, needs: Sequence[Any], work: Callable[[], int]) -> Any:
+def always(
+    env: Any, name: str, needs: Sequence[Any], work: Callable[[], int], is_in_front: bool = False
+) -> Any:
     def action(target: Any, source: Any, env: Any) -> int:
-        with _one_at_a_time, running.step(name, is_in_front=name.split()[0] in ("run", "test")):
+        with _one_at_a_time, running.step(name, is_in_front):
             return work()
 
     announced = SCons.Action.Action(action, strfunction=lambda *_: name)

@@ -1,6 +1,7 @@
 """Printing from rules that run at the same time."""
 
 import contextlib
+import functools
 import sys
 import threading
 from typing import Any
@@ -13,6 +14,11 @@ _printing = threading.Lock()
 def say(text: str, file: Any = None) -> None:
     with _printing, contextlib.suppress(OSError):  # progress is not worth a failure
         print(text, file=file or sys.stdout, flush=True)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    say(f"warning: {message}", sys.stderr)
 
 
 def put(result: str) -> None:

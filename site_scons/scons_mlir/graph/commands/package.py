@@ -1,18 +1,17 @@
 """The commands `package` and `wheel`."""
 
-import functools
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.graph.console import warn_once
 from scons_mlir.graph.lowering.built import Built, is_asked_for
 from scons_mlir.graph.lowering.checkpoint import exports_at, weights_state
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.graph.rules.recipe import path_of
-from scons_mlir.graph.rules.rule import add_rule, say
+from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Stage
 
 #: Stands for the wheel in the graph, as that is named after its contents.
@@ -37,8 +36,8 @@ def objects_to_link(env: Any, layout: Layout, is_shipped: bool) -> list[Any]:
             continue
         compiled = layout.outputs[stage.name]
         if compiled not in objects or _is_overridden(compiled):
-            _warn_once(
-                f"warning: the object of '{stage.name}' is overridden or changed by a later stage, "
+            warn_once(
+                f"the object of '{stage.name}' is overridden or changed by a later stage, "
                 "so this package runs only on CPUs like this one. For others, package "
                 "target=cpu-x86-64-v3."
             )
@@ -48,11 +47,6 @@ def objects_to_link(env: Any, layout: Layout, is_shipped: bool) -> list[Any]:
         both = add_rule(env, fallback, folder / "both.o", [compiled, source])
         return [both if node is compiled else node for node in objects]
     return objects
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    say(message, sys.stderr)
 
 
 def _fallback_files(env: Any, layout: Layout, folder: Path) -> dict[str, Any]:

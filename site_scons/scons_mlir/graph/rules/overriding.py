@@ -1,6 +1,5 @@
 """Building on from the user's copy of a stage's output."""
 
-import functools
 import os
 import shutil
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from scons_mlir.engine import overrides
 from scons_mlir.errors import UserError
-from scons_mlir.graph.console import say
+from scons_mlir.graph.console import say, warn_once
 from scons_mlir.graph.project import project
 from scons_mlir.job import Job, our_command
 from scons_mlir.stage import Stage
@@ -75,15 +74,10 @@ def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: st
         for file in sorted(folder.iterdir()) if folder.is_dir() else ():
             is_output = file.suffix in _OUTPUTS and not file.name.startswith(".")
             if is_output and file not in used:
-                _warn_once(
+                warn_once(
                     f"{project().short(file)} is not used for {target}, which builds no such file. "
                     "Rename it or delete it."
                 )
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    say(f"warning: {message}", sys.stderr)
 
 
 def _take_copy(job: Job) -> None:

@@ -18,7 +18,7 @@ from scons_mlir.system import processes
 
 _FIRST_NEWS = 10  # seconds; each later wait is twice as long
 _GRACE = 1  # seconds for a step to end by itself
-_HEAD_START = 0.1
+_HEAD_START = 0.1  # seconds
 _STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _starting = threading.Lock()
 
@@ -71,8 +71,7 @@ def _mind(signals: int) -> None:
             seconds = time.monotonic() - each.started
             if seconds >= each.next_news and SCons.Action.print_actions and not each.is_in_front:
                 each.next_news *= 2
-                with contextlib.suppress(OSError):
-                    say(f"{each.line} (still running after {seconds:.0f} s)")
+                say(f"{each.line} (still running after {seconds:.0f} s)")
 
 
 def _stop(is_from_terminal: bool) -> None:
@@ -80,6 +79,5 @@ def _stop(is_from_terminal: bool) -> None:
     processes.stop(is_from_terminal)
     time.sleep(_GRACE)
     if any(not (each.is_in_front and is_from_terminal) for each in list(_steps)):
-        with contextlib.suppress(OSError):
-            say("scons: Build interrupted.", sys.stderr)
+        say("scons: Build interrupted.", sys.stderr)
         os._exit(2)
