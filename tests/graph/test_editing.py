@@ -169,7 +169,7 @@ def test_a_tool_by_name_never_comes_from_the_path(model, monkeypatch):
         ('p.insert(Stage("x"), after="frist")', "Did you mean 'first'?"),
         ('p.insert(Stage("x"))', "one of after= and before="),
         ('p.insert("cse", after="first")', "'cse' is not a stage"),
-        ('p.change("first", passes=["--cse"])', "Write it as a pass: 'cse'"),
+        ('p.change("first", passes="--cse -o x.mlir")', "Give only flags"),
         ('p.change("first", toolchain="nwe")', "Did you mean 'new'?"),
         ('p.change("first", passes=[Transform("no.mlir")])', "models/net/no.mlir"),
         ('p.change("first", plugins=["no.cpp"])', "no plugin models/net/no.cpp"),

@@ -10,7 +10,7 @@ import itertools
 from scons_mlir import ir
 from scons_mlir.errors import UserError
 from scons_mlir.job import Job, releases
-from scons_mlir.stage import Stage, Transform
+from scons_mlir.stage import Stage, Transform, flags
 
 
 def apply_passes(stage: Stage, job: Job) -> bytes:
@@ -18,11 +18,13 @@ def apply_passes(stage: Stage, job: Job) -> bytes:
     version = job.toolchains[str(stage.toolchain)].version
     text = releases.as_latest(job.source, version)
     pending: list[str | Transform] = []
-    for is_rewrite, steps in itertools.groupby(stage.passes, callable):
+    settings = [str(step) for step in stage.passes if flags.is_setting(step)]
+    passes = itertools.filterfalse(flags.is_setting, stage.passes)
+    for is_rewrite, steps in itertools.groupby(passes, callable):
         if not is_rewrite:
             pending = [step for step in steps if not callable(step)]
             continue
-        printed = job.opt(text, pending, generic=True, needs=stage.needs)
+        printed = job.opt(text, [*settings, *pending], generic=True, needs=stage.needs)
         module = ir.parse(releases.as_latest(printed, version).decode())
         for rewrite in filter(callable, steps):
             result: object = rewrite(module)
@@ -33,4 +35,4 @@ def apply_passes(stage: Stage, job: Job) -> bytes:
                 )
         job.notes += module.notes
         text, pending = str(module).encode(), []
-    return job.opt(text, pending, needs=stage.needs)
+    return job.opt(text, [*settings, *pending], needs=stage.needs)

@@ -22,11 +22,11 @@ from typing import TYPE_CHECKING, Any
 from scons_mlir import ir
 from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.ir import Module
-from scons_mlir.job.opt import opt_arguments
+from scons_mlir.job.opt import NOT_NESTED, as_flags, opt_commands
 from scons_mlir.job.reads import Reads
 from scons_mlir.job.releases import spelled_for
 from scons_mlir.stage import Stage as Stage
-from scons_mlir.stage import Transform
+from scons_mlir.stage import Transform, flags
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing
 
@@ -176,12 +176,19 @@ class Job:
         needs: Sequence[str] = (),
     ) -> bytes:
         text = str(text).encode() if isinstance(text, Module | str) else text
-        arguments = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
-        with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
-            arguments += opt_arguments(steps, generic)
-            printed = self.run(
-                "mlir-opt", *arguments, stdin=given, toolchain=toolchain, needs=needs
-            )
+        passes = flags.with_flags_apart([passes] if isinstance(passes, str) else passes)
+        plugins = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
+        try:
+            with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
+                for words in opt_commands(steps, generic):
+                    given = printed = self.run(
+                        "mlir-opt", *plugins, *words, stdin=given, toolchain=toolchain, needs=needs
+                    )
+        except ToolFailure as failure:
+            if NOT_NESTED not in failure.diagnostic or (nesting := as_flags(passes)) == passes:
+                raise
+            kept_after_failure(self.target)[0].unlink(missing_ok=True)
+            return self.opt(text, nesting, generic=generic, toolchain=toolchain, needs=needs)
         if not generic and _MISPRINTED in printed:
             return self.opt(text, passes, generic=True, toolchain=toolchain, needs=needs)
         return printed

@@ -1,22 +1,74 @@
-"""The command line of mlir-opt. Every stage is signed with this file."""
+"""The command lines of mlir-opt. Every stage is signed with this file."""
 
-from collections.abc import Sequence
+import itertools
+import re
+import shlex
+from collections.abc import Iterator, Sequence
 
-from scons_mlir.stage import Transform
+from scons_mlir.stage import Transform, flags
+
+#: What mlir-opt says of a pass that it would have nested by itself, had that been a flag.
+NOT_NESTED = "did you intend to nest?"
+
+_QUIET = "--mlir-print-op-on-diagnostic=false"
+_PLAIN_PASS = re.compile(r"[\w-]+(\{.*\})?", re.DOTALL)
 
 
-def opt_arguments(passes: Sequence[str | Transform], generic: bool) -> list[str]:
-    arguments = ["--mlir-print-op-on-diagnostic=false"]
-    if passes:
-        arguments.append(f"--pass-pipeline=builtin.module({','.join(map(_spell, passes))})")
-    if generic:
-        arguments.append("--mlir-print-op-generic")
-    return arguments
+def opt_commands(passes: Sequence[str | Transform], generic: bool) -> list[list[str]]:
+    """The arguments of each run. mlir-opt takes either a pipeline or passes as flags, not both."""
+    settings = [_word(step) for step in passes if flags.is_setting(step)]
+    reading = [word for word in settings if not flags.is_printing(word)]
+    if not any(flags.name_of(word) == flags.name_of(_QUIET) for word in reading):
+        reading.insert(0, _QUIET)
+    runs: list[list[str]] = []
+    for kind, steps in itertools.groupby((s for s in passes if not flags.is_setting(s)), _kind):
+        if kind == "text":
+            runs.append([f"--pass-pipeline=builtin.module({','.join(map(_spell, steps))})"])
+        elif kind == flags.PIPELINE:
+            runs += ([_word(step)] for step in steps)
+        else:
+            runs.append(list(map(_word, steps)))
+    *earlier, last = runs or [[]]
+    printing = ["--mlir-print-op-generic"] if generic else filter(flags.is_printing, settings)
+    commands = [*([*run, "--mlir-print-op-generic"] for run in earlier), [*last, *printing]]
+    return [[*reading, *command] for command in commands]
+
+
+def as_flags(passes: Sequence[str | Transform]) -> list[str | Transform]:
+    """With each pass that no op's name encloses as a flag."""
+    steps: list[str | Transform] = []
+    for step in passes:
+        if isinstance(step, Transform) or flags.is_flag(step):
+            steps.append(step)
+            continue
+        for element in _elements(_spell(step)):
+            is_plain = _PLAIN_PASS.fullmatch(element)
+            steps += flags.with_flags_apart([f"--{element}"]) if is_plain else [element]
+    return steps
+
+
+def _kind(step: str | Transform) -> str:
+    if not flags.is_flag(step):
+        return "text"
+    return flags.PIPELINE if flags.name_of(str(step)) == flags.PIPELINE else "flag"
+
+
+def _word(flag: str | Transform) -> str:
+    return "".join(shlex.split(str(flag)))
 
 
 def _spell(step: str | Transform) -> str:
-    if isinstance(step, str):
-        return step
-    return (
-        f'transform-preload-library{{transform-library-paths="{step.path}"}},transform-interpreter'
-    )
+    if isinstance(step, Transform):
+        library = f'transform-preload-library{{transform-library-paths="{step.path}"}}'
+        return f"{library},transform-interpreter"
+    whole = re.fullmatch(r"builtin\.module\s*\((.*)\)", step, re.DOTALL)
+    return whole[1] if whole and len(list(_elements(step))) == 1 else step
+
+
+def _elements(pipeline: str) -> Iterator[str]:
+    depth = start = 0
+    for position, letter in enumerate(f"{pipeline},"):
+        depth += (letter in "({") - (letter in ")}")
+        if letter == "," and not depth:
+            yield pipeline[start:position].strip()
+            start = position + 1

@@ -13,6 +13,7 @@ from typing import Any
 
 from scons_mlir.errors import suggestion
 from scons_mlir.ir import Module
+from scons_mlir.stage import flags
 from scons_mlir.system.declarations import DeclarationError, checking_fields
 
 #: In `Stage.reads`: the model itself.
@@ -52,7 +53,7 @@ class Transform:
 class Stage:
     """One file-to-file step. It does one of three things:
 
-    - `passes`: mlir-opt passes, `Transform` files and Python rewrites of an `ir.Module`, in order;
+    - `passes`: mlir-opt's passes or flags, `Transform` files and Python rewrites, in order;
     - `tool` with `arguments`: a program that reads standard input and writes standard output;
     - `function`: any Python code, given a `Job`.
     """
@@ -84,7 +85,14 @@ class Stage:
     def __post_init__(self) -> None:
         check_name("stage", self.name)
         what = f"stage '{self.name}'"
-        fields: dict[str, Any] = {"passes": as_tuple(self.passes)}
+        try:
+            fields: dict[str, Any] = {
+                "passes": tuple(flags.with_flags_apart(as_tuple(self.passes)))
+            }
+            if flags.is_flag(isinstance(self.arguments, str) and self.arguments.strip()):
+                object.__setattr__(self, "arguments", flags.words_of(str(self.arguments)))
+        except ValueError as error:
+            raise DeclarationError(f"{what} {error}") from None
         for field in ("arguments", "needs", "reads", "removes"):
             fields[field] = as_tuple(getattr(self, field))
             for item in fields[field]:
@@ -113,10 +121,6 @@ class Stage:
         for step in self.passes:
             if not (isinstance(step, str | Transform) or callable(step)):
                 return f"has {step!r} in passes=, which takes strings, Transforms and functions"
-            if isinstance(step, str) and step.startswith("-"):
-                name, _, options = step.lstrip("-").partition("=")
-                spelled = name + (f"{{{options.strip(chr(34))}}}" if options else "")
-                return f"has the flag '{step}' in passes=. Write it as a pass: '{spelled}'."
         if self.function is not None and not callable(self.function):
             return f"has function={self.function!r}. Give the function itself, without calling it."
         if self.arguments and not self.tool:

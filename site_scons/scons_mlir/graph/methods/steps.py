@@ -46,6 +46,7 @@ def mlir_translate(
 def mlir_object(
     env: Any, target: Any, source: Any, arguments: Sequence[str] = ("-O3",), toolchain: str = "new"
 ) -> list[Any]:
-    arguments = ["-filetype=obj", "-relocation-model=pic", *env.Flatten([arguments])]
-    stage = Stage("llc", tool="llc", arguments=arguments, toolchain=toolchain)
+    words = arguments if isinstance(arguments, str) else env.Flatten([arguments])
+    stage = Stage("llc", tool="llc", arguments=words, toolchain=toolchain)
+    stage = stage.change(arguments=["-filetype=obj", "-relocation-model=pic", *stage.arguments])
     return mlir_stage(env, target, source, stage)

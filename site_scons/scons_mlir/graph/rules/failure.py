@@ -94,7 +94,7 @@ def _is_a_misfit(error: TypeError) -> bool:
 def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
     """Runs the passes again, for MLIR to save the one that fails with the IR that it was given."""
     call = failure.call
-    if failure.hit_limit or not any(w.startswith("--pass-pipeline=") for w in call.arguments):
+    if failure.hit_limit or call.program.name != "mlir-opt":
         return ""
     _, reproducer = kept_after_failure(project().short(target))
     with contextlib.suppress(OSError, subprocess.SubprocessError):
@@ -105,7 +105,7 @@ def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
                 "--mlir-pass-pipeline-local-reproducer",
                 f"--mlir-pass-pipeline-crash-reproducer={partial}",
             )
-        plugins = [word for word in call.arguments if word.startswith("--load-pass-plugin")]
+        plugins = [word for word in call.arguments if word.startswith(("--load-", "--allow-unreg"))]
         command = [our_command(), "toolchain", "run", failure.toolchain.name, "--", "mlir-opt"]
         command += [*plugins, "--run-reproducer", str(reproducer)]
         return f"only the failing pass: {shlex.join(command)}"

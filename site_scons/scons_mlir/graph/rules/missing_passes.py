@@ -11,7 +11,7 @@ from scons_mlir.toolchain import Toolchain
 
 _ONE_SHOT = "one-shot-bufferize{bufferize-function-boundaries}"
 _PER_DIALECT = ("arith", "bufferization", "finalizing", "func", "linalg", "scf", "tensor", "vector")
-_TO_BINARY = "nvvm-attach-target{chip=sm_80}, then gpu-module-to-binary with needs=['cuda']"
+_TO_BINARY = "nvvm-attach-target{chip=sm_80}, then gpu-module-to-binary"
 
 #: Passes of older releases, and what took their place.
 _REPLACEMENTS = {
@@ -33,6 +33,8 @@ _BUDDYS = {"gpu-host-register": "reference", "gpu-bufferize": "reference-gpu-fir
 
 def advise_on_missing_pass(failure: ToolFailure) -> str:
     """Empty if that is not what went wrong."""
+    if re.search(r"unable to schedule pass .* to run on 'builtin.module'", failure.diagnostic):
+        return "mlir-opt does not nest this pass by itself. Write it as 'func.func(<pass>)'."
     found = re.search(
         r"'([\w-]+)' does not refer to a registered pass|Unknown command line argument '-+([\w-]+)",
         failure.diagnostic,

@@ -1,0 +1,94 @@
+"""mlir-opt's flags, as people type them. Every stage is signed with this file."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+PIPELINE = "pass-pipeline"
+
+#: These say how to write the output, so only a stage's last run of mlir-opt gets them.
+_PRINTING = re.compile(
+    r"emit-bytecode.*|elide-.*|mlir-(elide-.*|pretty-debuginfo|output-format|use-nameloc-.*)"
+    r"|mlir-print-(?!ir-|op-on-|stacktrace-).*"
+)
+#: With those, all the flags that are not passes.
+_SETTINGS = re.compile(
+    r"(mlir|load)-.*|allow-unregistered-dialect|no-implicit-module|split-input-file|irdl-file"
+    r"|verify-(each|roundtrip|diagnostics)|debug|debug-only|dump-pass-pipeline|color"
+)
+#: Their value may be the next word.
+_VALUED = re.compile(
+    rf"--({PIPELINE}|load-[\w-]+|irdl-file|debug-only|mlir-print-ir-(after|before)|[\w-]+-larger)"
+)
+_FLAG = re.compile(r"--?(\w[\w.-]*)(?:=(.*)|\{(.*)\})?", re.DOTALL)
+#: One flag as the shell would hand it over. Any quotes in it are for MLIR.
+_UNQUOTED = re.compile(r"--?[\w-]+[={](?![\"'])(?!.*\s--?[a-z]).*", re.DOTALL)
+_NOT_WORDS = re.compile(r"\\[ \t]*(\r?\n|\Z)|^[ \t]*#.*|[ \t]#[ \t].*", re.MULTILINE)
+
+
+def words_of(text: str) -> list[str]:
+    """As a shell would split it. Raises ValueError for a quote that is left open."""
+    try:
+        return shlex.split(_NOT_WORDS.sub(" ", text))
+    except ValueError:
+        raise ValueError(f"has a quote that is never closed in: {text.strip()}") from None
+
+
+def with_flags_apart(passes: Iterable[Any]) -> list[Any]:
+    """Gives each flag a string of its own, as `--name` or as `--name=value`, quoted for a shell."""
+    steps: list[Any] = []
+    for step in passes:
+        if not isinstance(step, str):
+            steps.append(step)
+            continue
+        text = _NOT_WORDS.sub(" ", step).strip()
+        if steps and is_flag(steps[-1]) and _VALUED.fullmatch(steps[-1]):
+            quoted = text.startswith(("'", '"'))
+            steps[-1] += "=" + shlex.quote(" ".join(words_of(text)) if quoted else text)
+        elif is_flag(text) or re.match(r"[^\s({]+\s+(\S+\s+)?--?[a-z]", text):
+            steps += _flags([text] if _UNQUOTED.fullmatch(text) else words_of(text))
+        elif text:
+            steps.append(text)
+    return steps
+
+
+def _flags(words: Iterable[str]) -> list[str]:
+    joined: list[str] = []
+    for word in words:
+        word = re.sub(r"^--?(?=\w)", "--", re.sub(r"^--?p(?==|$)", f"--{PIPELINE}", word))
+        if joined and _VALUED.fullmatch(joined[-1]):
+            joined[-1] += f"={word}"
+        elif joined and not is_flag(word) and re.search("[={]", joined[-1]):
+            joined[-1] += f" {word}"  # more options of that pass, left without quotes
+        else:
+            joined.append(word)
+    return list(map(_flag, joined))
+
+
+def _flag(word: str) -> str:
+    found = _FLAG.fullmatch(word)
+    if not found or found[1] == "o":
+        raise ValueError(
+            f"has '{word}' among the flags in passes=. Give only flags: the build names "
+            "mlir-opt, its input and its output."
+        )
+    value = found[2] or found[3]
+    return f"--{found[1]}={shlex.quote(value)}" if value else f"--{found[1]}"
+
+
+def is_flag(step: object) -> bool:
+    return isinstance(step, str) and step.startswith("-")
+
+
+def name_of(flag: str) -> str:
+    return flag.lstrip("-").partition("=")[0]
+
+
+def is_printing(step: object) -> bool:
+    return is_flag(step) and bool(_PRINTING.fullmatch(name_of(str(step))))
+
+
+def is_setting(step: object) -> bool:
+    """Whether it is a flag and no pass. Such a flag holds for the whole stage."""
+    return is_printing(step) or (is_flag(step) and bool(_SETTINGS.fullmatch(name_of(str(step)))))
