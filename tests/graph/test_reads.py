@@ -2,11 +2,13 @@
 
 import shutil
 import sqlite3
+import sysconfig
 from contextlib import closing
 
 import pytest
 
 from editing_support import MODEL, Small
+from scons_mlir.engine.history import History
 from scons_mlir.workbench.stub import Stub
 from support import TOOLCHAINS, Executable, Project, stages_run, tool
 
@@ -17,8 +19,8 @@ WAYS_TO_READ = {
     "process": "subprocess.check_output('cat data', shell=True, text=True)",
     "process without variables": "subprocess.check_output(['/bin/cat', 'data'], env={}).decode()",
     "process that clears them": "subprocess.getoutput('env -i /bin/cat data')",
-    "compiled code": "(b := ctypes.create_string_buffer(9), c := ctypes.CDLL(None),"
-    " c.read(c.open(b'data', 0), b, 8))[0].value.decode()",
+    "libc": "(b := ctypes.create_string_buffer(9), c := ctypes.CDLL(None),"
+    " c.read(c.open(b'atad'[::-1], 0), b, 8))[0].value.decode()",
 }
 
 
@@ -71,6 +73,89 @@ def test_a_python_stage_follows_a_database(tmp_path):
         with closing(sqlite3.connect(tmp_path / "db")) as database:
             database.executescript(f"drop table if exists t; create table t as select '{word}'")
         assert project.output() == word
+
+
+def test_a_python_stage_follows_a_database_that_sqlite_attaches(tmp_path):
+    attached = """sqlite3.connect(':memory:').execute("attach 'd' || 'b' as other")"""
+    project = reading(tmp_path, f"{attached}.execute('select * from t').fetchone()[0]")
+    for word in ("one", "three"):
+        with closing(sqlite3.connect(tmp_path / "db")) as database:
+            database.executescript(f"drop table if exists t; create table t as select '{word}'")
+        assert project.output() == word
+
+
+EXTENSION = """
+#include <Python.h>
+#include <pthread.h>
+static char word[9];
+static void *load(void *_) { fscanf(fopen(getenv("NAME") ?: "data", "r"), "%8s", word); return 0; }
+static PyObject *get(PyObject *self, PyObject *_) {
+  pthread_t thread;
+  HOW;
+  return PyUnicode_FromString(word);
+}
+static PyMethodDef methods[] = {{"get", get, METH_NOARGS}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "words", 0, -1, methods};
+PyObject *PyInit_words(void) { return PyModule_Create(&module); }
+"""
+
+
+def with_extension(root, how, early=""):
+    project = Small(
+        root,
+        early,
+        "def f(job): import words; job.output.write_text(words.get())",
+        "stage(function=f)",
+    )
+    flags = ["-shared", "-Wl,-z,now", f"-I{sysconfig.get_path('include')}", f"-DHOW={how}"]
+    clang(project, EXTENSION, *flags, "-o", "words.so")
+    return project
+
+
+@pytest.mark.parametrize(
+    "how, early",
+    [
+        ("load(0)", ""),
+        ("pthread_create(&thread, 0, load, 0); pthread_join(thread, 0)", "import words"),
+    ],
+)
+def test_a_python_stage_follows_what_an_extension_module_reads(tmp_path, how, early):
+    project = with_extension(tmp_path, how, early)
+    project.follows("data")
+    assert is_up_to_date(project)
+    project.follows("other", environment={"NAME": "other"})
+
+
+def test_a_stage_whose_extension_module_starts_a_process_runs_in_every_build(tmp_path):
+    project = with_extension(tmp_path, 'fscanf(popen("cat data", "r"), "%8s", word)')
+    project.follows("data")
+    assert "compiled code starts /bin/sh" in project.scons("cache=off", "out.txt").stderr
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "tool='./static', files=['in.txt']",
+        "tool='./script'",
+        "tool='/usr/bin/env', arguments=['PATH=/bin:.', 'static']",
+        "files=['static'], function=lambda job: job.output.write_bytes(job.run(job.files[0]))",
+    ],
+)
+def test_a_stage_that_starts_a_static_program_runs_in_every_build(tmp_path, fields):
+    project = Small(tmp_path, f"stage({fields})")
+    project.write("script", "#!/bin/sh\n./static").chmod(0o755)
+    main = 'int main() { char w[9]; write(1, w, read(open("data", 0), w, 9)); }'
+    clang(project, f"#include <fcntl.h>\n#include <unistd.h>\n{main}", "-static", "-o", "static")
+    project.follows("data")
+    assert (
+        "every build: static is linked statically" in project.scons("cache=off", "out.txt").stderr
+    )
+
+
+def test_a_stage_depends_on_the_systems_settings_and_programs(tmp_path):
+    read = "open('/etc/passwd').read() + subprocess.getoutput('/bin/true')"
+    reading(tmp_path, read).output()
+    assert {"/etc/passwd", "/bin/true"} <= {*History(tmp_path).stamp(tmp_path / "out.txt").found}
 
 
 def test_a_python_stage_follows_a_module_that_it_finds_itself(tmp_path):
@@ -187,7 +272,8 @@ def test_a_tool_follows_the_files_and_libraries_that_it_loads(tmp_path):
             clang(project, main, "-L.", "-lw", "-Wl,-rpath,$ORIGIN", "-o", "tool")
         assert project.output() == word
     clang(project, f'{main} char w[] = "x";', "-static", "-o", "tool")
-    assert "linked statically" in project.scons("cache=off", "out.txt").stderr
+    project = Small(project.root, "stage(tool='./tool', files=['tool'])")
+    assert project.output() == "x" and is_up_to_date(project)
 
 
 def test_a_file_that_only_an_option_names_is_followed(tmp_path):

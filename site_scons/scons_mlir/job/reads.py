@@ -10,7 +10,7 @@ EVERY_VARIABLE = "*"
 
 
 class Use(enum.Enum):
-    """The values are the letters that watch/preload.cpp writes."""
+    """The values are the letters that watch/log.h names."""
 
     READ = "r"
     #: A test for the file, which need not exist.
@@ -19,8 +19,8 @@ class Use(enum.Enum):
     WRITE = "w"
     #: A write that keeps what the file had.
     APPEND = "a"
-    #: Its name may have reached compiled code, which cannot be watched inside scons.
-    MENTION = "m"
+    #: It was run as a program.
+    START = "x"
 
 
 @dataclass

@@ -1,5 +1,7 @@
 // Preloaded into the processes that a stage starts. It appends each file that they name to the log
-// in SCONS_MLIR_READS, as a letter for its use, its absolute path and a zero byte.
+// in SCONS_MLIR_READS.
+
+#include "log.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,15 +17,16 @@ long syscall(long, ...);
 char *getenv(const char *);
 int snprintf(char *, size_t, const char *, ...);
 char *strchr(const char *, int);
+char *strchrnul(const char *, int);
 int strncmp(const char *, const char *, size_t);
 }
 
+const char *logPath;
+
 namespace {
 
-constexpr char Read = 'r', Look = 's', List = 'l', Write = 'w', Append = 'a', Match = 'g';
 /// As `NAME=value`. A child that is given an environment without them gets them back.
 char logVariable[96], preloadVariable[96];
-const char *logPath;
 
 long pathOf(long descriptor, char *out) {
   if (int(descriptor) == AT_FDCWD)
@@ -35,29 +38,41 @@ long pathOf(long descriptor, char *out) {
 
 // The log is opened each time, as a program may close descriptors that it does not know.
 void append(char use, long folder, const char *path) {
-  char record[2 * PATH_MAX + 3];
-  record[0] = use;
-  const long length = *path == '/' ? 0 : pathOf(folder, record + 1);
+  char record[2 * PATH_MAX + 32];
+  char *end = record + snprintf(record, 16, "%c%ld ", use, syscall(SYS_gettid));
+  const long length = *path == '/' || use == Variable ? 0 : pathOf(folder, end);
   const long log = length < 0 ? -1 : syscall(SYS_open, logPath, O_WRONLY | O_APPEND | O_CLOEXEC);
   if (log < 0)
     return;
-  const char *joint = length ? "/" : "";
-  const int rest = snprintf(record + 1 + length, PATH_MAX + 2, "%s%.*s", joint, PATH_MAX, path);
-  syscall(SYS_write, log, record, length + rest + 2);
+  end += length;
+  end += snprintf(end, PATH_MAX + 2, "%s%.*s", length ? "/" : "", PATH_MAX, path);
+  syscall(SYS_write, log, record, end + 1 - record);
   syscall(SYS_close, log);
 }
 
-void note(char use, long folder, const char *path) {
-  if (!logPath || !path || !*path)
-    return;
-  const int earlier = errno;
-  append(use, folder, path);
-  // The links on the way may be gone when the stage ends.
-  if (long file; use == Read && (file = syscall(SYS_openat, folder, path, O_PATH)) >= 0) {
-    append(use, file, "");
-    syscall(SYS_close, file);
+bool isProgram(const char *path) {
+  constexpr int executable = 1;
+  return syscall(SYS_access, path, executable) == 0;
+}
+
+/// Notes each place where execvp would look, and returns the last, which it has written to `out`.
+const char *search(const char *name, char (&out)[PATH_MAX]) {
+  if (!name || strchr(name, '/'))
+    return name;
+  const char *folders = getenv("PATH");
+  for (folders = folders ? folders : "/bin:/usr/bin";; ++folders) {
+    const char *end = strchrnul(folders, ':');
+    snprintf(out, PATH_MAX, "%.*s%s%s", int(end - folders), folders, end > folders ? "/" : "",
+             name);
+    note(Look, AT_FDCWD, out);
+    if (isProgram(out) || !*(folders = end))
+      return out;
   }
-  errno = earlier;
+}
+
+void noteSearch(const char *name) {
+  char found[PATH_MAX];
+  note(Start, AT_FDCWD, search(name, found));
 }
 
 char useOfFlags(long flags) {
@@ -114,7 +129,7 @@ template <class Run> long withOurVariables(long environment, Run run) {
     all[n] = given[n];
   char *ours[] = {logVariable, preloadVariable};
   for (char *variable : ours) {
-    bool isThere = !logPath;
+    bool isThere = !*variable;
     for (size_t n = 0; n < count && !isThere; ++n)
       isThere = !strncmp(all[n], variable, strchr(variable, '=') - variable + 1);
     if (!isThere)
@@ -128,15 +143,31 @@ const char *text(long argument) { return reinterpret_cast<const char *>(argument
 
 } // namespace
 
-// On x86-64 each of these takes at most six integers or pointers, and returns one.
+void note(char use, long folder, const char *path) {
+  if (!logPath || !path || !*path)
+    return;
+  const int earlier = errno;
+  append(use == Start && !isProgram(path) ? Look : use, folder, path);
+  // The links on the way may be gone when the stage ends.
+  if (long file; use == Read && (file = syscall(SYS_openat, folder, path, O_PATH)) >= 0) {
+    append(use, file, "");
+    syscall(SYS_close, file);
+  }
+  errno = earlier;
+}
+
+// On x86-64 each of these takes integers or pointers, and returns one. A tail call passes on those
+// after the sixth.
 #define REPLACE(name) extern "C" long name(long a, long b, long c, long d, long e, long f)
-#define WATCH(name, use, folder, path, ...)                                                        \
+#define BEFORE(name, action, ...)                                                                  \
   REPLACE(name) {                                                                                  \
     static Function usual;                                                                         \
     usual = usual ? usual : next(#name __VA_OPT__(, ) __VA_ARGS__);                                \
-    note(use, folder, text(long(path)));                                                           \
-    return usual(a, b, c, d, e, f);                                                                \
+    action;                                                                                        \
+    [[clang::musttail]] return usual(a, b, c, d, e, f);                                            \
   }
+#define WATCH(name, use, folder, path, ...)                                                        \
+  BEFORE(name, note(use, folder, text(long(path))), __VA_ARGS__)
 #define WATCH_BOTH(name, ...) WATCH(name, __VA_ARGS__) WATCH(name##64, __VA_ARGS__)
 
 WATCH_BOTH(open, useOfFlags(b), AT_FDCWD, a)
@@ -167,6 +198,11 @@ WATCH(faccessat, Look, a, b)
 WATCH(realpath, Look, AT_FDCWD, a, "GLIBC_2.3")
 WATCH(__realpath_chk, Look, AT_FDCWD, a)
 WATCH_BOTH(glob, Match, AT_FDCWD, a, "GLIBC_2.27")
+WATCH(system, Start, AT_FDCWD, "/bin/sh")
+WATCH(popen, Start, AT_FDCWD, "/bin/sh")
+WATCH(execl, Start, AT_FDCWD, a)
+WATCH(execle, Start, AT_FDCWD, a)
+BEFORE(execlp, noteSearch(text(a)))
 
 // Allocators call it as they start, when dlsym cannot work yet.
 REPLACE(readlink) {
@@ -175,19 +211,21 @@ REPLACE(readlink) {
 }
 
 REPLACE(execve) {
-  note(Look, AT_FDCWD, text(a));
+  note(Start, AT_FDCWD, text(a));
   return withOurVariables(c, [&](long all) { return syscall(SYS_execve, a, b, all); });
 }
 REPLACE(execv) { return execve(a, b, long(environ), 0, 0, 0); }
 REPLACE(execvpe) {
+  noteSearch(text(a));
   return withOurVariables(c, [&](long all) { return next("execvpe")(a, b, all, 0, 0, 0); });
 }
 REPLACE(execvp) { return execvpe(a, b, long(environ), 0, 0, 0); }
 
-#define SPAWN(name)                                                                                \
+#define SPAWN(name, action)                                                                        \
   REPLACE(name) {                                                                                  \
     const Function usual = next(#name, "GLIBC_2.15");                                              \
+    action;                                                                                        \
     return withOurVariables(f, [&](long all) { return usual(a, b, c, d, e, all); });               \
   }
-SPAWN(posix_spawn)
-SPAWN(posix_spawnp)
+SPAWN(posix_spawn, note(Start, AT_FDCWD, text(b)))
+SPAWN(posix_spawnp, noteSearch(text(b)))

@@ -6,16 +6,18 @@ import functools
 import importlib.machinery
 import multiprocessing.process
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from scons_mlir.engine.watch.children import Children
+from scons_mlir.engine.watch.extensions import Extensions
 from scons_mlir.job.reads import EVERY_VARIABLE, Reads, Use
 from scons_mlir.system import processes
 from scons_mlir.system.shipped import PACKAGE, is_library_file
@@ -24,13 +26,14 @@ from scons_mlir.toolchain import Toolchain
 _WATCH = "scons_mlir_watch"  # an attribute of a thread
 _UNSEEN = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn")
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect", "ctypes.dlopen"}
-_EVENTS |= {*_UNSEEN}
+_EVENTS |= {"subprocess.Popen", *_UNSEEN}
 _hooking = threading.Lock()
 
 
 class Watch:
-    def __init__(self, reads: Reads, compiler: Toolchain) -> None:
+    def __init__(self, reads: Reads, compiler: Toolchain, runs_users_code: bool) -> None:
         self.reads = reads
+        self._extensions = Extensions(compiler, reads) if runs_users_code else None
         self.children = Children(compiler, reads)
         #: The user's modules that were first imported under it.
         self.imported: set[Path] = set()
@@ -44,6 +47,14 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self.is_over = True
         self.children.close()
+        if self._extensions:
+            self._extensions.close()
+
+    def catch_up(self) -> None:
+        """Notes what compiled code has done since the last call."""
+        self.children.catch_up()
+        if self._extensions:
+            self._extensions.catch_up()
 
 
 @contextlib.contextmanager
@@ -81,7 +92,7 @@ def _note(use: Use, path: object) -> None:
     with _watched_by(None), contextlib.suppress(ValueError):  # libraries try any text as a path
         named = Path(os.fsdecode(path)).absolute()
         if not is_library_file(str(named)):  # a package is signed as a whole
-            watch.children.catch_up()  # whether a file was written first depends on the order
+            watch.catch_up()  # whether a file was written first depends on the order
             watch.reads.note(use, named)
             if use == Use.READ:  # the links on the way may be gone when the stage ends
                 watch.reads.note(use, Path(os.path.realpath(named)))
@@ -99,6 +110,14 @@ def _note_unseen(starter: str) -> None:
         watch.reads.doubt = f"what {starter} starts cannot be watched. Use subprocess or job.run"
 
 
+def _note_start(program: str, folder: str | None, environment: dict[str, str] | None) -> None:
+    if watch := _current():
+        places = [""] if "/" in program else os.get_exec_path(environment)
+        paths = (Path(os.fsdecode(folder or ""), place, program).absolute() for place in places)
+        if found := next(filter(shutil.which, paths), None):  # which notes each one as looked for
+            watch.reads.note(Use.START, found)
+
+
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not _watch_of_thread():
         return
@@ -114,6 +133,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         name = unquote(urlsplit(name).path) if name.startswith("file:") else name
         _note(Use.READ, name)
         _note(Use.LOOK, f"{name}-wal")
+    elif event == "subprocess.Popen":
+        _note_start(os.fsdecode(arguments[0]), *arguments[2:])
     elif event in _UNSEEN:
         _note_unseen(event)
     elif "importlib" not in _callers()[0]:
@@ -141,8 +162,6 @@ def _add_hooks() -> None:
     """Python announces its opens, but no test for a file and no read of a variable."""
     for name in ("stat", "lstat", "access", "readlink"):
         _before(os, name, lambda path, *_: _note(Use.LOOK, path))
-    _before(os, "fspath", lambda path: _note(Use.MENTION, path))
-    _before(PurePath, "__fspath__", lambda path: _note(Use.MENTION, path))
     _before(type(os.environ), "__getitem__", lambda _, name: _note_variable(os.fsdecode(name)))
     _before(type(os.environ), "__iter__", lambda _: _note_variable(EVERY_VARIABLE))
     _before(threading.Thread, "start", lambda new: setattr(new, _WATCH, _watch_of_thread()))

@@ -14,10 +14,12 @@ from scons_mlir.system import shipped
 from scons_mlir.system.digests import identity
 from scons_mlir.system.home import home
 
-#: These describe the machine, and every process reads them.
-_MACHINE = re.compile(r"/(proc|sys|etc|dev(?!/shm/))/")
-#: Here tools look for much that they do not use, so only what they open counts.
-_SYSTEM = ("/usr/", "/lib/", "/lib32/", "/lib64/", "/bin/", "/sbin/")
+#: These describe the machine. Compilers ask for its distribution, and downloads for certificates.
+_MACHINE = re.compile(
+    r"/(proc|sys|dev(?!/shm/)|etc/(ssl|pki))/|/(etc|usr/lib)/\w+[-_](release|version)$"
+)
+#: Here tools look for much that they do not use, so only what they open or start counts.
+_SYSTEM = re.compile(r"/(usr(?!/local/)|lib|lib32|lib64|bin|sbin)/")
 
 
 def inputs_of(job: Job, declared: Collection[Path], began_ns: int) -> Iterator[tuple[Use, Path]]:
@@ -25,7 +27,6 @@ def inputs_of(job: Job, declared: Collection[Path], began_ns: int) -> Iterator[t
     prefixes = [member.prefix for each in job.toolchains.values() for member in each.members]
     pinned = [home(), shipped.PACKAGE, *prefixes, *filter(None, [_shipped_elsewhere()])]
     skipped = _unless_around(root, (f"{f}/" for f in {*pinned, *map(Path.resolve, pinned)}))
-    system = _unless_around(root, _SYSTEM)
     own = {*map(str, (*declared, *map(Path.resolve, declared), root / job.target))}
     scratch = _scratch(uses)
     for use, path in uses:
@@ -42,15 +43,14 @@ def inputs_of(job: Job, declared: Collection[Path], began_ns: int) -> Iterator[t
         ):
             continue
         kind = _kind_of(path)
-        is_opened = (use, kind) == (Use.READ, stat.S_IFREG)
-        if (is_opened or not plain.startswith(system)) and _counts(use, path, kind, began_ns):
+        is_opened = use in (Use.READ, Use.START) and kind == stat.S_IFREG
+        is_systems = _SYSTEM.match(plain) and not _SYSTEM.match(f"{root}/")
+        if (is_opened or not is_systems) and _counts(use, path, kind, began_ns):
             yield use, path
 
 
 def _counts(use: Use, path: Path, kind: int | None, began_ns: int) -> bool:
     is_built = path.is_relative_to(project().build)
-    if use == Use.MENTION:
-        return kind == stat.S_IFREG and not is_built and not is_newer(path, began_ns)
     if kind == stat.S_IFDIR:
         is_above = use != Use.LIST and project().root.is_relative_to(os.path.normpath(path))
         return not is_built and not is_above

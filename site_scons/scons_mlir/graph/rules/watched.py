@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+import sys
 from typing import TYPE_CHECKING
 
 from scons_mlir.engine.perform import perform
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 #: These read only their input, and the files that their options name.
 _PLAIN_TOOLS = (None, "mlir-opt", "mlir-translate", "llc")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+_ATTACH = re.compile(r"""["';]\s*attach\s""", re.IGNORECASE)
 _WORD = re.compile(r"[^\s=,{}()@\"']+")
 #: Of each stage so far that has run the user's Python code.
 _watches: list[tuple["Watch", Signer]] = []
@@ -39,24 +40,27 @@ def may_read_more(stage: Stage, signer: Signer) -> bool:
 def perform_watched(stage: Stage, job: Job, signer: Signer) -> None:
     from scons_mlir.engine.watch.python import Watch
 
-    watch = Watch(job.reads, project().toolchains["new"])
+    watch = Watch(job.reads, project().toolchains["new"], bool(signer.users_files))
     _watches.extend([(watch, signer)] if signer.users_files else [])
     with watch:
         perform(stage, job)
-    if isinstance(stage.tool, Path) and not stage.files and not watch.children.have_reported:
-        job.reads.doubt = (
-            f"{stage.tool.name} is linked statically, so what it reads cannot be seen. "
-            "List that in files=, or the tool itself if it reads nothing else"
-        )
+    job.reads.doubt = job.reads.doubt or _unseen(stage, job.reads, signer)
     for other, theirs in list(_watches) if signer.users_files else ():
         if other is not watch and _may_have_inherited(signer, other, theirs):
             _inherit(job.reads, other)
-    text = signer.users_text()
-    if signer.packages or "ctypes" in text:
-        for name in _quoted(text):
-            job.reads.note(Use.MENTION, Path(name))
-    else:
-        job.reads.covered.append(lambda use, _: use == Use.MENTION)
+
+
+def _unseen(stage: Stage, reads: Reads, signer: Signer) -> str | None:
+    from scons_mlir.engine.watch.children import why_unwatched
+
+    for program in [path for use, path in reads.uses.copy() if use == Use.START]:
+        is_tool = program == stage.tool
+        if not (is_tool and program in stage.files) and (why := why_unwatched(program)):
+            advice = ". List all of that in files=, with the tool itself" if is_tool else ""
+            return f"{why}, so what it reads cannot be seen{advice}"
+    if "_sqlite3" in sys.builtin_module_names and _ATTACH.search(signer.users_text()):
+        return "this Python has SQLite built in, so the databases that it attaches cannot be seen"
+    return None
 
 
 def _may_have_inherited(signer: Signer, other: "Watch", theirs: Signer) -> bool:
@@ -67,7 +71,7 @@ def _may_have_inherited(signer: Signer, other: "Watch", theirs: Signer) -> bool:
 
 
 def _inherit(reads: Reads, other: "Watch") -> None:
-    other.children.catch_up()
+    other.catch_up()
     inputs = {path_of(node) for rule in project().rules.values() for node in rule.sources}
     for use, path in other.reads.uses.copy():
         if path not in inputs and project().build not in path.parents:

@@ -1,0 +1,47 @@
+"""Watches the compiled code that a Python stage calls, inside scons itself."""
+
+import ctypes
+import functools
+import threading
+
+from scons_mlir.engine.watch.library import Log, file_in_memory, library, path_to
+from scons_mlir.job.reads import Reads, Use
+from scons_mlir.system.shipped import is_library_file
+from scons_mlir.toolchain import Toolchain
+
+_starting = threading.Lock()
+
+
+class Extensions:
+    """A library's own threads may work for any stage, so what they do counts for all that run."""
+
+    def __init__(self, compiler: Toolchain, reads: Reads) -> None:
+        self._reads, self._thread = reads, threading.current_thread()
+        with _starting:
+            self._log: Log | None = Log(_log_of_process(compiler))
+        self._reading = threading.Lock()
+
+    def catch_up(self) -> None:
+        with self._reading:
+            if not self._log or not (news := self._log.news()):
+                return
+            others = {t.native_id for t in threading.enumerate() if self._runs_other_steps(t)}
+            for record in (record for record in news if record.thread not in others):
+                if record.letter == Use.START.value:
+                    self._reads.doubt = f"compiled code starts {record.name}, which is not watched"
+                elif not is_library_file(record.name):  # a package is signed as a whole
+                    record.add_to(self._reads)
+
+    def close(self) -> None:
+        self.catch_up()
+        self._log = None
+
+    def _runs_other_steps(self, thread: threading.Thread) -> bool:
+        return thread is not self._thread and type(thread).__module__.startswith("SCons.")
+
+
+@functools.cache
+def _log_of_process(compiler: Toolchain) -> int:
+    loaded, descriptor = ctypes.CDLL(library(compiler)), file_in_memory()
+    loaded.sconsMlirWatchThisProcess(ctypes.c_void_p(loaded._handle), path_to(descriptor).encode())
+    return descriptor
