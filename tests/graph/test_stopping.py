@@ -50,7 +50,8 @@ def test_a_step_that_runs_long_is_named(tmp_path):
     assert line.split()[:5] == ["mine", "out.txt", "(still", "running", "after"]
 
 
-def test_a_tool_that_reached_a_limit_is_not_run_again(tmp_path):
+@pytest.mark.parametrize("hard", [3, resource.RLIM_INFINITY])
+def test_a_tool_that_reached_a_limit_is_not_run_again(tmp_path, hard):
     """Unrolling so long a loop takes minutes."""
     model = Model(tmp_path)
     loop = "affine.for %i = 0 to 100000000 { func.call @g() : () -> () }\n  return"
@@ -59,7 +60,7 @@ def test_a_tool_that_reached_a_limit_is_not_run_again(tmp_path):
     done = subprocess.run(
         [*SCONS, "until=last", "cache=off"],
         cwd=tmp_path,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (3, 3)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (3, hard)),
         capture_output=True,
         text=True,
     )

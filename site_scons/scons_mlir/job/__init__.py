@@ -153,8 +153,7 @@ class Job:
             return done.stdout
         names = ",".join([chain.name, *needs])
         command = [our_command(), "toolchain", "run", names, "--", tool]
-        diagnostic, rerun = self._describe_failure(call, done, command)
-        hit_limit = bool(_limit_reached(done)) or done.stderr.startswith(_ENDLESS)
+        diagnostic, rerun, hit_limit = self._describe_failure(call, done, command)
         raise ToolFailure(diagnostic, chain, rerun, call, hit_limit)
 
     def keep(self, content: Path | bytes) -> Path:
@@ -216,7 +215,8 @@ class Job:
             ) from None
         if done.returncode == 0:
             return done.stdout
-        raise UserError("{}\nrerun: {}".format(*self._describe_failure(call, done, [str(program)])))
+        diagnostic, rerun, _ = self._describe_failure(call, done, [str(program)])
+        raise UserError(f"{diagnostic}\nrerun: {rerun}")
 
     def _toolchain(self, name: str | None) -> Toolchain:
         name = name or next(iter(self.toolchains), "new")
@@ -232,8 +232,8 @@ class Job:
 
     def _describe_failure(
         self, call: Call, done: subprocess.CompletedProcess[bytes], command: list[str]
-    ) -> tuple[str, str]:
-        """The diagnostic, and a command that repeats the failure."""
+    ) -> tuple[str, str, bool]:
+        """The diagnostic, a command that repeats the failure, and whether it was at a limit."""
         name = call.program.name
         diagnostic = done.stderr.decode(errors="replace").strip()
         if done.returncode == -signal.SIGBUS or b"Bus error" in done.stderr:
@@ -248,7 +248,7 @@ class Job:
             kept = self.keep(call.stdin)
             diagnostic = diagnostic.replace("<stdin>", str(kept))
             rerun += f" < {shlex.quote(str(kept))}"
-        return _shorten(diagnostic), rerun
+        return _shorten(diagnostic), rerun, bool(limit) or done.stderr.startswith(_ENDLESS)
 
     def _require_room(self) -> None:
         """A linker maps its output into memory, where a full disk is a bus error."""

@@ -20,6 +20,7 @@ stopped = threading.Event()
 def group() -> int:
     """For `process_group=`."""
     with _lock:
+        _harden_cpu_limit()
         return _leader()
 
 
@@ -48,6 +49,15 @@ def stop(is_from_terminal: bool) -> None:
         process.terminate()
     with contextlib.suppress(OSError):
         os.killpg(group(), signal.SIGTERM)
+
+
+@functools.cache
+def _harden_cpu_limit() -> None:
+    """Tools inherit it. At a soft limit LLVM gets a signal, and may hang in its own handler."""
+    import resource
+
+    soft, _ = resource.getrlimit(resource.RLIMIT_CPU)
+    resource.setrlimit(resource.RLIMIT_CPU, (soft, soft))
 
 
 @functools.cache
