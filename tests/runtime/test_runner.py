@@ -146,6 +146,15 @@ def test_without_a_gpu_it_says_so_in_one_line(built):
     assert done.stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize("flags", ["-r", "-r --preserve=xattr"])
+def test_further_results_are_removed_from_a_copied_folder(net, tmp_path, flags):
+    net.run("--entry", "same", "--random", "--output", tmp_path / "first")
+    np.save(tmp_path / "first/3.npy", ROWS)
+    subprocess.run(["cp", *flags.split(), "first", "copy"], cwd=tmp_path, check=True)
+    net.run(*ADD, "--random", "--output", tmp_path / "copy")
+    assert sorted(path.stem for path in tmp_path.glob("copy/*")) == ["0", "3"]
+
+
 def test_only_an_earlier_runs_further_results_are_removed(net, tmp_path):
     def left():
         return sorted(path.stem for path in tmp_path.iterdir())

@@ -5,7 +5,7 @@
 #include "scons_mlir/npy.h"
 #include "scons_mlir/runner.h"
 
-#include <cerrno>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -32,15 +32,21 @@ std::string markFor(const fs::path &path) {
          std::to_string(status.st_mtim.tv_sec) + "." + std::to_string(status.st_mtim.tv_nsec);
 }
 
-/// Where the file system has no attributes, our header tells: NumPy ends its own with a comma.
-bool isResult(const fs::path &path, bool followsResult) {
-  const std::string mark = markFor(path);
-  if (mark.empty())
-    return false;
+/// Empty if it has none.
+std::string storedMark(const fs::path &path) {
   char stored[128];
-  if (const ssize_t length = getxattr(path.c_str(), attribute, stored, sizeof stored); length >= 0)
-    return mark == std::string_view(stored, length);
-  if (errno != ENOTSUP || !followsResult || access(path.c_str(), R_OK) != 0)
+  const ssize_t length = getxattr(path.c_str(), attribute, stored, sizeof stored);
+  return {stored, size_t(std::max<ssize_t>(length, 0))};
+}
+
+bool isMarked(const fs::path &path) {
+  const std::string mark = markFor(path);
+  return !mark.empty() && mark == storedMark(path);
+}
+
+/// NumPy ends its own with a comma.
+bool hasOurHeader(const fs::path &path) {
+  if (markFor(path).empty() || access(path.c_str(), R_OK) != 0)
     return false;
   const MappedFile file(path);
   const std::string_view start = file.bytes().substr(0, 1024);
@@ -48,7 +54,14 @@ bool isResult(const fs::path &path, bool followsResult) {
          start.substr(0, start.find('\n', 10)).find(")}") != start.npos;
 }
 
-void removeResultsFrom(size_t first, const fs::path &folder) {
+/// Where marks were lost, a result is a file of ours that follows a result and was not renamed.
+bool looksLikeResult(const fs::path &path) {
+  const std::string stored = storedMark(path);
+  return (stored.empty() || stored.starts_with(path.filename().string() + " ")) &&
+         hasOurHeader(path);
+}
+
+void removeResultsFrom(size_t first, const fs::path &folder, bool lostMarks) {
   std::error_code error;
   std::set<size_t> positions;
   for (const fs::path &path : fs::directory_iterator(folder, error))
@@ -57,7 +70,7 @@ void removeResultsFrom(size_t first, const fs::path &folder) {
       positions.insert(position);
   for (const size_t position : positions) {
     const fs::path path = folder / nameOf(position);
-    if (!isResult(path, position == first)) {
+    if (!isMarked(path) && !(lostMarks && position == first && looksLikeResult(path))) {
       if (position == first && !wasRead(path))
         std::fprintf(stderr, "warning: %s is no result of this run\n", path.c_str());
       continue;
@@ -75,13 +88,16 @@ void saveResults(const std::string &folder, const std::vector<Array> &results) {
   fs::create_directories(folder, error);
   if (error)
     fail("cannot make the folder ", folder, ": ", error.message());
+  // As in a copied folder, or on a file system without attributes.
+  const fs::path first = fs::path(folder) / nameOf(0);
+  const bool lostMarks = !isMarked(first) && looksLikeResult(first);
   for (size_t position = 0; position < results.size(); ++position) {
     const std::string path = folder + "/" + nameOf(position);
     writeNpy(path, results[position]);
     const std::string mark = markFor(path);
     setxattr(path.c_str(), attribute, mark.data(), mark.size(), 0);
   }
-  removeResultsFrom(results.size(), folder);
+  removeResultsFrom(results.size(), folder, lostMarks);
 }
 
 } // namespace scons_mlir
