@@ -57,6 +57,24 @@ def test_the_models_source_and_its_installed_module_leave_it_its_name(tmp_path, 
     assert module_name("mine", []) == "mine_model"
 
 
+def test_a_library_hides_no_package_of_its_name(tmp_path):
+    project = trained(tmp_path / "project", 2)
+    project.write_sconstruct(SCONSTRUCT.replace("json", "mine"))
+    (site := tmp_path / "site/libmine").mkdir(parents=True)
+    (site / "__init__.py").write_text("from .part import WORD")
+    (site / "part.py").write_text("WORD = 'real'")
+    installed = {"PYTHONPATH": str(site.parent)}
+    project.scons("module", "library", "package", environment=installed)
+    run("tar", "-xf", project.root / "build/mine/cpu/mine-cpu.tar", cwd=tmp_path)
+    script = "import mine, libmine; print(libmine.WORD, mine.f([10])[0])"
+    for folder in (project.root / "build/mine/cpu", tmp_path / "mine-cpu"):
+        assert (folder / "libmine.so").exists()
+        path = {"PYTHONPATH": f"{folder}:{site.parent}"}
+        assert run(sys.executable, "-c", script, env=path) == "real 20.0\n"
+    project.scons("-c")
+    assert not [*project.root.glob("build/mine/cpu/libmine*")]
+
+
 def test_a_wheel_installs_and_outlives_its_project(tmp_path):
     first, second = trained(tmp_path / "first", 2), trained(tmp_path / "the second", 2)
     assert "the module is called json_model" in first.scons("module", "wheel").stderr

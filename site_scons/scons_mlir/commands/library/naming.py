@@ -26,7 +26,8 @@ _WELL_KNOWN = """
     detectron2 dgl diffusers dill django docker einops equinox evaluate executorch fairseq faiss
     fastai fastapi fasttext filelock flash_attn flask flatbuffers flax fsspec functorch gensim gguf
     google gradio grpc gym gymnasium h5py haiku hf_xet httpx huggingface_hub hydra idna imageio
-    IPython iree jax jaxlib jinja2 joblib jsonschema keras kornia langchain librosa lightgbm
+    IPython iree jax jaxlib jinja2 joblib jsonschema keras kornia langchain lightgbm
+    libarchive libcloud libcst liblinear librosa libsvm libtmux libtorrent libvirt
     lightning llama_cpp llvmlite lxml markupsafe matplotlib ml_dtypes mlflow mlir mlx mmcv monai
     mpi4py mpmath msgpack mxnet ncnn networkx nltk numba numexpr numpy nvidia omegaconf onnx
     onnxruntime onnxscript open_clip openai openvino optax optimum optuna packaging paddle pandas
@@ -43,9 +44,13 @@ _ALWAYS_TAKEN = {*sys.stdlib_module_names, *_STANDARD.split(), *_WELL_KNOWN.spli
 def module_name(model: str, own_folders: Sequence[Path]) -> str:
     """What lies in `own_folders` is the project's own, such as the model's source."""
     name = identifier(model)
-    while name in _ALWAYS_TAKEN or _is_installed(name, own_folders):
+    while is_taken(name, own_folders):
         name += SUFFIX
     return name
+
+
+def is_taken(name: str, own_folders: Sequence[Path]) -> bool:
+    return name in _ALWAYS_TAKEN or _is_installed(name, own_folders)
 
 
 def is_ours(file: Path) -> bool:

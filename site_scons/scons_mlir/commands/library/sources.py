@@ -16,6 +16,7 @@ from scons_mlir.system.files import sha256
 HEADER = Path(__file__).with_name("header.h.jinja")
 FUNCTIONS = Path(__file__).with_name("functions.c.jinja")
 MODULE = Path(__file__).with_name("module.py")
+PASSAGE = Path(__file__).with_name("passage.py")
 
 _C_TYPES = {
     **{"f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double", "i1": "bool"},
@@ -75,6 +76,10 @@ class WriteModule:
             job.notes.append(f"the module is called {self.module}, as Python has a {plain} already")
             if is_ours(hiding := job.target.with_stem(plain)):  # from before that was installed
                 hiding.unlink()
+
+
+def write_passage(job: Job) -> None:
+    job.output.write_bytes(job.source.read_bytes())
 
 
 def _of(entry: dict[str, Any]) -> list[_Parameter]:
