@@ -57,9 +57,10 @@ def test_an_old_program_refuses_the_weights_of_a_later_model(tmp_path):
     net = Net(tmp_path, WRITTEN)
     net.write("net.mlir", NET.replace("OP", "mulf"))
     net.train(2)
+    earlier = net.train(7, "earlier")
     net.scons("module")
     net.train(3)
-    assert net.module_says() == 30
+    assert (net.module_says(), net.module_says(net.train(4, "later"))) == (30, 40)
 
     net.train(2)
     net.scons(
@@ -73,7 +74,9 @@ def test_an_old_program_refuses_the_weights_of_a_later_model(tmp_path):
     for folder in ("./kept", "./weights"):  # written in place, then linked anew
         net.scons(f"checkpoint={folder}")
         assert OTHER_VERSION in net.module_says()
-    assert net.module_says(net.train(4, "other")) == 40
+        assert OTHER_VERSION in net.module_says(tmp_path / folder)
+    assert OTHER_VERSION in net.module_says(net.train(4, "never built"))
+    assert net.module_says(earlier) == 70
 
     net.write("net.mlir", NET.replace("OP", "subf"))
     net.train(1)
@@ -124,6 +127,31 @@ def test_older_weights_that_are_moved_into_place_are_refused_after_an_override(t
     other.rename(own)
     net.scons()
     assert net.program_says() == 15
+    assert OTHER_VERSION in net.module_says()
+
+
+EDITED = """
+def swap(job):
+    job.output.write_text(job.source.read_text().replace("mulf", open("op").read()))
+edit = lambda p: p.insert(Stage("swap", function=swap), after="fuse")
+""" + WRITTEN.replace("=weights)", "=weights, edit=edit)")
+
+
+def test_a_stage_of_the_users_makes_another_model(tmp_path):
+    net = Net(tmp_path, EDITED)
+    net.write("net.mlir", NET.replace("OP", "mulf"))
+    net.write("op", "mulf")
+    net.train(2)
+    net.scons("module")
+    net.write("op", "addf")
+    net.scons()
+    assert (net.module_says(), net.program_says()) == (20, 12)
+    assert OTHER_VERSION in net.module_says(net.train(5, "other"))
+    net.scons("module")
+    assert net.module_says(tmp_path / "other") == 15
+
+    net.write_sconstruct(EDITED.replace('open("op").read()', '"subf"'))  # and nobody builds it
+    net.train(5)
     assert OTHER_VERSION in net.module_says()
 
 

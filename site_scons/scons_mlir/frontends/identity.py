@@ -24,11 +24,15 @@ _BOOKKEEPING = (
 )
 
 
+def write_export(job: Job) -> None:
+    """The identity of an exported program, whose weights name it."""
+    job.output.write_text(json.dumps({"export": read_mark(job.source).get("program")}))
+
+
 @dataclass(frozen=True)
 class WriteIdentity:
-    """The job's sources are the export or the checkpoint's description, then the model's files."""
+    """The job's sources are the checkpoint's description, then the model's files."""
 
-    is_export: bool
     #: Whether the model's file is generated from that description.
     is_generated: bool
     settings: Settings | None
@@ -37,9 +41,7 @@ class WriteIdentity:
         weights, *model = job.sources
         program = hashlib.sha256(" ".join(map(sha256, model)).encode()).hexdigest()
         identity: dict[str, Any] = {"program": program}
-        if self.is_export:
-            identity["export"] = read_mark(weights).get("program")
-        elif self.settings or self.is_generated:
+        if self.settings or self.is_generated:
             config = json.loads(weights.read_bytes())["files"]["config.json"]
             settings = _declared(self.settings, config) if self.settings else _guessed(config)
             identity["settings"] = [_setting(config, *each) for each in settings]

@@ -4,8 +4,9 @@
 #include "scons_mlir/mapped_file.h"
 
 #include <algorithm>
+#include <dlfcn.h>
 #include <filesystem>
-#include <optional>
+#include <link.h>
 #include <sys/stat.h>
 
 /// A program that was built without a checkpoint lacks it.
@@ -35,6 +36,13 @@ const Json *lookUp(const Json &config, const Json &setting) {
 
 int64_t nanoseconds(const timespec &time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
+/// Zeros if there is no such file.
+struct stat statusOf(const fs::path &path) {
+  struct stat status = {};
+  stat(path.c_str(), &status);
+  return status;
+}
+
 /// As zlib computes it.
 uint32_t crc32(std::string_view bytes) {
   uint32_t sum = ~0u;
@@ -46,24 +54,96 @@ uint32_t crc32(std::string_view bytes) {
   return ~sum;
 }
 
-/// Whether this file of weights is the one that the program was built with.
-bool lists(const Json &pair, const fs::path &file) {
-  struct stat status = {};
-  stat(file.c_str(), &status);
-  const std::string state = file.filename().string() + " " + std::to_string(status.st_size) + " " +
-                            std::to_string(nanoseconds(status.st_mtim));
-  const auto &known = pair["weights"].items();
-  return known.empty() ||
-         std::ranges::any_of(known, [&](const Json &each) { return each.string() == state; });
+/// What a build wrote down as it made a program, and linked a checkpoint for it.
+struct Pair {
+  Json content;
+  int64_t time;
+
+  bool isFor(const std::string &program) const { return content["program"].string() == program; }
+
+  bool names(const fs::path &folder) const {
+    std::error_code error;
+    return fs::equivalent(content["checkpoint"].string(), folder, error);
+  }
+
+  /// Whether this file of that checkpoint is as it was then.
+  bool lists(const fs::path &file) const {
+    const struct stat status = statusOf(file);
+    const std::string state = file.filename().string() + " " + std::to_string(status.st_size) +
+                              " " + std::to_string(nanoseconds(status.st_mtim));
+    const auto &known = content["weights"].items();
+    return known.empty() ||
+           std::ranges::any_of(known, [&](const Json &each) { return each.string() == state; });
+  }
+
+  /// Whether a file that the model was built from is another by now.
+  bool wasEdited() const {
+    return std::ranges::any_of(content["files"].items(), [](const Json &file) {
+      const std::string path = file.items()[0].string();
+      return fileExists(path) &&
+             std::to_string(crc32(MappedFile(path).bytes())) != file.items()[1].string();
+    });
+  }
+};
+
+void addPairsOf(const fs::path &target, std::vector<Pair> &pairs) {
+  for (const fs::path &path : {target / ".paired", target / "library/.paired"})
+    if (const struct stat status = statusOf(path); S_ISREG(status.st_mode))
+      pairs.push_back({Json::readFile(path), nanoseconds(status.st_mtim)});
 }
 
-/// Whether a file that the model was built from is another by now.
-bool wasEdited(const Json &pair) {
-  return std::ranges::any_of(pair["files"].items(), [](const Json &file) {
-    const std::string path = file.items()[0].string();
-    return fileExists(path) &&
-           std::to_string(crc32(MappedFile(path).bytes())) != file.items()[1].string();
-  });
+/// That of the shared library, or else of the executable, which this code is part of.
+fs::path ownFolder() {
+  Dl_info symbol;
+  link_map *file = nullptr;
+  dladdr1(reinterpret_cast<void *>(ownFolder), &symbol, reinterpret_cast<void **>(&file),
+          RTLD_DL_LINKMAP);
+  std::error_code error;
+  return fs::canonical(file && *file->l_name ? file->l_name : "/proc/self/exe", error)
+      .parent_path();
+}
+
+/// Whether the last build in this target's folder was of another program.
+bool wasRebuilt(const fs::path &target, const std::string &program) {
+  const std::string path = target / "identity.json";
+  if (!fileExists(path))
+    return false;
+  const Json latest = Json::readFile(path);
+  return !latest.find("program") || latest["program"].string() != program;
+}
+
+/// Whether the build that has this target's folder shows that the weights are another program's.
+bool isSuperseded(const fs::path &target, const std::string &program, const fs::path &folder,
+                  const std::vector<std::string> &files) {
+  std::vector<Pair> pairs;
+  addPairsOf(target, pairs);
+  if (pairs.empty())
+    return false;
+  std::error_code error;
+  for (const fs::path &other : fs::directory_iterator(target / "..", error))
+    if (!fs::equivalent(other, target, error))
+      addPairsOf(other, pairs);
+  std::ranges::sort(pairs, std::greater(), &Pair::time);
+  const auto isOurs = [&](const Pair &pair) { return pair.isFor(program); };
+  const auto vouches = [&](const Pair &pair) {
+    const auto isListed = [&](const std::string &file) { return pair.lists(file); };
+    return isOurs(pair) && pair.names(folder) && std::ranges::all_of(files, isListed);
+  };
+  if (std::ranges::any_of(pairs, vouches))
+    return false;
+  const auto ours = std::ranges::find_if(pairs, isOurs);
+  const auto user =
+      std::ranges::find_if(pairs, [&](const Pair &pair) { return pair.names(folder); });
+  if (user < ours) // the last build with this checkpoint was of another program
+    return true;
+  if (ours == pairs.end())
+    return false;
+  // Weights that no build has used, and that are older than the program, predate any later edit.
+  const auto isNewer = [&](const std::string &file) {
+    return nanoseconds(statusOf(file).st_ctim) >= ours->time;
+  };
+  return (user != pairs.end() || std::ranges::any_of(files, isNewer)) &&
+         (wasRebuilt(target, program) || ours->wasEdited());
 }
 
 } // namespace
@@ -97,31 +177,17 @@ void requireSameSettings(const std::string &folder) {
 }
 
 void requireNotSuperseded(const std::string &folder, const std::vector<std::string> &files) {
-  std::error_code error;
-  const fs::path link = folder.substr(0, folder.find_last_not_of('/') + 1);
-  const std::string linked = fs::read_symlink(link, error);
-  if (error || !sconsMlirIdentity || built().find("export")) // that names its program itself
+  const Json identity = built();
+  const Json *program = identity.find("program");
+  if (!program)
     return;
-  const std::string program = built()["program"].string();
-  int64_t ours = -1, others = -1; // when each was last built for these weights
-  std::optional<Json> ourPair;
-  struct stat status;
-  const fs::path model = fs::absolute(link, error).parent_path() / "..";
-  for (const fs::path &target : fs::directory_iterator(model, error))
-    for (const fs::path &path : {target / ".paired", target / "library/.paired"}) {
-      if (stat(path.c_str(), &status) != 0)
-        continue;
-      Json pair = Json::readFile(path);
-      if (pair["checkpoint"].string() != linked)
-        continue;
-      const bool isOurs = pair["program"].string() == program;
-      int64_t &latest = isOurs ? ours : others;
-      if (isOurs && nanoseconds(status.st_mtim) > latest)
-        ourPair = std::move(pair);
-      latest = std::max(latest, nanoseconds(status.st_mtim));
-    }
-  const auto isOther = [&](const std::string &file) { return !ourPair || !lists(*ourPair, file); };
-  if (std::ranges::any_of(files, isOther) && (others > ours || (ourPair && wasEdited(*ourPair))))
+  std::error_code error;
+  const fs::path link = fs::absolute(folder.substr(0, folder.find_last_not_of('/') + 1), error);
+  const auto says = [&](const fs::path &target) {
+    return isSuperseded(target, program->string(), folder, files);
+  };
+  // A static library is part of a program that lies elsewhere.
+  if (says(ownFolder()) || (fs::is_symlink(link, error) && says(link.parent_path())))
     fail("the weights in ", folder, " now belong to another version of the model. ", rebuild);
 }
 

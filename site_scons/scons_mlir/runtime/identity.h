@@ -12,7 +12,8 @@ void requireSameExport(const Json &metadata);
 /// What the build took from the checkpoint's config.json, if this folder has one.
 void requireSameSettings(const std::string &folder);
 
-/// For a build's own link: a later build may have made it, or these files, serve another model.
+/// For a program in a build's folder, or a build's own link: the model may have changed since the
+/// program was built, and these files with it.
 void requireNotSuperseded(const std::string &folder, const std::vector<std::string> &files);
 
 } // namespace scons_mlir::identity

@@ -85,6 +85,8 @@ def lower(
         stages = for_model(choose_pipeline(pipeline, chosen, sources, (), weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(stages)
+        is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
+        stock = () if is_own else stages.stages
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
@@ -102,7 +104,7 @@ def lower(
             env.Default(build.outputs[stages[until].name])
             aliases.refuse_run(f"until={until} stops before there is an executable")
             continue
-        identity = [add_identity(env, build, checkpoint)] if checkpoint else []
+        identity = [add_identity(env, build, checkpoint, stock, edit)] if checkpoint else []
         for file, stage in chosen.by_products(name).items():
             inputs = [build.made.get(read) or build.outputs.get(read) for read in stage.reads]
             if all(inputs):  # a user's pipeline may have dropped them

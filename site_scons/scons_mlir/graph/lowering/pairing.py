@@ -1,10 +1,13 @@
 """The rules by which a program knows whether weights belong to it."""
 
-from collections.abc import Iterator
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.frontends.identity import WriteIdentity, WritePair
+from scons_mlir.engine.perform import inputs_beside
+from scons_mlir.frontends.identity import WriteIdentity, WritePair, write_export
 from scons_mlir.graph.lowering.call import embed
 from scons_mlir.graph.lowering.checkpoint import (
     described_at,
@@ -15,28 +18,51 @@ from scons_mlir.graph.lowering.checkpoint import (
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.recipe import path_of
-from scons_mlir.graph.rules.rule import add_rule
+from scons_mlir.graph.rules.rule import add_rule, file_node
 from scons_mlir.job import Job
 from scons_mlir.stage import Makes, Stage
+from scons_mlir.system import shipped
 
 #: Where, in a target's folder, the executable and the libraries say what they were built for.
 PROGRAM_PAIR, LIBRARY_PAIR = ".paired", "library/.paired"
+_work_of = operator.attrgetter("passes", "tool", "arguments", "function", "files", "plugins")
 
 
-def add_identity(env: Any, layout: Layout, checkpoint: Any) -> Any:
-    """It changes with the model and its settings, but not with the values of its weights."""
+def add_identity(
+    env: Any,
+    layout: Layout,
+    checkpoint: Any,
+    stock: Sequence[Stage],
+    edit: Callable[..., Any] | None,
+) -> Any:
+    """It changes with the model and its settings, but not with the values of its weights.
+
+    The `stock` stages keep a model's meaning. Any other may change it, and so may an override.
+    """
     (weights,) = env.Flatten([checkpoint])
-    own = described_at(location_of(env, weights))
-    read = list(filter(None, map(described_at, dict.fromkeys(_ancestors(layout.sources)))))
+    path = layout.folder / "identity.json"
+    if not (own := described_at(location_of(env, weights))):
+        # New weights rerun the export's steps and no others. This one unpacks its mark.
+        return add_rule(
+            env, Stage("export", function=write_export, toolchain=None), path, [weights]
+        )
+    before = list(_ancestors(layout.sources))
+    read = list(filter(None, map(described_at, before)))
     # Comments are gone after the import, so editing one links nothing.
     imported = [layout.made[m] for m in (Makes.IMPORTED, Makes.CONSTANTS) if m in layout.made]
-    model = [*(imported or layout.sources), *(each.description for each in read)]
     rules = (project().rules[path_of(node)] for node in layout.outputs.values())
-    model += (rule.sources[-1] for rule in rules if rule.override)
-    write = WriteIdentity(own is None, own in read, own.settings if own else None)
-    # New weights rerun the export's steps and no others. This is the one that unpacks its mark.
-    stage = Stage("identity" if own else "export", function=write, toolchain=None)
-    return add_rule(env, stage, layout.folder / "identity.json", [weights, *model])
+    overrides = [rule.sources[-1] for rule in rules if rule.override]
+    usual = {stage.name: _work_of(stage) for stage in stock}
+    users = [stage for stage in layout.pipeline if _work_of(stage) != usual.get(stage.name)]
+    model = [*(imported or layout.sources), *(each.description for each in read), *overrides]
+    model += (layout.outputs[stage.name] for stage in users)
+    write = WriteIdentity(own in read, own.settings)
+    node = add_rule(env, Stage("identity", function=write, toolchain=None), path, [weights, *model])
+    # The first stage may be the user's export, which makes the model.
+    written = _files_of([layout.pipeline.stages[0], *users], edit)
+    files = [*before, *overrides, *(file_node(env, file) for file in written)]
+    node.attributes.written_in = [each for each in files if not each.has_builder()]
+    return node
 
 
 def identity_object(env: Any, identity: Any) -> Any:
@@ -44,22 +70,29 @@ def identity_object(env: Any, identity: Any) -> Any:
     return add_rule(env, Stage("identity", function=_embed_identity), path, [identity])
 
 
-def link_paired(env: Any, identity: Any, checkpoint: Any, layout: Layout, pair: str) -> Any:
+def link_paired(env: Any, identity: Any, checkpoint: Any, pair: str) -> Any:
     """The link to the checkpoint. Programs that a build leaves alone share it, so it comes after
     a file that tells them which model it now serves."""
     folder, location = Path(identity.abspath).parent, location_of(env, checkpoint)
-    stage = Stage("weights", function=WritePair(weights_state(location)), toolchain=None)
-    # An export names its program itself.
-    before = _ancestors(layout.sources) if described_at(location) else ()
-    files = [node for node in before if not node.has_builder()]
-    node = add_rule(env, stage, folder / pair, [identity, location, *files], cached=False)
     link = link_checkpoint(env, checkpoint, folder)
-    env.Requires(link, node)
+    if described_at(location):  # an export names its program itself
+        stage = Stage("weights", function=WritePair(weights_state(location)), toolchain=None)
+        sources = [identity, location, *identity.attributes.written_in]
+        env.Requires(link, add_rule(env, stage, folder / pair, sources, cached=False))
     return link
 
 
 def _embed_identity(job: Job) -> None:
     embed(job, "sconsMlirIdentity", job.source.read_bytes())
+
+
+def _files_of(stages: Sequence[Stage], edit: object) -> list[Path]:
+    """The user's own that these name, or are written in."""
+    files = {file for stage in stages for file in (*inputs_beside(stage), *stage.plugins)}
+    code = [edit, *(each for stage in stages for each in (stage.function, *stage.passes))]
+    files |= {Path(inspect.getfile(each)).absolute() for each in code if inspect.isfunction(each)}
+    ours = (f"{shipped.PACKAGE}/", f"{shipped.MODELS}/")
+    return sorted(file for file in files if not str(file).startswith(ours) and file.is_file())
 
 
 def _ancestors(nodes: list[Any]) -> Iterator[Any]:

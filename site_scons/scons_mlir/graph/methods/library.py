@@ -67,7 +67,8 @@ def files_to_package(env: Any, model: Lowered, has_main: bool) -> dict[str, Any]
         return {}
     if lacks_runtime and "module" not in COMMAND_LINE_TARGETS:
         return {}
-    return _shipped_files(env, model, f"{_module_name(env, model)}.py")
+    passages = {_in_folder(model, node): node for node in _passages(env, model)}
+    return _shipped_files(env, model, f"{_module_name(env, model)}.py") | passages
 
 
 def _clean_with(env: Any, model: Lowered, node: Any) -> None:
@@ -75,7 +76,8 @@ def _clean_with(env: Any, model: Lowered, node: Any) -> None:
     from scons_mlir.commands.package.wheel import is_as_written, wheels_in
 
     name, folder = identifier(model.name), model.layout.folder
-    made = ["library", "include", f"lib{name}.a", f"lib{name}.so", "__pycache__", WHEEL_MARK]
+    made = ["library", "include", "__pycache__", WHEEL_MARK]
+    made += [f"lib{name}{suffix}" for suffix in (".a", ".so", "")]
     paths = [folder / each for each in (*made, f"{_module_name(env, model)}.py")]
     clean_with(env, node, *paths)
     if is_as_written(folder / WHEEL_MARK):
@@ -95,14 +97,27 @@ def _module(env: Any, model: Lowered) -> Any:
     wanted = aliases.wants_emulator(layout.target, model.emulate, will_run=True)
     emulator = layout.emulator() if wanted else []
     module = _module_file(env, model, layout.folder / f"{_module_name(env, model)}.py", emulator)
-    env.Requires(module, [_library(env, model, shared=True), *emulator])
+    env.Requires(module, [_library(env, model, shared=True), *emulator, *_passages(env, model)])
     env.Alias("module", module)
     return module
 
 
 def _module_name(env: Any, model: Lowered) -> str:
-    folders = [project().root, Path(env.Dir(".").srcnode().abspath)]
-    return naming.module_name(model.name, folders)
+    return naming.module_name(model.name, _own_folders(env))
+
+
+def _own_folders(env: Any) -> list[Path]:
+    return [project().root, Path(env.Dir(".").srcnode().abspath)]
+
+
+def _passages(env: Any, model: Lowered) -> list[Any]:
+    """To Python, librosa.so is a module librosa. C needs that name, but a package comes first."""
+    name = f"lib{identifier(model.name)}"
+    if not naming.is_taken(name, _own_folders(env)):
+        return []
+    stage = Stage("module", function=sources.write_passage, toolchain=None)
+    path = model.layout.folder / name / "__init__.py"
+    return [add_rule(env, stage, path, [sources.PASSAGE], cached=False)]
 
 
 def _module_file(env: Any, model: Lowered, path: Path, emulator: list[Any]) -> Any:
@@ -159,7 +174,7 @@ def _link(env: Any, model: Lowered, shared: bool) -> list[Any]:
     declare_usage(library, [] if shared else beside)
     env.Requires(library, beside)
     if model.checkpoint:
-        link = link_paired(env, model.identity, model.checkpoint, model.layout, LIBRARY_PAIR)
+        link = link_paired(env, model.identity, model.checkpoint, LIBRARY_PAIR)
         env.Requires(library, link)
     return [library, *beside]
 

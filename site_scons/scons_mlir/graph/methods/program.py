@@ -34,7 +34,7 @@ def mlir_program(
         ]
         executable, *beside = link_executable(env, path, objects, mains, device)
         if checkpoint:
-            beside.append(link_paired(env, model.identity, checkpoint, build, PROGRAM_PAIR))
+            beside.append(link_paired(env, model.identity, checkpoint, PROGRAM_PAIR))
         emulator = build.emulator() if aliases.wants_emulator(build.target, model.emulate) else []
         env.Requires(executable, [*beside, *emulator])
         aliases.add_run(env, executable, emulator, [] if mains else ["--random"])
