@@ -3,8 +3,10 @@
 #include "pipelines.h"
 #include "queue.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <unistd.h>
 
 namespace scons_mlir::device {
 namespace {
@@ -19,15 +21,25 @@ struct State {
 
 bool isEnding = false;
 
+State &state();
+
+/// Runs before the exit handlers that the driver registered as it started.
+void end(int status, void *starter) {
+  // In a forked child those would wait for threads that only the parent has, or crash.
+  if (getpid() != reinterpret_cast<intptr_t>(starter)) {
+    std::fflush(nullptr);
+    _exit(status);
+  }
+  // The driver's destructors must not meet work in flight. Those of a layer may have run already.
+  isEnding = true;
+  if (state().queue.isBusy())
+    state().queue.drain();
+}
+
 State &state() {
   static State &made = []() -> State & {
     State &made = *new State;
-    // The driver's destructors must not meet work in flight. Those of a layer may have run already.
-    std::atexit([] {
-      isEnding = true;
-      if (state().queue.isBusy())
-        state().queue.drain();
-    });
+    on_exit(end, reinterpret_cast<void *>(intptr_t(getpid())));
     return made;
   }();
   return made;
