@@ -39,6 +39,10 @@ def copy_with_the_same_times():
     shutil.copyfile(new, path)
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
+def write_through_a_mapping_and_touch():
+    np.memmap(path, "u1", "r+")[:] = np.fromfile(new, "u1")
+    subprocess.run(["touch", path])
+
 def truncate():
     os.truncate(path, 100)
 
@@ -83,6 +87,36 @@ def test_overwritten_weights_are_an_error_where_kernels_read_the_file(run, targe
         assert outcome(large.Model(sys.argv[3]).product, ONES) == [2048]
     """
     succeeded(run(target, script))
+
+
+def test_a_touch_is_no_write_and_hides_none(run):
+    script = """
+        model = opened()
+        for command in ("touch", "chmod u+r", "touch -d yesterday"):
+            subprocess.run([*command.split(), path], check=True)
+            assert outcome(model.times, 1) == [2], command
+        write_through_a_mapping_and_touch()
+        assert outcome(model.times, 1) == "error"
+    """
+    succeeded(run("cpu", script))
+
+
+def test_a_forked_child_ends_cleanly_on_vulkan(run):
+    script = """
+        os.environ["MESA_SHADER_CACHE_DIR"] = sys.argv[3]  # while it is empty, its threads work
+        model = opened()
+        assert outcome(model.times, 1) == [2]
+        if not (child := os.fork()):
+            signal.alarm(30)
+            try:
+                model.times(1)
+            except large.Error as error:
+                print(error)
+            sys.exit(7)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+        assert outcome(model.times, 1) == [2]
+    """
+    assert "was forked after" in succeeded(run("vulkan", script)).stdout
 
 
 def test_the_modules_own_functions_go_on_with_the_new_weights(run):

@@ -2,11 +2,10 @@
 
 #include "scons_mlir/error.h"
 #include "scons_mlir/mapped_file.h"
+#include "scons_mlir/own_folder.h"
 
 #include <algorithm>
-#include <dlfcn.h>
 #include <filesystem>
-#include <link.h>
 #include <sys/stat.h>
 
 /// A program that was built without a checkpoint lacks it.
@@ -92,17 +91,6 @@ void addPairsOf(const fs::path &target, std::vector<Pair> &pairs) {
       pairs.push_back({Json::readFile(path), nanoseconds(status.st_mtim)});
 }
 
-/// That of the shared library, or else of the executable, which this code is part of.
-fs::path ownFolder() {
-  Dl_info symbol;
-  link_map *file = nullptr;
-  dladdr1(reinterpret_cast<void *>(ownFolder), &symbol, reinterpret_cast<void **>(&file),
-          RTLD_DL_LINKMAP);
-  std::error_code error;
-  return fs::canonical(file && *file->l_name ? file->l_name : "/proc/self/exe", error)
-      .parent_path();
-}
-
 /// Whether the last build in this target's folder was of another program.
 bool wasRebuilt(const fs::path &target, const std::string &program) {
   const std::string path = target / "identity.json";
@@ -117,7 +105,7 @@ bool isSuperseded(const fs::path &target, const std::string &program, const fs::
                   const std::vector<std::string> &files) {
   std::vector<Pair> pairs;
   addPairsOf(target, pairs);
-  if (pairs.empty())
+  if (target.empty() || pairs.empty())
     return false;
   std::error_code error;
   for (const fs::path &other : fs::directory_iterator(target / "..", error))

@@ -37,22 +37,24 @@ std::chrono::nanoseconds timeOf(const timespec &time) {
   return time.tv_sec * 1s + time.tv_nsec * 1ns;
 }
 
-/// The kernel refuses a read lease then. It tells only the file's owner, and a network file system
-/// has other reasons to refuse.
-bool isOpenForWriting(int descriptor) {
+enum class Writers { None, Some, Unknown };
+
+/// The kernel refuses a read lease to a file that is open for writing. It tells only the file's
+/// owner, and a network file system has other reasons to refuse.
+Writers writersOf(int descriptor) {
   constexpr unsigned long xfs = 0x58465342, zfs = 0x2fc12fc1, overlay = 0x794c7630;
   constexpr unsigned long local[] = {EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, xfs, zfs,
                                      overlay};
   struct statfs system;
   if (fstatfs(descriptor, &system) != 0 || !std::ranges::count(local, size_t(system.f_type)))
-    return false;
+    return Writers::Unknown;
   // A writer that comes during the lease sends a signal, and the usual one would end the process.
   if (fcntl(descriptor, F_SETSIG, SIGURG) != 0)
-    return false;
+    return Writers::Unknown;
   if (fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0)
-    return errno == EAGAIN;
+    return errno == EAGAIN ? Writers::Some : Writers::Unknown;
   fcntl(descriptor, F_SETLEASE, F_UNLCK);
-  return false;
+  return Writers::None;
 }
 
 /// There a write through a mapping never moves the times.
@@ -84,10 +86,14 @@ WeightFile::WeightFile(const std::string &given) {
     if (start == MAP_FAILED)
       fail("cannot be read: ", std::strerror(errno));
     content = {static_cast<const char *>(start), size_t(seen.st_size)};
-    if (isCopied)
+    if (isCopied) {
       copy();
-    else
-      region = &bus_errors::Region::add(content);
+      return;
+    }
+    region = &bus_errors::Region::add(content);
+    touches.emplace(descriptor);
+    if (!isAsSeen()) // a later touch would hide it
+      fail("it was written while it was being read. Try again when that has finished.");
   } catch (...) {
     release();
     throw;
@@ -105,7 +111,7 @@ bool WeightFile::awaitWriters() {
       fail("cannot be read: ", std::strerror(errno));
     if (timeOf(seen.st_ctim) != before)
       since = now;
-    const bool isOpen = isOpenForWriting(descriptor);
+    const bool isOpen = writersOf(descriptor) == Writers::Some;
     const auto needed = !seen.st_ctim.tv_nsec ? coarseTick : isOpen ? longestPause : tick;
     if (today - timeOf(seen.st_ctim) > needed || now - since > needed) // a server's clock may lead
       return isOpen;
@@ -147,8 +153,17 @@ bool WeightFile::isAsSeen() {
   return true;
 }
 
+bool WeightFile::wasOnlyTouched() {
+  if (fstat(descriptor, &seen) != 0 || size_t(seen.st_size) != content.size())
+    return false;
+  // The touch ends meanwhile, and any later write moves the times again.
+  std::this_thread::sleep_for(tick);
+  return seen.st_ctim.tv_nsec && writersOf(descriptor) == Writers::None && touches->wereAll();
+}
+
 void WeightFile::requireUnchanged() {
-  if (region && (hasChanged = hasChanged || region->isZeroed() || !isAsSeen()))
+  if (region &&
+      (hasChanged = hasChanged || region->isZeroed() || !(isAsSeen() || wasOnlyTouched())))
     throw ChangedWeights(path + " was changed while the model was using it. Open the model again. "
                                 "To leave running models alone, rename a new file over the old.");
 }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "bus_errors.h"
+#include "touches.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <sys/stat.h>
 
@@ -31,12 +33,14 @@ private:
   bool awaitWriters();
   void copy();
   bool isAsSeen();
+  bool wasOnlyTouched();
   void release() noexcept;
 
   std::string path;
   int descriptor = -1;
   struct stat seen = {};
   bool hasChanged = false;
+  std::optional<Touches> touches;
   std::string_view content;
   bus_errors::Region *region = nullptr;
 };

@@ -4,13 +4,13 @@
 
 #include "scons_mlir/device.h"
 #include "scons_mlir/error.h"
+#include "scons_mlir/own_folder.h"
 
 #include <algorithm>
 #include <cstdio>
 #include <dlfcn.h>
 #include <filesystem>
 #include <fstream>
-#include <link.h>
 #include <optional>
 #include <vector>
 
@@ -172,15 +172,6 @@ std::optional<fs::path> requestedLavapipe() {
     if (!folder.empty() && isFile(fs::path(folder) / lavapipeFile))
       return fs::path(folder) / lavapipeFile;
   return std::nullopt;
-}
-
-/// The folder of the executable or the shared library that this code is in.
-fs::path ownFolder() {
-  Dl_info info;
-  link_map *object;
-  dladdr1(&chooser, &info, reinterpret_cast<void **>(&object), RTLD_DL_LINKMAP);
-  std::error_code gone;
-  return fs::canonical(*object->l_name ? object->l_name : "/proc/self/exe", gone).parent_path();
 }
 
 bool isCpu(const Abilities &device) { return device.type == VK_PHYSICAL_DEVICE_TYPE_CPU; }
