@@ -8,7 +8,7 @@ import re
 import sys
 import time
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,10 +19,10 @@ from scons_mlir.system import shipped
 from scons_mlir.system.digests import identity
 from scons_mlir.system.shipped import PACKAGE, is_library_file
 
-_IMPORT = re.compile(
-    r"(?:^|[:;])[ \t]*(?:from ([\w.]+) import (\([^)]*\)|[^;\n]*)|import ([\w., ]+))", re.MULTILINE
-)
-_OUR_IMPORT = re.compile(r"from (scons_mlir[\w.]*) import (\([^)]*\)|.*)")
+#: Every build scans most of the package, and a pattern that starts with a word is 15 times as fast.
+_FROM = re.compile(r"from ([\w.]+) import (\([^)]*\)|[^;\n]*)")
+_IMPORT = re.compile(r"import (?<![\w.] import )([\w., ]+)")
+_NAME, _MEMBER = re.compile(r"[\w.]+"), re.compile(r"\w+|\*")
 #: These say where and when a stage runs, or word its errors, and cannot change its output.
 _UNSIGNED = re.compile(r"scons_mlir\.(toolchain|graph|job|stage|errors|system)(\.|$)")
 
@@ -58,17 +58,7 @@ def with_imports(file: Path) -> frozenset[Path]:
 
 
 def imports_in(text: str, folder: Path) -> frozenset[Path]:
-    found: list[Path | None] = []
-    for parent, members, modules in _IMPORT.findall(text):
-        joint = parent if parent.endswith(".") else f"{parent}."
-        for member in re.findall(r"\w+|\*", members):
-            found.append(_find_module(joint + member, folder) or _find_module(parent, folder))
-        for name in re.findall(r"[\w.]+", modules):
-            found.append(_find_module(name, folder))
-            while "." in name and not name.startswith(f"{PACKAGE.name}."):  # a.b also gives a
-                name = name.rpartition(".")[0]
-                found.append(_find_module(name, folder))
-    return frozenset(filter(None, found))
+    return _files_imported(text, lambda name: _find_module(name, folder))
 
 
 @functools.cache
@@ -96,8 +86,7 @@ def is_users_file(file: Path) -> bool:
 
 
 def names_imported(text: str) -> set[str]:
-    pairs = ((parent, modules) for parent, _, modules in _IMPORT.findall(text))
-    return {name for pair in pairs for name in re.findall(r"[\w.]+", " ".join(pair))}
+    return {*(parent for parent, _ in _FROM.findall(text)), *_plain_imports(text)}
 
 
 def text_of(code: types.CodeType) -> str:
@@ -150,18 +139,30 @@ def _imports_of(file: Path) -> frozenset[Path]:
     text = read_source(file).text.decode(errors="replace")
     if is_users_file(file):
         return imports_in(text, file.parent)
-    # Every build walks most of the package, whose imports are all written in one way.
-    names = (
-        (f"{parent}.{member}", parent)
-        for parent, members in _OUR_IMPORT.findall(text)
-        for member in members.strip("()").replace(",", " ").split()
-    )
-    return frozenset(filter(None, (_our_module(a) or _our_module(b) for a, b in names)))
+    return _files_imported(text, _our_module)
+
+
+def _files_imported(text: str, find: Callable[[str], Path | None]) -> frozenset[Path]:
+    found: list[Path | None] = []
+    for parent, members in _FROM.findall(text):
+        joint = parent if parent.endswith(".") else f"{parent}."
+        found += [find(joint + member) or find(parent) for member in _MEMBER.findall(members)]
+    for name in _plain_imports(text):
+        found.append(find(name))
+        while "." in name and not name.startswith(f"{PACKAGE.name}."):  # a.b also gives a
+            name = name.rpartition(".")[0]
+            found.append(find(name))
+    return frozenset(filter(None, found))
+
+
+def _plain_imports(text: str) -> list[str]:
+    names = _NAME.findall(" ".join(_IMPORT.findall(text)))
+    return [name for name in names if all(name.split("."))]  # comments match too, dots and all
 
 
 @functools.cache
 def _our_module(name: str) -> Path | None:
-    if _UNSIGNED.match(name) or name == PACKAGE.name:
+    if not name.startswith(f"{PACKAGE.name}.") or _UNSIGNED.match(name):
         return None
     stem = f"{PACKAGE}{name.removeprefix(PACKAGE.name).replace('.', '/')}"
     file = next(filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py")), None)
