@@ -18,6 +18,8 @@ _SET_ASIDE = re.compile(r"\.edited(-\d+)?(?=\.\w+$)")
 
 class _Output(NamedTuple):
     stage: str
+    #: What the user may call it. Single steps of one tool differ only in their files.
+    names: set[str]
     file: Path
     copy: Path
     stamp: Stamp
@@ -26,7 +28,7 @@ class _Output(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "output", metavar="STAGE|FILE", help="a stage that was built, or its file under build/"
+        "output", metavar="STAGE|FILE", help="a stage that was built, or any step's output"
     )
     parser.add_argument(
         "--keep", action="store_true", help="declare the copy right for the input as last built"
@@ -69,7 +71,7 @@ def _origin(output: _Output, stamp: Stamp | None) -> overrides.Origin:
 
 def _copy(source: Path, output: _Output, stamp: Stamp | None) -> None:
     with replacing(output.copy) as partial:
-        shutil.copyfile(source, partial)
+        shutil.copy(source, partial)
         overrides.write_origin(output.copy, _origin(output, stamp))
 
 
@@ -79,22 +81,24 @@ def _find(history: History, word: str, given: Path) -> _Output:
         for stage, name in listing.files.items():
             file = history.root / name
             if file.is_file() and (stamp := history.stamp(file)):
-                folder = history.root / listing.overrides
-                copy = overrides.copy_of(Path(name).relative_to("build"), folder)
-                built[file] = _Output(stage, file, copy, stamp, listing.model)
+                copy = history.root / (listing.copy or listing.overrides)
+                if not listing.copy:
+                    copy = overrides.copy_of(Path(name).relative_to("build"), copy)
+                names = {stage, file.stem, file.name} if listing.copy else {stage}
+                built[file] = _Output(stage, names, file, copy, stamp, listing.model)
     if not built:
         raise UserError("no stage has been built here. Build first; until=STAGE is enough.")
     original = given.with_name(_SET_ASIDE.sub("", given.name)) if given.name else given
     found = [
         output
         for output in built.values()
-        if output.stage == word or original in (output.file.resolve(), output.copy.resolve())
+        if word in output.names or original in (output.file.resolve(), output.copy.resolve())
     ]
     if len(found) > 1:
         files = "".join(f"\n  {os.path.relpath(output.file)}" for output in found)
         raise UserError(f"'{word}' has several outputs. Name one:{files}")
     if not found:
         files_too = [os.path.relpath(file) for file in built] if "/" in word else []
-        known = files_too or [output.stage for output in built.values()]
+        known = files_too or sorted({name for output in built.values() for name in output.names})
         raise UserError(f"'{word}' is not a stage that has been built. {suggestion(word, known)}")
     return found[0]

@@ -42,6 +42,8 @@ class Listing(NamedTuple):
     scripts: str = ""
     #: The model's source, which tells it from others of its name.
     model: str = ""
+    #: For a single step, which has a listing of its own: the file that takes its output's place.
+    copy: str = ""
 
 
 class History:

@@ -5,6 +5,7 @@ JSON file has the digests of the inputs that it came from, and the model's sourc
 """
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,11 @@ class Origin(NamedTuple):
 def copy_of(output: Path, overrides: Path) -> Path:
     """`output` starts from build/."""
     return overrides / output.with_name(re.sub(r"^\d+-", "", output.name))
+
+
+def copy_of_step(output: Path, folder: Path) -> Path:
+    """A single step's output may be anywhere. `folder` is that of its SConscript."""
+    return folder / FOLDER / os.path.relpath(output, folder).replace("../", "__/")
 
 
 def folder_for(model: str, name: Path, usual: Path, root: Path) -> Path:

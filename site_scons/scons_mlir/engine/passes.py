@@ -10,16 +10,19 @@ import itertools
 from scons_mlir import ir
 from scons_mlir.errors import UserError
 from scons_mlir.job import Job, releases
-from scons_mlir.stage import Stage, Transform, flags
+from scons_mlir.stage import Stage, TextEdit, Transform, flags
 
 
 def apply_passes(stage: Stage, job: Job) -> bytes:
     """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
     version = job.toolchains[str(stage.toolchain)].version
-    text = releases.as_latest(job.source, version)
+    given = [step for step in stage.passes if not flags.is_setting(step)]
+    before = next((step for step in given[:1] if isinstance(step, TextEdit)), None)
+    after = next((step for step in given[1:] if isinstance(step, TextEdit)), None)
+    text = releases.as_latest(before(job.source.read_bytes()) if before else job.source, version)
     pending: list[str | Transform] = []
     settings = [str(step) for step in stage.passes if flags.is_setting(step)]
-    passes = itertools.filterfalse(flags.is_setting, stage.passes)
+    passes = (step for step in given if not isinstance(step, TextEdit))
     for is_rewrite, steps in itertools.groupby(passes, callable):
         if not is_rewrite:
             pending = [step for step in steps if not callable(step)]
@@ -35,4 +38,5 @@ def apply_passes(stage: Stage, job: Job) -> bytes:
                 )
         job.notes += module.notes
         text, pending = str(module).encode(), []
-    return job.opt(text, [*settings, *pending], needs=stage.needs)
+    output = job.opt(text, [*settings, *pending], needs=stage.needs)
+    return after(output) if after else output

@@ -11,7 +11,7 @@ from SCons.Script import Exit, SetOption
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering import checkpoint, export, usage
-from scons_mlir.graph.methods import library, models, program, steps
+from scons_mlir.graph.methods import library, linking, models, program, steps
 from scons_mlir.graph.rules import running
 from scons_mlir.system.declarations import checking_arguments
 from scons_mlir.toolchain.mirror import without_password
@@ -24,6 +24,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "MlirOpt": steps.mlir_opt,
     "MlirTranslate": steps.mlir_translate,
     "MlirObject": steps.mlir_object,
+    "MlirClang": linking.mlir_clang,
+    "MlirRuntime": linking.mlir_runtime,
     "MlirCheckpoint": checkpoint.mlir_checkpoint,
     "MlirExport": export.mlir_export,
     "MlirVariable": variables.mlir_variable,
@@ -35,6 +37,7 @@ def add_methods(env: Any) -> None:
     SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
     running.hear_signals()
     usage.add_usage(env)
+    linking.add_runtime_to_programs(env)
     for name, method in _METHODS.items():
         env.AddMethod(_reporting_errors(checking_arguments(name)(method)), name)
 

@@ -48,6 +48,16 @@ class Transform:
         object.__setattr__(self, "path", _as_path(self.path, "Transform"))
 
 
+@dataclass(frozen=True)
+class TextEdit:
+    """First or last in a stage's passes: edits text that the stage's mlir-opt need not read."""
+
+    edit: Callable[[str], str]
+
+    def __call__(self, text: bytes) -> bytes:
+        return self.edit(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
 @checking_fields
 @dataclass(frozen=True)
 class Stage:
@@ -60,7 +70,7 @@ class Stage:
 
     name: str
     _: KW_ONLY
-    passes: Sequence[str | Transform | Callable[[Module], None]] = ()
+    passes: Sequence[str | Transform | TextEdit | Callable[[Module], None]] = ()
     #: A name is a program of the toolchain. A path is the user's own.
     tool: str | Path | None = None
     arguments: Sequence[str] = ()
@@ -121,6 +131,11 @@ class Stage:
         for step in self.passes:
             if not (isinstance(step, str | Transform) or callable(step)):
                 return f"has {step!r} in passes=, which takes strings, Transforms and functions"
+        steps = [step for step in self.passes if not flags.is_setting(step)]
+        if any(isinstance(step, TextEdit) for step in steps[1:-1]):
+            return (
+                "has upgrade between passes. Put it first or last, as one toolchain runs them all."
+            )
         if self.function is not None and not callable(self.function):
             return f"has function={self.function!r}. Give the function itself, without calling it."
         if self.arguments and not self.tool:

@@ -5,6 +5,7 @@
 // host could see the work: through registered or managed memory, or after a copy.
 
 #include "driver.h"
+#include "exposure.h"
 #include "mgpu_memory.h"
 #include "scons_mlir/device.h"
 
@@ -58,7 +59,7 @@ Function *mgpuModuleGetFunction(Module *module, const char *name) {
 
 void mgpuLaunchKernel(Function *function, intptr_t gridX, intptr_t gridY, intptr_t gridZ,
                       intptr_t blockX, intptr_t blockY, intptr_t blockZ, int32_t sharedMemory,
-                      CUstream, void **parameters, void **extra, size_t) {
+                      CUstream, void **parameters, void **extra, size_t count) {
   const Driver &cuda = driver();
   if (gridX == 0 || gridY == 0 || gridZ == 0) // no work, which the driver would refuse
     return;
@@ -71,6 +72,9 @@ void mgpuLaunchKernel(Function *function, intptr_t gridX, intptr_t gridY, intptr
                "reserving shared memory for ", function->name);
     function->sharedMemoryLimit = sharedMemory;
   }
+  scons_mlir::cuda::Exposure exposure;
+  if (&sconsMlirOwnChain)
+    exposure.add({parameters, count});
   const scons_mlir::device::Range range(function->name);
   TimedLaunch *timed = timedLaunches ? &timedLaunches->emplace_back(function->name) : nullptr;
   if (timed)

@@ -32,6 +32,14 @@ std::pair<const Address, Block> *blockAt(Address address) {
   return address < after->first + after->second.bytes ? &*after : nullptr;
 }
 
+/// By their starts: the ends of the ranges of its own memory that the program has registered.
+auto &ownRanges = *new std::map<Address, Address>;
+
+bool isInOwnRange(Address start, Address end) {
+  const auto after = ownRanges.upper_bound(start);
+  return after != ownRanges.begin() && end <= std::prev(after)->second;
+}
+
 template <bool managed> Address allocateVisible(size_t bytes) {
   const Driver &cuda = driver();
   CUdeviceptr address;
@@ -77,15 +85,30 @@ bool takesHostPointers() {
   return answer;
 }
 
-void registerRange(Address start, size_t bytes) {
+CUresult hostRegister(Address start, size_t bytes, unsigned flags = 0) {
   static const bool mayRegister = takesHostPointers();
   if (!mayRegister)
     fail("this GPU and driver cannot use the host's address of registered memory, which "
          "gpu.host_register and the reference pipelines rely on. Build from tensors with "
          "pipeline=tuned, or allocate with gpu.alloc.");
-  driver().check(driver().cuMemHostRegister(reinterpret_cast<void *>(start), bytes,
-                                            CU_MEMHOSTREGISTER_DEVICEMAP),
-                 "registering host memory");
+  return driver().cuMemHostRegister(reinterpret_cast<void *>(start), bytes,
+                                    CU_MEMHOSTREGISTER_DEVICEMAP | flags);
+}
+
+/// Programs free memory that is still registered, and malloc then gives it out again.
+void registerOwn(Address start, Address end) {
+  if (isInOwnRange(start, end))
+    return;
+  std::erase_if(ownRanges, [&](const auto &range) {
+    const bool overlaps = range.first < end && start < range.second;
+    if (overlaps) {
+      device::synchronize();
+      driver().cuMemHostUnregister(reinterpret_cast<void *>(range.first));
+    }
+    return overlaps;
+  });
+  driver().check(hostRegister(start, end - start), "registering host memory");
+  ownRanges[start] = end;
 }
 
 } // namespace
@@ -111,6 +134,32 @@ void releasePages(Address address) noexcept {
   munmap(reinterpret_cast<void *>(address), block.bytes);
 }
 
+bool makeKnownVisible(Address address) {
+  auto *known = blockAt(address);
+  if (known && !known->second.isVisible) {
+    driver().check(hostRegister(known->first, known->second.bytes), "registering host memory");
+    known->second.isVisible = known->second.isRegistered = true;
+  }
+  return known || isInOwnRange(address, address + 1);
+}
+
+Address nextKnown(Address address) {
+  const auto first = [&](const auto &map) {
+    const auto after = map.upper_bound(address);
+    return after == map.end() ? ~Address() : after->first;
+  };
+  return std::min(first(blocks), first(ownRanges));
+}
+
+bool tryToRegister(Address start, size_t bytes, bool isWritable) {
+  const CUresult status = hostRegister(start, bytes, isWritable ? 0 : CU_MEMHOSTREGISTER_READ_ONLY);
+  if (status == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+    return false;
+  driver().check(status, "registering host memory that a kernel gets. Put rewrites.host_register "
+                         "after the kernels are outlined");
+  return true;
+}
+
 extern "C" {
 
 Address mgpuMemAlloc(uint64_t bytes, CUstream, bool hostShared) {
@@ -130,19 +179,16 @@ void mgpuMemHostRegisterMemRef(int64_t rank, Descriptor *memref, int64_t width) 
   const auto [start, bytes] = extent(rank, *memref, width);
   if (!bytes)
     return;
-  auto *known = blockAt(start);
-  if (!known)
-    return registerRange(start, bytes);
-  if (Block &block = known->second; !block.isVisible) {
-    registerRange(known->first, block.bytes);
-    block.isVisible = block.isRegistered = true;
-  }
+  if (blockAt(start))
+    makeKnownVisible(start);
+  else
+    registerOwn(start, start + bytes);
 }
 
 void mgpuMemHostUnregisterMemRef(int64_t rank, Descriptor *memref, int64_t width) {
   const auto [start, bytes] = extent(rank, *memref, width);
   device::synchronize();
-  if (bytes && !blockAt(start))
+  if (bytes && ownRanges.erase(start))
     driver().check(driver().cuMemHostUnregister(reinterpret_cast<void *>(start)),
                    "unregistering host memory");
 }

@@ -79,8 +79,10 @@ class Check:
         )
 
     def _narrowest_float(self) -> str:
-        text = self.linalg.read_text(encoding="utf-8")
-        rounded = r"(?:arith\.(?:add|sub|mul|div|trunc)f|math\.\w+|linalg\.\w+) .*?(b?f\d\d)>*$"
+        text = self.linalg.read_text(encoding="utf-8", errors="replace")
+        rounded = (
+            r"(?:arith\.(?:add|sub|mul|div|trunc)f|(?:math|linalg|tosa)\.\w+)[ \"].*?(b?f\d\d)>*$"
+        )
         used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
         used |= {"f16"} if self.kernels and TF32.encode() in self.kernels.read_bytes() else set()
         return max(used, key=TOLERANCES.__getitem__, default="f32")

@@ -7,7 +7,7 @@ C compiler can link them.
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,9 @@ class LinkShared(Link):
 class LinkStatic(Link):
     """An archive of one object. The shared ones among `libraries` are left to the program."""
 
+    #: Patterns of further symbols to show.
+    exports: Sequence[str] = ()
+
     def __call__(self, job: Job) -> None:
         lib = job.toolchains["new"].install() / "lib"
         archives = [str(lib / name) for name in self.libraries if name.endswith(".a")]
@@ -54,7 +57,8 @@ class LinkStatic(Link):
             job.run(
                 "llvm-objcopy",
                 "--strip-debug",  # libstdc++ brings 25 MB of it
-                *(f"--keep-global-symbol={name}" for name in _exports(job)),
+                "--wildcard",
+                *(f"--keep-global-symbol={name}" for name in (*_exports(job), *self.exports)),
                 "--rename-section=.init_array=.init_array.00100",  # before the program's globals
                 whole,
             )

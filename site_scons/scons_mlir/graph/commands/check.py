@@ -41,7 +41,7 @@ def add_check(
     has_own_inputs = any(word.partition("=")[0] == "--input" for word in arguments)
     recorded = None if has_own_inputs else _recorded_results(runners, layout.sources)
     reference = recorded or _other_build(runners, layout, cpu, for_model)
-    linalg = layout.made.get(Makes.LINALG) or layout.sources[0]
+    linalg = layout.made.get(Makes.LINALG) or _first_mlir(layout)
     tracing = _tracing(runners, layout, cpu)
     kernels = layout.made.get(Makes.KERNELS)
     check = Check(subject, reference, tracing, Path(linalg.path), kernels and Path(kernels.path))
@@ -58,6 +58,11 @@ def add_check(
 
     needs = [built.executable, *emulator, *runners.nodes]
     env.Alias("check", aliases.always(env, f"check {built.executable.path}", needs, compare))
+
+
+def _first_mlir(layout: Layout) -> Any:
+    """In a pipeline of the user's own, it still has the model's float types."""
+    return next((n for n in layout.outputs.values() if n.suffix == ".mlir"), layout.sources[0])
 
 
 def _recorded_results(runners: "_Runners", sources: Sequence[Any]) -> Path | None:

@@ -92,9 +92,8 @@ def _steps(built: Built) -> list[Step]:
         nodes.append(node)
 
     for stage in layout.pipeline:
-        inputs = [layout.outputs[name] for name in layout.pipeline.inputs(stage)]
         work = ["overridden by hand"] if built.is_overridden(stage) else _work(stage)
-        add(stage, work, layout.outputs[stage.name], inputs or layout.sources)
+        add(stage, work, layout.outputs[stage.name], list(dict.fromkeys(layout.inputs(stage))))
     add(Stage("link"), [], built.executable, layout.objects())
     return steps
 
@@ -110,5 +109,5 @@ def _name(step: Any) -> str:
         return step
     if path := getattr(step, "path", None):
         return Path(path).name
-    function = getattr(step, "func", step)  # a partial
+    function = getattr(step, "func", getattr(step, "edit", step))  # a partial, or a TextEdit
     return f"Python: {getattr(function, '__name__', type(function).__name__).lstrip('_')}"

@@ -5,20 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.backends.scheduling import Choose
-from scons_mlir.backends.target import PinnedDriver, Target
+from scons_mlir.backends.target import Target
 from scons_mlir.engine import overrides
 from scons_mlir.engine.history import Listing
 from scons_mlir.frontends.pytorch import Unpack
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering.call import call_object
-from scons_mlir.graph.lowering.driver import locate_driver
-from scons_mlir.graph.lowering.native import link_emulator
+from scons_mlir.graph.lowering.native import add_emulator
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.cleaning import clean_with
 from scons_mlir.graph.rules.overriding import Override, warn_of_unused
 from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.rules.rule import add_rule, file_node, is_taken
-from scons_mlir.stage import Makes, Pipeline, Stage
+from scons_mlir.stage import MODEL, Makes, Pipeline, Stage
 from scons_mlir.system import shipped
 
 
@@ -57,6 +56,11 @@ class Layout:
         exports = (self.outputs[s.name] for s in self.pipeline if isinstance(s.function, Unpack))
         return [*objects, *(call_object(self.env, export) for export in exports)]
 
+    def inputs(self, stage: Stage) -> list[Any]:
+        names = stage.reads or self.pipeline.inputs(stage) or [MODEL]
+        groups = (self.sources if name == MODEL else [self.outputs[name]] for name in names)
+        return [node for group in groups for node in group]
+
     def kernel_stages(self) -> list[Stage]:
         """From 'choose' to the kernels' object file. None without schedules, or such a file."""
         stages: list[Stage] = []
@@ -72,18 +76,11 @@ class Layout:
         return [] if joins_program else stages
 
     def emulator(self) -> list[Any]:
-        emulator = self.target.emulator
-        assert emulator
-        if isinstance(emulator, PinnedDriver):
-            nodes = [locate_driver(self.env, self.folder / "emulator", emulator)]
-        else:
-            nodes = link_emulator(self.env, self.folder / "emulator", emulator)
-        nodes[0].attributes.title = emulator.title
-        return nodes
+        return add_emulator(self.env, self.folder, self.target)
 
     def _add_stages(self) -> None:
         for number, stage in enumerate(self.pipeline):
-            inputs = [self.outputs[name] for name in self.pipeline.inputs(stage)] or self.sources
+            inputs = self.inputs(stage)
             follows_target = any(node.dir.abspath == str(self.folder) for node in inputs)
             can_share = stage.shared and not follows_target
             for folder in (self.shared_folder, self.folder) if can_share else (self.folder,):

@@ -10,6 +10,7 @@ from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.commands.show import add_show
+from scons_mlir.graph.lowering.chains import with_cuda_tools, with_interface
 from scons_mlir.graph.lowering.export import resolve
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.pairing import add_identity, identity_object
@@ -41,6 +42,7 @@ def lower(
     name: str,
     source: Any,
     weights: Sequence[int] = (),
+    has_main: bool = False,
     *,
     target: str | Sequence[str] = "cpu",
     pipeline: str | Pipeline = "tuned",
@@ -82,7 +84,7 @@ def lower(
         for option, apply in chosen.options.items():
             if value := options.get(option, variables.given(option)):
                 chosen = apply(chosen, value)
-        stages = for_model(choose_pipeline(pipeline, chosen, sources, (), weights))
+        stages = for_model(choose_pipeline(pipeline, chosen, sources, weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(stages)
         is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
@@ -91,6 +93,9 @@ def lower(
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
                 raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
+        stages = Pipeline(stages.name, [*map(with_cuda_tools, stages)])
+        if isinstance(pipeline, Pipeline) and pipeline.name == stages.name:
+            stages = with_interface(stages, chosen, weights, has_main)
         chosen.check_toolchains(stages, project().toolchains)
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)

@@ -11,10 +11,11 @@ import SCons.Defaults
 import SCons.Scanner.C
 import SCons.Scanner.Prog
 
-from scons_mlir.backends.target import Emulator, Native
+from scons_mlir.backends.target import Emulator, Native, PinnedDriver, Target
 from scons_mlir.commands.library.link import LinkShared, LinkStatic
 from scons_mlir.engine.cxx import RUNTIME, Compile, CopyLibrary, Link
 from scons_mlir.errors import UserError
+from scons_mlir.graph.lowering.driver import locate_driver
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Stage
@@ -24,6 +25,9 @@ _LIBRARY = Native("library", sorted(RUNTIME.glob("library/*.cpp")))
 _RUNNER = Native("runner", [RUNTIME / "runner/run.cpp", RUNTIME / "runner/runner.cpp"])
 _MAIN = Native("runner", [RUNTIME / "runner/main.cpp"])
 _TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
+_STANDALONE = Native("standalone", [RUNTIME / "standalone/standalone.cpp"])
+#: What upstream's lowerings and our public rewrites call.
+_CALLED = ["mgpu*", "memrefCopy", "_mlir_memref_to_llvm_*", "sconsMlirConstant"]
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
 
@@ -72,13 +76,33 @@ def link_library(
     return _link(env, path, required, [_CORE, device], flags, kind=LinkShared)
 
 
+def link_standalone_runtime(env: Any, path: Path, device: Native) -> Any:
+    """For a program that calls no entry through the runtime."""
+    core = _objects(env, _CORE)
+    called = [node for node in core if Path(node.name).stem in ("memref", "memory")]
+    required = [*_objects(env, _STANDALONE), *called, *_objects(env, device)]
+    stage = Stage("link", function=LinkStatic(len(required), exports=_CALLED))
+    return add_rule(env, stage, path, [*required, *(node for node in core if node not in called)])
+
+
 def compile_ours(env: Any, source: Any) -> Any:
     """A generated source that includes no header of ours."""
     stage = Stage("compile", function=Compile(_OUR_FLAGS))
     return add_rule(env, stage, Path(source.abspath).with_suffix(".o"), [source])
 
 
-def link_emulator(env: Any, folder: Path, emulator: Emulator) -> list[Any]:
+def add_emulator(env: Any, folder: Path, target: Target) -> list[Any]:
+    emulator = target.emulator
+    assert emulator
+    if isinstance(emulator, PinnedDriver):
+        nodes = [locate_driver(env, folder / "emulator", emulator)]
+    else:
+        nodes = _link_emulator(env, folder / "emulator", emulator)
+    nodes[0].attributes.title = emulator.title
+    return nodes
+
+
+def _link_emulator(env: Any, folder: Path, emulator: Emulator) -> list[Any]:
     objects = [node for part in emulator.parts for node in _objects(env, part)]
     # With a soname, one that is loaded by its path would pass for the driver in all the process.
     flags = ["-shared", "-Wl,--exclude-libs,ALL", "-Wl,-z,defs", "-Wl,-Bsymbolic"]

@@ -8,6 +8,7 @@ from typing import Any
 
 from scons_mlir import backends
 from scons_mlir.backends import reference
+from scons_mlir.backends.reference.interface import Interface
 from scons_mlir.backends.reference.survey import Survey, survey
 from scons_mlir.backends.reference.wrappers import wrap_entries
 from scons_mlir.backends.target import Target
@@ -27,7 +28,6 @@ def choose_pipeline(
     default: str | Pipeline,
     target: Target,
     sources: Sequence[Any],
-    main: Sequence[Any],
     weights: Sequence[int],
 ) -> Pipeline:
     own = {default.name: default} if isinstance(default, Pipeline) else {}
@@ -51,15 +51,18 @@ def pipeline_for(name: str, target: Target, sources: Sequence[Any]) -> Pipeline:
 def with_runtime_for(pipeline: Pipeline, target: Target, sources: Sequence[Any]) -> Target:
     """The target, with the device that the pipeline's program expects."""
     steps = (getattr(step, "func", step) for stage in pipeline for step in stage.passes)
-    if wrap_entries not in steps or not target.host_device:
+    is_own = any(isinstance(stage.function, Interface) for stage in pipeline)
+    if not (is_own or wrap_entries in steps) or not target.host_device:
         return target
     device = target.host_device
+    if is_own:  # llc's default is not position-independent
+        device = dataclasses.replace(device, link_flags=[*device.link_flags, "-no-pie"])
     if _survey(sources).uses_runner_utilities:
-        device = dataclasses.replace(device, libraries=[*device.libraries, *_runner_utilities()])
+        device = dataclasses.replace(device, libraries=[*device.libraries, *runner_utilities()])
     return dataclasses.replace(target, device=device)
 
 
-def _runner_utilities() -> list[str]:
+def runner_utilities() -> list[str]:
     """With all that they load, so that the executable's folder runs on any machine."""
     major, minor, *rest = project().toolchains["new"].version.split(".")
     ending = f"so.{major}.{minor}" + "git" * "".join(rest).endswith("git")

@@ -25,7 +25,7 @@ def mlir_program(
     """Returns the executables."""
     mains = [file_node(env, item) for item in env.Flatten([main])]
     executables = []
-    for model in lower(env, name, source, weights, **options):
+    for model in lower(env, name, source, weights, bool(mains), **options):
         build, checkpoint = model.layout, model.checkpoint
         path, device = build.folder / name, build.target.device
         objects = [

@@ -81,4 +81,4 @@ def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: st
 
 
 def _take_copy(job: Job) -> None:
-    shutil.copyfile(job.sources[-1], job.output)
+    shutil.copy(job.sources[-1], job.output)

@@ -1,0 +1,27 @@
+"""The rewrites of our reference pipelines, for the `passes` of your own stages."""
+
+from scons_mlir.backends.reference.boundaries import convert_boundaries
+from scons_mlir.backends.reference.gpu_first import allocate_on_device
+from scons_mlir.backends.reference.host_register import register_buffers as host_register
+from scons_mlir.backends.reference.launches import (
+    expand_global_ids,
+    fit_grid_limits,
+    make_transfers_async,
+)
+from scons_mlir.frontends.mlir.migrate import to_21
+from scons_mlir.passes.ownership import protect_arguments
+from scons_mlir.stage import TextEdit
+
+__all__ = [
+    "allocate_on_device",
+    "convert_boundaries",
+    "expand_global_ids",
+    "fit_grid_limits",
+    "host_register",
+    "make_transfers_async",
+    "protect_arguments",
+    "upgrade",
+]
+
+#: The hand-off from an earlier release, once TOSA is gone.
+upgrade = TextEdit(to_21)
