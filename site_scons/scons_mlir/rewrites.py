@@ -8,7 +8,7 @@ from scons_mlir.backends.reference.launches import (
     fit_grid_limits,
     make_transfers_async,
 )
-from scons_mlir.frontends.mlir.migrate import to_21
+from scons_mlir.frontends.mlir.migrate import to_19, to_21
 from scons_mlir.passes.ownership import protect_arguments
 from scons_mlir.stage import TextEdit
 
@@ -21,7 +21,10 @@ __all__ = [
     "make_transfers_async",
     "protect_arguments",
     "upgrade",
+    "upgrade_to_19",
 ]
 
 #: The hand-off from an earlier release, once TOSA is gone.
 upgrade = TextEdit(to_21)
+#: The same for a stage that MLIR 19 runs, which may also get TOSA as MLIR 18 wrote it.
+upgrade_to_19 = TextEdit(to_19)

@@ -1,8 +1,9 @@
-"""Make a working project: an SConstruct, toolchain pins and a small model."""
+"""Make a working project: toolchain pins, and an SConstruct for a small model or your script."""
 
 import argparse
 import os
 import shlex
+import sys
 from pathlib import Path
 
 from scons_mlir.errors import UserError, suggestion
@@ -18,26 +19,51 @@ _IGNORED = ["/build/", ".sconsign*", "__pycache__/"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", default=Path(), type=Path, help="default: this one")
-    parser.add_argument("--model", help="start from a copy of this one of the shipped models")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--model", help="start from a copy of this one of the shipped models")
+    start.add_argument(
+        "--from",
+        dest="script",
+        metavar="SCRIPT",
+        type=Path,
+        help="convert this shell script of mlir-opt, mlir-translate, llc and clang commands",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     root: Path = options.folder.expanduser()
+    enter = f"cd {shlex.quote(str(root))}; " if root != Path() else ""
+    if not options.script:
+        _write_project(root, _model_files(options.model), (_STARTER / "SConstruct").read_bytes())
+        print(f"Next: {enter}scons run, or scons target=sm_80 run. `scons -h` lists the rest.")
+        return
+    from scons_mlir.cli.script import convert
+
+    _refuse_to_overwrite(root, {})  # before any toolchain is downloaded
+    converted = convert(options.script.expanduser(), root)
+    _write_project(root, {}, converted.sconstruct.encode())
+    for note in converted.notes:
+        print(f"note: {note}", file=sys.stderr)
+    if converted.problems:
+        heading = f"{root / 'SConstruct'} is not finished. It has a comment for each of these:"
+        raise UserError("\n  ".join([heading, *converted.problems]))
+    print(f"Next: {enter}scons{' run' * converted.has_program}. The outputs go to build/.")
+
+
+def _write_project(root: Path, copied: dict[str, Path], sconstruct: bytes) -> None:
     try:
-        files = _model_files(options.model)
         if not has_pins(root):
-            files |= {f"{FOLDER}/{name}": DEFAULT_PINS / name for name in (MANIFEST, LOCK)}
-        files["SConstruct"] = _STARTER / "SConstruct"  # last, so that one marks a whole project
+            copied |= {f"{FOLDER}/{name}": DEFAULT_PINS / name for name in (MANIFEST, LOCK)}
+        files = {name: source.read_bytes() for name, source in copied.items()}
+        files["SConstruct"] = sconstruct  # last, so that one marks a whole project
         _refuse_to_overwrite(root, files)
-        for name, source in files.items():
+        for name, content in files.items():
             with replacing(root / name) as partial:
-                partial.write_bytes(source.read_bytes())
+                partial.write_bytes(content)
             print(f"wrote {root / name}")
         _ignore_build_files(root / ".gitignore")
     except OSError as error:
         raise UserError(f"cannot write {error.filename or root}: {error.strerror}") from None
-    enter = f"cd {shlex.quote(str(root))}; " if root != Path() else ""
-    print(f"Next: {enter}scons run, or scons target=sm_80 run. `scons -h` lists the rest.")
 
 
 def _model_files(name: str | None) -> dict[str, Path]:
@@ -53,17 +79,17 @@ def _model_files(name: str | None) -> dict[str, Path]:
     }
 
 
-def _refuse_to_overwrite(root: Path, files: dict[str, Path]) -> None:
+def _refuse_to_overwrite(root: Path, files: dict[str, bytes]) -> None:
     for path in (root / name for name in SCONSTRUCTS):
         if path.exists():
             raise UserError(
                 f"{path} is there already, so nothing was written. Name another folder, or add "
                 "`env = Environment(tools=[scons_mlir.generate])` to that file."
             )
-    for name, source in files.items():
+    for name, content in files.items():
         paths = [root / part for part in (Path(name), *Path(name).parents[:-1])]
         for path in (each for each in paths if os.path.lexists(each)):
-            is_same = path.is_file() and path.read_bytes() == source.read_bytes()
+            is_same = path.is_file() and path.read_bytes() == content
             if not (is_same if path == root / name else path.is_dir()):
                 raise UserError(
                     f"{path} is in the way, so nothing was written. Name another folder."

@@ -47,16 +47,17 @@ def with_flags_apart(passes: Iterable[Any]) -> list[Any]:
             quoted = text.startswith(("'", '"'))
             steps[-1] += "=" + shlex.quote(" ".join(words_of(text)) if quoted else text)
         elif is_flag(text) or re.match(r"[^\s({]+\s+(\S+\s+)?--?[a-z]", text):
-            steps += _flags([text] if _UNQUOTED.fullmatch(text) else words_of(text))
+            steps += from_words([text] if _UNQUOTED.fullmatch(text) else words_of(text))
         elif text:
             steps.append(text)
     return steps
 
 
-def _flags(words: Iterable[str]) -> list[str]:
+def from_words(words: Iterable[str]) -> list[str]:
+    """The same for the words that a shell would give mlir-opt."""
     joined: list[str] = []
     for word in words:
-        word = re.sub(r"^--?(?=\w)", "--", re.sub(r"^--?p(?==|$)", f"--{PIPELINE}", word))
+        word = _in_full(word)
         if joined and _VALUED.fullmatch(joined[-1]):
             joined[-1] += f"={word}"
         elif joined and not is_flag(word) and re.search("[={]", joined[-1]):
@@ -64,6 +65,15 @@ def _flags(words: Iterable[str]) -> list[str]:
         else:
             joined.append(word)
     return list(map(_flag, joined))
+
+
+def _in_full(word: str) -> str:
+    return re.sub(r"^--?(?=\w)", "--", re.sub(r"^--?p(?==|$)", f"--{PIPELINE}", word))
+
+
+def takes_value(word: str) -> bool:
+    """Whether the next word is this flag's value."""
+    return bool(_VALUED.fullmatch(_in_full(word)))
 
 
 def _flag(word: str) -> str:

@@ -95,10 +95,12 @@ CUresult hostRegister(Address start, size_t bytes, unsigned flags = 0) {
                                     CU_MEMHOSTREGISTER_DEVICEMAP | flags);
 }
 
-/// Programs free memory that is still registered, and malloc then gives it out again.
+/// Programs free memory that is still registered, and malloc gives the same addresses new pages.
+/// So it is registered afresh: with the range around it, as it may be a view of that.
 void registerOwn(Address start, Address end) {
+  const std::pair<Address, Address> wanted(start, end);
   if (isInOwnRange(start, end))
-    return;
+    std::tie(start, end) = *std::prev(ownRanges.upper_bound(start));
   std::erase_if(ownRanges, [&](const auto &range) {
     const bool overlaps = range.first < end && start < range.second;
     if (overlaps) {
@@ -107,7 +109,10 @@ void registerOwn(Address start, Address end) {
     }
     return overlaps;
   });
-  driver().check(hostRegister(start, end - start), "registering host memory");
+  if (hostRegister(start, end - start) != CUDA_SUCCESS) { // some of that range may be gone
+    std::tie(start, end) = wanted;
+    driver().check(hostRegister(start, end - start), "registering host memory");
+  }
   ownRanges[start] = end;
 }
 

@@ -2,33 +2,15 @@
 
 import contextlib
 import re
-import subprocess
 
+from scons_mlir.engine.catalog import REPLACEMENTS, passes_of
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.graph.project import project
 from scons_mlir.job import ToolFailure
 from scons_mlir.toolchain import Toolchain
 
-_ONE_SHOT = "one-shot-bufferize{bufferize-function-boundaries}"
-_PER_DIALECT = ("arith", "bufferization", "finalizing", "func", "linalg", "scf", "tensor", "vector")
-_TO_BINARY = "nvvm-attach-target{chip=sm_80}, then gpu-module-to-binary"
-
-#: Passes of older releases, and what took their place.
-_REPLACEMENTS = {
-    **{f"{dialect}-bufferize": _ONE_SHOT for dialect in _PER_DIALECT},
-    "buffer-deallocation": "buffer-deallocation-pipeline",
-    "test-lower-to-nvvm": "gpu-lower-to-nvvm-pipeline",
-    "gpu-to-cubin": _TO_BINARY,
-    "convert-memref-to-llvm": "finalize-memref-to-llvm",
-    "convert-linalg-to-llvm": "convert-linalg-to-loops",
-    "convert-scf-to-std": "convert-scf-to-cf",
-    "convert-std-to-llvm": "convert-func-to-llvm",
-    "linalg-init-tensor-to-alloc-tensor": "empty-tensor-to-alloc-tensor",
-    "sparse-compiler": "sparsifier",
-    "test-transform-dialect-interpreter": "transform-interpreter, or a Transform(file)",
-}
-#: Passes of buddy-opt, and the pipeline of ours that does the same.
-_BUDDYS = {"gpu-host-register": "reference", "gpu-bufferize": "reference-gpu-first"}
+#: Passes of buddy-opt, and the rewrite of ours that does the same.
+_BUDDYS = {"gpu-host-register": "host_register", "gpu-bufferize": "allocate_on_device"}
 
 
 def advise_on_missing_pass(failure: ToolFailure) -> str:
@@ -44,10 +26,10 @@ def advise_on_missing_pass(failure: ToolFailure) -> str:
     name, own = found[1] or found[2], failure.toolchain
     advice = [f"{own.description} has no pass '{name}'."]
     known = _passes_of(own)
-    replacement = _REPLACEMENTS.get(name, "")
+    replacement = REPLACEMENTS.get(name, "")
     if name in _BUDDYS:
         advice.append(
-            f"It is buddy-opt's: pipeline={_BUDDYS[name]} does the same with stock tools, or give "
+            f"It is buddy-opt's: put scons_mlir.rewrites.{_BUDDYS[name]} in its place, or give "
             f'the stage tool="path/to/buddy-opt", arguments=["--{name}"].'
         )
     elif re.split(r"[{,]", replacement)[0] in known:
@@ -64,7 +46,5 @@ def advise_on_missing_pass(failure: ToolFailure) -> str:
 
 def _passes_of(toolchain: Toolchain) -> list[str]:
     with contextlib.suppress(UserError, OSError):
-        command = [str(toolchain.tool("mlir-opt")), "--help"]
-        done = subprocess.run(command, env=toolchain.environment(), capture_output=True, text=True)
-        return re.findall(r"^ {6}--([\w-]+)", done.stdout, re.MULTILINE)
+        return list(passes_of(toolchain))
     return []
