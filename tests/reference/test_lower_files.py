@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from scons_mlir.backends.reference.survey import Survey, survey
-from support import Executable, refusal, tool
+from support import ROOT, Executable, Project, refusal, tool
 
 HERE = Path(__file__).parent
 
@@ -154,3 +154,13 @@ def test_an_edit_changes_the_route(project):
     for text, last in ((ON_TENSORS, "group"), (ONLY_IN_TYPES, "wrappers")):
         project.write("net.mlir", text)
         project.scons("model=net.mlir", f"until={last}")
+
+
+def test_functions_that_an_inner_module_defines(tmp_path):
+    built = Project(tmp_path).build_file(ROOT / "tests/backends/kokkos/loops.mlir", "sm_80")
+    x = np.random.default_rng(0).normal(size=(5, 40)).astype("f4")
+    (found,) = built(x, options=["--entry", "normalized"])
+    np.testing.assert_array_equal(found, x[:, ::-1] - x.max(1, keepdims=True))
+    x = np.arange(60, dtype="f4").reshape(3, 4, 5)
+    (found,) = built(x, options=["--entry", "turned"])
+    np.testing.assert_array_equal(found, x.transpose(2, 0, 1) + x[:, :, 0].max())

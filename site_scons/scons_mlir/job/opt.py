@@ -30,8 +30,7 @@ def opt_commands(passes: Sequence[str | Transform], generic: bool) -> list[list[
             runs.append(list(map(_word, steps)))
     *earlier, last = runs or [[]]
     printing = ["--mlir-print-op-generic"] if generic else filter(flags.is_printing, settings)
-    commands = [*([*run, "--mlir-print-op-generic"] for run in earlier), [*last, *printing]]
-    return [[*reading, *command] for command in commands]
+    return [[*reading, *run] for run in (*earlier, [*last, *printing])]
 
 
 def as_flags(passes: Sequence[str | Transform]) -> list[str | Transform]:

@@ -151,6 +151,11 @@ device::Address sconsMlirConstant(const void *host, size_t bytes) {
   return address;
 }
 
+// The name under which a chain calls it after llvm-request-c-wrappers.
+device::Address _mlir_ciface_sconsMlirConstant(const void *host, size_t bytes) {
+  return sconsMlirConstant(host, bytes);
+}
+
 void sconsMlirUpload(device::Address address, const void *host, size_t bytes) {
   device::upload(address, host, bytes);
 }

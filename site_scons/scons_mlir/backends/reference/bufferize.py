@@ -7,6 +7,7 @@ from scons_mlir.backends.reference.arguments import mark_arguments
 from scons_mlir.backends.reference.boundaries import convert_boundaries, own_state_results
 from scons_mlir.backends.reference.checks import check_sizes_and_indices
 from scons_mlir.backends.reference.gpu_first import allocate_on_device
+from scons_mlir.backends.reference.modules import merge_inner_modules
 from scons_mlir.ir import Builder, Module, rewrite
 from scons_mlir.passes import DECOMPOSE
 from scons_mlir.passes.casts import copy_views_cast_to_contiguous
@@ -63,7 +64,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
     return Stage(
         "bufferize",
         passes=[
-            *([] if owns_buffers else _TO_SCF),
+            *([merge_inner_modules] if owns_buffers else _TO_SCF),
             "convert-elementwise-to-linalg",
             "linalg-generalize-named-ops",
             normalize_ops,

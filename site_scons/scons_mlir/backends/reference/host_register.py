@@ -6,11 +6,10 @@ buffers first move to the runtime's memory, as the driver pins only whole, writa
 
 from scons_mlir.analysis.host import is_public
 from scons_mlir.ir import Block, Builder, Module, Op, Value
+from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.types import is_unranked
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
-
-_COPY = "@sconsMlirConstant"
 
 
 def register_buffers(module: Module) -> None:
@@ -21,8 +20,7 @@ def register_buffers(module: Module) -> None:
         for block in host_blocks(function):
             _register_in(block, function, copies)
         function.substitute(copies)
-    # Not a func.func, whose calls llvm-request-c-wrappers would send to a wrapper.
-    Builder(module.ops).op(f"llvm.func {_COPY}(i64, i64) -> i64")
+    module.ops.append(declaration("sconsMlirConstant", ["index", "index"], ["index"]))
 
 
 def _register_in(block: Block, function: Op, copies: dict[Value, Value]) -> None:
@@ -63,10 +61,9 @@ def _may_pass_buffers_on(terminator: Op) -> bool:
 def _copy_of_global(build: Builder, op: Op) -> Value:
     """The runtime copies it once, so what is written to the copy lasts."""
     original = first_address(build, build.add(op.clone()).result)
-    size = build.constant(op.result.shaped.static_bytes, "i64")
-    call = f"llvm.call {_COPY}($0, $1) : (i64, i64) -> i64"
-    address = build.value("i64", call, build.as_i64(original), size)
-    return buffer_at(build, build.as_index(address), op.result.type)
+    size = build.constant(op.result.shaped.static_bytes)
+    address = build.call("sconsMlirConstant", original, size, types=["index"]).result
+    return buffer_at(build, address, op.result.type)
 
 
 def _registration(buffer: Value) -> list[Op]:

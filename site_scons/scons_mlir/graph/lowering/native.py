@@ -27,7 +27,7 @@ _MAIN = Native("runner", [RUNTIME / "runner/main.cpp"])
 _TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
 _STANDALONE = Native("standalone", [RUNTIME / "standalone/standalone.cpp"])
 #: What upstream's lowerings and our public rewrites call.
-_CALLED = ["mgpu*", "memrefCopy", "_mlir_memref_to_llvm_*", "sconsMlirConstant"]
+_CALLED = ["mgpu*", "memrefCopy", "_mlir_memref_to_llvm_*", "*sconsMlirConstant"]
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
 
