@@ -45,6 +45,18 @@ func.func @main(%x: tensor<Nx4xf32>, %k: f32) -> (tensor<Nx4xf32>, tensor<2xf32>
   return %y, %column : tensor<Nx4xf32>, tensor<2xf32>
 }
 """
+STRIDED_COPY = """
+memref.global "private" @all : memref<4xi32> = dense<[1, 2, 3, 4]>
+func.func @main() -> i32 {
+  %all = memref.get_global @all : memref<4xi32>
+  %odd = memref.subview %all[0] [2] [2] : memref<4xi32> to memref<2xi32, strided<[2]>>
+  %copy = memref.alloca() : memref<2xi32>
+  memref.copy %odd, %copy : memref<2xi32, strided<[2]>> to memref<2xi32>
+  %one = arith.constant 1 : index
+  %three = memref.load %copy[%one] : memref<2xi32>
+  return %three : i32
+}
+"""
 BUFFERIZE = "-one-shot-bufferize=bufferize-function-boundaries"
 IDENTITY = f"{BUFFERIZE} function-boundary-type-conversion=identity-layout-map"
 TO_LLVM = ["-convert-linalg-to-loops -expand-strided-metadata -lower-affine -convert-scf-to-cf"]
@@ -128,6 +140,18 @@ def test_the_runner_calls_each_convention(tmp_path, target, rows, passes):
     y, column = Executable(tmp_path / f"build/net/{target}-mine/net")(x, np.float32(2))
     np.testing.assert_allclose(y, x + 2 * np.arange(1, 5), rtol=1e-6)
     np.testing.assert_array_equal(column, y[1:, 2])
+
+
+def test_a_runtime_is_named_for_a_chain_that_has_no_gpu_step(tmp_path):
+    steps = f"""
+        env.Tool("default")
+        llvm = env.MlirOpt("llvm.mlir", "net.mlir", {[*TO_LLVM, FINISH]})
+        net = env.MlirObject("net.o", env.MlirTranslate("net.ll", llvm))
+        env.Program("app", [net, env.MlirRuntime("cpu")])
+    """
+    project = Project(tmp_path, steps)
+    project.write("net.mlir", STRIDED_COPY)
+    assert "Error 3" in project.try_scons("run").stderr
 
 
 def test_an_entry_that_has_lost_a_result_is_refused(tmp_path):

@@ -35,6 +35,7 @@ class Makes(enum.StrEnum):
     SCHEDULED = "scheduled"
     DEVICE_CODE = "device-code"
     SOURCE = "source"
+    INTERFACE = "interface"
 
 
 @checking_fields

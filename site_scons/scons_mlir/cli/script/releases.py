@@ -58,7 +58,9 @@ def pick_releases(chain: Chain, toolchains: Toolchains) -> None:
             is_older = order.index(source.toolchain) > order.index(step.toolchain)
         else:
             reading = readings.get(source)
-            is_older = bool(reading and (reading.migrated or reading.toolchain != step.toolchain))
+            is_older = reading is not None and (
+                reading.migrated or order.index(reading.toolchain) > order.index(step.toolchain)
+            )
         release = major(pinned[step.toolchain].version) or 0
         if is_older and release >= 19:
             step.upgrade = "upgrade" if release > 19 else "upgrade_to_19"

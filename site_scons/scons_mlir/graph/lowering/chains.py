@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from scons_mlir.backends.reference.interface import Interface
+from scons_mlir import backends
 from scons_mlir.backends.reference.wrappers import wrap_entries
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
@@ -31,7 +31,9 @@ def chip_named(stage: Stage) -> int:
 
 def gpu_target(chip: int) -> str:
     """Ours that runs code for this chip. PTX for an earlier one runs on our earliest."""
-    return f"sm_{max(chip, 75)}"
+    names = (name for backend in backends.known("sm_") for name in backend.NAMES)
+    ours = sorted(int(name[3:]) for name in names if re.fullmatch(r"sm_\d+", name))
+    return f"sm_{max((number for number in ours if number <= chip), default=ours[0])}"
 
 
 def with_cuda_tools(stage: Stage) -> Stage:
@@ -52,7 +54,7 @@ def with_interface(
     steps = [getattr(step, "func", step) for stage in pipeline for step in stage.passes]
     if wrap_entries in steps or pack_entries in steps or pipeline.making(Makes.PLAN):
         return pipeline
-    pipeline = Pipeline(pipeline.name, [*map(_with_suffix, pipeline)])
+    pipeline = Pipeline(pipeline.name, [*map(_with_defaults, pipeline)])
     read = {name for stage in pipeline for name in pipeline.inputs(stage)}
     objects = [stage for stage in pipeline if stage.suffix == ".o" and stage.name not in read]
     if not objects:
@@ -73,6 +75,8 @@ def with_interface(
     typed = [MODEL] if any(stage.tool for stage in earlier) else []
     typed += [*(pipeline.inputs(first) or [MODEL]), first.name]
     code = [next(iter(pipeline.inputs(stage)), MODEL) for stage in objects]
+    from scons_mlir.backends.reference.interface import Interface
+
     name = "interface"
     while any(stage.name == name for stage in pipeline):
         name += "_"
@@ -82,14 +86,18 @@ def with_interface(
         reads=[*(stage.name for stage in objects), *code, *typed],
         needs=sorted({first.toolchain or "new"} - {"new"}),
         suffix=".o",
+        makes=Makes.INTERFACE,
     )
     return Pipeline(pipeline.name, [*pipeline, interface])
 
 
-def _with_suffix(stage: Stage) -> Stage:
+def _with_defaults(stage: Stage) -> Stage:
+    """The suffix that its tool implies, and code that programs and libraries can both link."""
+    flags = _flags_of(stage)
+    if stage.tool == "llc" and "-relocation-model" not in flags:
+        stage = stage.change(arguments=[*stage.arguments, "-relocation-model=pic"])
     if stage.suffix != ".mlir" or not stage.tool:
         return stage
-    flags = _flags_of(stage)
     if re.search(r"-filetype[= ]obj", flags) or (
         "clang" in str(stage.tool) and "-c" in stage.arguments and "-emit-llvm" not in flags
     ):

@@ -8,7 +8,6 @@ from typing import Any
 
 from scons_mlir import backends
 from scons_mlir.backends import reference
-from scons_mlir.backends.reference.interface import Interface
 from scons_mlir.backends.reference.survey import Survey, survey
 from scons_mlir.backends.reference.wrappers import wrap_entries
 from scons_mlir.backends.target import Target
@@ -17,7 +16,7 @@ from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.remembering import remembered
 from scons_mlir.passes.entries import pack_entries
-from scons_mlir.stage import Pipeline
+from scons_mlir.stage import Makes, Pipeline
 
 PIPELINES: dict[str, Callable[[Target], Pipeline]] = {"tuned": backends.tuned} | {
     name: functools.partial(reference.pipeline, name) for name in reference.NAMES
@@ -51,12 +50,10 @@ def pipeline_for(name: str, target: Target, sources: Sequence[Any]) -> Pipeline:
 def with_runtime_for(pipeline: Pipeline, target: Target, sources: Sequence[Any]) -> Target:
     """The target, with the device that the pipeline's program expects."""
     steps = (getattr(step, "func", step) for stage in pipeline for step in stage.passes)
-    is_own = any(isinstance(stage.function, Interface) for stage in pipeline)
+    is_own = pipeline.making(Makes.INTERFACE)
     if not (is_own or wrap_entries in steps) or not target.host_device:
         return target
     device = target.host_device
-    if is_own:  # llc's default is not position-independent
-        device = dataclasses.replace(device, link_flags=[*device.link_flags, "-no-pie"])
     if _survey(sources).uses_runner_utilities:
         device = dataclasses.replace(device, libraries=[*device.libraries, *runner_utilities()])
     return dataclasses.replace(target, device=device)

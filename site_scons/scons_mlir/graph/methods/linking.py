@@ -9,7 +9,6 @@ import SCons.Scanner.C
 
 from scons_mlir import backends
 from scons_mlir.backends.target import Target
-from scons_mlir.engine.clang import Clang
 from scons_mlir.engine.cxx import CopyLibrary
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases
@@ -38,6 +37,8 @@ def mlir_clang(
     env: Any, target: Any, source: Any, arguments: str | Sequence[str] = (), tool: str = "clang"
 ) -> list[Any]:
     """One run of the pinned clang or clang++, which compiles or links."""
+    from scons_mlir.engine.clang import Clang
+
     sources = [file_node(env, item) for item in env.Flatten([source])]
     clang = Clang(tool, words_in(env, arguments), [node.name for node in sources])
     beside = []
@@ -49,7 +50,7 @@ def mlir_clang(
             beside += runner_utilities()
         beside += ["libomp.so"] if clang.uses_openmp else []
         clang = dataclasses.replace(clang, libraries=beside)
-    stage = Stage(tool.replace("++", "xx"), function=clang)
+    stage = Stage("clang", function=clang)
     scanner = SCons.Scanner.C.CScanner()  # so that generated headers are made first
     (node,) = add_step(env, target, sources, stage, watch=True, source_scanner=scanner)
     for name in beside:
@@ -66,10 +67,9 @@ def add_runtime_to_programs(env: Any) -> None:
 
 def _with_runtime(target: list[Any], source: list[Any], env: Any) -> tuple[list[Any], list[Any]]:
     """SCons calls it for each env.Program."""
-    gpu = gpu_of(source)
-    has_own = _STOCK_RUNTIME in " ".join([*map(str, source), env.subst("$LIBS $LINKFLAGS")])
-    if gpu and not has_own and not _runtime_in(source):
-        source = [*source, *mlir_runtime(env, gpu)]
+    if (gpu := gpu_of(source)) and not _runtime_in(source):
+        linked = " ".join([*map(str, source), env.subst("$LIBS $LINKFLAGS")])
+        source = source if _STOCK_RUNTIME in linked else [*source, *mlir_runtime(env, gpu)]
     if runtime := _runtime_in(source):
         _add_run(env, target[0], runtime)
     return target, source
