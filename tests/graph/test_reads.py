@@ -84,6 +84,16 @@ def test_a_python_stage_follows_a_database_that_sqlite_attaches(tmp_path):
         assert project.output() == word
 
 
+def test_attaching_runs_in_every_build_where_sqlite_is_part_of_python(tmp_path):
+    project = Small(
+        tmp_path,
+        "import sqlite3; sys.builtin_module_names += ('_sqlite3',)",
+        "def f(job): sqlite3.connect('').execute('attach db as other'); job.output.touch()",
+        "stage(function=f)",
+    )
+    assert "has SQLite built in" in project.scons("cache=off", "out.txt").stderr
+
+
 EXTENSION = """
 #include <Python.h>
 #include <pthread.h>
