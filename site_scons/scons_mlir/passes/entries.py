@@ -24,6 +24,8 @@ from scons_mlir.sparse.encoding import SPARSE
 
 #: On a memref argument that the entry writes. It then also counts as a result.
 WRITTEN = "scons_mlir.written"
+#: On a tensor argument. The entry's last results are the new values of those, for the caller.
+UPDATED = "scons_mlir.updated"
 
 _ELEMENTS = {
     *("f16", "bf16", "f32", "f64", "i1", "index", "complex<f32>", "complex<f64>"),
@@ -63,6 +65,7 @@ def _c_function(function: Op, number: int) -> Op:
         return c_function(function.symbol, number, [], [])  # the runtime refuses the call
     inputs = [value.type for value in function.body.arguments[1:]]
     outputs = [value.type for value in _returned(function)]
+    del outputs[len(outputs) - sum(UPDATED in given for given in argument_attributes(function)) :]
     return c_function(function.symbol, number, inputs, outputs)
 
 
@@ -94,6 +97,9 @@ def _require_one_type_for_each_name(entries: list[dict[str, Any]]) -> None:
 def _describe(function: Op) -> dict[str, Any]:
     arena, *arguments = function.body.arguments
     given = described_arguments(function)
+    updated = [value.type for value in arguments if UPDATED in given[value]]
+    if updated and updated != [value.type for value in _results(function)[-len(updated) :]]:
+        raise UserError(f"@{function.symbol} must return each {UPDATED} argument's type last")
     return {
         "name": function.symbol,
         "arena": arena.shaped.static_bytes,
@@ -142,6 +148,8 @@ def _role(function: Op, value: Value, attributes: Attributes) -> dict[str, Any]:
             return {role: unquote(attributes[attribute])}
     if SPARSE in attributes:
         return {"sparse": json.loads(unquote(attributes[SPARSE]))}
+    if UPDATED in attributes:
+        return {"written": True, "updated": True}
     return {"written": True} if WRITTEN in attributes else {}
 
 

@@ -38,7 +38,8 @@ std::vector<Parameter> readParameters(const Json &list) {
                           weight  ? weight->string()
                           : state ? state->string()
                                   : "",
-                          item.find("resident") != nullptr, item.find("written") != nullptr});
+                          item.find("resident") != nullptr, item.find("written") != nullptr,
+                          item.find("updated") != nullptr});
   }
   return parameters;
 }

@@ -111,6 +111,8 @@ def test_a_torchscript_module(project):
           %one = torch.constant.int 1
           %sum = torch.aten.add.Tensor %x, %bias, %one
             : !torch.tensor, !torch.tensor, !torch.int -> !torch.tensor
+          %doubled = torch.aten.add_.Tensor %x, %x, %one
+            : !torch.tensor, !torch.tensor, !torch.int -> !torch.tensor
           %y = torch.aten.relu6_ %sum : !torch.tensor -> !torch.tensor
           return %y : !torch.tensor
         }}
@@ -123,7 +125,7 @@ def test_a_torchscript_module(project):
           torch.slot "bias", %bias : !torch.tensor<[2],ui8>
         }} : {net}"""
     results = project.build_text(text, "cpu")(np.array([-198, np.nan], "f4"))
-    assert_each_element(results, [np.array([2, np.nan], "f4")])
+    assert_each_element(results, np.array([[2, np.nan], [-396, np.nan]], "f4"))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import pickle
 import re
 import shutil
 import sqlite3
@@ -7,11 +8,12 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from pytorch_support import assert_close, run_in_torch
+from pytorch_support import assert_close, assert_each_element, run_in_torch
 from support import Executable, refusal, save_weights, stages_run, succeeded
 
 SCALED = """
@@ -52,9 +54,7 @@ def test_the_export_follows_what_the_model_reads(project):
         return done
 
     save_weights(weights, {"weight": 2 * ONES})
-    first = rebuild(2, "check")
-    assert "agrees with pytorch.npz" in first.stdout
-    assert "writes to an input" not in first.stderr
+    assert "agrees with pytorch.npz" in rebuild(2, "check").stdout
     project.write("my net/unused.py", "")
     assert stages_run(rebuild(2)) == []
 
@@ -181,14 +181,15 @@ def test_keywords_and_nesting_in_the_users_own_interpreter(project):
         env.MlirModule("net", env.MlirExport("net", "net.py", **options))
         """
     )
-    assert "the model writes to an input" in project.scons().stderr
+    project.scons()
     script = """if True:
-        import net
-        result = net.forward(([9, 8], [1, 2]), {"a": [2, 2], "b": [3, 4]}, mask=[0, 1])
-        print(result.total.tolist(), result.parts[0].tolist(), result.parts[1])"""
+        import net, numpy
+        first = numpy.float32([9, 8])
+        result = net.forward((first, [1, 2]), {"a": [2, 2], "b": [3, 4]}, mask=[0, 1])
+        print(first.tolist(), result.total.tolist(), result.parts[0].tolist(), result.parts[1])"""
     command, folder = [sys.executable, "-c", script], project.root / "build/net/cpu"
     done = succeeded(subprocess.run(command, cwd=folder, capture_output=True, text=True))
-    assert done.stdout == "[45.0, 45.0] [[0.0, 45.0]] None\n"
+    assert done.stdout == "[10.0, 9.0] [45.0, 45.0] [[0.0, 45.0]] None\n"
 
 
 def test_a_saved_program_builds_and_matches(project):
@@ -208,6 +209,20 @@ def test_a_saved_program_builds_and_matches(project):
     )
     program = project.build_file("net.pt2", "cpu")
     assert_close(program(np.load(project.root / "x.npy"))[0], np.load(project.root / "y.npy"))
+
+
+def test_a_saved_program_accepts_the_sizes_that_its_module_does(project):
+    shutil.copy(Path(__file__).with_name("guarded.py"), project.root)
+    run_in_torch(project.root, "import guarded; guarded.main()")
+    program, errors = project.build_file("net.pt2", "cpu"), ""
+    for given, expected in pickle.loads((project.root / "calls.pickle").read_bytes()):
+        print([x.shape for x in given])  # shown on failure
+        if expected is None or len(given[2]) < 2:  # one row gives a result of another rank
+            errors += refusal(program.try_run(*program.input_options(given)))
+        else:
+            assert_each_element(program(*given), expected)
+    assert "the model was traced only for pair_x.shape[0] % 3 != 2" in errors
+    assert "dimension 0 of squeezed must be at least 2" in errors
 
 
 def test_a_file_that_only_mentions_the_torch_dialect_needs_no_pytorch(project):
@@ -297,12 +312,14 @@ def test_the_export_follows_compiled_readers_and_variables(project):
     assert would_export()
 
 
-def test_a_size_of_one_is_refused_only_where_the_model_branches_on_it(project):
+def test_a_small_size_is_refused_only_where_the_model_branches_on_it(project):
     source = """
         import torch
 
         class Net(torch.nn.Module):
             def forward(self, x):
+                if not x.shape[1]:
+                    return x.new_ones(1, 1)
                 return x - x.mean(0) if x.shape[0] > 1 else x
 
         def model():
@@ -312,3 +329,5 @@ def test_a_size_of_one_is_refused_only_where_the_model_branches_on_it(project):
     np.testing.assert_array_equal(program(np.float32([[1], [3]]))[0], [[-1], [1]])
     done = program.try_run(*program.input_options([np.float32([[1, 3]])]))
     assert "dimension 0 of x must be at least 2" in refusal(done)
+    done = program.try_run(*program.input_options([np.ones((2, 0), "f4")]))
+    assert "dimension 1 of x must be at least 1" in refusal(done)

@@ -140,7 +140,7 @@ def _defaults(call: dict[str, Any], inputs: list[dict[str, Any]]) -> list[int | 
         raise ValueError(f"'defaults' must have an item for each of the {len(inputs)} inputs")
     for position, (value, input) in enumerate(zip(defaults, inputs, strict=True)):
         fits = type(value) is int and input["element"].startswith(("i", "si", "ui"))
-        is_read = not (input["scalar"] or "written" in input)
+        is_read = not (input["scalar"] or ("written" in input and "updated" not in input))
         has_sizes = position and input["shape"].count(-1) <= inputs[0]["shape"].count(-1)
         if value is not None and not (fits and is_read and has_sizes):
             raise ValueError(f"input {position} cannot default to {value!r}")
@@ -155,6 +155,7 @@ def _value(described: dict[str, Any], name: str, default: int | None = None) -> 
         "shape": described["shape"],
         "scalar": described["scalar"],
         "written": "written" in described,
+        "updated": "updated" in described,
         "sparse": described.get("sparse"),
         "default": default,
     }

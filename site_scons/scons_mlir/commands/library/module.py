@@ -86,10 +86,12 @@ class Model:
         self.close()
 
     def _call(self, entry: dict[str, Any], given: Mapping[str, Any]) -> Any:
-        inputs: dict[int, Any] = {}
+        values: dict[int, tuple[Any, str]] = {}
         for name, tree in entry["parameters"]:
             if name in given and not (given[name] is None and _has_default(entry, tree)):
-                _flatten(tree, given[name], name, entry["inputs"], inputs)
+                _flatten(tree, given[name], name, entry["inputs"], values)
+        inputs = {n: _checked(x, entry["inputs"][n], name) for n, (x, name) in values.items()}
+        updated = _arrays_to_update(entry["inputs"], values)
         arguments: list[Any] = []
         for position, wanted in enumerate(entry["inputs"]):
             if position not in inputs:
@@ -106,6 +108,9 @@ class Model:
             status = _function(entry["function"])(self._handle, *arguments)
             self._has_lost_weights |= status == _BAD_WEIGHTS
             _check(status)
+        for position, array in updated.items():
+            is_bf16 = entry["inputs"][position]["element"] == "bf16"
+            array[...] = _from_bf16(inputs[position]) if is_bf16 else inputs[position]
         return _nest(entry["result"], [output.take() for output in outputs])
 
 
@@ -146,10 +151,32 @@ class _Output:
             block: Any = holder.from_address(self._block.value or 0)
             weakref.finalize(block, _function("free"), self._block).atexit = False
             self._array = np.frombuffer(block, self._dtype).reshape(shape)
-        array = self._array
-        if self._wanted["element"] == "bf16":
-            array = np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
+        array = _from_bf16(self._array) if self._wanted["element"] == "bf16" else self._array
         return array[()] if self._wanted["scalar"] else array
+
+
+def _from_bf16(bits: Any) -> Any:
+    return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def _arrays_to_update(wanted: list[Any], values: dict[int, tuple[Any, str]]) -> dict[int, Any]:
+    """The caller's own memory, of which the library may get a copy. Numbers and lists have none."""
+    if not any(each["updated"] for each in wanted):
+        return {}
+    arrays = {
+        position: _as_array(value, None, name)
+        for position, (value, name) in values.items()
+        if not isinstance(value, int | float | complex | list | tuple | np.generic)
+    }
+    updated = {position: array for position, array in arrays.items() if wanted[position]["updated"]}
+    for position, array in updated.items():
+        problem = f"the model writes to {values[position][1]}, which"
+        if not array.flags.writeable:
+            raise TypeError(f"{problem} is read-only to NumPy. Pass a writable ndarray.")
+        for other in arrays.keys() - {position}:
+            if np.shares_memory(array, arrays[other]):
+                raise ValueError(f"{problem} overlaps {values[other][1]}. Pass a copy of one.")
+    return updated
 
 
 def _has_default(entry: dict[str, Any], tree: Any) -> bool:
@@ -165,7 +192,7 @@ def _default(wanted: dict[str, Any], first: dict[str, Any], given: Any) -> Any:
 
 def _flatten(tree: Any, value: Any, name: str, wanted: list[Any], found: dict[int, Any]) -> None:
     if isinstance(tree, int):
-        found[tree] = _checked(value, wanted[tree], name)
+        found[tree] = value, name
         return
     ((kind, parts),) = tree.items()
     if kind == "constant":
@@ -271,7 +298,8 @@ def _checked(value: Any, wanted: dict[str, Any], name: str) -> Any:
         nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         rounded = np.where(np.isnan(ready.reshape(-1)), 0x7FC0, nearest_even)
         ready = rounded.astype(np.uint16).reshape(array.shape)
-    if wanted["written"] and not (ready is value and ready.flags.writeable):
+    is_memref = wanted["written"] and not wanted["updated"]
+    if is_memref and not (ready is value and ready.flags.writeable):
         raise TypeError(f"{name} is updated in place, so it must be a contiguous, writable ndarray")
     return ready
 

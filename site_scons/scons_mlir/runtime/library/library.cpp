@@ -107,6 +107,14 @@ void deliver(const std::vector<Array> &results, const std::vector<Output> &outpu
   }
 }
 
+void requireApart(const std::vector<Array> &inputs, size_t updated) {
+  const auto start = [&](size_t i) { return reinterpret_cast<uintptr_t>(inputs[i].data); };
+  const auto end = [&](size_t i) { return start(i) + inputs[i].type.bytes(); };
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (i != updated && std::max(start(i), start(updated)) < std::min(end(i), end(updated)))
+      fail("the model writes to input ", updated, ", which overlaps input ", i, ". Pass a copy.");
+}
+
 void call(Program &program, const Entry &entry, Slot slot, Status &status) try {
   std::vector<Array> inputs;
   std::vector<Output> outputs, written;
@@ -116,6 +124,9 @@ void call(Program &program, const Entry &entry, Slot slot, Status &status) try {
     concerning("input " + std::to_string(inputs.size()),
                [&] { inputs.push_back(readInput(input, slot)); });
   }
+  for (size_t position = 0; const Parameter &input : entry.inputs())
+    if (++position; input.isUpdated)
+      requireApart(inputs, position - 1);
   while (outputs.size() + written.size() < entry.results.size())
     concerning("output " + std::to_string(outputs.size()),
                [&] { outputs.push_back(readOutput(entry.results[outputs.size()].type, slot)); });

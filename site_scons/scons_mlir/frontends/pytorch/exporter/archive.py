@@ -11,10 +11,10 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from .graph import flatten
+from .graph import Graph, flatten
 from .importing import import_graph
 from .lowering import clean_up, explaining, lower, new_context
-from .refusal import blaming
+from .refusal import Refusal, blaming
 from .signature import finish_signature
 from .tracing import Traced
 
@@ -23,15 +23,16 @@ FORMAT = 1
 
 def write_archive(traced: Traced, output: Path) -> None:
     graph = flatten(traced.program)
+    example = _example(traced, graph)
     module = import_graph(graph.module, new_context())
     with explaining(module, graph.blame) as refuse:
         lower(module, refuse)
-    finish_signature(module, graph, traced.call, traced.at_least_two)
+    finish_signature(module, graph, traced)
     clean_up(module)
     tensors = _unshared(graph.weights)
     program = str(module).encode()
     tensors["scons_mlir.program"] = _as_tensor(program)
-    tensors["scons_mlir.example"] = _as_tensor(_example(traced))
+    tensors["scons_mlir.example"] = _as_tensor(example)
     with blaming("the weights could not be saved"):
         # One key, as safetensors writes several in any order.
         mark = {"format": FORMAT, "program": hashlib.sha256(program).hexdigest()}
@@ -50,11 +51,17 @@ def _unshared(weights: dict[str, Any]) -> dict[str, Any]:
     return tensors
 
 
-def _example(traced: Traced) -> bytes:
+def _example(traced: Traced, graph: Graph) -> bytes:
     """A .npz for `check`. numpy.savez would put the time of day in it."""
+    if lost := sorted(traced.changed.keys() - graph.updated):
+        raise Refusal(
+            f"the model changes its input '{list(graph.inputs)[lost[0]]}' in a way that "
+            "torch.export does not trace, such as through .data. Use copy_() or another operator."
+        )
+    outputs = traced.outputs + [traced.changed.get(n, traced.inputs[n]) for n in graph.updated]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for kind, tensors in (("in", traced.inputs), ("out", traced.outputs)):
+        for kind, tensors in (("in", traced.inputs), ("out", outputs)):
             for position, tensor in enumerate(tensors):
                 wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
                 member = zipfile.ZipInfo(f"{kind}{position}.npy")

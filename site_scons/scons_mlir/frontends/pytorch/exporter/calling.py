@@ -20,7 +20,7 @@ def describe_call(example: Example, program: Any, result: Any, computed: list[bo
     """`computed`: for each leaf of the result, whether the graph gives it or it is a constant."""
     leaves = pytree.tree_leaves((example.arguments, example.keywords))
     inputs = _numbers([isinstance(leaf, torch.Tensor) for leaf in leaves])
-    order = _parameter_names(example, program)
+    order = parameter_names(example, program)
     names = itertools.chain(order, (f"argument{n}" for n in itertools.count(len(order))))
     given = [*zip(names, example.arguments, strict=False), *example.keywords.items()]
     trees = {name: _tree(value, inputs) for name, value in given}
@@ -51,11 +51,16 @@ def tensors_in(nested: Any) -> list[Any]:
     return [leaf for leaf in pytree.tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
 
 
-def _defaults(example: Example, trees: dict[str, Any], program: Any) -> list[int | None]:
-    """For each input. One that is left out takes its open sizes from the first."""
+def traced_inputs(program: Any) -> list[Any]:
+    """What each tensor that the caller gives is like. Sizes may be symbols."""
     given = set(program.graph_signature.user_inputs)
     nodes = (node for node in program.graph.find_nodes(op="placeholder") if node.name in given)
-    inputs = tensors_in([node.meta.get("val") for node in nodes])
+    return tensors_in([node.meta.get("val") for node in nodes])
+
+
+def _defaults(example: Example, trees: dict[str, Any], program: Any) -> list[int | None]:
+    """For each input. One that is left out takes its open sizes from the first."""
+    inputs = traced_inputs(program)
     open_sizes = [sum(not isinstance(size, int) for size in each.shape) for each in inputs]
     defaults: list[int | None] = [None] * len(inputs)
     for name, value in example.defaults.items():
@@ -83,9 +88,9 @@ def _numbers(are_passed: list[bool]) -> Iterator[int | None]:
     return (next(positions) if is_passed else None for is_passed in are_passed)
 
 
-def _parameter_names(example: Example, program: Any) -> list[str]:
+def parameter_names(example: Example, program: Any) -> list[str]:
     """Of those that can be given by position."""
-    if not isinstance(example.model, torch.nn.Module):
+    if not example.is_module:
         return list(program.module_call_graph[0].signature.forward_arg_names or ())
     parameters = inspect.signature(example.model.forward).parameters.values()
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

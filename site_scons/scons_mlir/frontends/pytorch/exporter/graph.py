@@ -32,6 +32,8 @@ class Graph:
     weights: dict[str, Any]
     #: By a symbol, or an expression of one: its least and greatest value.
     ranges: dict[Any, Any]
+    #: The numbers of the inputs that it writes to. Their new values are its last results.
+    updated: list[int]
 
     def blame(self, node_name: str) -> str | None:
         nodes = (node for node in self.module.graph.nodes if node.name == node_name)
@@ -44,7 +46,7 @@ def flatten(exported: Any) -> Graph:
     with blaming("PyTorch could not break the model into its basic operators"):
         program = exported.run_decompositions(decomposition_table())
     graph = program.graph
-    _keep_results(graph, program.graph_signature.output_specs)
+    written = _keep_results(graph, program.graph_signature.output_specs)
     for node in list(graph.nodes):
         # Breaking operators down asks whether sizes are one, but only to choose strides.
         if node.target in ONLY_ABOUT_TYPES or _size_other_than_one(node) not in assumed:
@@ -73,7 +75,8 @@ def flatten(exported: Any) -> Graph:
             first_operator.prepend(node)
         else:
             raise Refusal(f"the input '{node.name}' is dynamic but no tensor. Pass it as one.")
-    return Graph(program.graph_module, inputs, weights, program.range_constraints)
+    updated = [number for number, name in enumerate(inputs) if name in written]
+    return Graph(program.graph_module, inputs, weights, program.range_constraints, updated)
 
 
 def require_supported(node: Any) -> None:
@@ -149,10 +152,10 @@ def describe(node: Any) -> str:
     return "\n".join([f"{name}", *source_lines(node.stack_trace or "")])
 
 
-def _keep_results(graph: Any, specs: list[Any]) -> None:
-    """Writes to inputs are dropped, as an entry never overwrites its arguments."""
+def _keep_results(graph: Any, specs: list[Any]) -> list[str]:
+    """The model's own, then the new values of the inputs whose names it returns."""
     output = graph.output_node()
-    results = []
+    results, written = [], {}
     for value, spec in zip(output.args[0], specs, strict=True):
         if spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
             advice = "Take that tensor as an input, and return its new value."
@@ -163,7 +166,11 @@ def _keep_results(graph: Any, specs: list[Any]) -> None:
             )
         if spec.kind == OutputKind.USER_OUTPUT and isinstance(value, torch.fx.Node):
             results.append(value if torch.is_tensor(value.meta["val"]) else _boxed(graph, value))
-    output.args = (tuple(results),)
+        elif spec.kind == OutputKind.USER_INPUT_MUTATION:
+            written[spec.target] = value
+    names = [node.name for node in graph.find_nodes(op="placeholder") if node.name in written]
+    output.args = ((*results, *map(written.get, names)),)
+    return names
 
 
 def _boxed(graph: Any, number: Any) -> Any:

@@ -38,6 +38,10 @@ class Example:
     #: Whether each input's first axis is the batch.
     batched: bool = False
 
+    @property
+    def is_module(self) -> bool:
+        return isinstance(self.model, torch.nn.Module)
+
 
 def from_script(file: Path, function: str, arguments: dict[str, Any], root: Path) -> Example:
     os.chdir(file.parent)

@@ -1,8 +1,7 @@
 """Runs the model on its example, and has torch.export turn it into a graph."""
 
 import inspect
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
 from .calling import describe_call, tensors_in
+from .guards import guards_of
 from .loading import Example, from_saved, from_script
-from .minimums import sizes_of_at_least_two
 from .reads import Reads
 from .refusal import Refusal, blaming
-from .unit_sizes import dims_that_branch_at_one
+from .small_sizes import Axis, copy_of, least_sizes
 
 #: By words in PyTorch's error, what to do about it.
 _UNTRACEABLE = {
@@ -27,10 +26,6 @@ _UNTRACEABLE = {
         "A dynamic size must be free over its whole range. Narrow its Dim, or fix the size."
     ),
 }
-_WRITE_IS_LOST = (
-    "the model writes to an input, but a compiled model leaves its caller's arrays unchanged. "
-    "Return the input if the caller needs its new value."
-)
 
 
 @dataclass
@@ -41,9 +36,11 @@ class Traced:
     outputs: list[Any]
     #: JSON for a Python module: see `describe_call`.
     call: str
-    #: For each input, the dimensions whose Dim says min=2, or that were not traced for 1.
-    at_least_two: list[list[int]]
-    writes_to_input: bool = False
+    least_sizes: dict[Axis, int]
+    #: Conditions on the sizes: see `guards_of`.
+    guards: list[str]
+    #: By its number: what each input that the example changed then held.
+    changed: dict[int, Any]
 
     def save(self, folder: Path) -> None:
         """For another interpreter, which may not have the classes that nest the tensors."""
@@ -54,8 +51,8 @@ class Traced:
         self.program.example_inputs = None
         with blaming("PyTorch could not save the model's graph"):
             torch.export.save(self.program, folder / "program.pt2")
-        rest = [self.inputs, self.outputs, self.call, self.at_least_two, str(torch.__version__)]
-        torch.save(rest, folder / "rest.pt")
+        rest = [getattr(self, each.name) for each in fields(self)[1:]]
+        torch.save([*rest, str(torch.__version__)], folder / "rest.pt")
 
     @classmethod
     def load(cls, folder: Path) -> "Traced":
@@ -77,48 +74,50 @@ def trace(request: dict[str, Any], reads: Reads) -> Traced:
             root = Path(request["root"])
             example = from_script(source, request["function"], request["arguments"], root)
         with torch.no_grad():
-            traced = trace_example(example)
-    if traced.writes_to_input:
-        reads.sources.add(str(source))  # only their warnings become notes
-        warnings.warn_explicit(_WRITE_IS_LOST, UserWarning, str(source), 1)
-    return traced
+            return trace_example(example)
 
 
 def trace_example(example: Example) -> Traced:
-    is_module = isinstance(example.model, torch.nn.Module)
     if any(x.layout != torch.strided for x in tensors_in((example.arguments, example.keywords))):
         raise Refusal(
             "the model takes a sparse tensor, which cannot be exported. Pass a dense one."
         )
     inputs = tensors_in(_copy_of_inputs(example))
     arguments, keywords = _copy_of_inputs(example)
+    given = tensors_in((arguments, keywords))
     with blaming("the model failed on its example inputs"):
-        result = (example.model if is_module else example.model.module())(*arguments, **keywords)
-    program = _export(example) if is_module else example.model
+        model = example.model if example.is_module else example.model.module()
+        result = model(*arguments, **keywords)
+    changed = _changed(inputs, given)
+    program = _export(example) if example.is_module else example.model
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
     leaves = zip(pytree.tree_leaves(result), computed, strict=True)
     outputs = [torch.as_tensor(leaf).detach() for leaf, is_computed in leaves if is_computed]
-    if not outputs:
+    if not outputs and not any(tensor._version for tensor in given):
         raise Refusal("the model returns no tensor, so there is nothing to compile")
     call = describe_call(example, program, result, computed)
-    writes = any(x._version for x in tensors_in((arguments, keywords)))
-    at_least_two = sizes_of_at_least_two(example, *_copy_of_inputs(example))
-    if is_module:
-        for number, dim in dims_that_branch_at_one(
-            example.model, program, _copy_of_inputs(example)
-        ):
-            at_least_two[number].append(dim)
-    return Traced(program, inputs, outputs, call, at_least_two, writes)
+    least = least_sizes(example, program, _copy_of_inputs(example))
+    guards = guards_of(example, program, _copy_of_inputs(example))
+    return Traced(program, inputs, outputs, call, least, guards, changed)
+
+
+def _changed(before: list[Any], after: list[Any]) -> dict[int, Any]:
+    changed = {}
+    for number, (old, new) in enumerate(zip(before, after, strict=True)):
+        if (old.shape, old.stride(), old.dtype) != (new.shape, new.stride(), new.dtype):
+            raise Refusal(
+                f"the model changes the shape, strides or type of input {number} in place, which "
+                "a caller's array cannot follow. Write x = x.t() for x.t_(), and so on."
+            )
+        if not torch.equal(*(each.reshape(-1).view(torch.uint8) for each in (old, new))):
+            changed[number] = new.detach()
+    return changed
 
 
 def _copy_of_inputs(example: Example) -> Any:
     """The model may write to them, and export would take one tensor given twice for one input."""
-    return pytree.tree_map_only(
-        torch.Tensor,
-        lambda tensor: tensor.detach().clone(memory_format=torch.contiguous_format),
-        (example.arguments, example.keywords),
-    )
+    return pytree.tree_map_only(torch.Tensor, copy_of, (example.arguments, example.keywords))
 
 
 def _export(example: Example) -> Any:

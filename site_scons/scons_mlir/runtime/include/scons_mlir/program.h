@@ -22,6 +22,8 @@ struct Parameter {
   bool isResident;
   /// An input that the entry writes. Its final value follows the entry's own results.
   bool isWritten;
+  /// Such an input that is a tensor. The model was traced as if it overlapped no other.
+  bool isUpdated;
 };
 
 /// A public function of the model.

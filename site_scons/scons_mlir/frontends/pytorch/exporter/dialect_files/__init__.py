@@ -28,9 +28,14 @@ from .annotations import remove_annotations
 from .arithmetic import prepare_arithmetic, replace_arithmetic
 from .replacing import Replacer
 from .retracing import decomposing
+from .writes import keep_changed, return_mutable_arguments, take_by_value
 
 #: torch-mlir's decompositions have faults of their own.
 _WHOLE = "{decompose-complex-ops=false}"
+_TO_FUNCTIONS = (
+    "symbol-dce,torch-prepare-for-globalize-object-graph,torch-globalize-object-graph,"
+    "symbol-dce,inline"
+)
 
 
 def lower_file(source: Path, output: Path) -> None:
@@ -67,8 +72,21 @@ def _parse(source: Path) -> Any:
 
 def _convert_to_aten(module: Any) -> None:
     """The FX importer's files have that form already."""
-    if ops_in(module, "torch.nn_module"):
-        run_passes(module, "torchscript-module-to-torch-backend-pipeline" + _WHOLE)
+    is_script = bool(ops_in(module, "torch.nn_module"))
+    if is_script:
+        run_passes(module, _TO_FUNCTIONS)
+    mutable = {}
+    for function in _entries(module):
+        if positions := "sym_visibility" not in function.attributes and (
+            return_mutable_arguments(function)
+        ):
+            mutable[_name(function)] = positions
+            if not is_script:
+                take_by_value(function, positions)
+    if is_script or mutable:
+        run_passes(module, "torch-function-to-torch-backend-pipeline" + _WHOLE)
+        for function in _entries(module):
+            keep_changed(function, mutable.get(_name(function), []))
     elif from_onnx := [
         op for op in ops_in(module, "torch.operator") if name_of(op).startswith("onnx.")
     ]:

@@ -8,7 +8,7 @@ from torch_mlir import ir
 
 from ..building import made_by, ops_in
 from ..linalg.scalars import Scalar
-from ..signature import check_range, check_relation
+from ..size_checks import check_range, check_relation
 from .values import from_torch
 
 _LINEAR = re.compile(r"[s\d *+-]+")
@@ -46,5 +46,6 @@ def _check_input(binding: Any, known: dict[Any, Any]) -> None:
             key = used.pop()
             ends = (declared[key][end].value for end in ("min_val", "max_val"))
             least, most = sorted(expression.subs(names[key], end) for end in ends)
-            check_range(size.as_index(), least, most if most < _UNBOUNDED else None, what)
-        check_relation(size.as_index(), expression, what, known)
+            least = 1 if least == 2 else int(least)  # PyTorch writes 2 for any size
+            check_range(size, least, most if most < _UNBOUNDED else None, what)
+        check_relation(size, expression, what, known)
