@@ -109,10 +109,14 @@ def test_a_torchscript_module(project):
             %x: !torch.tensor {{torch.type_bound = {FLOATS}}}) -> !torch.tensor {{
           %bias = torch.prim.GetAttr %self["bias"] : {net} -> !torch.tensor
           %one = torch.constant.int 1
+          %half = torch.tensor.literal(dense<0.5> : tensor<f32>) : !torch.tensor<[],f32>
           %sum = torch.aten.add.Tensor %x, %bias, %one
             : !torch.tensor, !torch.tensor, !torch.int -> !torch.tensor
-          %doubled = torch.aten.add_.Tensor %x, %x, %one
-            : !torch.tensor, !torch.tensor, !torch.int -> !torch.tensor
+          %zero = torch.constant.int 0
+          %first = torch.aten.select.int %x, %zero, %zero
+            : !torch.tensor, !torch.int, !torch.int -> !torch.tensor
+          %filled = torch.aten.fill_.Tensor %first, %half
+            : !torch.tensor, !torch.tensor<[],f32> -> !torch.tensor
           %y = torch.aten.relu6_ %sum : !torch.tensor -> !torch.tensor
           return %y : !torch.tensor
         }}
@@ -125,7 +129,7 @@ def test_a_torchscript_module(project):
           torch.slot "bias", %bias : !torch.tensor<[2],ui8>
         }} : {net}"""
     results = project.build_text(text, "cpu")(np.array([-198, np.nan], "f4"))
-    assert_each_element(results, np.array([[2, np.nan], [-396, np.nan]], "f4"))
+    assert_each_element(results, np.array([[2, np.nan], [0.5, np.nan]], "f4"))
 
 
 @pytest.mark.parametrize(
@@ -135,6 +139,10 @@ def test_a_torchscript_module(project):
         (
             'torch.operator "torch.aten.poisson"(%x)',
             "aten.poisson\n    net.mlir:2\n  random numbers",
+        ),
+        (
+            'torch.operator "onnx.Resize"(%x) {torch.onnx.keep_aspect_ratio_policy = "not_larger"}',
+            "onnx.Resize\n    net.mlir:2\n  keep_aspect_ratio_policy",
         ),
     ],
 )

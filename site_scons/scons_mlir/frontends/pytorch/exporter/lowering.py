@@ -16,10 +16,9 @@ from .refusal import Refusal
 from .tidying import tidy
 
 _LONGEST_REASON = 300
-_OPERATORS = ("torch.aten.", "torch.operator", "torch.prims.", "torch.quantized.", "tm_tensor.")
+_OPERATORS = ("torch.aten.", "torch.operator", "torch.prims.", "torch.quantized", "tm_tensor.")
 _OPERAND_LEFT = re.compile(r"failed to legalize operation 'torch\.(?:constant|prim\.List)")
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
-MATCH_QUANTIZED = "func.func(torch-match-quantized-custom-ops)"
 FROM_FX = "torchdynamo-export-to-torch-backend-pipeline"
 #: From a location and torch-mlir's reason.
 _Refuse = Callable[[Any, str], Refusal]
@@ -77,7 +76,7 @@ def explaining(
 
 def lower(module: Any, refuse: _Refuse) -> None:
     """In place."""
-    for pipeline in (MATCH_QUANTIZED, FROM_FX, _TO_LINALG):
+    for pipeline in (FROM_FX, _TO_LINALG):
         run_passes(module, pipeline)
     with module.context:
         lower_leftovers(module, refuse)

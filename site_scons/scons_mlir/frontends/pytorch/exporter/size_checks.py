@@ -20,24 +20,32 @@ from .tracing import Traced
 _SIZE = re.compile(r"inputs\[(\d+)\]\.size\(\)\[(\d+)\]")
 #: By its name in Python's syntax tree or library: what a guard's operator does.
 _OPERATORS: dict[str, Callable[..., Scalar]] = {
-    **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "USub": operator.neg},
-    **{"Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge},
-    **{"Eq": Scalar.eq, "NotEq": Scalar.ne, "Not": operator.invert, "abs": abs},
-    **dict.fromkeys(("And", "BitAnd"), operator.and_),
-    **dict.fromkeys(("Or", "BitOr"), operator.or_),
-    **dict.fromkeys(("max", "sym_max"), Scalar.maximum),
-    **dict.fromkeys(("min", "sym_min"), Scalar.minimum),
-    **dict.fromkeys(("float", "sym_float"), lambda a: a.to(torch.float64)),
-    **dict.fromkeys(("int", "trunc", "sym_int"), lambda a: a.to(torch.int64)),
-    **dict.fromkeys(("sqrt", "_sym_sqrt"), lambda a: a.to(torch.float64).sqrt()),
-    **{
-        name: lambda a, op=op: a.to(torch.float64).apply(f"math.{op}").to(torch.int64)
-        for name, op in (("floor", "floor"), ("ceil", "ceil"), ("round", "roundeven"))
-    },
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mult": operator.mul,
+    "Div": lambda a, b: a.to(torch.float64) / b,
     "FloorDiv": floor_divide,
     "Mod": remainder,
-    "Div": lambda a, b: a.to(torch.float64) / b,
     "Pow": lambda a, b: a.apply("math.powf" if a.is_float else "math.ipowi", b),
+    "USub": operator.neg,
+    "Eq": Scalar.eq,
+    "NotEq": Scalar.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Not": operator.invert,
+    "abs": abs,
+    "max": Scalar.maximum,
+    "min": Scalar.minimum,
+    "float": lambda a: a.to(torch.float64),
+    "trunc": lambda a: a.to(torch.int64),
+    "sqrt": lambda a: a.to(torch.float64).sqrt(),
+    "floor": lambda a: a.to(torch.float64).floor().to(torch.int64),
+    "ceil": lambda a: a.to(torch.float64).apply("math.ceil").to(torch.int64),
+    "round": lambda a: a.to(torch.float64).apply("math.roundeven").to(torch.int64),
 }
 
 
@@ -110,7 +118,7 @@ def _evaluate(node: Any, sizes: list[Any]) -> Scalar:
         case ast.BoolOp(op, parts):
             name = type(op).__name__
         case ast.Call(function, parts):
-            name = ast.unparse(function).rpartition(".")[2]
+            name = ast.unparse(function).rpartition(".")[2].rpartition("sym_")[2]
         case _:
             raise KeyError(node)
     operands = [_evaluate(part, sizes) for part in parts]

@@ -22,6 +22,7 @@ _COMBINING = {
     (torch.sym_min, "f64"): "arith.minimumf",
     (torch.sym_max, "f64"): "arith.maximumf",
     (torch.sym_sum, "i64"): "arith.addi",
+    (operator.floordiv, "i64"): "arith.floordivsi",  # torch-mlir folds c // (n * c) to n
     (operator.pow, "i64"): "math.ipowi",
     (operator.pow, "f64"): "math.powf",
 }

@@ -24,7 +24,7 @@ def least_sizes(example: Example, program: Any, given: Any) -> dict[Axis, int]:
         for dim, size in enumerate(like.shape)
         if isinstance(size, torch.SymInt) and len(size.node.expr.free_symbols) == 1
     }
-    least = {}
+    least: dict[Axis, int] = {}
     for symbol in {symbol for size in sizes.values() for symbol in size.free_symbols}:
         own = {axis: size for axis, size in sizes.items() if size.has(symbol)}
         start = _least_declared(example, program, symbol)
@@ -45,7 +45,8 @@ def _least_declared(example: Example, program: Any, symbol: Any) -> int:
 
 def _declared_as_two(example: Example, arguments: Any, keywords: Any) -> list[Axis]:
     """Those whose Dim does say min=2."""
-    shapes, found = example.dynamic_shapes, []
+    shapes = example.dynamic_shapes
+    found: list[Axis] = []
     numbers = {id(tensor): n for n, tensor in enumerate(tensors_in((arguments, keywords)))}
 
     def says_two(dim: Any) -> bool:

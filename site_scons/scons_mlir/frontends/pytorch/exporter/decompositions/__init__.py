@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     pools,
     prims,
     products,
+    quantization,
     reductions,
     resizing,
     sampling,

@@ -13,6 +13,8 @@ from .registry import along, decomposes
 aten = torch.ops.aten
 #: The channels-last kernel also takes any 2-D result whose height plus width is at most this.
 _SMALL = 128
+#: It takes no tensor for its layout that has only so many.
+_FEW_CHANNELS = 3
 
 
 def _places(is_exact: bool, count: Any, scale: Any, dtype: Any) -> Any:
@@ -41,18 +43,18 @@ def _either(number: Any, if_zero: Any, otherwise: Any) -> Any:
 
 
 def _resize(is_exact: bool, x: Any, counts: Any, *factors: Any) -> Any:
-    is_by_channel = statically_known_true(x.shape[1] > 3) and x.ndim > 3
-    is_by_channel = is_by_channel and is_channels_last_contiguous_or_false(x)
+    is_by_channel = x.ndim > 3 and is_channels_last_contiguous_or_false(x)
+    is_by_channel = is_by_channel and not statically_known_true(x.shape[1] <= _FEW_CHANNELS)
+    shortfall = torch.sym_max(_FEW_CHANNELS + 1 - x.shape[1], 0) if is_by_channel else 1
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
     indices = []
     for n, (size, count) in enumerate(zip(x.shape[2:], counts, strict=True)):
         factor = factors[n] if factors[n:] else None
         scale = 1 / factor if factor and factor > 0 else size / count
         places = _places_by_channel(is_exact, size, count, scale)
-        if not is_by_channel:
-            general = _places(is_exact, count, scale, dtype)
-            excess = torch.sym_max(sum(counts) - _SMALL, 0) if x.ndim == 4 else 1
-            places = _either(excess, places, general)
+        excess = torch.sym_max(sum(counts) - _SMALL, 0) if x.ndim == 4 else 1
+        if not statically_known_true(shortfall == 0):
+            places = _either(excess * shortfall, places, _places(is_exact, count, scale, dtype))
         indices.append(along(places.clamp_max(size - 1), n, len(counts)))
     result = aten._unsafe_index(x, [None, None, *indices])
     if is_by_channel:  # a later resizing will ask

@@ -11,54 +11,55 @@ from typing import Any
 import torch  # noqa: F401  # first, or torch-mlir loads the system's libstdc++, which is too old
 from torch_mlir import ir
 
-from ..building import ops_in
-from ..lowering import (
-    FROM_FX,
-    MATCH_QUANTIZED,
-    explaining,
-    lower,
-    name_of,
-    new_context,
-    place_in,
-    run_passes,
-)
+from ..lowering import FROM_FX, explaining, lower, new_context, place_in, run_passes
 from ..refusal import Refusal
 from ..signature import restore_unsigned
 from .annotations import remove_annotations
 from .arithmetic import prepare_arithmetic, replace_arithmetic
+from .conversion import WHOLE, convert_to_aten, entries
+from .folding import hiding_constants
+from .layouts import keep_memory_formats, mark_channels_last
+from .quantized import remove_quantized_types
+from .reading import OpRefusal
 from .replacing import Replacer
 from .retracing import decomposing
-from .writes import keep_changed, return_mutable_arguments, take_by_value
-
-#: torch-mlir's decompositions have faults of their own.
-_WHOLE = "{decompose-complex-ops=false}"
-_TO_FUNCTIONS = (
-    "symbol-dce,torch-prepare-for-globalize-object-graph,torch-globalize-object-graph,"
-    "symbol-dce,inline"
-)
 
 
 def lower_file(source: Path, output: Path) -> None:
     module = _parse(source)
     with explaining(module, file=source) as refuse, module.context, ir.Location.unknown():
-        with decomposing() as table:
-            replacer = Replacer(module, source, table)
-            remove_annotations(module)
-            prepare_arithmetic(module)
-            _convert_to_aten(module)
-            replacer.replace_what_is_ready()  # before torch-mlir folds any
-            run_passes(module, f"{MATCH_QUANTIZED},{FROM_FX}{_WHOLE}")
-            replacer.replace_all_but_selections()
-            run_passes(module, FROM_FX)
-            replacer.replace_all()
-        replace_arithmetic(module)
-        replacer.inline()
-        unsigned = {_name(function): _are_unsigned(function) for function in _entries(module)}
+        try:
+            _replace_operators(module)
+        except OpRefusal as refusal:
+            place = place_in(source, refusal.location) or source
+            lines = f"cannot lower the operator {refusal.name}", f"  {place}", str(refusal)
+            raise Refusal("\n".join(lines)) from None
+        unsigned = {name: _are_unsigned(function) for name, function in entries(module).items()}
         lower(module, refuse)
-        for function in _entries(module):
-            if any(are_unsigned := unsigned[_name(function)]):
-                restore_unsigned(function, are_unsigned)
+        for name, function in entries(module).items():
+            if any(unsigned[name]):
+                restore_unsigned(function, unsigned[name])
     output.write_text(str(module), encoding="utf-8")
+
+
+def _replace_operators(module: Any) -> None:
+    remove_annotations(module)
+    prepare_arithmetic(module)
+    keep_memory_formats(module)
+    convert_to_aten(module)
+    remove_quantized_types(module)
+    mark_channels_last(module)
+    with decomposing() as table:
+        replacer = Replacer(module, table)
+        replacer.replace_what_is_ready()  # before torch-mlir folds any
+        with hiding_constants(module):
+            run_passes(module, FROM_FX + WHOLE)
+        replacer.replace_all_but_selections()
+        with hiding_constants(module):
+            run_passes(module, FROM_FX)
+        replacer.replace_all()
+    replace_arithmetic(module)
+    replacer.inline()
 
 
 def _parse(source: Path) -> Any:
@@ -68,40 +69,6 @@ def _parse(source: Path) -> Any:
         said = error.error_diagnostics[0]
         place = place_in(source, said.location) or source
         raise Refusal(f"{place}: {said.message}\nThe pinned torch-mlir cannot read it.") from None
-
-
-def _convert_to_aten(module: Any) -> None:
-    """The FX importer's files have that form already."""
-    is_script = bool(ops_in(module, "torch.nn_module"))
-    if is_script:
-        run_passes(module, _TO_FUNCTIONS)
-    mutable = {}
-    for function in _entries(module):
-        if positions := "sym_visibility" not in function.attributes and (
-            return_mutable_arguments(function)
-        ):
-            mutable[_name(function)] = positions
-            if not is_script:
-                take_by_value(function, positions)
-    if is_script or mutable:
-        run_passes(module, "torch-function-to-torch-backend-pipeline" + _WHOLE)
-        for function in _entries(module):
-            keep_changed(function, mutable.get(_name(function), []))
-    elif from_onnx := [
-        op for op in ops_in(module, "torch.operator") if name_of(op).startswith("onnx.")
-    ]:
-        for op in from_onnx:
-            if name_of(op) == "onnx.PRelu":  # it would become prelu, which broadcasts otherwise
-                op.attributes["name"] = ir.StringAttr.get("torch.aten._prelu_kernel")
-        run_passes(module, "torch-onnx-to-torch-backend-pipeline" + _WHOLE)
-
-
-def _entries(module: Any) -> list[Any]:
-    return [f for f in ops_in(module, "func.func") if len(f.regions[0].blocks) == 1]
-
-
-def _name(function: Any) -> str:
-    return str(function.attributes["sym_name"].value)
 
 
 def _are_unsigned(function: Any) -> list[bool]:

@@ -16,7 +16,7 @@ from ..building import make, ops_in
 from ..linalg.pointwise import floor_divide, remainder
 from ..linalg.scalars import Scalar, require, where
 from ..lowering import name_of
-from .values import from_torch, to_torch
+from .values import from_torch, integer, to_torch
 
 _INT, _FLOAT, _BOOL = "!torch.int", "!torch.float", "!torch.bool"
 #: The FX importer writes Python's % as fmod. TorchScript's own fmod gives a float.
@@ -64,32 +64,40 @@ def prepare_arithmetic(module: Any) -> None:
             op.erase()
         else:
             _replace_if_on_floats(op)
+    fold_divisions(module)
+
+
+def fold_divisions(module: Any) -> bool:
+    """Whether there were any of constants."""
+    has_folded = False
     for op in ops_in(module, "torch.aten.floordiv.int"):
-        a, b = map(_constant, op.operands)
-        if b == 0 or (a is not None and b is not None):
+        a, b = map(constant_integer, op.operands)
+        if a is not None and b:
             with ir.InsertionPoint(op), op.location:
-                if a is not None and b:
-                    made = make("torch.constant.int", [], op.result.type, value=f"{a // b} : i64")
-                else:
-                    require(Scalar.of(False, torch.bool), "division by zero")
-                    made = op.operands[0]
-            op.result.replace_all_uses_with(made)
+                op.result.replace_all_uses_with(integer(a // b))
             op.erase()
+            has_folded = True
+    return has_folded
 
 
-def _constant(value: Any) -> int | None:
+def constant_integer(value: Any) -> int | None:
     """The integer, if it is made only of constants."""
     if isinstance(value.owner, ir.Block):
         return None
     if (op := value.owner.operation).name == "torch.constant.int":
         return int(op.attributes["value"].value)
-    if op.name not in _EXACT or (first := _constant(op.operands[0])) is None:
+    if op.name not in _EXACT or (first := constant_integer(op.operands[0])) is None:
         return None
-    others = list(map(_constant, op.operands[1:]))
+    others = list(map(constant_integer, op.operands[1:]))
     return None if None in others else int(_EXACT[op.name](first, *others))
 
 
 def replace_arithmetic(module: Any) -> None:
+    for op in ops_in(module, "torch.aten.floordiv.int"):
+        with ir.InsertionPoint(op), op.location:
+            made = _FORMULAS["floordiv"](*map(from_torch, op.operands))
+            op.result.replace_all_uses_with(to_torch(made, op.result.type))
+        op.erase()
     for op in ops_in(module, "torch.aten.", "torch.prim."):
         _replace_if_on_floats(op)
 

@@ -11,10 +11,17 @@ from torch.utils import _pytree as pytree
 from ..decompositions.registry import RULES
 from ..dtypes import NUMBERS
 from ..refusal import Refusal
+from . import onnx_operators, quantized
 from .reading import Call, Input, Like, find_operator
 
 _DTYPES = {number: dtype for dtype, number in NUMBERS.items()}
 _DTYPES |= {12: torch.int8, 13: torch.uint8, 14: torch.int32}  # ONNX casts to the quantised ones
+_FORMATS = (
+    torch.contiguous_format,
+    torch.preserve_format,
+    torch.channels_last,
+    torch.channels_last_3d,
+)
 _AVERAGE_POOLS = ("aten.avg_pool1d", "aten.avg_pool2d", "aten.avg_pool3d")
 _RESIZING = ("nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area")
 
@@ -40,14 +47,19 @@ def _divide(like: Like, a: Any, b: Any) -> Any:
     return torch.div(a, b, rounding_mode="trunc" if is_whole else None)
 
 
-def _interpolate(_: Like, x: Any, size: Any, factors: Any, mode: str, *options: Any) -> Any:
+def _interpolate(like: Like, x: Any, size: Any, factors: Any, mode: str, *options: Any) -> Any:
     aligned, recomputes, antialias = options
+    if mode not in _RESIZING:
+        return onnx_operators.resize(like, x, size, factors, mode, aligned)
     return F.interpolate(x, size, factors, mode, aligned or None, recomputes or None, antialias)
 
 
-def _average_pool(name: str, _: Like, x: Any, kernel: Any, stride: Any, *others: Any) -> Any:
-    """ONNX's dilations follow the strides."""
-    return find_operator(name)(x, kernel, stride[: int(name[-2])], *others)
+def _average_pool(name: str, _: Like, x: Any, *arguments: Any) -> Any:
+    """ONNX's has more strides or pads than PyTorch's."""
+    rank, (strides, pads) = int(name[-2]), arguments[1:3]
+    if len(strides) > rank or len(pads) > rank:
+        return onnx_operators.average_pool(x, *arguments)
+    return find_operator(name)(x, *arguments)
 
 
 def _dropout(_: Like, x: Any, rate: Any, is_training: bool) -> Any:
@@ -76,11 +88,13 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("aten.as_strided", "aten.as_strided_copy"), _strided),
     **{name: functools.partial(_average_pool, name) for name in _AVERAGE_POOLS},
     "aten.dropout": _dropout,
+    "aten._index_put_impl": lambda _, *given: torch.ops.aten.index_put(*given[:4]),
     "aten.one_hot": _one_hot,
     "aten.tensor": _from_list,
     "prim.NumToTensor.Scalar": _box,
     **dict.fromkeys(("aten.tensor.int", "aten.tensor.float", "aten.tensor.bool"), _box),
-    "aten.__interpolate.size_list_scale_list": _interpolate,
+    onnx_operators.RESIZE: _interpolate,
+    **quantized.OPERATORS,
 }
 
 
@@ -92,30 +106,21 @@ def is_special(name: str) -> bool:
     return name in _SPECIAL
 
 
-def is_onnx_only(call: Call) -> bool:
-    """ONNX has ways to pool and to resize that PyTorch lacks."""
-    if call.name in _AVERAGE_POOLS:
-        rank, (stride, padding) = int(call.name[-2]), call.arguments[2:4]
-        return len(padding) > rank or any(gap != 1 for gap in stride[rank:])
-    if _SPECIAL.get(call.name) is _interpolate:
-        factors, mode = call.arguments[2:4]
-        return mode not in _RESIZING or any(isinstance(each, Input) for each in factors or ())
-    return False
-
-
 def evaluate(call: Call, *inputs: Any) -> list[Any]:
     """The results, with those in a list one by one."""
-    results, first = _apply(call, inputs), call.results[0]
+    if call.is_channels_last:
+        inputs = (inputs[0].movedim(1, -1).contiguous().movedim(-1, 1), *inputs[1:])
+    results, first = apply(call, inputs), call.results[0]
     if first is None or first.sizes is None:
         return results
     own = results[0].dtype
     if own != first.dtype == torch.promote_types(own, first.dtype):  # as for an accumulator
-        wide = (x.to(first.dtype) if getattr(x, "dtype", None) == own else x for x in inputs)
-        results = _apply(call, tuple(wide))
+        wider = (x.to(first.dtype) if getattr(x, "dtype", None) == own else x for x in inputs)
+        results = apply(call, tuple(wider))
     return [_fitted(*pair) for pair in zip(results, call.results, strict=True)]
 
 
-def _apply(call: Call, inputs: tuple[Any, ...]) -> list[Any]:
+def apply(call: Call, inputs: tuple[Any, ...]) -> list[Any]:
     given = pytree.tree_map_only(Input, lambda each: inputs[each.position], call.arguments)
     if special := _SPECIAL.get(call.name):
         return [special(call.results[0], *given)]
@@ -123,6 +128,8 @@ def _apply(call: Call, inputs: tuple[Any, ...]) -> list[Any]:
     for parameter, value in zip(operator._schema.arguments, given, strict=False):
         is_dtype = "ScalarType" in str(parameter.real_type) and value is not None
         argument = _DTYPES[value] if is_dtype else value
+        if "MemoryFormat" in str(parameter.real_type) and value is not None:
+            argument = _FORMATS[value]
         if parameter.kwarg_only:
             options[parameter.name] = argument
         else:

@@ -16,6 +16,16 @@ from ..refusal import Refusal
 _TENSOR = re.compile(r"!torch\.vtensor<\[([\d?,]*)\],(.+)>")
 _DTYPES = {spelled: dtype for dtype, spelled in SPELLINGS.items()}
 _NUMBERS = {"!torch.int": torch.int64, "!torch.float": torch.float64, "!torch.bool": torch.bool}
+#: On an op whose first operand is stored so.
+CHANNELS_LAST = "scons_mlir.channels_last"
+
+
+class OpRefusal(Refusal):
+    """Its message lacks the op's name and place, which `lower_file` adds."""
+
+    def __init__(self, op: Any, reason: str) -> None:
+        super().__init__(reason)
+        self.name, self.location = name_of(op), op.location
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Call:
     inputs: list[Like] = field(default_factory=list)
     #: With None for a list.
     results: list[Like | None] = field(default_factory=list)
+    is_channels_last: bool = False
     values: list[Any] = field(default_factory=list, repr=False)
 
     @property
@@ -51,7 +62,7 @@ class Call:
 
 
 def read_call(op: Any) -> Call:
-    call = Call(name_of(op))
+    call = Call(name_of(op), is_channels_last=CHANNELS_LAST in op.attributes)
     call.arguments = [_argument(operand, call) for operand in op.operands]
     if torch._C._should_allow_numbers_as_tensors(call.name.split(".")[1]) and op.operands[1:]:
         _unbox(op.operands[1], call)

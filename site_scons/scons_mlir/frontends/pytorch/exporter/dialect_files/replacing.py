@@ -1,6 +1,5 @@
 """Replaces each op on tensors by a call of a function that was traced for it."""
 
-from pathlib import Path
 from typing import Any
 
 from torch.utils import _pytree as pytree
@@ -10,24 +9,24 @@ from torch_mlir.dialects import func
 from ..building import make, ops_in
 from ..importing import import_graph
 from ..linalg import ORIGIN
-from ..lowering import name_of, place_in
+from ..lowering import name_of
 from ..refusal import Refusal
 from .arithmetic import prepare_arithmetic
-from .meanings import is_known, is_onnx_only, is_special
-from .reading import Call, Input, find_operator, read_call
+from .meanings import is_known, is_special
+from .reading import Call, Input, OpRefusal, find_operator, read_call
 from .reshaping import RESHAPINGS
 from .retracing import Selects, retrace
 from .splitting import SPLITS, is_taken_apart, replace_users
-from .values import from_torch, to_torch
+from .values import cast, from_torch, to_torch
 
-_OPERATORS = ("torch.aten.", "torch.prims.", "torch.operator")
+_OPERATORS = ("torch.aten.", "torch.prims.", "torch.quantized_decomposed.", "torch.operator")
 
 
 class Replacer:
     """The functions are only declared until `inline`, so that no op is traced twice."""
 
-    def __init__(self, module: Any, file: Path, table: dict[Any, Any]) -> None:
-        self._module, self._file, self._table = module, file, table
+    def __init__(self, module: Any, table: dict[Any, Any]) -> None:
+        self._module, self._table = module, table
         #: By a call's repr: the function that checks its sizes or None, and that which computes.
         self._traced: dict[str, list[Any]] = {}
         #: By a function's name: a module that holds only it.
@@ -55,12 +54,10 @@ class Replacer:
                 if isinstance(refusal, leaving) and op.name != "torch.operator":
                     continue  # torch-mlir's next passes know the op, and may simplify it
                 said = (line for line in str(refusal).splitlines() if "cannot lower" not in line)
-                place = place_in(self._file, op.location) or self._file
-                lines = [f"cannot lower the operator {name_of(op)}", f"  {place}", *said]
-                raise Refusal("\n".join(lines)) from None
+                raise OpRefusal(op, "\n".join(said)) from None
 
     def _replace(self, op: Any) -> None:
-        if is_onnx_only(call := read_call(op)) or _reshape(op, call):
+        if _reshape(op, call := read_call(op)):
             return
         check, compute = self._functions_for(call)
         if check:
@@ -69,7 +66,7 @@ class Replacer:
         if call.results == [None]:
             results = [make("torch.prim.ListConstruct", results, op.result.type)]
         for old, new in zip(op.results, results, strict=True):
-            old.replace_all_uses_with(_cast(new, old.type))
+            old.replace_all_uses_with(cast(new, old.type))
         op.erase()
 
     def _functions_for(self, call: Call) -> list[Any]:
@@ -116,15 +113,13 @@ class Replacer:
 
 def _call(function: tuple[str, Any], values: list[Any]) -> list[Any]:
     name, type = function
-    operands = [_cast(*pair) for pair in zip(values, type.inputs, strict=True)]
+    operands = [cast(*pair) for pair in zip(values, type.inputs, strict=True)]
     return list(func.CallOp(type.results, name, operands).results)
 
 
 def _is_ours(op: Any) -> bool:
     name, results = name_of(op), [str(result.type) for result in op.results]
     if not is_known(name):
-        return False
-    if any("!torch.q" in str(value.type) for value in (*op.operands, *op.results)):
         return False
     if is_special(name):
         return True
@@ -152,7 +147,3 @@ def _reshape(op: Any, call: Call) -> bool:
         replace_users(op.result, SPLITS[kind](*given))
     op.erase()
     return True
-
-
-def _cast(value: Any, type: Any) -> Any:
-    return value if value.type == type else make("torch.tensor_static_info_cast", [value], type)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ..building import make
+from torch_mlir import ir
+
+from ..building import made_by, make
 from ..linalg.scalars import Scalar, element_type
 from ..linalg.tensors import Tensor, tensor_type
 from .reading import like_of
@@ -16,6 +18,20 @@ def from_torch(value: Any) -> Any:
         return Scalar(make(f"torch_c.to_{type}", [value], type), like.dtype)
     type = tensor_type(like.sizes, like.dtype)
     return Tensor(make("torch_c.to_builtin_tensor", [value], type), like.dtype)
+
+
+def integer(number: int) -> Any:
+    return make("torch.constant.int", [], ir.Type.parse("!torch.int"), value=f"{number} : i64")
+
+
+def cast(value: Any, type: Any) -> Any:
+    return value if value.type == type else make("torch.tensor_static_info_cast", [value], type)
+
+
+def uncast(value: Any) -> Any:
+    while op := made_by(value, "torch.tensor_static_info_cast"):
+        value = op.operands[0]
+    return value
 
 
 def to_torch(made: Tensor | Scalar, type: Any) -> Any:

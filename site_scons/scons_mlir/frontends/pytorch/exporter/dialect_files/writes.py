@@ -4,8 +4,9 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..building import made_by, make
+from ..building import make
 from ..signature import mark_updated, match_type_to_body
+from .values import uncast
 
 
 def return_mutable_arguments(function: Any) -> list[int]:
@@ -38,7 +39,7 @@ def keep_changed(function: Any, positions: list[int]) -> None:
     changed = {
         position: final
         for position, final in zip(positions, results[own:], strict=True)
-        if _uncast(final) != body.arguments[position]
+        if uncast(final) != body.arguments[position]
     }
     _return(function, [*results[:own], *changed.values()])
     mark_updated(function, list(changed))
@@ -50,12 +51,6 @@ def _return(function: Any, results: list[Any]) -> None:
         ir.Operation.create("func.return", [], results, ip=ir.InsertionPoint(end))
         end.erase()
         match_type_to_body(function)
-
-
-def _uncast(value: Any) -> Any:
-    while cast := made_by(value, "torch.tensor_static_info_cast"):
-        value = cast.operands[0]
-    return value
 
 
 def _by_value(type: Any) -> Any:
