@@ -324,6 +324,10 @@ Array Call::result(size_t position) const {
   for (int64_t &size : type.shape)
     if (size == Type::open)
       size = *openSize++;
+  size_t written = entry->results.size(); // callers copy these over their inputs
+  for (auto input = inputs.rbegin(); input != inputs.rend(); ++input)
+    if (input->isWritten && --written == position && !input->type.accepts(type))
+      fail("the new value of an input of ", input->type.spelling(), " is ", type.spelling());
   const auto [array, data] = Array::allocate(type);
   if (result.isScalar) {
     std::memcpy(data, slots, type.bytes());

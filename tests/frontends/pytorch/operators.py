@@ -1,6 +1,7 @@
 """A model of the operators that we lower ourselves, or break down in our own way."""
 
 import torch
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 
 
@@ -21,7 +22,11 @@ class Operators(torch.nn.Module):
         pair = heads[:, :2]
         replaced = x.clone()
         replaced[:, :, self.columns] = x[:, :, :2]
+        quantized, limits = torch.ops.quantized_decomposed, (0.01, 3, -127, 127, torch.int8)
         return {
+            "rounded": quantized.dequantize_per_tensor(
+                quantized.quantize_per_tensor(x, *limits), *limits
+            ),
             "sums": x.cumsum(1),
             "counts": (ids > 2).cumsum(-1),
             "top": x.topk(3).values,

@@ -36,7 +36,7 @@ def test_offsets_and_sizes_that_pytorch_rejects(project):
     for width, offsets, length, words in [
         (2, [1, 1, 2], 2, "offsets must start at 0"),
         (2, [0, 2, 1], 2, "must not decrease"),
-        (1, [0, 1, 2], 2, "reflect padding must be less"),
+        (1, [0, 1, 2], 2, "dimension 1 of x must be at least 2"),
         (2, [0, 1, 2], 1, "dimension 0 of y must be at least 2"),
     ]:
         inputs = np.ones((3, width), "f4"), np.array(offsets), np.ones(length, "f4")

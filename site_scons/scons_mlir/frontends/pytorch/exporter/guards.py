@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import math
 from typing import Any
 
 import torch
@@ -35,6 +36,14 @@ def guards_of(example: Example, program: Any, given: Any) -> list[str]:
     advice = "Export the model with static sizes, or with named Dims."
     with blaming("a guard that torch.export put on the sizes could not be read", advice):
         return list(dict.fromkeys(ast.unparse(numbering.visit(ast.parse(each))) for each in code))
+
+
+def hold(guards: list[str], given: Any) -> bool:
+    scope = {"inputs": tensors_in(given), "math": math, "torch": torch}
+    try:
+        return all(eval(guard, scope) for guard in guards)
+    except ArithmeticError:
+        return False
 
 
 class _Numbering(ast.NodeTransformer):

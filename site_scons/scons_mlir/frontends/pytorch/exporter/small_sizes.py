@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from .calling import tensors_in, traced_inputs
+from .guards import hold
 from .loading import Example
 
 #: Of a result's largest element. The two may sum in other orders.
@@ -16,7 +17,7 @@ _TOLERANCE = 2e-2
 Axis = tuple[int, int]
 
 
-def least_sizes(example: Example, program: Any, given: Any) -> dict[Axis, int]:
+def least_sizes(example: Example, program: Any, guards: list[str], given: Any) -> dict[Axis, int]:
     """Where the graph starts to serve. `given` is the example, with no tensor in it twice."""
     sizes = {
         (number, dim): size.node.expr
@@ -30,15 +31,18 @@ def least_sizes(example: Example, program: Any, given: Any) -> dict[Axis, int]:
         start = _least_declared(example, program, symbol)
         for small in range(start, 2):
             cut = _cut(given, {axis: size.subs(symbol, small) for axis, size in own.items()})
-            if not _serves(example, program, cut):
+            if hold(guards, cut) and not _serves(example, program, cut):
                 start = small + 1
-        least |= {axis: int(size.subs(symbol, start)) for axis, size in own.items()}
+        for axis, size in own.items():
+            least[axis] = max(
+                int(size.subs(symbol, start)), _least_declared(example, program, size)
+            )
     return least | dict.fromkeys(_declared_as_two(example, *given), 2)
 
 
-def _least_declared(example: Example, program: Any, symbol: Any) -> int:
+def _least_declared(example: Example, program: Any, size: Any) -> int:
     """PyTorch writes 2 for any size, and a program's own module() then accepts 0."""
-    bounds = program.range_constraints.get(symbol)
+    bounds = program.range_constraints.get(size)
     lower = int(bounds.lower) if bounds is not None and bounds.lower.is_Integer else 0
     return lower if lower > 2 else min(lower, 1) if example.is_module else 0
 

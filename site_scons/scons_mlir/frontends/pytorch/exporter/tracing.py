@@ -97,8 +97,8 @@ def trace_example(example: Example) -> Traced:
     if not outputs and not any(tensor._version for tensor in given):
         raise Refusal("the model returns no tensor, so there is nothing to compile")
     call = describe_call(example, program, result, computed)
-    least = least_sizes(example, program, _copy_of_inputs(example))
     guards = guards_of(example, program, _copy_of_inputs(example))
+    least = least_sizes(example, program, guards, _copy_of_inputs(example))
     return Traced(program, inputs, outputs, call, least, guards, changed)
 
 

@@ -2,7 +2,8 @@
 
 Each op on tensors is read back as a call of PyTorch's operator, traced through our decompositions,
 and replaced by the function that comes of it. Reshapings of dynamic sizes are lowered directly.
-Weights, control flow and most arithmetic on sizes stay where they are.
+Weights, control flow and most arithmetic on sizes stay where they are. torch-mlir still infers
+types and shapes, but `folding` keeps it from computing values.
 """
 
 from pathlib import Path
