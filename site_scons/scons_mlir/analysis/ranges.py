@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Mapping
 
-from scons_mlir.ir import Op, Value, attributes
+from scons_mlir.ir import Op, Value, affine, attributes
 from scons_mlir.ir.types import bit_width, is_signless
 
 Bounds = tuple[int, int]
@@ -49,6 +49,22 @@ class Bounder:
         integers = op and all(map(is_whole, op.operands)) and depth < _DEEPEST
         found = op and integers and _result(op, [self.of(v, depth + 1) for v in op.operands])
         return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
+
+
+def greatest(size: Value, depth: int = 0) -> int | None:
+    """Of a tile's size, which tiling computes from the least of a whole tile and what is left."""
+    op, found = size.producer, list[int | None]()
+    if op and op.name in ("affine.apply", "affine.min", "affine.max") and depth < _DEEPEST:
+        limits = [greatest(operand, depth + 1) for operand in op.operands]
+        for result in affine.results_of(affine.without_symbols(op.properties["map"] or "")):
+            high = result.bounds()[1]
+            point = {loop: n for loop in high.loops if (n := limits[loop]) is not None}
+            found.append(high.at(point) if len(point) == len(high.loops) else None)
+        if op.name != "affine.min":
+            return None if None in found else max(n or 0 for n in found)
+    elif (limit := Bounder().of(size)[1]) < LARGEST_SIZE:
+        found.append(limit)
+    return min((number for number in found if number is not None), default=None)
 
 
 def is_whole(value: Value) -> bool:

@@ -16,6 +16,22 @@ def kernels_and_helpers(module: Module) -> tuple[list[Op], list[Op]]:
     return kernels, [op for op in module.ops if op not in kernels]
 
 
+def recompute(
+    build: Builder, wanted: Sequence[Value | int], arguments: Mapping[Value, Value]
+) -> list[Value | int]:
+    """A kernel's values, in another function. Raises KeyError for a missing argument."""
+    renamed = dict(arguments)
+
+    def copy(value: Value) -> Value:
+        if value not in renamed and value.producer:
+            for used in value.producer.captures():
+                copy(used)
+            build.add(value.producer.clone(renamed))
+        return renamed[value]
+
+    return [copy(value) if isinstance(value, Value) else value for value in wanted]
+
+
 class Grid:
     """A kernel without an scf.forall is a grid of one point."""
 
@@ -58,17 +74,8 @@ class Grid:
     def compute(
         self, build: Builder, wanted: Sequence[Value | int], arguments: Mapping[Value, Value]
     ) -> list[Value | int]:
-        """Values of the setup, in another function. Raises KeyError for a missing argument."""
-        renamed = dict(arguments)
-
-        def copy(value: Value) -> Value:
-            if value not in renamed and value.producer:
-                for used in value.producer.captures():
-                    copy(used)
-                build.add(value.producer.clone(renamed))
-            return renamed[value]
-
-        return [copy(value) if isinstance(value, Value) else value for value in wanted]
+        """Values of the setup, in another function."""
+        return recompute(build, wanted, arguments)
 
     def at(self, point: Value | Number, work: Sequence[Op]) -> list[Op]:
         """The work for one point. Neighbouring points differ in the last loop."""

@@ -9,18 +9,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scons_mlir.analysis.kernel import Kernel
+from scons_mlir.analysis.parallel import for_gpu
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
-from scons_mlir.kernels.short_tiles import reserve_whole_tiles
+from scons_mlir.kernels.named import Wishes
+from scons_mlir.kernels.scripts import APPLY_OWN, OWN, scheduled_in
+from scons_mlir.kernels.short_tiles import reserve_in_all_kernels
 from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
 from scons_mlir.kernels.templates import Schedule as Schedule
-from scons_mlir.kernels.trial import Annotation, Script, try_scripts
+from scons_mlir.kernels.trial import ONLY_FOR_NVIDIA, Annotation, Script, Takes, try_scripts
 from scons_mlir.kernels.tuning_file import Winner, read_winners, script_digest
-from scons_mlir.stage import Makes, Pipeline, Stage
+from scons_mlir.stage import Makes, Pipeline, Stage, Transform
 
 SCHEDULE = "scons_mlir.schedule"
 #: In the output of 'choose', on a kernel with a built-in schedule: its parameters, as JSON.
@@ -42,6 +46,7 @@ class Choose:
 
     pick: Callable[[Kernel], Schedule]
     annotations: Sequence[Annotation] = ()
+    takes: Takes = Takes.GRID
     #: The user's templates, each with a pattern on kernel names. The first match wins.
     overrides: Sequence[tuple[str, Path]] = ()
     #: Only for the signature, which has a file's content: its name is written into the output.
@@ -51,23 +56,23 @@ class Choose:
 
     def __call__(self, job: Job) -> None:
         module = job.read(job.source)
-        functions, _ = kernels_and_helpers(module)
-        self._check_patterns([function.symbol for function in functions])
-        renderer = Renderer()
-        schedules = self.schedules(list(map(Kernel.of, functions)), renderer, job.notes)
-        chosen = list(zip(functions, schedules, strict=True))
-        if doubtful := list(self._doubtful(chosen)):
-            try_scripts(job, doubtful, self.annotations)
-        scripts = []
+        functions = self.unscheduled(kernels_and_helpers(module)[0])
+        kernels, renderer = list(map(Kernel.of, functions)), Renderer()
+        self._check_patterns(kernels)
+        chosen = list(zip(functions, self.schedules(kernels, renderer, job.notes), strict=True))
         for function, schedule in chosen:
-            kernel = Kernel.of(function)
             function.attributes[SCHEDULE] = quote(schedule.template.stem)
-            text, otherwise = renderer.text(schedule, kernel), None
-            if not self.is_own(schedule):  # whose failure is an error
-                function.attributes[PARAMETERS] = quote(json.dumps(schedule.parameters))
-                otherwise = renderer.text(plain(kernel), kernel)
+        doubtful = list(self._doubtful(chosen))
+        tried = try_scripts(job, doubtful, self.annotations, self.takes) if doubtful else {}
+        scripts, own = [], []
+        for kernel, (function, schedule) in zip(kernels, chosen, strict=True):
+            if self.is_own(schedule):  # whose failure is an error
+                own.append(tried[kernel.name])
+                continue
+            function.attributes[PARAMETERS] = quote(json.dumps(schedule.parameters))
+            text, otherwise = (renderer.text(each, kernel) for each in (schedule, plain(kernel)))
             scripts.append((kernel.name, text, None if otherwise == text else otherwise))
-        add_script(module, scripts, renderer)
+        add_script(module, scripts, renderer, own)
         job.output.write_bytes(job.opt(module))
 
     def schedules(
@@ -98,7 +103,8 @@ class Choose:
         return built_in
 
     def script_of(self, kernel: Kernel) -> Path | None:
-        return next((f for p, f in self.overrides if fnmatch.fnmatch(kernel.name, p)), None)
+        files = (file for pattern, file in self.overrides if fnmatch.fnmatch(kernel.name, pattern))
+        return next((file for file in files if _wishes(file).suits(kernel)), None)
 
     def is_own(self, schedule: Schedule) -> bool:
         return any(schedule.template == file for _, file in self.overrides)
@@ -106,6 +112,18 @@ class Choose:
     def as_winner(self, kernel: Kernel, schedule: Schedule) -> Winner:
         name = None if self.is_own(schedule) else schedule.template.stem
         return Winner(name, schedule.parameters, script_digest(self.script_of(kernel)))
+
+    def unscheduled(self, kernels: Sequence[Op]) -> list[Op]:
+        """The others come from a script over the whole model, and stay as they are."""
+        for kernel in (kernel for kernel in kernels if SCRIPTED in kernel.attributes):
+            if self.takes < Takes.MAPPINGS and (found := for_gpu(kernel)):
+                raise UserError(
+                    f"the model has {found}, {ONLY_FOR_NVIDIA}. Remove that, or build for one."
+                )
+            if self.takes < Takes.LOOPS:
+                raise UserError("the model has vector ops, which only cpu and sm_NN targets lower.")
+            kernel.attributes[SCHEDULE] = quote("the model's own")
+        return [kernel for kernel in kernels if SCRIPTED not in kernel.attributes]
 
     def _doubtful(self, chosen: Sequence[tuple[Op, Schedule]]) -> Iterator[Script]:
         """Those that come from a file which people edit."""
@@ -143,34 +161,59 @@ class Choose:
     def _tuning_name(self) -> str:
         return self.tuning[0].name if self.tuning else ""
 
-    def _check_patterns(self, names: list[str]) -> None:
+    def _check_patterns(self, kernels: Sequence[Kernel]) -> None:
         for pattern, file in self.overrides:
-            if not fnmatch.filter(names, pattern) and not self._is_included(file):
+            matched = [kernel for kernel in kernels if fnmatch.fnmatch(kernel.name, pattern)]
+            if not matched and not self._is_included(file):
                 raise UserError(
                     f"{shortened(file)}: its pattern '{pattern}' matches no kernel. "
-                    + suggestion(pattern, names)
+                    + suggestion(pattern, [kernel.name for kernel in kernels])
+                )
+            if matched and not any(map((wishes := _wishes(file)).suits, matched)):
+                names = ", ".join(
+                    f"linalg.{name}" for name in wishes.products or sorted(wishes.names)
+                )
+                raise UserError(
+                    f"{shortened(file)} looks for {names}, and no kernel that '{pattern}' matches "
+                    f"is one, such as {matched[0].name}. To work on the ops as the model has them, "
+                    "give the script to transform=."
                 )
 
     def _is_included(self, file: Path) -> bool:
         return any(file.resolve() in included_by(other) for _, other in self.overrides)
 
 
+def _wishes(script: Path) -> Wishes:
+    return Wishes(script.read_text("utf-8-sig", "replace"))
+
+
 def add_script(
-    module: Module, scripts: Sequence[tuple[str, str, str | None]], renderer: Renderer
+    module: Module,
+    scripts: Sequence[tuple[str, str, str | None]],
+    renderer: Renderer,
+    own: Sequence[str] = (),
 ) -> None:
-    """Takes each kernel's name, its schedule's text, and any text for where that fails."""
-    script = renderer.render(TEMPLATES / "script.mlir", chosen=scripts, mark=_FELL_BACK)
-    Builder(module.ops).op(script)
+    """Takes each kernel's name, its schedule's text, and any text for where that fails.
+
+    `own` are the user's scripts, each beside its kernel.
+    """
+    build = Builder(module.ops)
+    build.op(renderer.render(TEMPLATES / "script.mlir", chosen=scripts, mark=_FELL_BACK))
+    if own:
+        build.op(f"module @{OWN} {{\n{''.join(own)}}}")
 
 
 def choose_stage(
-    pick: Callable[[Kernel], Schedule], templates: Path, annotations: Sequence[Annotation] = ()
+    pick: Callable[[Kernel], Schedule],
+    templates: Path,
+    annotations: Sequence[Annotation] = (),
+    takes: Takes = Takes.GRID,
 ) -> Stage:
     files = sorted([*TEMPLATES.glob("*.mlir"), *templates.glob("*.mlir")])
     return Stage(
         "choose",
         reads=["kernels"],
-        function=Choose(pick, annotations),
+        function=Choose(pick, annotations, takes),
         files=files,
         makes=Makes.SCRIPTS,
     )
@@ -192,16 +235,29 @@ def override_schedules(
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
-            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
+            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_in_all_kernels])
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
 
 
 def _drop_script(module: Module) -> None:
-    module.ops = [op for op in module.ops if op.name != "builtin.module"]
+    owners = [op for op in module.ops if op.name == "builtin.module" and op.symbol == OWN]
+    scheduled = {name: ops for owner in owners for name, ops in scheduled_in(owner)}
+    kept = [op for op in module.ops if op.name != "builtin.module"]
+    module.ops = [new for op in kept for new in _alone(op.symbol, scheduled.get(op.symbol)) or [op]]
     for function in module.functions():
         function.attributes.pop(PARAMETERS, None)
         if _FELL_BACK in function.attributes:
             _report_fallback(module, function)
+
+
+def _alone(name: str, ops: list[Op] | None) -> list[Op]:
+    """What the script has left of this kernel."""
+    if ops and len(ops) > 1:
+        extra = next(op for op in ops if op.symbol != name)
+        raise UserError(f"the schedule of {name} leaves a {extra.name} beside it. Inline that.")
+    for op in ops or ():
+        op.attributes[SCRIPTED] = None
+    return ops or []
 
 
 def _report_fallback(module: Module, function: Op) -> None:
@@ -213,9 +269,12 @@ def _report_fallback(module: Module, function: Op) -> None:
 
 APPLY = Stage(
     "schedule",
-    passes=["transform-interpreter", _drop_script, "canonicalize", "cse"],
+    passes=["transform-interpreter", APPLY_OWN, _drop_script, "canonicalize", "cse"],
     makes=Makes.SCHEDULED,
 )
+
+#: For a back end that takes any loops. It goes just before `lowering.TO_LOOPS`.
+LOWER_SCRIPTED = Transform(TEMPLATES / "scripted.mlir")
 
 BUFFERIZE = Stage(
     "kernel-bufferize",

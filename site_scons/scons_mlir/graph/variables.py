@@ -18,6 +18,7 @@ DECLARED = {
     "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",
     "winograd": "yes makes the CPU's convolutions quicker, but lets a NaN or a huge pixel spoil "
     "its neighbours (default: no)",
+    "transform": "yes applies the transform script in the model's file; or the path of a script",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",

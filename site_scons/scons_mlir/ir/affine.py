@@ -163,6 +163,12 @@ def results_of(map: str) -> tuple[Affine, ...]:
         raise UserError(f"cannot read the affine map {map}") from None
 
 
+def without_symbols(map: str) -> str:
+    """The same map with its symbols as further loops, in the order of an op's operands."""
+    loops = len(re.findall(r"\bd\d+", map.partition("->")[0]))
+    return re.sub(r"\bs(\d+)", lambda symbol: f"d{loops + int(symbol[1])}", map)
+
+
 def write_map(loops: Sequence[int], results: Sequence[Affine]) -> str:
     names = ", ".join(f"d{number}" for number in loops)
     return f"affine_map<({names}) -> ({', '.join(map(str, results))})>"

@@ -29,7 +29,7 @@ _ENUM = re.compile(r"#[\w.]+<(?:\w+ )?(\w+)>")
 _ELEMENTS = re.compile(r'dense(_resource)?<(?:"0x(\w*)"|([^>]*))>')
 _STRUCT_CODES = {"f16": ">e", "bf16": ">f", "f32": ">f", "f64": ">d"}
 #: In a list of offsets, sizes or strides, it stands for the next operand.
-_DYNAMIC = -(2**63)
+DYNAMIC = -(2**63)
 
 
 def read(text: str | None) -> Any:
@@ -176,7 +176,7 @@ def mixed_lists(op: Op, *names: str, first_operand: int = 1) -> list[list[Value 
     """Lists such as `static_sizes`, with the op's operands where they leave a number open."""
     given = iter(op.operands[first_operand:])
     lists = (integers(op.properties[f"static_{name}"]) for name in names)
-    return [[next(given) if n == _DYNAMIC else n for n in numbers] for numbers in lists]
+    return [[next(given) if n == DYNAMIC else n for n in numbers] for numbers in lists]
 
 
 @dataclass(frozen=True)

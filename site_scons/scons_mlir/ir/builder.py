@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from scons_mlir.ir.affine import Affine, write_map
-from scons_mlir.ir.attributes import FLOAT_PREDICATES, PREDICATES, array, constant_integer
+from scons_mlir.ir.attributes import DYNAMIC, FLOAT_PREDICATES, PREDICATES, array, constant_integer
 from scons_mlir.ir.model import Block, Op, Value
 from scons_mlir.ir.number import Number, float_literal
 from scons_mlir.ir.syntax import Attributes, quote, write_dictionary
@@ -215,6 +215,22 @@ class Builder:
         if unroll:
             how = "disable = true" if unroll == 1 else f"count = {unroll} : i32"
             loop.attributes["loop_annotation"] = f"#llvm.loop_annotation<unroll = <{how}>>"
+
+    @contextmanager
+    def every(self, *counts: Index) -> Iterator[list[Number]]:
+        """The scf.forall that a schedule would make."""
+        bounds = [self.number(count) for count in counts]
+        given = [bound.value for bound in bounds if bound.known is None]
+        with self._inside(*["index"] * len(bounds)) as body:
+            yield [Number(self, index) for index in body.arguments]
+            self.add(Op("scf.forall.in_parallel", regions=[[Block()]]))
+        properties: Attributes = {
+            "operandSegmentSizes": array([0, len(given), 0, 0], "i32"),
+            "staticLowerBound": array([0] * len(bounds)),
+            "staticUpperBound": array([DYNAMIC if n.known is None else n.known for n in bounds]),
+            "staticStep": array([1] * len(bounds)),
+        }
+        self.add(Op("scf.forall", given, [], properties, regions=[[body]]))
 
     def when(self, condition: _Scalar, ops: Sequence[Op], otherwise: Sequence[Op] = ()) -> None:
         then, other = (Block([], [*branch, Op("scf.yield")]) for branch in (ops, otherwise))

@@ -30,6 +30,11 @@ def all_blocks(root: Op, skipping: tuple[str, ...] = ()) -> Iterator[Block]:
             yield from all_blocks(op, skipping)
 
 
+def inner_blocks_first(root: Op) -> Iterator[Block]:
+    """For a pattern that moves an op's body out of it."""
+    return reversed(list(all_blocks(root)))
+
+
 def host_blocks(root: Op) -> Iterator[Block]:
     """Of a function, or of a module's functions: all but the bodies of linalg ops."""
     for function in Module(root).functions() if root.name == "builtin.module" else [root]:

@@ -77,3 +77,7 @@ def unquote_bytes(string: str) -> bytes:
 def split_symbols(reference: str) -> list[str]:
     """The names in a nested reference, such as `@kernels::@add`."""
     return [unquote(name) for name in re.findall(rf"@(?:{STRING}|[^:]+)", reference)]
+
+
+def without_comments(code: str) -> str:
+    return re.sub(rf"({STRING})|//[^\n]*", r"\1", code)

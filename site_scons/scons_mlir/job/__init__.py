@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -39,6 +40,8 @@ LONGEST_LINE = 400  # a diagnostic may quote a line that holds a whole weight
 _MOST_DIAGNOSTICS = 256 * 2**20
 #: How MLIR 21 prints a gpu.launch that has shared memory, which it cannot read back.
 _MISPRINTED = b"(<block argument> of type"
+#: How transform.print begins. It writes to standard output, in front of the module.
+_PRINTER = b"[[[ IR printer:"
 _LINKED_IN = 32 * 2**20  # bytes, at most, that the C++ library adds
 _ENDLESS = b"its diagnostics did not end\n"
 _KILLED = {
@@ -53,9 +56,18 @@ class ToolFailure(UserError):
     """A pinned tool failed."""
 
     def __init__(
-        self, diagnostic: str, toolchain: Toolchain, rerun: str, call: Call, hit_limit: bool
+        self,
+        diagnostic: str,
+        toolchain: Toolchain,
+        rerun: str,
+        call: Call,
+        hit_limit: bool,
+        printed: str = "",
     ) -> None:
-        super().__init__(f"{diagnostic}\nrerun: {rerun}")
+        super().__init__(f"{printed}{diagnostic}\nrerun: {rerun}")
+        #: By transform.print, before the failure.
+        self.printed = printed
+        self.rerun = rerun
         self.diagnostic = diagnostic
         self.toolchain = toolchain
         self.call = call
@@ -146,15 +158,50 @@ class Job:
             if Path(tool).absolute() not in self.files:  # or no rebuild would follow its change
                 raise UserError(f"to run {tool}, list it in files= and take it from job.files")
             return self._run_own(Path(tool).absolute(), words, stdin, needs)
+        return self._run_pinned(str(tool), words, stdin, toolchain, needs).stdout
+
+    def _run_pinned(
+        self,
+        tool: str,
+        words: Sequence[str],
+        stdin: Path | bytes,
+        toolchain: str | None,
+        needs: Sequence[str],
+    ) -> subprocess.CompletedProcess[bytes]:
         chain = self._toolchain(toolchain)
         call = Call(chain.tool(tool), words, self._environment([*needs, chain.name]), stdin)
         done = call.run()
         if done.returncode == 0:
-            return done.stdout
+            return done
         names = ",".join([chain.name, *needs])
         command = [our_command(), "toolchain", "run", names, "--", tool]
         diagnostic, rerun, hit_limit = self._describe_failure(call, done, command)
-        raise ToolFailure(diagnostic, chain, rerun, call, hit_limit)
+        printed = done.stdout.decode(errors="replace") if _PRINTER in done.stdout else ""
+        raise ToolFailure(diagnostic, chain, rerun, call, hit_limit, printed)
+
+    def _run_opt(
+        self, words: list[str], stdin: Path | bytes, toolchain: str | None, needs: Sequence[str]
+    ) -> bytes:
+        """What a transform script prints, and its remarks, become notes."""
+
+        def run(words: list[str]) -> subprocess.CompletedProcess[bytes]:
+            return self._run_pinned("mlir-opt", words, stdin, toolchain, needs)
+
+        if not any("transform-interpreter" in word for word in words):
+            return run(words).stdout
+        if b"transform.print" in (stdin if isinstance(stdin, bytes) else stdin.read_bytes()):
+            words = [*words, "--mlir-disable-threading"]  # several scripts would print at once
+        done = run(words)
+        output, said = done.stdout, done.stderr
+        if _PRINTER in output:
+            with tempfile.NamedTemporaryFile() as file:
+                run([*words, "-o", file.name])
+                output = Path(file.name).read_bytes()
+            readable = [word for word in words if word != "--mlir-print-op-generic"]
+            said = run([*readable, "-o", os.devnull]).stdout + said
+        if note := said.decode(errors="replace").strip():
+            self.notes.append(re.sub(r"(?m)^<stdin>:\d+:\d+: ", "", note))
+        return output
 
     def keep(self, content: Path | bytes) -> Path:
         """A file that holds this text, for a person to look at after a failure."""
@@ -180,9 +227,7 @@ class Job:
         try:
             with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
                 for words in opt_commands(steps, generic):
-                    given = printed = self.run(
-                        "mlir-opt", *plugins, *words, stdin=given, toolchain=toolchain, needs=needs
-                    )
+                    given = printed = self._run_opt([*plugins, *words], given, toolchain, needs)
         except ToolFailure as failure:
             if NOT_NESTED not in failure.diagnostic or (nesting := as_flags(passes)) == passes:
                 raise

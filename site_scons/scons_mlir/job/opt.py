@@ -3,8 +3,9 @@
 import itertools
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from scons_mlir.job.transforms import trailing_ops
 from scons_mlir.stage import Transform, flags
 
 #: What mlir-opt says of a pass that it would have nested by itself, had that been a flag.
@@ -23,7 +24,8 @@ def opt_commands(passes: Sequence[str | Transform], generic: bool) -> list[list[
     runs: list[list[str]] = []
     for kind, steps in itertools.groupby((s for s in passes if not flags.is_setting(s)), _kind):
         if kind == "text":
-            runs.append([f"--pass-pipeline=builtin.module({','.join(map(_spell, steps))})"])
+            pipelines = (",".join(map(_spell, run)) for run in _one_script_each(steps))
+            runs += ([f"--pass-pipeline=builtin.module({each})"] for each in pipelines)
         elif kind == flags.PIPELINE:
             runs += ([_word(step)] for step in steps)
         else:
@@ -46,6 +48,16 @@ def as_flags(passes: Sequence[str | Transform]) -> list[str | Transform]:
     return steps
 
 
+def _one_script_each(steps: Iterable[str | Transform]) -> list[list[str | Transform]]:
+    """A run merges the scripts that it loads, and their entry points would clash."""
+    runs: list[list[str | Transform]] = [[]]
+    for step in steps:
+        if isinstance(step, Transform) and any(isinstance(s, Transform) for s in runs[-1]):
+            runs.append([])
+        runs[-1].append(step)
+    return runs
+
+
 def _kind(step: str | Transform) -> str:
     if not flags.is_flag(step):
         return "text"
@@ -59,7 +71,10 @@ def _word(flag: str | Transform) -> str:
 def _spell(step: str | Transform) -> str:
     if isinstance(step, Transform):
         library = f'transform-preload-library{{transform-library-paths="{step.path}"}}'
-        return f"{library},transform-interpreter"
+        bound = ",".join(trailing_ops(step.path.read_text("utf-8-sig", "replace")))
+        return f"{library},transform-interpreter" + f"{{debug-bind-trailing-args={bound}}}" * bool(
+            bound
+        )
     whole = re.fullmatch(r"builtin\.module\s*\((.*)\)", step, re.DOTALL)
     return whole[1] if whole and len(list(_elements(step))) == 1 else step
 

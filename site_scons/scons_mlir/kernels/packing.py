@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic, filled_with
 from scons_mlir.analysis.kernel import typical
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.splitting import Splitter, split_axis, with_axis
 from scons_mlir.kernels.vectors import is_vectorisable
@@ -77,7 +78,7 @@ class Pack:
     def __call__(self, module: Module) -> None:
         for function in module.functions():
             packer = _Packer(self.machine, Fixed(function))
-            rewrite_ops(function, packer.rewrite, within=host_blocks)
+            rewrite_ops(function, packer.rewrite, within=open_blocks)
 
 
 def _pays_on_every_call(product: _Product) -> bool:

@@ -1,36 +1,49 @@
-"""Gives a tile whose size does not divide its loop the room of a whole one, on the stack.
-
-The built-in schedules leave no such tile, so only builds with a user's script pay for this.
-"""
+"""Puts the temporaries of a script's tiles on the stack. A short tile gets a whole one's room."""
 
 from dataclasses import replace
 
+from scons_mlir.analysis.ranges import greatest
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Module, Value, attributes, users_in
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, users_in
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.types import filled_in
+from scons_mlir.passes.pointers import contiguous_view
 
-_LARGEST = 16384  # bytes, as for the tiles of fixed size
-
-
-def reserve_whole_tiles(module: Module) -> None:
-    for function in module.functions():
-        users = users_in(function)
-        for op in function.named("memref.alloc"):
-            shaped, limits = op.result.shaped, map(_limit, op.operands)
-            whole = replace(shaped, sizes=tuple(filled_in(shaped.sizes, limits)))
-            is_plain = {user.name for user in users[op.result]} <= {"memref.load", "memref.store"}
-            if not (is_plain and whole.is_static and whole.static_bytes <= _LARGEST):
-                raise UserError(
-                    f"the schedule of {function.symbol} leaves a temporary of {whole.shape}. Tile "
-                    f"the result to at most {_LARGEST} bytes, and fuse the other ops into the tile."
-                )
-            op.name, op.operands, op.result.type = "memref.alloca", [], whole.memref
-            attributes.set_segments(op, 0, 0)
+LARGEST_PRIVATE = 65536  # bytes
 
 
-def _limit(size: Value) -> int | None:
-    """Tiling takes the least of the tile's size and what is left."""
-    bounds: list[int | None] = [*attributes.constant_limits(size)]
-    if least := size.made_by("arith.minsi"):
-        bounds += map(attributes.constant_integer, least.operands)
-    return min((bound for bound in bounds if bound is not None and bound >= 0), default=None)
+def most_bytes(allocation: Op) -> int | None:
+    whole = _whole(allocation)
+    return whole.static_bytes if whole.is_static else None
+
+
+def reserve_in_all_kernels(module: Module) -> None:
+    for kernel in module.functions():
+        reserve_whole_tiles(kernel)
+
+
+def reserve_whole_tiles(kernel: Op) -> None:
+    users = users_in(kernel)
+
+    def reserve(build: Builder, op: Op) -> Value | None:
+        whole = _whole(op)
+        if whole.space or (op.name == "memref.alloca" and not op.operands):
+            return None
+        if not whole.is_static or whole.static_bytes > LARGEST_PRIVATE:
+            raise UserError(
+                f"the schedule of {kernel.symbol} leaves a temporary of {whole.shape}. Tile the "
+                f"result to at most {LARGEST_PRIVATE} bytes, and fuse the other ops into the tile."
+            )
+        buffer = build.allocate(whole.memref, "memref.alloca")
+        kinds = {user.name for user in users[op.result]}
+        if not op.operands or kinds <= {"memref.load", "memref.store"}:
+            return buffer
+        base = build.strided_metadata(buffer)[0]
+        return contiguous_view(build, base, op.result.type, op.operands)
+
+    rewrite_ops(kernel, reserve, "memref.alloc", "memref.alloca")
+
+
+def _whole(allocation: Op) -> Shaped:
+    shaped = allocation.result.shaped
+    return replace(shaped, sizes=tuple(filled_in(shaped.sizes, map(greatest, allocation.operands))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from scons_mlir.system.shipped import PACKAGE
 TEMPLATES = PACKAGE / "backends/schedules"
 #: Ends a line of rendered text, and is followed by that line's number in the template.
 LINE_MARK = " //@"
+#: A script from upstream's tests has such comments, whose braces are not for Jinja.
+_FILECHECK = re.compile(r"//[ \t]*(?:[A-Z][A-Z0-9_-]*:|expected-(?:error|note|remark|warning)).*")
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,9 @@ def _find(name: str, parent: Path) -> Path:
 
 
 def _load(name: str) -> tuple[str, str, None] | None:
-    return (Path(name).read_text("utf-8-sig"), name, None) if Path(name).is_file() else None
+    if not Path(name).is_file():
+        return None
+    return _FILECHECK.sub("//", Path(name).read_text("utf-8-sig")), name, None
 
 
 def _mark_lines(token: Any) -> Any:

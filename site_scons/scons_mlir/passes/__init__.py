@@ -29,6 +29,8 @@ from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
 from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
+from scons_mlir.passes.scheduled import unschedule_loops
+from scons_mlir.passes.scripts import refuse_unchecked
 from scons_mlir.passes.slices import keep_ranks_of_slices
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.passes.uneven_maps import look_up_uneven_reads
@@ -50,6 +52,7 @@ PREPARE = Stage(
         "convert-elementwise-to-linalg",
         "linalg-generalize-named-ops",
         refuse_calls,
+        refuse_unchecked,
         normalize_ops,
         reveal_tables,
         skip_empty_slices,
@@ -111,7 +114,6 @@ BUFFERIZE = Stage(
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map}",
         "canonicalize",
-        "scf-forall-to-for",  # its body launches kernels, and they have the device to themselves
         "cse",  # makes the two sides of a copy in place the same value
         "canonicalize",
         order_constants,
@@ -128,6 +130,7 @@ SPLIT = Stage(
         pin_carried_buffers,
         require_state_in_place,
         guard_sizes,
+        unschedule_loops,
         drop_empty_loops,
         spell_out_expansions,
         split_kernels,

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from scons_mlir.analysis.generic import Generic, filled_with
 from scons_mlir.analysis.host import slice_bounds
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Builder, Module, Op, Shaped, Value, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import rewrite_ops
 
 _FEWEST_CHANNELS = 8
 _Item = TypeVar("_Item")
@@ -28,7 +29,7 @@ class _Moved:
 
 def move_channels_last(module: Module) -> None:
     for function in module.functions():
-        rewrite_ops(function, _Mover().rewrite, within=host_blocks)
+        rewrite_ops(function, _Mover().rewrite, within=open_blocks)
 
 
 class _Mover:

@@ -6,22 +6,22 @@ elements is the opposite case: it should never be a kernel, so each user gets a 
 """
 
 from scons_mlir.analysis.generic import Generic, as_map
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Builder, Op, Value, rewrite
-from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.tensors import RESHAPES
 
 _FENCE = "scons_mlir.fence"
 _FREE = {"arith.extf", "arith.extsi", "arith.extui", "linalg.yield"}
 
 
-@rewrite(Generic, within=host_blocks)
+@rewrite(Generic, within=open_blocks)
 def fence_contractions(build: Builder, generic: Generic) -> None:
     for position, (value, read) in enumerate(generic.reads if generic.reductions else ()):
         is_reread = len(read.loops) < generic.loop_count
         generic.op.operands[position] = _own_copy(build, value, fenced=is_reread)
 
 
-@rewrite("bufferization.alloc_tensor", within=host_blocks)
+@rewrite("bufferization.alloc_tensor")
 def remove_fences(_: Builder, op: Op) -> Value | None:
     return op.operands[0] if _FENCE in op.attributes else None
 

@@ -8,17 +8,18 @@ import itertools
 
 from scons_mlir.analysis.generic import Generic, as_map, filled_with
 from scons_mlir.analysis.host import KERNEL
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, linalg, tensors, users_in
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.tensors import behind_reshapes, empty_like
 from scons_mlir.ir.types import is_signless
 
 
 def group_kernels(module: Module) -> None:
     for function in module.functions():
-        rewrite_ops(function, _splat_to_fill, "arith.constant", within=host_blocks)
+        rewrite_ops(function, _splat_to_fill, "arith.constant", within=open_blocks)
         grouping = _Grouping(function)
-        for block in host_blocks(function):
+        for block in open_blocks(function):
             grouping.arrange(block)
 
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.ir.tensors import RESHAPES
 from scons_mlir.ir.writer import write
 
@@ -43,7 +43,7 @@ class Fixed:
             if WEIGHT in given and _is_static_tensor(argument):
                 self.weights[argument] = given[WEIGHT]
                 self._add(argument, (given[WEIGHT], argument.type), _bytes(argument))
-        for block in host_blocks(function):
+        for block in open_blocks(function):
             for op in block.ops:
                 if block is function.body or not op.named(*DIVISIONS):  # or a branch may guard it
                     self._consider(op)
@@ -106,7 +106,7 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
     seen: set[Value] = set()
     waiting = [
         value
-        for block in host_blocks(function)
+        for block in open_blocks(function)
         for op in block.ops
         if op.name == Generic.NAME and not any(result in fixed for result in op.results)
         for value in Generic(op).inputs

@@ -1,17 +1,18 @@
 """Protects ops that touch only part of an operand from passes that assume they touch it all."""
 
 from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Op, Shaped, Value, affine, rewrite, tensors
 from scons_mlir.ir.affine import Affine
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.types import Extent
 
 _KEEP = "scons_mlir.keeps_the_rest"
 _MARK = "builtin.unrealized_conversion_cast"
 
 
-@rewrite(Generic, within=host_blocks)
+@rewrite(Generic, within=open_blocks)
 def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
     is_computed = any(None in access.plain_loops for access in generic.accesses)
     casts = _fix_unit_outputs(build, generic) if is_computed else []

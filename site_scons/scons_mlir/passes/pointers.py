@@ -55,7 +55,7 @@ def first_address(build: Builder, buffer: Value, indices: Sequence[Value] = ()) 
 
 def buffer_at(build: Builder, address: Value, type: str, sizes: Sequence[Value] = ()) -> Value:
     """A contiguous memref. Not a memref.view: expand-strided-metadata drops its byte shift."""
-    base = _base(build, as_pointer(build, address), Shaped.of(type).element)
+    base = base_at(build, as_pointer(build, address), Shaped.of(type).element)
     return contiguous_view(build, base, type, sizes)
 
 
@@ -71,10 +71,11 @@ def first_pointer(build: Builder, buffer: Value) -> Value:
 
 def buffer_from(build: Builder, pointer: Value, type: str) -> Value:
     """A memref whose sizes and strides are all in its type."""
-    return build.reinterpret(_base(build, pointer, Shaped.of(type).element), Shaped.of(type), [])
+    return build.reinterpret(base_at(build, pointer, Shaped.of(type).element), Shaped.of(type), [])
 
 
-def _base(build: Builder, pointer: Value, element: str) -> Value:
+def base_at(build: Builder, pointer: Value, element: str) -> Value:
+    """A 0-d memref."""
     descriptor = build.value(_DESCRIPTOR, f"llvm.mlir.zero : {_DESCRIPTOR}")
     insert = f"llvm.insertvalue $0, $1[1] : {_DESCRIPTOR}"
     descriptor = build.value(_DESCRIPTOR, insert, pointer, descriptor)

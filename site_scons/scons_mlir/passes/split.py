@@ -17,6 +17,8 @@ from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
 from scons_mlir.ir.writer import write
 from scons_mlir.passes.lift import lift
+from scons_mlir.passes.pieces import PIECE
+from scons_mlir.passes.scheduled import lift_scheduled
 
 #: The name of the module that holds them.
 LIBRARY = "kernels"
@@ -26,8 +28,12 @@ def split_kernels(module: Module) -> None:
     kernels: dict[str, Op] = {}
     declarations: dict[str, Op] = {}
     for function in module.functions():
+        scheduled = lift_scheduled(function)
         splitter = _Splitter(function, kernels, declarations)
         calls = [call for block in host_blocks(function) for call in splitter.split(block).items()]
+        for place, kernel, passed in scheduled:
+            name = splitter.name(kernel, "scheduled")
+            calls.append((place, call_kernel(name, passed, declarations)))
         replace_ops(function, dict(calls))
     module.ops += [*declarations.values(), Module.of(kernels.values(), LIBRARY).root]
 
@@ -124,10 +130,10 @@ class _Splitter:
         overlaps = tuple(self._may_alias(written, value) for written in Generic(last).outputs)
         return shaped.sizes, shaped.element, shaped.layout, alignment(value, WIDEST_LOAD), overlaps
 
-    def _name(self, function: Op) -> str:
+    def name(self, function: Op, description: str = "") -> str:
         text = write(function)
         if text not in self.kernels:
-            name_by_text(function, Kernel.of(function).description)
+            name_by_text(function, description or Kernel.of(function).description)
             self.kernels[text] = function
         return self.kernels[text].symbol
 
@@ -136,7 +142,7 @@ class _Splitter:
         likeness, captured = self._likeness(ops)
         if likeness not in self.lifted:
             function, passed = lift(ops, self._may_alias)
-            self.lifted[likeness] = self._name(function), [captured.index(v) for v in passed]
+            self.lifted[likeness] = self.name(function), [captured.index(v) for v in passed]
         name, positions = self.lifted[likeness]
         return call_kernel(name, [captured[position] for position in positions], self.declarations)
 
@@ -163,7 +169,7 @@ def _as_generic(op: Op) -> Op:
 def _touches_data(op: Op) -> bool:
     if op.name in (*VIEWS, "memref.dim"):
         return False
-    return bool(op.regions) or any(value.is_memref for value in op.operands)
+    return bool(op.regions) or op.name == PIECE or any(value.is_memref for value in op.operands)
 
 
 def _as_declared(build: Builder, value: Value, type: str) -> Value:

@@ -128,10 +128,15 @@ void trim() noexcept {
   forInputs.trim();
 }
 
+uint64_t unrecordableCalls = 0;
+
 // What the stage 'addresses' makes the program call.
 extern "C" {
 
-device::Address sconsMlirAllocate(size_t bytes) { return forProgram.take(bytes); }
+device::Address sconsMlirAllocate(size_t bytes) {
+  ++unrecordableCalls;
+  return forProgram.take(bytes);
+}
 
 void sconsMlirRelease(device::Address address) { release(address); }
 
@@ -161,6 +166,7 @@ void sconsMlirUpload(device::Address address, const void *host, size_t bytes) {
 }
 
 void sconsMlirDownload(device::Address address, void *host, size_t bytes) {
+  ++unrecordableCalls;
   device::download(host, address, bytes);
 }
 

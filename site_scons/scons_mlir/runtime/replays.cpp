@@ -1,5 +1,7 @@
 #include "replays.h"
 
+#include "scons_mlir/memory.h"
+
 #include <algorithm>
 
 namespace scons_mlir {
@@ -20,7 +22,10 @@ void Replays::run(int64_t entry, const Slots &arguments, Slots &results, const d
   }
   // A first run loads kernels and uploads constants, which cannot be recorded. It may also be the
   // only one.
+  const uint64_t before = memory::unrecordableCalls;
   call();
+  if (memory::unrecordableCalls != before)
+    return;
   if (remembered.size() == mostRemembered)
     remembered.erase(std::ranges::min_element(
         remembered, {}, [](const auto &each) { return each.second.lastUse; }));

@@ -2,25 +2,27 @@
 
 import json
 import re
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from scons_mlir import backends
 from scons_mlir.analysis.kernel import Kernel
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.scheduling import PARAMETERS, SCHEDULE, Choose
 from scons_mlir.engine.history import History
 from scons_mlir.ir import Op
 from scons_mlir.ir.writer import write
 from scons_mlir.job import Job
+from scons_mlir.kernels.scripts import OWN
 from scons_mlir.kernels.templates import Renderer, Schedule
 from scons_mlir.stage import Makes
 from scons_mlir.toolchain import Toolchains
 
 _HEADING = """\
 // The schedule of {kernel} for {target}.
-// It is the body of a transform sequence, in which %kernel is the kernel's function.
+// It is the body of a transform sequence, in which %kernel is the kernel's function, or a whole
+// module with a main sequence.
 """
 
 
@@ -52,7 +54,10 @@ class Chosen:
         toolchains = {"new": Toolchains.for_project(root)["new"]}
         self._job = Job([build.file], build.file, build.file, toolchains)
         module = self._job.read(build.file)
-        self.kernels = {kernel.symbol: kernel for kernel in kernels_and_helpers(module)[0]}
+        kernels = (op for op in kernels_and_helpers(module)[0] if SCRIPTED not in op.attributes)
+        self.kernels = {kernel.symbol: kernel for kernel in kernels}
+        owners = (op for op in module.ops if op.name == "builtin.module" and op.symbol == OWN)
+        self._own = {pair.symbol: pair.body.ops[1] for op in owners for pair in op.body.ops}
 
     def source(self, name: str) -> str:
         kernel = self.kernels[name].clone()
@@ -66,7 +71,7 @@ class Chosen:
         if schedule := self._built_in(function):
             text = Renderer().text(schedule, Kernel.of(function))
         else:
-            text = self._as_printed(name)
+            text = self._job.opt(write(self._own[name])).decode() if name in self._own else ""
         text = re.sub(r"\n\s*\n", "\n", text).strip()
         text = re.sub(r"(?m)^((?!//).+\n)(?=//)", r"\1\n", text)  # a gap above each comment
         text = re.sub(r"\{(?=[{%#])", "{ ", text)  # the script is itself read as a template
@@ -80,9 +85,3 @@ class Chosen:
         name, parameters = function.string(SCHEDULE), json.loads(function.string(PARAMETERS))
         family = choose.pick(Kernel.of(function)).family()
         return next((s.change(parameters) for s in family if s.template.stem == name), None)
-
-    def _as_printed(self, name: str) -> str:
-        """For a user's template, which only the build knows."""
-        sequence = self._build.file.read_text().partition(f"transform.named_sequence @{name}(")[2]
-        found = re.search(r"(?ms)^( *)\^bb0\((%\w+): [^\n]*\n(.*?)^\1\}", sequence)
-        return re.sub(rf"{found[2]}\b", "%kernel", textwrap.dedent(found[3])) if found else ""

@@ -15,7 +15,7 @@ from scons_mlir.backends.target import Target
 from scons_mlir.kernels.approximations import approximate_functions
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.packing import Pack
-from scons_mlir.kernels.trial import Annotation
+from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST, float_math
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.stage import Stage
@@ -33,15 +33,16 @@ VECTORIZE = Stage(
         tile_in_registers,
         "canonicalize",
         "cse",
+        scheduling.LOWER_SCRIPTED,
         *lowering.TO_LOOPS,
     ],
-    removes=scheduling.BUFFERIZE.removes,
+    removes=["tensor", "linalg", "bufferization"],
 )
 
 THREADS = Stage(
     "threads",
     passes=[share_between_threads, float_math.keep_signs_of_zeros, "canonicalize"],
-    removes=["scf.forall"],
+    removes=["scf.forall", *scheduling.BUFFERIZE.removes],
 )
 
 LLVM = Stage(
@@ -63,7 +64,9 @@ def target(name: str) -> Target | None:
     cpu = spelled[1] or "native"
     machine = Machine.named(cpu)
     annotations = [Annotation(REGISTERS, check_tile)]
-    choose = scheduling.choose_stage(PickSchedule(machine), _HERE / "schedules", annotations)
+    choose = scheduling.choose_stage(
+        PickSchedule(machine), _HERE / "schedules", annotations, Takes.LOOPS
+    )
     stages = [choose, scheduling.APPLY, lowering.TO_BUFFERS, VECTORIZE, THREADS, LLVM]
     stages += [lowering.TRANSLATE, host.compile_for(cpu)]
 

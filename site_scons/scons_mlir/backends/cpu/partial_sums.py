@@ -6,9 +6,9 @@ Upstream's split_reduction takes only one loop, and only sizes that the parts di
 import math
 
 from scons_mlir.analysis.generic import NEUTRAL, Generic
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Op, Value, linalg, rewrite, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.kernels.splitting import split_axis, with_axis
 
 _FEW_RESULTS = 16
@@ -16,7 +16,7 @@ _MANY_TERMS = 2**17
 _PARTS = 64
 
 
-@rewrite(Generic, within=host_blocks)
+@rewrite(Generic, within=open_blocks)
 def split_long_reductions(build: Builder, generic: Generic) -> Value | None:
     loop = _long_loop(generic)
     if loop is None or not (combiner := generic.free_order_combiner):

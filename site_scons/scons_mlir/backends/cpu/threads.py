@@ -7,10 +7,13 @@ LLVM would lose that, and keep accumulators in memory.
 from collections.abc import Iterator, Sequence
 
 from scons_mlir.analysis.host import argument_attributes
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.grid import Grid, kernels_and_helpers
 from scons_mlir.backends.host import declare_sharing, share
+from scons_mlir.backends.launcher import divide_kernels, on_host
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.syntax import Attributes
+from scons_mlir.kernels.short_tiles import reserve_whole_tiles
 from scons_mlir.passes.pointers import buffer_at, first_address
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
@@ -22,9 +25,12 @@ _INTERNAL: Attributes = {"llvm.linkage": "#llvm.linkage<internal>"}
 
 
 def share_between_threads(module: Module) -> None:
+    divided = on_host(divide_kernels(module, keep_rows=True))
     kernels, helpers = kernels_and_helpers(module)
-    module.ops = [*helpers, declare_sharing()]
+    module.ops = [*helpers, declare_sharing(), *divided]
     for kernel in kernels:
+        if SCRIPTED in kernel.attributes:
+            reserve_whole_tiles(kernel)
         grid = Grid(kernel)
         module.ops += [_launcher(kernel, grid), _part(kernel), _range_function(kernel, grid)]
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.kernels.splitting import Splitter
 from scons_mlir.passes.hoist import Fixed
 
@@ -66,7 +67,7 @@ _METHODS = {
 def use_winograd(module: Module) -> None:
     for function in module.functions():
         pattern = functools.partial(_rewrite, Fixed(function), Splitter())
-        rewrite_ops(function, pattern, within=host_blocks)
+        rewrite_ops(function, pattern, within=open_blocks)
 
 
 def _rewrite(fixed: Fixed, splitter: Splitter, build: Builder, op: Op) -> Value | None:

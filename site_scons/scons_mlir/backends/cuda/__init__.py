@@ -25,7 +25,7 @@ from scons_mlir.backends.cuda.tf32 import with_tf32
 from scons_mlir.backends.gpu import launches
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
-from scons_mlir.kernels.trial import Annotation
+from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.passes.float_math import keep_signs_of_zeros
@@ -39,6 +39,11 @@ DOCTOR = {"GPU": diagnose}
 
 LAYOUT = Stage("layout", passes=[move_channels_last, order_filters, *lowering.CLEAN_UP])
 
+BUFFERIZE = scheduling.BUFFERIZE.change(
+    passes=[*lowering.BUFFERIZE, scheduling.LOWER_SCRIPTED, *lowering.TO_LOOPS],
+    removes=["tensor", "linalg", "bufferization"],
+)
+
 OUTLINE = Stage(
     "outline",
     passes=[
@@ -50,7 +55,7 @@ OUTLINE = Stage(
         "canonicalize",
         "cse",
     ],
-    removes=["scf.forall"],
+    removes=["scf.forall", *scheduling.BUFFERIZE.removes],
 )
 
 
@@ -65,10 +70,11 @@ def _nvvm(chip: str) -> Stage:
     return Stage(
         "nvvm",
         passes=[
+            "gpu.module(convert-nvgpu-to-nvvm)",
             *lowering.TO_BRANCHES,
             attach_target(chip),
             "gpu.module(strip-debuginfo, convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv},"
-            " reconcile-unrealized-casts, canonicalize)",
+            " convert-vector-to-llvm, reconcile-unrealized-casts, canonicalize)",
             "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
             "gpu-to-llvm{use-bare-pointers-for-host use-bare-pointers-for-kernels}",
             "reconcile-unrealized-casts",
@@ -84,8 +90,8 @@ def target(name: str) -> Target | None:
             raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
         return None
     chip, annotations = Chip(name), [Annotation(TILES, tiled_product)]
-    choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations)
-    stages = [choose, _schedule(chip), scheduling.BUFFERIZE, OUTLINE, _nvvm(name)]
+    choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations, Takes.MAPPINGS)
+    stages = [choose, _schedule(chip), BUFFERIZE, OUTLINE, _nvvm(name)]
     stages += [*to_binary(chip, "nvvm"), lowering.TRANSLATE, lowering.LLC]
     return Target(
         name,

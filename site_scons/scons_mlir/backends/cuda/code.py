@@ -1,11 +1,7 @@
 """Writes device code: control flow as `with` blocks, and memory through pointers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from scons_mlir.ir import Block, Builder, Number, Op, Value
+from scons_mlir.ir import Builder, Number, Op, Value
 from scons_mlir.ir.builder import Index
-from scons_mlir.ir.syntax import Attributes
 from scons_mlir.ir.types import Shaped, byte_width, element_of, is_vector
 
 WARP = 32
@@ -29,21 +25,6 @@ class Code(Builder):
 
     def barrier(self) -> None:
         self.add(Op("gpu.barrier"))
-
-    @contextmanager
-    def every(self, count: Index) -> Iterator[Number]:
-        """The scf.forall that a schedule would make."""
-        bound = self.number(count).value
-        with self._inside("index") as body:
-            yield Number(self, body.arguments[0])
-            self.add(Op("scf.forall.in_parallel", regions=[[Block()]]))
-        properties: Attributes = {
-            "operandSegmentSizes": "array<i32: 0, 1, 0, 0>",
-            "staticLowerBound": "array<i64: 0>",
-            "staticUpperBound": f"array<i64: {-(2**63)}>",
-            "staticStep": "array<i64: 1>",
-        }
-        self.add(Op("scf.forall", [bound], [], properties, regions=[[body]]))
 
     def shared_memory(self, bytes: int) -> Value:
         return self._variable("()", f"!llvm.array<{bytes} x i8>", 3)

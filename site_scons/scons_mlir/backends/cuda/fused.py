@@ -89,10 +89,7 @@ class FusedLaunch:
         grouped = ([m for m in members if m.call.attributes.get(CHAIN) == n] for n in numbers)
         chains = list(map(_Chain, grouped))
         if culprit := next(_unfit(members, repeated, chains), None):
-            self.notes.append(
-                f"{self.source.symbol} is {len(members)} launches, as the schedule of "
-                f"{culprit.work.kernel.symbol} cannot share one"
-            )
+            self.notes.append(unfused(self.source, culprit.work.kernel.symbol))
             return list(self._one_by_one(host, len(members)))
         return [self._launch(host, function.symbol, function, repeated, chains)]
 
@@ -141,6 +138,11 @@ class FusedLaunch:
                             code.barrier()
             first += blocks
         return launch
+
+
+def unfused(launch: Op, culprit: str) -> str:
+    count = len(launch.named("func.call"))
+    return f"{launch.symbol} is {count} launches, as the schedule of {culprit} cannot share one"
 
 
 def _unfit(

@@ -19,23 +19,32 @@ class Launch:
     blocks: Number
     #: The functions that it calls.
     callees: list[Op] = field(default_factory=list)
+    #: From a script's mappings: the grid and the block along x, y and z.
+    shape: tuple[Sequence[Number], Sequence[int]] | None = None
+
+    @property
+    def sizes(self) -> tuple[Sequence[Number], Sequence[int]]:
+        one = self.blocks.like(1)
+        return self.shape or ([self.blocks, one, one], [self.code.threads, 1, 1])
 
     def start(self, host: Code, arguments: Sequence[Value]) -> None:
-        passed = ", ".join(f"${n} : {value.type}" for n, value in enumerate(arguments, 3))
-        with host.only_if(host.number(0).below(self.blocks)):  # the driver refuses an empty grid
+        grid, block = self.sizes
+        passed = ", ".join(f"${n} : {value.type}" for n, value in enumerate(arguments, 6))
+        with host.only_if(host.number(0).below(host.total(grid))):  # an empty grid is refused
             host.op(
-                f"gpu.launch_func @kernels::@{self.code.name} blocks in ($0, $2, $2)"
-                f" threads in ($1, $2, $2) args({passed})",
-                *(self.blocks.value, host.constant(self.code.threads), host.constant(1)),
+                f"gpu.launch_func @kernels::@{self.code.name} blocks in ($0, $1, $2)"
+                f" threads in ($3, $4, $5) args({passed})",
+                *map(host.index, [*grid, *block]),
                 *arguments,
             )
 
     def definitions(self) -> list[Op]:
         made = device_function(self.source, self.code, Op("gpu.return"))
         made.name = "gpu.func"
-        made.properties["known_block_size"] = array([self.code.threads, 1, 1], "i32")
-        if self.blocks.known:
-            made.properties["known_grid_size"] = array([self.blocks.known, 1, 1], "i32")
+        grid, block = self.sizes
+        made.properties["known_block_size"] = array(block, "i32")
+        if all(known := [size.known or 0 for size in grid]):
+            made.properties["known_grid_size"] = array(known, "i32")
         made.attributes |= {"gpu.kernel": None, "sym_name": made.properties.pop("sym_name")}
         # Or ptxas saves registers for a full processor, and keeps few loads in flight.
         made.attributes["nvvm.minctasm"] = "1 : i32"

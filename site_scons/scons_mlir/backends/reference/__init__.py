@@ -1,6 +1,7 @@
 """The step-by-step recipe that people follow by hand: whole-module stages, on host memory."""
 
 from scons_mlir import frontends
+from scons_mlir.analysis.parallel import is_mapped
 from scons_mlir.backends.reference import bufferize, lowering
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
@@ -37,6 +38,11 @@ def in_place_of_tuned(target: Target, *, owns_buffers: bool) -> Pipeline:
 
 
 def _announce(module: Module) -> None:
+    for loop in filter(is_mapped, module.walk()):
+        raise UserError(
+            f"in a file with memrefs of its own, nothing obeys {loop.properties['mapping']}. Map "
+            "the loop with transform.gpu.map_forall_to_blocks, or write the model on tensors."
+        )
     module.notes.append(
         "this file has memrefs or GPU code of its own, or prints, so it goes through the reference "
         "stages; the tuned ones start from tensors"

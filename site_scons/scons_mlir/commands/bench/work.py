@@ -10,6 +10,7 @@ from scons_mlir.analysis.buffers import Buffer, buffers_of
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.kernel import roles_in
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.ir import Op, Value
 from scons_mlir.ir.types import Extent
 
@@ -39,6 +40,8 @@ class Work:
 def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Work:
     """`indices` are the call's arguments of type index."""
     kernel = kernels[name]
+    if SCRIPTED in kernel.attributes:  # its loops no longer tell
+        return Work()
     parameters = (value for value in kernel.body.arguments if value.type == "index")
     given = dict(zip(parameters, indices, strict=True))
     if calls := kernel.named("func.call"):

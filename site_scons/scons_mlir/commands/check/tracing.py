@@ -2,13 +2,15 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from scons_mlir.analysis.buffers import Buffer, buffers_of
 from scons_mlir.analysis.host import described_arguments
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.gpu.marks import TEMPORARY
+from scons_mlir.backends.scheduling import Choose
 from scons_mlir.engine.cxx import Compile
 from scons_mlir.ir import Op, Value
 from scons_mlir.ir.types import complex_part
@@ -16,6 +18,15 @@ from scons_mlir.job import Job
 
 HEADER = Path(__file__).with_name("trace.h")
 _FLOATS = {"f16": "_Float16", "bf16": "__bf16", "f32": "float", "f64": "double"}
+
+
+class ChoosePlain(Choose):
+    """A kernel that a script over the model has made has no plain form. It is never traced."""
+
+    def unscheduled(self, kernels: Sequence[Op]) -> list[Op]:
+        for kernel in (kernel for kernel in kernels if SCRIPTED in kernel.attributes):
+            del kernel.body.ops[:-1]
+        return super().unscheduled(kernels)
 
 
 def add_tracing(job: Job) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.gpu.marks import TF32
 from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
 from scons_mlir.commands.check.runs import Runner
@@ -90,6 +91,8 @@ class Check:
     def _blame(self, arguments: list[str], narrowest: str) -> str:
         if not self.tracing:
             return "This pipeline has no separate kernels to compare; look through its stages."
+        if self.kernels and SCRIPTED.encode() in self.kernels.read_bytes():
+            return "A script has scheduled the model's loops. Check it again without that script."
         with (
             self.tracing.built.trace(arguments) as built,
             self.tracing.plain.trace(arguments) as plain,

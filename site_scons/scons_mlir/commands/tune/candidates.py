@@ -25,6 +25,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Op
 from scons_mlir.ir.syntax import quote
 from scons_mlir.job import Job
+from scons_mlir.kernels.scripts import as_module, beside_kernel
 from scons_mlir.kernels.templates import Renderer, Schedule
 from scons_mlir.stage import Stage
 
@@ -79,7 +80,7 @@ class Candidates:
     def __init__(self, workshop: Workshop, subject: Subject, choose: Choose, folder: Path) -> None:
         """`folder` is for its files."""
         self._workshop = workshop
-        self._subject = subject
+        self._subject, self._choose = subject, choose
         # Every launch that holds the kernel must still compile.
         kernels = workshop.kernels
         holders = [name for name in kernels if subject.kernel in members_of(kernels[name])]
@@ -103,13 +104,18 @@ class Candidates:
         renderer = Renderer()
         functions = {function.symbol: function.clone() for function in self._functions}
         module = Module.of(functions.values())
-        scripts = []
-        for name, each in {**self._others, self._subject.kernel: schedule}.items():
-            functions[name].attributes[SCHEDULE] = quote(each.template.stem)
-            scripts.append((name, renderer.text(each, Kernel.of(functions[name])), None))
-        add_script(module, scripts, renderer)
         number = next(_NUMBERS)
         file = self._folder / f"{number}.mlir"
+        job = self._workshop.job_for(Stage("choose", tool="mlir-opt"), [], file)
+        scripts, own = [], []
+        for name, each in {**self._others, self._subject.kernel: schedule}.items():
+            functions[name].attributes[SCHEDULE] = quote(each.template.stem)
+            text = renderer.text(each, Kernel.of(functions[name]))
+            if self._choose.is_own(each):
+                own.append(beside_kernel(functions[name], text, as_module(job, text)))
+            else:
+                scripts.append((name, text, None))
+        add_script(module, scripts, renderer, own)
         file.write_text(str(module))
         chosen, outputs = file, dict[str, Path]()
         for stage in self._workshop.stages:

@@ -6,8 +6,7 @@ They match nothing that 21 takes, and add no line, so diagnostics still fit the 
 import itertools
 import re
 
-from scons_mlir.frontends.mlir.source import without_comments
-from scons_mlir.ir.syntax import split
+from scons_mlir.ir.syntax import split, without_comments
 
 _NAME = r"%[\w.$#:-]*[\w.$-]"
 _FLAGS = r"(?:\s*fastmath\s*<[^>]*>)?(?:\s*\{[^}]*\})?"

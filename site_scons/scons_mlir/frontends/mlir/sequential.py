@@ -1,11 +1,10 @@
 """Removes what a file says about when to compute and when to free. The pipelines decide both."""
 
 import re
-from collections.abc import Iterator
 
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Block, Builder, Module, Op, Value, users_in
-from scons_mlir.ir.rewriting import all_blocks, rewrite_ops
+from scons_mlir.ir import Builder, Module, Op, Value, users_in
+from scons_mlir.ir.rewriting import inner_blocks_first, rewrite_ops
 from scons_mlir.ir.types import is_of_a_dialect, parts_of
 
 _OPS = re.compile(rb"\bbufferization\.dealloc_tensor\b|(?<![\w.@%])async\.")
@@ -43,13 +42,9 @@ def run_in_order(module: Module) -> None:
     for task in module.root.named("async.execute"):
         values = [value for value in task.operands if value.type != "!async.token"]
         task.substitute(dict(zip(task.body.arguments, values, strict=True)))
-    rewrite_ops(module.root, lower, within=_inner_blocks_first)
+    rewrite_ops(module.root, lower, within=inner_blocks_first)
     for op in module.walk():
         _make_plain(op)
-
-
-def _inner_blocks_first(root: Op) -> Iterator[Block]:
-    return reversed(list(all_blocks(root)))
 
 
 def _make_plain(op: Op) -> None:

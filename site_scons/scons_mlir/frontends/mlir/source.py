@@ -66,10 +66,6 @@ def find(text: Text, character: bytes, start: int) -> int:
     return -1
 
 
-def without_comments(code: str) -> str:
-    return re.sub(rf"({STRING})|//[^\n]*", r"\1", code)
-
-
 def is_bytecode(text: Text) -> bool:
     return text[: len(BYTECODE)] == BYTECODE
 

@@ -8,7 +8,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import eras, migrate, sequential, tosa
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
-from scons_mlir.frontends.mlir.wrapping import has_wrapping, unwrap, without_scripts
+from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap, without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.passes.constants import SYMBOL
 from scons_mlir.sparse.sparsify import sparsify
@@ -20,7 +20,7 @@ _REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
 
 
 def import_model(job: Job) -> None:
-    code = _extract(job).code
+    code = extract(job).code
     check_code(code, job.source)
     reading = eras.read(job, code.decode(errors="replace"))
     job.output.write_bytes(f"{_READ_BY}{reading.toolchain}\n".encode() + reading.text)
@@ -37,7 +37,7 @@ def assemble_constants(job: Job) -> None:
     with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
         data, options = Path(folder, "data"), Path(folder, "options")
         with data.open("wb") as file, options.open("w") as symbols:
-            for number, literal in enumerate(_extract(job).constants):
+            for number, literal in enumerate(extract(job).constants):
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 print(f"--add-symbol={SYMBOL}{number}=.data:{file.tell()},object", file=symbols)
                 file.writelines(data_of(literal, job.source))
@@ -61,7 +61,7 @@ def lower_tosa(job: Job) -> None:
     job.output.write_bytes(text)
 
 
-def upgrade(job: Job) -> None:
+def upgrade(job: Job, *, script_follows: bool = False) -> None:
     code = without_scripts(job.source.read_text(encoding="utf-8"))
     try:
         text = job.opt(migrate.to_21(code).encode())
@@ -75,12 +75,12 @@ def upgrade(job: Job) -> None:
         sequential.drop_deallocations(module)
         sequential.run_in_order(module)
         unwrap(module)
-        job.notes += module.notes
+        job.notes += (note for note in module.notes if note != NOT_APPLIED or not script_follows)
         text = job.opt(module)
     job.output.write_bytes(sparsify(job, text))
 
 
-def _extract(job: Job) -> Extracted:
+def extract(job: Job) -> Extracted:
     text = open_source(job.source)
     text = eras.bytecode_as_text(job, text) if is_bytecode(text) else text
     return extract_constants(text, job.source)

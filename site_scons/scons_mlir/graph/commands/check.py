@@ -12,7 +12,7 @@ from scons_mlir import backends
 from scons_mlir.backends import scheduling
 from scons_mlir.backends.target import Target
 from scons_mlir.commands.check.runs import Runner
-from scons_mlir.commands.check.tracing import HEADER, add_tracing
+from scons_mlir.commands.check.tracing import HEADER, ChoosePlain, add_tracing
 from scons_mlir.commands.check.verdict import Check, Tracing
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases
@@ -24,6 +24,7 @@ from scons_mlir.graph.lowering.export import example_of
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.native import link_executable
 from scons_mlir.graph.rules.rule import add_rule, say
+from scons_mlir.kernels.trial import Takes
 from scons_mlir.stage import Makes, Pipeline, Stage
 
 _TRACE = Stage("trace", function=add_tracing, files=[HEADER], suffix=".o")
@@ -103,7 +104,8 @@ def _tracing(runners: "_Runners", layout: Layout, cpu: Target) -> Tracing | None
     kernels, (compiled,) = layout.made[Makes.KERNELS], last
     program = [node for node in layout.objects() if node is not compiled]
     choose = scheduling.choose_stage(scheduling.plain, Path(scheduling.__file__).parent)
-    stages = Pipeline("plain", [choose.change(reads=[]), *cpu.kernel_stages[1:]])
+    choose = choose.change(reads=[], function=ChoosePlain(scheduling.plain, takes=Takes.LOOPS))
+    stages = Pipeline("plain", [choose, *cpu.kernel_stages[1:]])
     (plain,) = Layout(runners.env, runners.folder, cpu, stages, [kernels]).objects()
 
     def traced(name: str, object: Any, target: Target) -> Runner:

@@ -16,6 +16,7 @@ from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.pairing import add_identity, identity_object
 from scons_mlir.graph.lowering.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.lowering.schedules import with_own_schedules
+from scons_mlir.graph.lowering.transforms import around_scripts, with_transform
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule, file_node
 from scons_mlir.stage import Makes, Pipeline, Stage
@@ -50,6 +51,7 @@ def lower(
     export: Stage | None = None,
     era: str | None = None,
     schedules: Mapping[str, Any] | None = None,
+    transform: Any = None,
     checkpoint: Any = None,
     folder: str | None = None,
     emulate: bool = False,
@@ -86,14 +88,14 @@ def lower(
                 chosen = apply(chosen, value)
         stages = for_model(choose_pipeline(pipeline, chosen, sources, weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
-        stages = chosen.edit(stages)
+        stages = chosen.edit(with_transform(env, stages, transform))
         is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
         stock = () if is_own else stages.stages
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
                 raise UserError("edit= must return a pipeline: `return pipeline.insert(...)`")
-        stages = Pipeline(stages.name, [*map(with_cuda_tools, stages)])
+        stages = Pipeline(stages.name, [*map(with_cuda_tools, around_scripts(stages))])
         if isinstance(pipeline, Pipeline) and pipeline.name == stages.name:
             stages = with_interface(stages, chosen, weights, has_main)
         chosen.check_toolchains(stages, project().toolchains)

@@ -12,7 +12,7 @@ from pathlib import Path
 from scons_mlir.errors import NO_ROOM, UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.missing_passes import advise_on_missing_pass
-from scons_mlir.job import ToolFailure, kept_after_failure, our_command
+from scons_mlir.job import ToolFailure, kept_after_failure
 from scons_mlir.stage import Stage
 from scons_mlir.system.files import replacing
 from scons_mlir.system.shipped import PACKAGE, is_library_file
@@ -96,17 +96,17 @@ def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
     call = failure.call
     if failure.hit_limit or call.program.name != "mlir-opt":
         return ""
+    # The pass that runs a script fails in another way without the pass that has loaded it.
+    loads_script = any("transform-preload-library" in word for word in call.arguments)
     _, reproducer = kept_after_failure(project().short(target))
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         reproducer.unlink(missing_ok=True)
         with replacing(reproducer) as partial:  # it fails too where no pass was reached
-            call.run(
-                "--mlir-disable-threading",
-                "--mlir-pass-pipeline-local-reproducer",
-                f"--mlir-pass-pipeline-crash-reproducer={partial}",
-            )
+            local = {"--mlir-disable-threading", "--mlir-pass-pipeline-local-reproducer"}
+            scope = [] if loads_script else sorted(local.difference(call.arguments))
+            call.run(*scope, f"--mlir-pass-pipeline-crash-reproducer={partial}")
         plugins = [word for word in call.arguments if word.startswith(("--load-", "--allow-unreg"))]
-        command = [our_command(), "toolchain", "run", failure.toolchain.name, "--", "mlir-opt"]
-        command += [*plugins, "--run-reproducer", str(reproducer)]
-        return f"only the failing pass: {shlex.join(command)}"
+        tool = failure.rerun[: failure.rerun.index(" -- ")]  # with the toolchains that it needs
+        command = shlex.join(["mlir-opt", *plugins, "--run-reproducer", str(reproducer)])
+        return f"{'reproducer' if loads_script else 'only the failing pass'}: {tool} -- {command}"
     return ""

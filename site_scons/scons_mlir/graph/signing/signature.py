@@ -18,7 +18,13 @@ from scons_mlir.stage import Stage, Transform
 from scons_mlir.system.digests import identity
 from scons_mlir.system.shipped import PACKAGE
 
-_RUNNER = ("engine/passes.py", "job/opt.py", "job/releases.py", "stage/flags.py")
+_RUNNER = (
+    "engine/passes.py",
+    "job/opt.py",
+    "job/releases.py",
+    "job/transforms.py",
+    "stage/flags.py",
+)
 #: Code with one of these may reach any module.
 _IMPORTS_BY_NAME = re.compile(r"\b(importlib|import_module|__import__|sys\.modules|pkgutil)\b")
 

@@ -4,12 +4,12 @@ Then both factors are contiguous along K, and move 16 bytes at a time.
 """
 
 from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Builder, rewrite, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.ir.rewriting import host_blocks
 
 
-@rewrite(Generic, within=host_blocks)
+@rewrite(Generic, within=open_blocks)
 def order_filters(build: Builder, generic: Generic) -> None:
     if len(generic.op.operands) != 3 or len(generic.op.results) != 1:
         return

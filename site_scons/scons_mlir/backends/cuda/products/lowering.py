@@ -46,7 +46,7 @@ class LowerProducts:
         replaced = {*product.kernel.ops.values(), *stores}
         code.ops += [op for op in function.body.ops[:-1] if op not in replaced]
         block = ProductBlock(code, product, tiling, self.chip)
-        with code.every(block.count()) as number:
+        with code.every(block.count()) as (number,):
             block.write(number)
         function.body.ops = [*code.ops, function.body.ops[-1]]
         function.attributes[WHOLE_BLOCK] = str(tiling.threads)

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Hashable, Iterator
 
 from scons_mlir.analysis.host import VIEWING
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.gpu.launches.calls import Call, Footprint
 from scons_mlir.backends.gpu.launches.function import LaunchFunction
 from scons_mlir.backends.gpu.launches.runs import Run, form_runs
@@ -35,7 +36,11 @@ class _Library:
     def __init__(self, module: Op) -> None:
         self.module = module
         self.functions = {op.symbol: op for block in module.blocks() for op in block.ops}
-        self.footprints = {name: Footprint(op) for name, op in self.functions.items()}
+        self.footprints = {
+            name: Footprint(op)
+            for name, op in self.functions.items()
+            if SCRIPTED not in op.attributes
+        }
         self.declarations: dict[str, Op] = {}
         self.name_member = functools.cache(self._name_member)
 
@@ -59,7 +64,7 @@ class _Merger:
         self.function, self.library = function, library
         self.users = users_in(function)
         arguments = set(function.body.arguments)
-        calls = function.named("func.call")
+        calls = [op for op in function.named("func.call") if op.callee in library.footprints]
         self.calls = {op: Call(op, library.footprints[op.callee], arguments) for op in calls}
         self.scalars = DeviceScalars(function, self.calls)
         for call in self.calls.values():

@@ -89,4 +89,6 @@ class DeviceScalars:
     def _written_by(self, op: Op) -> set[Hashable | None]:
         if op.name == "memref.store":
             return {buffer_of(op.operands[1], self.arguments)}
-        return self.calls[op].written if op in self.calls else set()
+        if op in self.calls:
+            return self.calls[op].written
+        return {None} if op.name == "func.call" else set()

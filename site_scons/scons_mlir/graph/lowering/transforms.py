@@ -1,0 +1,69 @@
+"""A user's transform script over the whole model: `transform=`, or a stage of their own."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from scons_mlir.backends.scheduling import Choose
+from scons_mlir.errors import UserError
+from scons_mlir.frontends import IMPORT
+from scons_mlir.frontends.mlir.own_script import THE_SCRIPT, ApplyOwnScript
+from scons_mlir.frontends.mlir.stages import upgrade
+from scons_mlir.graph import variables
+from scons_mlir.graph.rules.rule import file_node
+from scons_mlir.kernels.trial import Takes
+from scons_mlir.passes.scripts import mark_scripted, note_signatures, restore_tensors
+from scons_mlir.stage import MODEL, Makes, Pipeline, Stage, Transform
+from scons_mlir.system.shipped import PACKAGE
+
+
+def with_transform(env: Any, pipeline: Pipeline, given: Any) -> Pipeline:
+    """`given` is a script's file, or True for the script in the model's own."""
+    if typed := variables.given("transform"):
+        given = {"yes": True, "no": False}.get(typed.lower(), variables.as_path(typed))
+    if not given:
+        return pipeline
+    if not (linalg := pipeline.making(Makes.LINALG)):
+        raise UserError("transform= needs a stage that makes linalg. Add a Transform to a stage.")
+    if given is not True:
+        script = Transform(Path(file_node(env, given).srcnode().abspath))
+        return pipeline.insert(Stage("transform", passes=[script], shared=True), after=linalg.name)
+    if linalg.function is upgrade:
+        pipeline = pipeline.change(
+            linalg.name, function=functools.partial(upgrade, script_follows=True)
+        )
+    imported = pipeline.making(Makes.IMPORTED) or IMPORT
+    apply = ApplyOwnScript(Stage("transform", passes=[THE_SCRIPT]))
+    stage = Stage("transform", function=apply, needs=IMPORT.needs, shared=True)
+    pipeline = pipeline.insert(stage, after=linalg.name)
+    (file,) = pipeline.inputs(imported) or [MODEL]
+    return pipeline.change(stage.name, reads=[linalg.name, file])
+
+
+def around_scripts(pipeline: Pipeline) -> Pipeline:
+    """Tells the built-in stages what each script before them has done."""
+    if not (split := pipeline.making(Makes.SPLIT)):
+        return pipeline
+    choose = (pipeline.making(Makes.SCRIPTS) or split).function
+    marks = [mark_scripted] * (isinstance(choose, Choose) and choose.takes >= Takes.LOOPS)
+    is_on_tensors = False
+    for stage in reversed(pipeline.stages[: pipeline.stages.index(split)]):
+        inner = stage.function.stage if isinstance(stage.function, ApplyOwnScript) else stage
+        if places := [n for n, step in enumerate(inner.passes) if _is_users_script(step)]:
+            steps = list(inner.passes)
+            last = places[-1] + 1
+            steps[last:last] = [restore_tensors] * is_on_tensors + marks
+            steps[:0] = [note_signatures] * is_on_tensors
+            if inner is not stage:
+                function = ApplyOwnScript(inner.change(passes=steps))
+                pipeline = pipeline.change(stage.name, function=function)
+            elif stage.toolchain == "new":
+                pipeline = pipeline.change(stage.name, passes=steps)
+        is_on_tensors |= any("one-shot-bufferize" in str(step) for step in stage.passes)
+    return pipeline
+
+
+def _is_users_script(step: object) -> bool:
+    if isinstance(step, Transform):
+        return not step.path.is_relative_to(PACKAGE)
+    return isinstance(step, str) and "transform-interpreter" in step
