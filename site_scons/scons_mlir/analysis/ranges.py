@@ -18,6 +18,8 @@ LARGEST_SIZE = 2**48
 
 _MONOTONIC = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MONOTONIC |= {"minsi": min, "maxsi": max}
+#: Any greater bound comes from LARGEST_SIZE.
+_LARGEST_TILE = 2**24
 _DEEPEST = 32  # ops
 
 
@@ -51,18 +53,48 @@ class Bounder:
         return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
 
 
+class _TileBounder(Bounder):
+    """For what lower-affine makes of a tile's size. It starts from loops' indices and sizes."""
+
+    def _of(self, value: Value, depth: int = 0) -> Bounds:
+        if value.type == "index" and (not value.producer or value.made_by("memref.dim")):
+            return 0, LARGEST_SIZE
+        if (rounded := _rounded_up(value)) is not None:
+            dividend, by = rounded
+            low, high = self.of(dividend, depth + 1)
+            return -(-low // by), -(-high // by)
+        return super()._of(value, depth)
+
+
+def _rounded_up(value: Value) -> tuple[Value, int] | None:
+    """The x and the n of a ceildiv: `x <= 0 ? -q : q + 1`, where q is `(-x or x - 1) / n`."""
+    choice = value.made_by("arith.select")
+    test = choice and choice.operands[0].made_by("arith.cmpi")
+    plus = choice and choice.operands[2].made_by("arith.addi")
+    quotient = plus and plus.operands[0].made_by("arith.divsi")
+    if not (test and plus and quotient) or attributes.predicate(test) != "sle":
+        return None
+    either = quotient.operands[0].made_by("arith.select")
+    by = attributes.constant_integer(quotient.operands[1]) or 0
+    is_ceildiv = either and either.operands[0] is test.result and by > 0
+    return (test.operands[0], by) if is_ceildiv else None
+
+
 def greatest(size: Value, depth: int = 0) -> int | None:
     """Of a tile's size, which tiling computes from the least of a whole tile and what is left."""
     op, found = size.producer, list[int | None]()
     if op and op.name in ("affine.apply", "affine.min", "affine.max") and depth < _DEEPEST:
         limits = [greatest(operand, depth + 1) for operand in op.operands]
         for result in affine.results_of(affine.without_symbols(op.properties["map"] or "")):
+            if not result.has_fixed_factors:
+                found.append(None)
+                continue
             high = result.bounds()[1]
             point = {loop: n for loop in high.loops if (n := limits[loop]) is not None}
             found.append(high.at(point) if len(point) == len(high.loops) else None)
         if op.name != "affine.min":
             return None if None in found else max(n or 0 for n in found)
-    elif (limit := Bounder().of(size)[1]) < LARGEST_SIZE:
+    elif (limit := _TileBounder().of(size)[1]) < _LARGEST_TILE:
         found.append(limit)
     return min((number for number in found if number is not None), default=None)
 

@@ -76,6 +76,12 @@ class Affine:
         return any(part.kind in operators for part in self._parts())
 
     @property
+    def has_fixed_factors(self) -> bool:
+        """False where it multiplies or divides by a symbol, which `bounds` cannot follow."""
+        products = (part for part in self._parts() if part.kind in _PRODUCTS)
+        return all(part.operands[1].value is not None for part in products)
+
+    @property
     def is_increasing(self) -> bool:
         """Whether it is linear, starts at 0 or later, and no loop takes it back."""
         form = self.linear

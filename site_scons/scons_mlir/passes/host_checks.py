@@ -14,6 +14,7 @@ UNCHECKABLE = (
     "data, and those could no longer be checked. Insert the script's stage after 'prepare', which "
     "moves such checks into ops of their own, or give the script to schedules=."
 )
+_LANES = 32
 _IDS = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim")
 
 
@@ -23,6 +24,8 @@ def checks_on_host(scheduled: Op) -> list[Op] | None:
     if not root.named("cf.assert"):
         return []
     rewrite_ops(root, _launch_as_loops, "gpu.launch")
+    if root.named("nvgpu.mma.sync"):
+        _for_each_lane(root)
     run_in_order(root)
     parents = {inner: op for op in root.walk() for block in op.blocks() for inner in block.ops}
     owners = {value: op for op in parents for value in op.defined}
@@ -74,6 +77,15 @@ def _copy(build: Builder, block: Block, needed: set[Op | Value], new: dict[Value
             _copy(build, op.body, needed, new)
         else:
             build.add(op.clone(new))
+
+
+def _for_each_lane(root: Op) -> None:
+    """Outside a gpu.launch, a thread's number comes from rewrite_matmul_as_mma_sync."""
+    build = Builder()
+    with build.each(0, _LANES) as lane:
+        rewrite_ops(root, lambda _, __: lane, "gpu.thread_id")
+        build.ops += root.body.ops
+    root.body.ops = build.ops
 
 
 def _launch_as_loops(build: Builder, launch: Op) -> list[Value]:

@@ -1,6 +1,6 @@
 """Makes a kernel of each loop nest that a script over the whole model has scheduled."""
 
-from scons_mlir.analysis.host import VIEWING, alignment, underlying
+from scons_mlir.analysis.host import VIEWING, alignment
 from scons_mlir.analysis.kernel import ALIGNMENT, WIDEST_LOAD
 from scons_mlir.analysis.parallel import LOOPS, run_in_order
 from scons_mlir.analysis.scheduled import (
@@ -10,11 +10,13 @@ from scons_mlir.analysis.scheduled import (
     unscheduled_blocks,
 )
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Body, Module, Op, Value
+from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import replace_ops, rewrite_ops
 from scons_mlir.ir.types import is_vector
 from scons_mlir.passes.host_checks import UNCHECKABLE, checks_on_host
-from scons_mlir.passes.pieces import ALLOCATIONS, gather_pieces
+from scons_mlir.passes.pieces import gather_pieces, touches_data
+
+_DEEPEST = 8  # ops between a thread's number and an index
 
 
 def unschedule_loops(module: Module) -> None:
@@ -39,6 +41,7 @@ def lift_scheduled(function: Op) -> list[tuple[Op, Op, list[Value]]]:
     lifted = []
     for block in list(unscheduled_blocks(function)):
         for piece in gather_pieces(function, block, lambda op: is_scheduled(op, function)):
+            _take_in(piece)
             if (checks := checks_on_host(piece)) is None:
                 raise UserError(UNCHECKABLE)
             rewrite_ops(piece, lambda _, __: [], "cf.assert")
@@ -50,37 +53,50 @@ def lift_scheduled(function: Op) -> list[tuple[Op, Op, list[Value]]]:
     return lifted
 
 
+def _take_in(piece: Op) -> None:
+    """Gives it copies of the ops whose results the kernel ABI cannot pass."""
+    build, copies = Builder(), dict[Value, Value]()
+
+    def take(value: Value) -> None:
+        if value not in copies and (op := value.producer) and _cannot_pass(value):
+            if touches_data(op):
+                raise UserError(f"a scheduled loop cannot be given a {value.type} of '{op.name}'")
+            for operand in op.operands:
+                take(operand)
+            build.add(op.clone(copies))
+
+    for value in piece.captures():
+        take(value)
+    piece.substitute(copies)
+    piece.body.ops[:0] = build.ops
+
+
+def _cannot_pass(value: Value, depth: int = 0) -> bool:
+    if not (op := value.producer) or depth > _DEEPEST:
+        return False
+    if value.is_memref:  # a kernel's buffers start at their pointers
+        return bool(value.shaped.space) or (value.shaped.offset != 0 and op.name in VIEWING)
+    is_own = op.name.startswith("gpu.") or is_vector(value.type)
+    return is_own or any(not v.is_memref and _cannot_pass(v, depth + 1) for v in op.operands)
+
+
 def _kernel_of(piece: Op) -> tuple[Op, list[Value]]:
     body, passed = Body(), []
     copies: dict[Value, Value] = {}
-
-    def capture(value: Value) -> None:
-        op = value.producer
-        if value in copies:
-            return
-        is_local = value.is_memref and value.shaped.space
-        if is_local and not underlying(value).made_by(*ALLOCATIONS):
-            raise UserError(f"a {value.type} must be allocated where a kernel can own it")
-        is_constant = value.made_by("arith.constant") or is_vector(value.type)
-        has_offset = value.is_memref and value.shaped.offset != 0
-        if op and (is_local or is_constant or (has_offset and op.name in VIEWING)):
-            for operand in op.operands:
-                capture(operand)
-            body.add(op.clone(copies))
-            return
+    for value in piece.captures():
+        if constant := value.made_by("arith.constant"):
+            body.add(constant.clone(copies))
+            continue
         passed.append(value)
         if not value.is_memref:
             copies[value] = body.parameter(value.type)
-            return
+            continue
         shaped = value.shaped.at_offset(0)
         bare = f"memref<{shaped.element}>" if shaped.open_extents else shaped.memref
         buffer = body.parameter(bare, {ALIGNMENT: str(alignment(value, WIDEST_LOAD))})
         if extents := [body.parameter("index") for _ in range(shaped.open_extents)]:
             buffer = body.reinterpret(buffer, shaped, extents)
         copies[value] = body.cast("memref.cast", buffer, value.type)
-
-    for value in piece.captures():
-        capture(value)
     body.ops += piece.clone(copies).body.ops[:-1]
     made = body.function("kernel")
     made.attributes[SCRIPTED] = None

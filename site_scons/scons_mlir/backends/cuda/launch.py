@@ -34,7 +34,8 @@ class Launch:
             host.op(
                 f"gpu.launch_func @kernels::@{self.code.name} blocks in ($0, $1, $2)"
                 f" threads in ($3, $4, $5) args({passed})",
-                *map(host.index, [*grid, *block]),
+                *grid,
+                *map(host.constant, block),
                 *arguments,
             )
 

@@ -66,6 +66,10 @@ class _Writer:
     def write_kernel(self) -> None:
         code, outermost = self.code, self.geometry.outermost
         ops = self.kernel.body.ops[:-1]
+        if self.kernel.named("nvgpu.mma.sync") and not self.kernel.named("gpu.launch"):
+            # rewrite_matmul_as_mma_sync takes a thread's x for its lane, as if a row were one warp.
+            lane = (self.thread % WARP).value
+            self.replaced |= {op.result: lane for op in self.kernel.named("gpu.thread_id")}
         self._write([op for op in ops if op is not outermost], self.block)
         if outermost and outermost.name == "gpu.launch":
             self._write_launch(outermost)
@@ -144,7 +148,6 @@ class _Writer:
             ids, extents = [inner.number], [team.size // WARP]
             if not is_linear:
                 ids, extents = [self.ids[0] // WARP, *self.ids[1:]], [x // WARP, y, z]
-            self._count_lanes_from_0(loop.op, inner.member)
         elif team.is_block and not is_linear:
             ids, extents = self.ids, [x, y, z]
         with self._together(team), self._spread(loop, ids, extents) as body:
@@ -237,11 +240,6 @@ class _Writer:
         buffer = code.cast("memref.memory_space_cast", view, allocation.result.type)
         build.ops += code.ops
         return buffer
-
-    def _count_lanes_from_0(self, loop: Op, lane: Number) -> None:
-        """rewrite_matmul_as_mma_sync takes a thread's x for its lane, as if a row were one warp."""
-        for op in loop.named("gpu.thread_id") if loop.named("nvgpu.mma.sync") else ():
-            self.replaced[op.result] = lane.value
 
     def _id(self, name: str, axis: str) -> Number:
         return self.code.number(self.code.value("index", f"gpu.{name} {axis}"))

@@ -7,7 +7,7 @@ from typing import Any
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.errors import UserError
 from scons_mlir.frontends import IMPORT
-from scons_mlir.frontends.mlir.own_script import THE_SCRIPT, ApplyOwnScript
+from scons_mlir.frontends.mlir.own_script import THE_SCRIPT, ApplyOwnScript, take_script
 from scons_mlir.frontends.mlir.stages import upgrade
 from scons_mlir.graph import variables
 from scons_mlir.graph.rules.rule import file_node
@@ -26,18 +26,19 @@ def with_transform(env: Any, pipeline: Pipeline, given: Any) -> Pipeline:
     if not (linalg := pipeline.making(Makes.LINALG)):
         raise UserError("transform= needs a stage that makes linalg. Add a Transform to a stage.")
     if given is not True:
-        script = Transform(Path(file_node(env, given).srcnode().abspath))
-        return pipeline.insert(Stage("transform", passes=[script], shared=True), after=linalg.name)
+        file = Transform(Path(file_node(env, given).srcnode().abspath))
+        return pipeline.insert(Stage("transform", passes=[file], shared=True), after=linalg.name)
     if linalg.function is upgrade:
         pipeline = pipeline.change(
             linalg.name, function=functools.partial(upgrade, script_follows=True)
         )
     imported = pipeline.making(Makes.IMPORTED) or IMPORT
+    reads = pipeline.inputs(imported) or [MODEL]
+    script = Stage("script", function=take_script, reads=reads, needs=IMPORT.needs, shared=True)
     apply = ApplyOwnScript(Stage("transform", passes=[THE_SCRIPT]))
-    stage = Stage("transform", function=apply, needs=IMPORT.needs, shared=True)
-    pipeline = pipeline.insert(stage, after=linalg.name)
-    (file,) = pipeline.inputs(imported) or [MODEL]
-    return pipeline.change(stage.name, reads=[linalg.name, file])
+    pipeline = pipeline.insert(Stage("transform", function=apply, shared=True), after=linalg.name)
+    pipeline = pipeline.insert(script, before="transform")
+    return pipeline.change("transform", reads=[linalg.name, script.name])
 
 
 def around_scripts(pipeline: Pipeline) -> Pipeline:
