@@ -75,10 +75,10 @@ def test_pins_that_cannot_serve_are_refused_before_any_download(project):
     message = refusal(scons("target=sm_110"))
     assert 'new] version = "==22.*" and [toolchain.cuda] version = "==13.0.*"' in message
     pin(project, new=archive("19.1.7"))
-    assert "'new' is MLIR 19.1.7, and scons-mlir knows MLIR 20 and 21" in refusal(scons())
-    pin(project, new=archive("22.1.0"))
+    assert "'new' is MLIR 19.1.7, and scons-mlir knows MLIR 20 to 22" in refusal(scons())
+    pin(project, new=archive("23.1.0"))
     later = scons()
-    assert later.returncode == 0 and "warning: toolchain 'new' is MLIR 22.1.0" in later.stderr
+    assert later.returncode == 0 and "warning: toolchain 'new' is MLIR 23.1.0" in later.stderr
     pin(project, cuda=archive("12.4"))
     assert '[toolchain.cuda] version = "==12.8.*"' in refusal(scons("target=sm_120"))
     pin(project, cuda=archive("13.0"))

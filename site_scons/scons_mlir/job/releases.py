@@ -1,6 +1,6 @@
 """Every difference between the releases of MLIR that `new` may be.
 
-Stages, rewrites and schedules are written for the latest. An earlier one gets their names
+Stages, rewrites and schedules are written for 21, which 22 takes as they are. 20 gets their names
 respelled, and goes without those of their steps that only make the code faster.
 """
 
@@ -14,7 +14,8 @@ from typing import TypeVar
 from scons_mlir.errors import UserError
 from scons_mlir.stage import Transform
 
-EARLIEST, LATEST = 20, 21
+#: The shipped pin is the one that stages are written for.
+EARLIEST, SHIPPED, LATEST = 20, 21, 22
 
 _Text = TypeVar("_Text", bound=Path | bytes)
 
