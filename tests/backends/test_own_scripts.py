@@ -84,10 +84,12 @@ def test_tiles_need_not_divide_their_loops(project, target):
     np.testing.assert_allclose(y, matrix @ x, rtol=1e-5)
 
 
-def test_a_temporary_that_fits_no_stack_is_explained(project):
-    project.write(
-        "net.mlir", Stub("reductions").instantiate("reduction_2d_static", "f32", [5000, 9])
-    )
+def test_a_temporary_that_fits_no_stack_is_allocated(project, target):
+    model = Stub("reductions").instantiate("reduction_2d_static", "f32", [20000, 3])
+    project.write("net.mlir", model)
     project.write("empty.mlir", "")
     project.write_sconstruct('env.MlirProgram("net", "net.mlir", schedules={"*": "empty.mlir"})')
-    assert "leaves a temporary of 5000xf32. Tile" in refusal(project.try_scons("until=threads"))
+    project.scons(f"target={target}", "emulate=yes")
+    rows = np.random.default_rng(0).random((20000, 3), np.float32)
+    (sums,) = Executable(project.root / "build/net" / target / "net")(rows)
+    np.testing.assert_allclose(sums, rows.sum(1), rtol=1e-5)

@@ -19,7 +19,7 @@ from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
 from scons_mlir.kernels.named import Wishes
 from scons_mlir.kernels.scripts import APPLY_OWN, OWN, scheduled_in
-from scons_mlir.kernels.short_tiles import reserve_in_all_kernels
+from scons_mlir.kernels.short_tiles import reserve_whole_tiles
 from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
 from scons_mlir.kernels.templates import Schedule as Schedule
 from scons_mlir.kernels.trial import ONLY_FOR_NVIDIA, Annotation, Script, Takes, try_scripts
@@ -235,7 +235,7 @@ def override_schedules(
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
-            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_in_all_kernels])
+            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
 
 

@@ -17,12 +17,12 @@ def most_bytes(allocation: Op) -> int | None:
     return whole.static_bytes if whole.is_static else None
 
 
-def reserve_in_all_kernels(module: Module) -> None:
+def reserve_whole_tiles(module: Module) -> None:
     for kernel in module.functions():
-        reserve_whole_tiles(kernel)
+        reserve_tiles_of(kernel)
 
 
-def reserve_whole_tiles(kernel: Op) -> None:
+def reserve_tiles_of(kernel: Op) -> None:
     users = users_in(kernel)
 
     def reserve(build: Builder, op: Op) -> Value | None:

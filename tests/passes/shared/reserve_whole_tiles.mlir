@@ -21,8 +21,8 @@ func.func @unbounded(%size: index) {
 
 // -----
 
-// ERROR: Tile the result to at most 16384 bytes
+// ERROR: Tile the result to at most 65536 bytes
 func.func @too_large() {
-  %tile = memref.alloc() : memref<4097xf32>
+  %tile = memref.alloc() : memref<16385xf32>
   return
 }

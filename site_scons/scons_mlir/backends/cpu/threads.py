@@ -13,7 +13,7 @@ from scons_mlir.backends.host import declare_sharing, share
 from scons_mlir.backends.launcher import divide_kernels, on_host
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.syntax import Attributes
-from scons_mlir.kernels.short_tiles import reserve_whole_tiles
+from scons_mlir.kernels.short_tiles import reserve_tiles_of
 from scons_mlir.passes.pointers import buffer_at, first_address
 
 #: Below this many bytes of operands, waking the other threads costs more than it saves.
@@ -30,7 +30,7 @@ def share_between_threads(module: Module) -> None:
     module.ops = [*helpers, declare_sharing(), *divided]
     for kernel in kernels:
         if SCRIPTED in kernel.attributes:
-            reserve_whole_tiles(kernel)
+            reserve_tiles_of(kernel)
         grid = Grid(kernel)
         module.ops += [_launcher(kernel, grid), _part(kernel), _range_function(kernel, grid)]
 

@@ -18,7 +18,7 @@ from scons_mlir.backends.grid import recompute
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Number, Op, Value, users_in
 from scons_mlir.ir.rewriting import replace_ops, rewrite_ops
-from scons_mlir.kernels.short_tiles import most_bytes, reserve_whole_tiles
+from scons_mlir.kernels.short_tiles import most_bytes, reserve_tiles_of
 from scons_mlir.passes.pieces import ALLOCATIONS, touches_data
 from scons_mlir.passes.pointers import POINTER, base_at, contiguous_view
 
@@ -84,7 +84,7 @@ class _Writer:
         whole.symbol = self.kernel.symbol
         whole.substitute(self.replaced)
         run_in_order(whole)
-        reserve_whole_tiles(whole)
+        reserve_tiles_of(whole)
         private = whole.named("memref.alloca")
         replace_ops(whole, {op: [] for op in private})
         code.ops = [*private, *whole.body.ops]

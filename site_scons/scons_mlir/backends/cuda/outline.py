@@ -17,7 +17,7 @@ from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.launcher import divide_kernels, on_host
 from scons_mlir.ir import Block, Module, Op
 from scons_mlir.ir.builder import function
-from scons_mlir.kernels.short_tiles import reserve_whole_tiles
+from scons_mlir.kernels.short_tiles import reserve_tiles_of
 
 
 def outline_kernels(module: Module) -> None:
@@ -27,7 +27,7 @@ def outline_kernels(module: Module) -> None:
     mapped = [op for op in kernels if SCRIPTED in op.attributes and for_gpu(op)]
     for kernel in kernels:
         if SCRIPTED in kernel.attributes and kernel not in mapped:
-            reserve_whole_tiles(kernel)
+            reserve_tiles_of(kernel)
     on_device = [op for op in helpers if MEMBERS not in op.attributes]
     apart = {op.symbol for op in (*divided, *mapped)}
     fused: list[Op] = []

@@ -1,4 +1,4 @@
-"""Edits of text that MLIR 22 printed, which is not packaged, into the syntax of 21.
+"""Edits of text that MLIR 22 printed, which is not pinned, into the syntax of 21.
 
 They match nothing that 21 takes, and add no line, so diagnostics still fit the user's file.
 """
