@@ -74,6 +74,10 @@ def onnx_entries():
     yield onnx("dilated", "AveragePool", [x], means, kernel_shape=[2, 2], dilations=[2, 2])
     yield onnx("norm", "LpPool", [x], F.lp_pool2d(x, 2, 2, 1), kernel_shape=[2, 2])
 
+    vectors = t([[0.0, 0], [3, -4]])
+    yield onnx("unit", "LpNormalization", [vectors], F.normalize(vectors))
+    yield onnx("mean", "ReduceMean", [x], x.mean(2, keepdim=True), axes=[2])
+
     scales, sizes = t([1, 1, 1.5, 0.75]), t([1, 2, 9, 3])
     cubic = F.interpolate(x, scale_factor=(1.5, 0.75), mode="bicubic")
     yield onnx("cubic", "Resize", [x, None, scales], cubic, mode="cubic")

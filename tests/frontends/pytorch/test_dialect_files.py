@@ -142,7 +142,7 @@ def test_a_torchscript_module(project):
         ),
         (
             'torch.operator "onnx.Resize"(%x) {torch.onnx.keep_aspect_ratio_policy = "not_larger"}',
-            "onnx.Resize\n    net.mlir:2\n  keep_aspect_ratio_policy",
+            "onnx.Resize\n    net.mlir:2\n  torch-mlir does not support its attribute keep_aspect",
         ),
     ],
 )

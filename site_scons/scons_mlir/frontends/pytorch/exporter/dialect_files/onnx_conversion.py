@@ -7,9 +7,10 @@ from torch_mlir import ir
 
 from ..building import make, ops_in
 from ..lowering import name_of, run_passes
+from .onnx_limits import attribute, is_given, require_convertible
 from .onnx_operators import RESIZE
 from .quantized import DIVIDES
-from .reading import OpRefusal, like_of
+from .reading import like_of
 from .values import integer
 
 
@@ -19,6 +20,7 @@ def convert(module: Any) -> bool:
     if not ops:
         return False
     for op in ops:
+        require_convertible(op)
         if prepare := _PREPARATIONS.get(name_of(op).removeprefix("onnx.")):
             with ir.InsertionPoint(op), op.location:
                 prepare(op)
@@ -34,51 +36,52 @@ def convert(module: Any) -> bool:
     return True
 
 
-def _attribute(op: Any, name: str) -> Any:
-    return op.attributes[key] if (key := f"torch.onnx.{name}") in op.attributes else None
-
-
 def _prelu(op: Any) -> None:
     """It would become prelu, which broadcasts otherwise."""
     op.attributes["name"] = ir.StringAttr.get("torch.aten._prelu_kernel")
 
 
-def _resize(op: Any) -> None:
-    if (policy := _attribute(op, "keep_aspect_ratio_policy")) and policy.value != "stretch":
-        raise OpRefusal(op, "keep_aspect_ratio_policy is not supported. Give the exact sizes.")
-
-
-def _pool(op: Any) -> None:
-    """torch-mlir computes the padding from the declared sizes."""
-    is_same = "SAME" in str(_attribute(op, "auto_pad"))
-    sizes = (like_of(op.operands[0].type).sizes or ())[2:] if is_same else ()
-    strides = _attribute(op, "strides") or ()
-    if any(size is None and step.value > 1 for size, step in zip(sizes, strides, strict=False)):
-        raise OpRefusal(op, "auto_pad with a stride needs static sizes. Give those, or pads.")
-
-
-def _quantization(op: Any) -> None:
-    if any(str(each.type).endswith("ui16>") for each in (*op.operands, *op.results)):
-        raise OpRefusal(op, "torch-mlir has no quantized uint16. Use int16 or 8 bits.")
-    if (size := _attribute(op, "block_size")) and size.value:
-        raise OpRefusal(op, "block_size is not supported. Give a scale for each channel.")
-
-
 def _dynamic_quantization(op: Any) -> None:
     """The scale for an input of zeros is 1, which torch-mlir leaves as 0."""
-    scale = op.results[1]
-    uses = [(use.owner, use.operand_number) for use in scale.uses]
+    _fill_at_zeros(op, op.results[1], op.results[1], 1)
+
+
+def _normalization(op: Any) -> None:
+    """A vector of zeros stays so, where torch-mlir gives NaN."""
+    _fill_at_zeros(op, op.result, op.operands[0], 0)
+
+
+def _fill_at_zeros(op: Any, result: Any, tested: Any, number: int) -> None:
+    uses = [(use.owner, use.operand_number) for use in result.uses]
     with ir.InsertionPoint.after(op):
-        is_zero = make("torch.aten.logical_not", [scale], ir.Type.parse("!torch.vtensor<[],i1>"))
-        mended = make("torch.aten.masked_fill.Scalar", [scale, is_zero, integer(1)])
+        truths = ir.Type.parse(f"{str(tested.type).rpartition(',')[0]},i1>")
+        is_zero = make("torch.aten.logical_not", [tested], truths)
+        filled = make("torch.aten.masked_fill.Scalar", [result, is_zero, integer(number)])
     for user, position in uses:
-        user.operands[position] = mended
+        user.operands[position] = filled
+
+
+def _recurrence(op: Any) -> None:
+    """torch-mlir runs every sequence to the end, whatever lengths are given."""
+    if is_given(op, 4):
+        number, truth, alone = (
+            ir.Type.parse(f"!torch.{t}") for t in ("int", "bool", "vtensor<[],si32>")
+        )
+        shortest = make(
+            "torch.aten.item", [make("torch.aten.min", [op.operands[4]], alone)], number
+        )
+        dim = integer(sum(attribute(op, "layout")))
+        steps = make("torch.aten.size.int", [op.operands[0], dim], number)
+        message = f"{name_of(op)} is supported only with sequence_lens of the whole length"
+        holds = make("torch.aten.eq.int", [shortest, steps], truth)
+        attributes = {"message": ir.StringAttr.get(message)}
+        ir.Operation.create("torch.runtime.assert", [], [holds], attributes)
 
 
 def _integer_product(op: Any) -> None:
     """The first zero point is for rows, but would be broadcast along them."""
     matrix, _, *zeros = op.operands
-    if zeros and str(zeros[0].type) != "!torch.none":
+    if is_given(op, 2):
         ranks = [len(like_of(each.type).sizes or ()) for each in (zeros[0], matrix)]
         if ranks[0] == 1 < ranks[1]:
             column = ir.Type.parse(str(zeros[0].type).replace("]", ",1]"))
@@ -94,11 +97,10 @@ def _quantized_convolution(op: Any) -> None:
 
 
 _PREPARATIONS: dict[str, Callable[[Any], None]] = {
-    **dict.fromkeys(("AveragePool", "MaxPool", "LpPool"), _pool),
-    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _quantization),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
     "DynamicQuantizeLinear": _dynamic_quantization,
+    "LpNormalization": _normalization,
     "MatMulInteger": _integer_product,
     "PRelu": _prelu,
     "QLinearConv": _quantized_convolution,
-    "Resize": _resize,
 }
