@@ -1,10 +1,11 @@
-"""Builds with other pins than ours: MLIR 20, releases that cannot serve, a stock CUDA runtime."""
+"""Builds with other pins: MLIR 20 and 22, releases that cannot serve, a stock CUDA runtime."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 
+from machine_support import system_program
 from support import ROOT, TOOLCHAINS, Executable, refusal, stages_run, tool
 
 NET = ROOT / "site_scons/scons_mlir/cli/starter/models/net/net.mlir"
@@ -55,6 +56,18 @@ def test_new_may_be_mlir_20(project):
 
     shutil.rmtree(project.root / "toolchains")
     assert stages_run(project.scons(*build)) == ["record"] * 2
+
+
+def test_new_may_be_debians_mlir_22(project):
+    tools = [system_program("mlir-opt-22", "mlir-22-tools"), system_program("llc-22", "llvm-22")]
+    pin(project, new=f'path = "{Path(tools[0]).resolve().parents[1]}"')
+    project.write("net.mlir", LAYER)
+    done = project.scons("model=net.mlir", "target=cpu,sm_80", "emulate=yes")
+    assert "warning" not in done.stderr
+    for target in ("cpu", "sm_80"):
+        folder = project.root / "build/net.mlir" / target
+        assert "MLIR 22." in (folder / "net.build.json").read_text()
+        assert_is_layer(Executable(folder / "net"))
 
 
 def test_one_stage_may_run_on_another_toolchain(project):
