@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NoReturn
 
 from llama_config import read_settings
@@ -9,6 +11,8 @@ from llama_config import read_settings
 from scons_mlir import Job, UserError
 
 _MARK = "\ue000prompt\ue000"  # private-use characters, which no template has
+#: Encloses a format for strftime, which settings.h fills in when it runs.
+_DATE = "\ue001"
 #: What the class LlamaTokenizer takes where the checkpoint names none.
 _LLAMAS_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 
@@ -51,6 +55,13 @@ def _split_chat(template: str, tokens: dict[str, str]) -> dict[str, Any]:
     before, mark, after = _render(template, tokens, _MARK).partition(_MARK)
     awkward = ' \n <a "b"> & {c}\n\td \n'
     rendered = _render(template, tokens, awkward)
+    some_day = datetime(2001, 2, 3, 4, 5, 6).strftime
+    dated = re.sub(f"{_DATE}(.*?){_DATE}", lambda marked: some_day(marked[1]), rendered, flags=re.S)
+    if dated != _render(template, tokens, awkward, some_day):
+        raise UserError(
+            "the checkpoint's chat template computes with today's date, which is not covered: it "
+            "must put the date in as strftime_now gives it. Edit or remove the template."
+        )
     if not mark or rendered not in (before + text + after for text in (awkward, awkward.strip())):
         raise UserError(
             "the checkpoint's chat template changes the prompt in a way that is not covered: it "
@@ -66,8 +77,13 @@ def _split_chat(template: str, tokens: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _render(template: str, special_tokens: dict[str, str], prompt: str) -> str:
-    """As transformers does, but without today's date, which would differ from build to build."""
+def _render(
+    template: str,
+    special_tokens: dict[str, str],
+    prompt: str,
+    strftime_now: Callable[[str], str] = lambda format: f"{_DATE}{format}{_DATE}",
+) -> str:
+    """As transformers does."""
     import jinja2  # first, to wait for another stage that is importing it
     import jinja2.sandbox
 
@@ -90,6 +106,7 @@ def _render(template: str, special_tokens: dict[str, str], prompt: str) -> str:
             tools=None,
             documents=None,
             raise_exception=raise_exception,
+            strftime_now=strftime_now,
             **special_tokens,
         )
     except (jinja2.TemplateError, TypeError) as error:

@@ -5,7 +5,10 @@
 #include "scons_mlir/mapped_file.h"
 #include "scons_mlir/special_tokens.h"
 
+#include <ctime>
+#include <iomanip>
 #include <set>
+#include <sstream>
 
 /// JSON from llama_chat.py.
 extern "C" const char llamaSettings[];
@@ -45,10 +48,24 @@ public:
     }
     if ((*chat)["trims"].boolean())
       prompt = trim(prompt);
-    return (*chat)["before"].string() + std::string(prompt) + (*chat)["after"].string();
+    return dated((*chat)["before"].string()) + std::string(prompt) +
+           dated((*chat)["after"].string());
   }
 
 private:
+  /// With the local time in place of each format that llama_chat.py has marked.
+  static std::string dated(std::string text) {
+    const std::string mark = "\ue001";
+    const std::time_t now = std::time(nullptr);
+    for (size_t start; (start = text.find(mark)) != text.npos;) {
+      const size_t first = start + mark.size(), end = text.find(mark, first);
+      std::ostringstream date;
+      date << std::put_time(std::localtime(&now), text.substr(first, end - first).c_str());
+      text.replace(start, end + mark.size() - start, date.str());
+    }
+    return text;
+  }
+
   template <typename Reader> void read(const char *file, Reader reader) const {
     const std::string path = folder + "/" + file;
     scons_mlir::concerning(path, [&] { reader(Json::readFile(path)); });

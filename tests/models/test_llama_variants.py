@@ -23,6 +23,7 @@ TRIMMING_TEMPLATE = (
     "{{ bos_token }}{% for message in messages %}\n[{{ message.role }}] "
     "{{ message.content | trim }}{{ eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}[assistant]{% endif %}"
+    "{{ strftime_now('%C') if strftime_now is defined else 'undated' }}"  # the century holds still
 )
 GROUPED = {"hidden_size": 48, "intermediate_size": 70, "num_attention_heads": 6}
 GROUPED |= {"num_key_value_heads": 2, "tie_word_embeddings": True}
@@ -218,6 +219,10 @@ ONLY_WHEN_BUILDING = [
     (changed(intermediate_size=71), "has shape (70, 48)"),
     (changed(hidden_size="48"), "hidden_size"),
     (lambda folder: (folder / "chat_template.jinja").write_text("{{ 1 }}"), "chat template"),
+    (
+        lambda folder: (folder / "chat_template.jinja").write_text("{{ strftime_now('%Y')[2:] }}"),
+        "computes with today's date",
+    ),
 ]
 ONLY_WHEN_RUNNING = [
     (changed(rms_norm_eps=0.5), "rms_norm_eps is not what this executable was built for"),
