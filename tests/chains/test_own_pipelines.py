@@ -1,5 +1,6 @@
 """The user's own stages give a program that runs, with nothing from our pipelines."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -154,11 +155,32 @@ def test_a_runtime_is_named_for_a_chain_that_has_no_gpu_step(tmp_path):
     assert "Error 3" in project.try_scons("run").stderr
 
 
-def test_an_entry_that_has_lost_a_result_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("(%x: T) -> T { return %x : T }", "changed what @main takes or returns"),
+        (
+            "(%x: T) -> (T, T) { %c = arith.constant dense<1.0> : T\n return %x, %c : T, T }",
+            "changed what @main takes or returns",
+        ),
+        ("(%x: memref<4xf32, strided<[2]>>) { return }", "Remove the layout"),
+    ],
+)
+def test_an_entry_that_the_runner_would_call_wrongly_is_refused(tmp_path, model, message):
     passes = [BUFFERIZE, "-drop-equivalent-buffer-results", *TO_LLVM, FINISH]
     project = Project(tmp_path, program(passes))
-    project.write(
-        "net.mlir",
-        "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n return %x : tensor<4xf32> }",
-    )
-    assert "changed what @main takes or returns" in refusal(project.try_scons())
+    project.write("net.mlir", "func.func @main" + model.replace("T", "tensor<4xf32>"))
+    assert message in refusal(project.try_scons())
+
+
+def test_the_convention_is_seen_through_bitcode_and_assembly(tmp_path):
+    passes = [IDENTITY, "-buffer-results-to-out-params", *TO_LLVM, FINISH]
+    last = """Stage("bitcode", tool="opt", arguments="-O2"), Stage("assembly", tool="llc"),
+            Stage("object", tool="clang", arguments="-c -x assembler - -o -"),"""
+    project = Project(tmp_path, re.sub(r'Stage\("object.*', last, program(passes)))
+    model = "(%x: T) -> T { %e = tensor.empty() : T\n"
+    model += "%y = linalg.negf ins(%x : T) outs(%e : T) -> T\n return %y : T }"
+    project.write("net.mlir", "func.func @main" + model.replace("T", "tensor<4xf32>"))
+    project.scons()
+    x = np.arange(4, dtype=np.float32)
+    np.testing.assert_array_equal(Executable(tmp_path / "build/net/cpu-mine/net")(x), [-x])

@@ -27,9 +27,10 @@ from scons_mlir.passes.pointers import POINTER, buffer_at, first_address, pack
 _THEIRS = "chain."  # an entry may be called main
 _CONTIGUOUS = "sconsMlirContiguous"
 _MARK = "llvm.mlir.global external constant @sconsMlirOwnChain(1 : i8) : i8"
-_DEFINITION = re.compile(
-    r'^define (?:\w+ )*?(void )?[^@\n]*@"?([^"(\n]+)"?\((.*?)\)[^()\n]*\{$', re.M
-)
+_DEFINITION = re.compile(r'^define ([^@\n]*) @"?([^"(\n]+)"?\((.*?)\)[^()\n]*\{$', re.M)
+_BITCODE = b"BC\xc0\xde"
+#: What LLVM calls the scalars whose names differ.
+_SCALARS = {"index": "i64", "f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 #: The runtime's blocks stay visible to the device, and return to it when the next call starts.
 _ALLOCATOR = {"malloc": "_mlir_memref_to_llvm_alloc", "free": "_mlir_memref_to_llvm_free"}
 
@@ -57,7 +58,7 @@ class Interface:
         try:
             if "sconsMlirCall" not in defined:
                 entries = _entries(job, job.sources[2 * self.objects :], defined)
-                module = self._callers(entries, "\n".join(map(_text, code)))
+                module = self._callers(entries, "\n".join(_text(job, file) for file in code))
         except UserError as error:
             if not self.has_main:
                 raise
@@ -65,7 +66,7 @@ class Interface:
         self._link(job, objects, module, defined)
 
     def _callers(self, entries: list[Op], llvm_ir: str) -> Module:
-        definitions = {name: (void, taken) for void, name, taken in _DEFINITION.findall(llvm_ir)}
+        definitions = {name: (given, taken) for given, name, taken in _DEFINITION.findall(llvm_ir)}
         module = Module.of([declaration(_CONTIGUOUS, ["index"] * 3 + [POINTER], ["index"])])
         for entry in entries:
             convention = _convention(entry, definitions.get(entry.symbol))
@@ -98,8 +99,11 @@ def _rename(job: Job, object: Path, names: dict[str, str]) -> None:
     job.run("llvm-objcopy", *(f"--redefine-sym={old}={new}" for old, new in names.items()), object)
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
+def _text(job: Job, code: Path) -> str:
+    content = code.read_bytes()
+    if content.startswith(_BITCODE):
+        content = job.run("opt", "-S", stdin=code)
+    return content.decode(errors="replace")
 
 
 def _entries(job: Job, files: Sequence[Path], defined: set[str]) -> list[Op]:
@@ -131,35 +135,61 @@ def _as_buffer(type: str) -> str:
     return f"memref<{Shaped.of(type).shape}>" if is_tensor(type) or is_memref(type) else type
 
 
+def _as_input(type: str) -> str:
+    """Code for a fixed layout ignores the strides that it is given."""
+    plain = _as_buffer(type)
+    if is_memref(type):
+        theirs, ours = ((*each.strides, each.offset) for each in map(Shaped.of, (type, plain)))
+        if any(one not in (None, other) for one, other in zip(theirs, ours, strict=True)):
+            raise UserError(
+                f"an entry takes {type}, but the runner's buffers are contiguous. Remove the "
+                "layout, or give MlirProgram a main=."
+            )
+    return plain
+
+
 def _convention(entry: Op, definition: tuple[str, str] | None) -> _Convention:
-    """Upstream's default, unless the compiled function's parameters fit another."""
+    """Upstream's default, unless the compiled function's type fits another."""
     if not definition:
         return _Convention(False, False)
     inputs, outputs = ([*map(_as_buffer, types)] for types in entry.signature)
-    buffers = list(filter(is_memref, outputs))
-    is_void, taken = bool(definition[0]), [each.split()[0] for each in items(f"[{definition[1]}]")]
+    given, taken = definition[0], items(f"[{definition[1]}]")
     for out, bare in itertools.product((False, True), repeat=2):
-        wanted = [part for type in inputs + buffers * out for part in _parts(type, bare)]
+        filled = [type for type in outputs if out and is_memref(type)]
+        returned = [_result(type, bare) for type in outputs if type not in filled]
+        result = rf"\{{ {', '.join(returned)} \}}" if len(returned) > 1 else "".join(returned)
+        wanted = [f"{part}( .*)?" for type in inputs + filled for part in _parts(type, bare)]
         fits = len(wanted) == len(taken) and all(map(re.fullmatch, wanted, taken))
-        if fits and is_void == (len(outputs) == len(buffers) * out):
+        if fits and re.fullmatch(rf"([^{{]* )?{result or 'void'}", given):
             return _Convention(bare, out)
     raise UserError(
         f"the stages have changed what @{entry.symbol} takes or returns, so the runner cannot call "
-        "it. Keep its arguments and results, with 64-bit indices, or give MlirProgram a main=."
+        "it. Leave out passes that do so, such as drop-equivalent-buffer-results, keep 64-bit "
+        "indices, or give MlirProgram a main=."
     )
 
 
 def _parts(type: str, bare: bool) -> list[str]:
     """Patterns of the LLVM parameters that it becomes."""
-    if not is_memref(type):
-        return [".*"]
-    return ["ptr"] if bare else ["ptr", "ptr", *["i64"] * (1 + 2 * Shaped.of(type).rank)]
+    if is_memref(type):
+        return ["ptr"] if bare else ["ptr", "ptr", *["i64"] * (1 + 2 * Shaped.of(type).rank)]
+    if integer := re.fullmatch(r"[su]?(i\d+)", type):
+        return [integer[1]]
+    return [_SCALARS.get(type, ".+")]
+
+
+def _result(type: str, bare: bool) -> str:
+    """A pattern of the LLVM type that it is returned as."""
+    if bare or not is_memref(type):
+        return _parts(type, bare)[0]
+    rank = Shaped.of(type).rank
+    return r"\{ ptr[^,]*, ptr[^,]*, i64" + rf", \[{rank} x i64\]" * (2 * bool(rank)) + r" \}"
 
 
 def _caller(entry: Op, convention: _Convention, weights: Sequence[int]) -> list[Op]:
     """A function on contiguous memrefs, and a declaration of the chain's, which it calls."""
     inputs, outputs = entry.signature
-    body = Body(*map(_as_buffer, inputs))
+    body = Body(*map(_as_input, inputs))
     passed = list(body.arguments)
     for position, given in enumerate(argument_attributes(entry)):
         if is_tensor(inputs[position]) and WEIGHT not in given and position not in weights:

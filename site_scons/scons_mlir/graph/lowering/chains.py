@@ -74,7 +74,7 @@ def with_interface(
     # The user's own tool may have lowered the types, where a function exports or imports them.
     typed = [MODEL] if any(stage.tool for stage in earlier) else []
     typed += [*(pipeline.inputs(first) or [MODEL]), first.name]
-    code = [next(iter(pipeline.inputs(stage)), MODEL) for stage in objects]
+    code = [_llvm_ir_of(pipeline, stage) for stage in objects]
     from scons_mlir.backends.reference.interface import Interface
 
     name = "interface"
@@ -89,6 +89,13 @@ def with_interface(
         makes=Makes.INTERFACE,
     )
     return Pipeline(pipeline.name, [*pipeline, interface])
+
+
+def _llvm_ir_of(pipeline: Pipeline, stage: Stage) -> str:
+    """The stage that shows how an object's functions are called. Assembly does not."""
+    source = next(iter(pipeline.inputs(stage)), MODEL)
+    llc = next((each for each in pipeline if each.name == source and each.tool == "llc"), None)
+    return _llvm_ir_of(pipeline, llc) if llc else source
 
 
 def _with_defaults(stage: Stage) -> Stage:
