@@ -21,7 +21,7 @@ LOOPS, NESTED = "convert-linalg-to-affine-loops", "affine-parallelize"
     "passes",
     [
         f'-one-shot-bufferize="{OPTIONS}" --{LOOPS} -{NESTED}',
-        f"\n  --one-shot-bufferize='{OPTIONS}' \\\r\n  # loops\n  -{LOOPS} \\\n  -{NESTED} # z\n",
+        f"\n  --one-shot-bufferize='{OPTIONS}' \\\r\n  # loops\n  -{LOOPS} \\\n  -{NESTED} #z\n",
         [f"-one-shot-bufferize={OPTIONS}", f"-{LOOPS} -{NESTED}"],
         [f"one-shot-bufferize{{{OPTIONS}}},{LOOPS}", NESTED],
         [f'--pass-pipeline="builtin.module(one-shot-bufferize{{{OPTIONS}}})" -{LOOPS}', NESTED],
@@ -49,7 +49,11 @@ def test_a_flag_that_is_no_pass_holds_around_rewrites():
 
 @pytest.mark.parametrize(
     ("passes", "message"),
-    [("-cse -o out.mlir", "Give only"), ("mlir-opt a.mlir -cse", "Give only"), ('-a="b', "quote")],
+    [
+        *[("-cse -o out.mlir", "Give only"), ("mlir-opt a.mlir -cse", "Give only")],
+        *[("-a=b -c=d | mlir-opt -e", "Give only"), ("-a -b=c in.mlir", "Give only")],
+        *[('-a="b', "quote"), ("-cse --version", "toolchain run"), ("-a b=4", "apart from")],
+    ],
 )
 def test_what_is_no_flag_is_refused(passes, message):
     with pytest.raises(UserError, match=message):

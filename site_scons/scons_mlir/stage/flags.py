@@ -17,6 +17,8 @@ _SETTINGS = re.compile(
     r"(mlir|load)-.*|allow-unregistered-dialect|no-implicit-module|split-input-file|irdl-file"
     r"|verify-(each|roundtrip|diagnostics)|debug|debug-only|dump-pass-pipeline|color"
 )
+#: mlir-opt answers these in place of its output, and succeeds.
+_QUERY = re.compile(r"--?(h|help[\w-]*|version|show-dialects|list-passes)")
 #: Their value may be the next word.
 _VALUED = re.compile(
     rf"--({PIPELINE}|load-[\w-]+|irdl-file|debug-only|mlir-print-ir-(after|before)|[\w-]+-larger)"
@@ -24,7 +26,7 @@ _VALUED = re.compile(
 _FLAG = re.compile(r"--?(\w[\w.-]*)(?:=(.*)|\{(.*)\})?", re.DOTALL)
 #: One flag as the shell would hand it over. Any quotes in it are for MLIR.
 _UNQUOTED = re.compile(r"--?[\w-]+[={](?![\"'])(?!.*\s--?[a-z]).*", re.DOTALL)
-_NOT_WORDS = re.compile(r"\\[ \t]*(\r?\n|\Z)|^[ \t]*#.*|[ \t]#[ \t].*", re.MULTILINE)
+_NOT_WORDS = re.compile(r"\\[ \t]*(\r?\n|\Z)|^[ \t]*#.*|[ \t]#(?![\w.]+<).*", re.MULTILINE)
 
 
 def words_of(text: str) -> list[str]:
@@ -60,11 +62,15 @@ def from_words(words: Iterable[str]) -> list[str]:
         word = _in_full(word)
         if joined and _VALUED.fullmatch(joined[-1]):
             joined[-1] += f"={word}"
-        elif joined and not is_flag(word) and re.search("[={]", joined[-1]):
+        elif joined and _is_option(word) and re.search("[={]", joined[-1]):
             joined[-1] += f" {word}"  # more options of that pass, left without quotes
         else:
             joined.append(word)
     return list(map(_flag, joined))
+
+
+def _is_option(word: str) -> bool:
+    return not is_flag(word) and not re.fullmatch(r"[|<>&;].*|[^=]*\.mlir", word)
 
 
 def _in_full(word: str) -> str:
@@ -78,6 +84,13 @@ def takes_value(word: str) -> bool:
 
 def _flag(word: str) -> str:
     found = _FLAG.fullmatch(word)
+    if is_query(word):
+        raise ValueError(
+            f"has {word} in passes=, which would take the output's place. Run "
+            f"`scons-mlir toolchain run new -- mlir-opt {word}`."
+        )
+    if not found and re.match(r"\w[\w-]*=", word):
+        raise ValueError(f"has '{word}' apart from its pass. Write -<pass>=\"{word}\".")
     if not found or found[1] == "o":
         raise ValueError(
             f"has '{word}' among the flags in passes=. Give only flags: the build names "
@@ -89,6 +102,10 @@ def _flag(word: str) -> str:
 
 def is_flag(step: object) -> bool:
     return isinstance(step, str) and step.startswith("-")
+
+
+def is_query(word: str) -> bool:
+    return bool(_QUERY.fullmatch(word))
 
 
 def name_of(flag: str) -> str:
