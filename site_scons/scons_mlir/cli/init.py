@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from scons_mlir.errors import UserError, suggestion
@@ -34,28 +35,35 @@ def run(options: argparse.Namespace) -> None:
     root: Path = options.folder.expanduser()
     enter = f"cd {shlex.quote(str(root))}; " if root != Path() else ""
     if not options.script:
-        _write_project(root, _model_files(options.model), (_STARTER / "SConstruct").read_bytes())
+        _write_project(root, {**_model_files(options.model), "SConstruct": _STARTER / "SConstruct"})
         print(f"Next: {enter}scons run, or scons target=sm_80 run. `scons -h` lists the rest.")
         return
     from scons_mlir.cli.script import convert
 
     _refuse_to_overwrite(root, {})  # before any toolchain is downloaded
     converted = convert(options.script.expanduser(), root)
-    _write_project(root, {}, converted.sconstruct.encode())
+    _write_project(root, converted.files)
     for note in converted.notes:
         print(f"note: {note}", file=sys.stderr)
     if converted.problems:
         heading = f"{root / 'SConstruct'} is not finished. It has a comment for each of these:"
-        raise UserError("\n  ".join([heading, *converted.problems]))
+        advice = (
+            "Finish it by hand. Or change the script, delete the SConstruct and run this again."
+        )
+        raise UserError("\n  ".join([heading, *converted.problems]) + f"\n{advice}")
     print(f"Next: {enter}scons{' run' * converted.has_program}. The outputs go to build/.")
 
 
-def _write_project(root: Path, copied: dict[str, Path], sconstruct: bytes) -> None:
+def _write_project(root: Path, sources: Mapping[str, Path | str]) -> None:
+    """Each is a file to copy, or text. The SConstruct is last, so it marks a whole project."""
     try:
         if not has_pins(root):
-            copied |= {f"{FOLDER}/{name}": DEFAULT_PINS / name for name in (MANIFEST, LOCK)}
-        files = {name: source.read_bytes() for name, source in copied.items()}
-        files["SConstruct"] = sconstruct  # last, so that one marks a whole project
+            pins = {f"{FOLDER}/{name}": DEFAULT_PINS / name for name in (MANIFEST, LOCK)}
+            sources = {**pins, **sources}
+        files = {
+            name: source.encode() if isinstance(source, str) else source.read_bytes()
+            for name, source in sources.items()
+        }
         _refuse_to_overwrite(root, files)
         for name, content in files.items():
             with replacing(root / name) as partial:

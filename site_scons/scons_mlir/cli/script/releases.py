@@ -44,7 +44,7 @@ def pick_releases(chain: Chain, toolchains: Toolchains) -> None:
         model = _model_of(step)
         if model in step.inputs or any("tosa" in word for word in step.arguments):
             if model not in readings:
-                readings[model] = _reading(chain.root / model, pinned)
+                readings[model] = _reading(chain, model, pinned)
             limits += [reading.toolchain] if (reading := readings[model]) else []
         latest = max(map(order.index, limits), default=0)
         candidates = [*order[latest:], *reversed(order[:latest])]
@@ -71,9 +71,13 @@ def _model_of(step: Step) -> str:
     return source if isinstance(source, str) else _model_of(source)
 
 
-def _reading(model: Path, pinned: Mapping[str, Toolchain]) -> eras.Reading | None:
+def _reading(chain: Chain, name: str, pinned: Mapping[str, Toolchain]) -> eras.Reading | None:
     """None for a file that is missing or bad, about which the build will speak."""
     with tempfile.TemporaryDirectory() as folder:
+        model = chain.root / name
+        if name in chain.texts:  # which is not written yet
+            model = Path(folder, "model.mlir")
+            model.write_text(chain.texts[name])
         job = Job([model], Path(folder, "read.mlir"), Path(folder, "read.mlir"), pinned)
         try:
             text = open_source(model)

@@ -18,24 +18,31 @@ import scons_mlir
 DefaultEnvironment(tools=[])  # or every build would first search for compilers
 env = Environment(tools=[scons_mlir.generate])
 """
-_RESERVED = ("env", "scons_mlir", "rewrites", "Stage", "Environment", "DefaultEnvironment")
+#: Later steps may read a file that a missing line would have changed.
+_UNFINISHED = """\
+print("warning: results may differ from the script's. Do the SConstruct's to-dos; delete this line")
+"""
+_RESERVED = ("print", "env", "scons_mlir", "rewrites", "Stage", "Environment", "DefaultEnvironment")
 
 
 def write_sconstruct(chain: Chain, script: str) -> str:
     names: dict[Step, str] = {}
-    blocks = [(line, _comment(f"To do, from line {line}: {why}.")) for line, why in chain.skipped]
+    blocks = []
     for step in chain.steps:
         call = _call(step, names)
         names[step] = _variable(step, [*_RESERVED, *names.values()])
         heading = _comment(f"{script}, line {step.line}")
-        blocks.append((step.line, heading + _statement(f"{names[step]} = env.", *call)))
+        blocks.append(heading + _statement(f"{names[step]} = env.", *call))
     is_rewritten = any(
         step.upgrade or (step.tool == "mlir-opt" and not all(map(flags.is_flag, step.arguments)))
         for step in chain.steps
     )
     start = _START.format(imports="from scons_mlir import rewrites\n" * is_rewritten)
-    problems, steps = blocks[: len(chain.skipped)], blocks[len(chain.skipped) :]
-    return "\n".join([start, *(text for _, text in [*sorted(set(problems)), *steps])])
+    if problems := [
+        _comment(f"To do, from line {n}: {why}.") for n, why in sorted({*chain.skipped})
+    ]:
+        problems.append(_UNFINISHED)
+    return "\n".join([start, *problems, *blocks])
 
 
 def _call(step: Step, names: dict[Step, str]) -> tuple[str, list[str], list[str], list[str]]:
