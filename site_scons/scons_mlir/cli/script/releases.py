@@ -52,6 +52,9 @@ def pick_releases(chain: Chain, toolchains: Toolchains) -> None:
         step.toolchain = next(fitting, candidates[0])
         if any(_lacking(step, pinned[step.toolchain])):
             chain.skipped.append(Skipped(step.line, _no_release(step, pinned)))
+    for step in [step for step in chain.steps if step.tool == "mlir-translate"]:
+        if any(source in step.inputs for source in steps if source.toolchain != step.toolchain):
+            steps.append(chain.add_hand_off(step))  # the earlier releases have only mlir-opt
     for step in steps:
         (source,) = step.inputs
         if isinstance(source, Step):

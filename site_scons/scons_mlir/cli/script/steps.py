@@ -72,6 +72,14 @@ class Chain:
                 self._add_pipe(pipe)
         self._name_outputs()
 
+    def add_hand_off(self, reader: Step) -> Step:
+        """An mlir-opt without passes, before this step."""
+        output = self._unused_name(Path("build", f"line{reader.line}-upgraded.mlir"))
+        step = Step(reader.line, "mlir-opt", None, reader.inputs, [], output)
+        self.steps.insert(self.steps.index(reader), step)
+        reader.inputs = [step]
+        return step
+
     def _name_outputs(self) -> None:
         """Where a script writes one file many times, the last step gets its name."""
         kept = [(path, step) for path, step in self._files.items() if isinstance(step, Step)]

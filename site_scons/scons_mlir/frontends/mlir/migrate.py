@@ -53,6 +53,8 @@ def to_21(text: str) -> str:
     )
     text = re.sub(r'(gpu\.printf "(?:[^"\\]|\\.)*") %', r"\1, %", text)
     text = re.sub(r"(vector\.(?:multi_)?reduction <(?:min|max))f>", r"\1imumf>", text)
+    text = re.sub(r"\bllvm\.mlir\.null\b", "llvm.mlir.zero", text)
+    text = re.sub(r'"(llvm\.intr\.assume)"\((\S+)\) : \(i1\) -> \(\)', r"\1 \2 : i1", text)
     text = _OLD_EXTRACT.sub(_add_extracted_type, text)
     text = _OLD_PARALLEL.sub(_end_with_reduce, text) if "scf.parallel" in text else text
     return text.replace("bufferization.to_memref", "bufferization.to_buffer")
