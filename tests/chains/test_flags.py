@@ -75,6 +75,15 @@ def test_a_file_that_a_flag_names_is_an_input(tmp_path):
         assert name in (tmp_path / "out.mlir").read_text()
 
 
+def test_what_a_flag_asks_to_see_is_shown(tmp_path):
+    steps = 'env.MlirOpt("a.mlir", "net.mlir", "-cse -mlir-print-ir-after-all")\n'
+    project = Project(tmp_path, steps + 'env.MlirOpt("b.mlir", "net.mlir", "print-op-stats")')
+    project.write("net.mlir", MODEL)
+    done = project.scons()
+    assert "IR Dump After CSE" in done.stdout + done.stderr
+    assert "Operations encountered" in done.stdout + done.stderr
+
+
 def test_a_pass_that_does_not_nest_gets_advice(tmp_path):
     project = Project(tmp_path, 'env.MlirOpt("out.mlir", "net.mlir", "-tosa-to-linalg")')
     project.write("net.mlir", MODEL)

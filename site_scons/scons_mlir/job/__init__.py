@@ -182,12 +182,12 @@ class Job:
     def _run_opt(
         self, words: list[str], stdin: Path | bytes, toolchain: str | None, needs: Sequence[str]
     ) -> bytes:
-        """What a transform script prints, and its remarks, become notes."""
+        """What a transform script prints, its remarks, and what flags ask to see become notes."""
 
         def run(words: list[str]) -> subprocess.CompletedProcess[bytes]:
             return self._run_pinned("mlir-opt", words, stdin, toolchain, needs)
 
-        if not any("transform-interpreter" in word for word in words):
+        if not any("transform-interpreter" in word or flags.has_a_report(word) for word in words):
             return run(words).stdout
         if b"transform.print" in (stdin if isinstance(stdin, bytes) else stdin.read_bytes()):
             words = [*words, "--mlir-disable-threading"]  # several scripts would print at once

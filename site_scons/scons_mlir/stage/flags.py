@@ -17,6 +17,10 @@ _SETTINGS = re.compile(
     r"(mlir|load)-.*|allow-unregistered-dialect|no-implicit-module|split-input-file|irdl-file"
     r"|verify-(each|roundtrip|diagnostics)|debug|debug-only|dump-pass-pipeline|color"
 )
+#: What these have to say goes to standard error.
+_REPORTING = re.compile(
+    r"mlir-(print-ir-.*|timing|pass-statistics)|dump-pass-pipeline|print-(ir|op-stats)|view-op-graph"
+)
 #: mlir-opt answers these in place of its output, and succeeds.
 _QUERY = re.compile(r"--?(h|help[\w-]*|version|show-dialects|list-passes)")
 #: Their value may be the next word.
@@ -102,6 +106,11 @@ def _flag(word: str) -> str:
 
 def is_flag(step: object) -> bool:
     return isinstance(step, str) and step.startswith("-")
+
+
+def has_a_report(word: str) -> bool:
+    """For a flag, or the text of a pipeline."""
+    return any(map(_REPORTING.fullmatch, re.findall(r"\w[\w-]*", word)))
 
 
 def is_query(word: str) -> bool:
