@@ -113,7 +113,7 @@ def test_functions_here_documents_and_mlir_runner(recipe):
             }
 \tEOF
         lower k.mlir | mlir-cpu-runner -e main -entry-point-result=void \\
-            -shared-libs=$LLVM/lib/libmlir_c_runner_utils.so,${MLIR_RUNNER_UTILS}
+            -shared-libs=$LLVM/lib/libmlir_async_runtime.so,${MLIR_RUNNER_UTILS}
         lower < k.mlir > l.mlir
         mlir-runner-21 l.mlir -O3 -e=half
     """
@@ -154,6 +154,8 @@ def test_files_of_the_scripts_last_run_are_not_used(recipe):
         "cd $WORK; mlir-opt a.mlir",
         'for file in "$@"; do mlir-opt $file; done',
         "f() { f; f; }; f",
+        "llc .",
+        "mlir-opt a.mlir X=(a # it's\n)",
     ],
 )
 def test_a_line_that_matters_is_never_dropped_in_silence(tmp_path, line):

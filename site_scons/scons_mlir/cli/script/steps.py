@@ -26,6 +26,7 @@ _STAND_INS = {
 _TOOL_VARIABLE = re.compile(r"\0\$\{?(?!OPT\W)(\w+?)(?:_BIN|_PATH)?\}?\0")
 _PATH_FLAG = re.compile(r"(-[IL]|-isystem|-iquote|-include)(.+)", re.DOTALL)
 _MLIR_LIBRARY = re.compile(r"(?:.*/)?lib(mlir_\w+|omp)\.(?:so|a)[\w.]*", re.DOTALL)
+_ASYNC_RUNTIME = "-lmlir_async_runtime"
 #: With only these, a program needs no folder of the user's LLVM or CUDA.
 _USUAL_LIBRARY = re.compile(r"-l(mlir_\w+|omp|m|dl|rt|pthread|stdc\+\+)")
 
@@ -229,6 +230,10 @@ class Chain:
         words = given.flags
         named = (f"-l{found[1]}" for found in map(_MLIR_LIBRARY.fullmatch, given.inputs) if found)
         words += [word for word in named if word not in words]
+        if _ASYNC_RUNTIME in words:  # scripts list it by habit
+            note = "libmlir_async_runtime is left out, so code of the async dialect will not link"
+            self.notes.append(Skipped(command.line, note))
+            words = [word for word in words if word != _ASYNC_RUNTIME]
         made = {word: self._library_made(command, word, words) for word in words}
         sources = [*sources, *filter(None, made.values())]
         words = [word for word in words if not made[word]]
@@ -250,6 +255,8 @@ class Chain:
 
     def _read(self, command: Command, file: str) -> Step | str:
         path = self._path(command, file)
+        if path not in self._files and path.is_dir():
+            raise Unconvertible(f"{file} is a folder. Name the files")
         if line := self._echoed.get(path):
             why = f"a step reads what it writes to {file}. Make that a file of the project"
             self.skipped.append(Skipped(line, why))

@@ -111,11 +111,11 @@ class Expander:
         self._output_of = output_of
 
     def fields(self, word: str) -> list[str]:
-        return shlex.split(self._with_values(word, split=True))
+        return _unquoted(self._with_values(word, split=True))
 
     def value(self, word: str) -> str:
         """As on the right of an assignment."""
-        return " ".join(shlex.split(self._with_values(word, split=False)))
+        return " ".join(_unquoted(self._with_values(word, split=False)))
 
     def document(self, body: str) -> str:
         """In a here-document, quotes are plain text."""
@@ -194,6 +194,13 @@ class Expander:
         if not re.fullmatch(r"\d+([-+]\d+)*", terms):
             return None
         return str(sum(map(int, re.findall(r"[-+]?\d+", terms))))
+
+
+def _unquoted(word: str) -> list[str]:
+    try:
+        return shlex.split(word)
+    except ValueError:
+        raise Unconvertible("a quote is never closed") from None
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> str:
