@@ -200,6 +200,83 @@ def test_what_a_module_keeps_counts_for_each_stage(tmp_path, way):
     assert is_up_to_date(project)
 
 
+def two_stages(root, code):
+    """Both are signed before either calls `word`, and then they take turns."""
+    return Small(
+        root,
+        "import ctypes, functools, threading",
+        "threading.both, lock = threading.Barrier(2, timeout=20), threading.Lock()",
+        code,
+        "def f(job):",
+        "    threading.both.wait()",
+        "    with lock: job.output.write_text(word())",
+        "stage(function=f), stage('other.txt', function=lambda job: f(job))",
+    )
+
+
+def both_follow(project, write):
+    for word in ("one", "three"):
+        write(word)
+        project.scons("cache=off", "-j2", "out.txt", "other.txt")
+        assert {(project.root / name).read_text() for name in ("out.txt", "other.txt")} == {word}
+    assert project.try_scons("-q", "out.txt", "other.txt").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "@functools.cache\ndef word(): return open('data').read()",
+        "m = {}\ndef word(): return m.get(0) or m.setdefault(0, open('data').read())",
+        "def word(): sys.path.append('far'); import words; return words.WORD",
+    ],
+)
+def test_what_one_stage_loads_counts_for_one_that_runs_beside_it(tmp_path, code):
+    project = two_stages(tmp_path, code)
+    project.write("far/words.py", "WORD = open('data').read()")
+    both_follow(project, lambda word: project.write("data", word))
+
+
+CALLS_LIBRARY = """
+def word():
+    get = ctypes.CDLL('./libouter.so').get
+    get.restype = ctypes.c_char_p
+    return get().decode()
+"""
+
+
+def test_what_a_library_keeps_counts_for_each_stage(tmp_path):
+    project = two_stages(tmp_path, CALLS_LIBRARY)
+    get = 'char w[9]; char *get() { if (!*w) fscanf(fopen("data", "r"), "%8s", w); return w; }'
+    clang(project, f"#include <stdio.h>\n{get}", "-shared", "-o", "libouter.so")
+    both_follow(project, lambda word: project.write("data", word))
+
+
+@pytest.mark.parametrize("early", ["", "word()"])
+def test_a_library_that_another_loads_counts_for_each_stage(tmp_path, early):
+    project = two_stages(tmp_path, CALLS_LIBRARY + early)
+
+    def write(word):
+        clang(project, f'char w[9] = "{word}";', "-shared", "-o", "libw.so")
+
+    write("")
+    flags = ["-shared", "-L.", "-lw", "-Wl,-rpath,$ORIGIN", "-o", "libouter.so"]
+    clang(project, "extern char w[]; char *get() { return w; }", *flags)
+    both_follow(project, write)
+
+
+def test_stages_that_keep_nothing_follow_only_their_own_files(tmp_path):
+    project = Small(
+        tmp_path,
+        "import numpy, sqlite3",
+        "def copy(name): return lambda job: job.output.write_text(open(name).read())",
+        "env.Requires(stage(function=copy('data')), stage('first.txt', function=copy('other')))",
+    )
+    project.write("data", ""), project.write("other", "")
+    project.output()
+    project.write("other", "new")
+    assert stages_run(project.scons("cache=off", "out.txt")) == ["mine"]
+
+
 def test_a_python_stage_follows_a_link_that_it_resolves(tmp_path):
     project = reading(tmp_path, "(Path('latest').resolve() / 'data').read_text()")
     for word in ("one", "three"):

@@ -2,13 +2,25 @@
 
 import ctypes
 import functools
+import os
+import re
+import sys
 import threading
+from pathlib import Path
 
 from scons_mlir.engine.watch.library import Log, file_in_memory, library, path_to
 from scons_mlir.job.reads import Reads, Use
-from scons_mlir.system.shipped import is_library_file
+from scons_mlir.system.shipped import is_library_file, site_folders
 from scons_mlir.toolchain import Toolchain
 
+_MAPPED_CODE = re.compile(
+    rb"^\S+ r.xp \S+ \S+ \d+ +(/.*\.so[.\d]*)(?: \(deleted\))?$", re.MULTILINE
+)
+_PROVIDED = tuple(
+    f"{os.path.realpath(f'{prefix}/{lib}')}/"
+    for prefix in ("", "/usr", sys.prefix, sys.base_prefix)
+    for lib in ("lib", "lib64")
+)
 _starting = threading.Lock()
 
 
@@ -38,6 +50,13 @@ class Extensions:
 
     def _runs_other_steps(self, thread: threading.Thread) -> bool:
         return thread is not self._thread and type(thread).__module__.startswith("SCons.")
+
+
+def users_libraries() -> list[Path]:
+    """Those loaded into scons that come with neither the system, Python nor a package."""
+    names = {*map(os.fsdecode, _MAPPED_CODE.findall(Path("/proc/self/maps").read_bytes()))}
+    provided = (*_PROVIDED, *map(os.path.realpath, site_folders()))
+    return sorted(Path(name) for name in names if not name.startswith(provided))
 
 
 @functools.cache

@@ -1,11 +1,13 @@
 """Runs the stages that may read more than they declare, under watch."""
 
+import functools
 import os
 import re
 import sys
 from typing import TYPE_CHECKING
 
 from scons_mlir.engine.perform import perform
+from scons_mlir.errors import UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.recipe import path_of
 from scons_mlir.graph.signing import modules
@@ -45,9 +47,8 @@ def perform_watched(stage: Stage, job: Job, signer: Signer) -> None:
     with watch:
         perform(stage, job)
     job.reads.doubt = job.reads.doubt or _unseen(stage, job.reads, signer)
-    for other, theirs in list(_watches) if signer.users_files else ():
-        if other is not watch and _may_have_inherited(signer, other, theirs):
-            _inherit(job.reads, other)
+    if signer.users_files:
+        _add_what_was_kept(stage, watch, signer)
 
 
 def _unseen(stage: Stage, reads: Reads, signer: Signer) -> str | None:
@@ -63,11 +64,38 @@ def _unseen(stage: Stage, reads: Reads, signer: Signer) -> str | None:
     return None
 
 
-def _may_have_inherited(signer: Signer, other: "Watch", theirs: Signer) -> bool:
-    """A module keeps what it read on import, or for a memo, and later stages read nothing."""
+def _add_what_was_kept(stage: Stage, watch: "Watch", signer: Signer) -> None:
+    """Code keeps what it read on import, or for a memo, and later stages read nothing."""
+    from scons_mlir.engine.watch.extensions import users_libraries
+
+    libraries = users_libraries()  # nothing shows who calls them, or what they keep
+    for library in libraries:
+        watch.reads.note(Use.LOOK, library)
+    has_changed = functools.cache(lambda: _values_have_changed(stage, signer))
+    for other, theirs in list(_watches):
+        if other is not watch and (
+            libraries
+            or _shares_changed_module(signer, other, theirs)
+            or (signer.scripts & theirs.scripts and has_changed())
+        ):
+            _inherit(watch.reads, other)
+
+
+def _shares_changed_module(signer: Signer, other: "Watch", theirs: Signer) -> bool:
     shared = signer.users_files & (theirs.users_files | other.imported)
-    shared |= other.imported if signer.imports_by_name else set()
+    # Signing finds no module whose folder a stage itself puts on the path.
+    shared |= other.imported if signer.imports_by_name else other.imported - theirs.users_files
     return any(map(modules.may_have_changed, shared - signer.scripts))
+
+
+def _values_have_changed(stage: Stage, signer: Signer) -> bool:
+    """Since it was signed. A stage that runs beside it may have filled a memo in the SConscript."""
+    now = Signer()
+    try:
+        now.sign(stage)
+    except (UserError, RuntimeError):  # they now hold an open file, or are changing
+        return True
+    return now.description != signer.description
 
 
 def _inherit(reads: Reads, other: "Watch") -> None:
