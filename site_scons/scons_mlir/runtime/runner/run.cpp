@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <random>
 
 extern "C" const char sconsMlirSignature[];
@@ -130,7 +131,10 @@ std::vector<Array> readInputs(const Entry &entry, const RunOptions &options, Int
 void loadWeights(Program &program, const RunOptions &options, std::mt19937_64 &random) {
   const std::string folder =
       options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;
-  if (options.random && options.checkpoint.empty() && !fileExists(folder))
+  // A link that leads nowhere, as in a project that has moved, still promises real weights.
+  std::error_code error;
+  if (options.random && options.checkpoint.empty() && !fileExists(folder) &&
+      !std::filesystem::is_symlink(folder, error))
     return program.loadWeights([&](const std::string &, const Type &type) {
       return randomArray(type, 0, randomIntegers[0], random);
     });
