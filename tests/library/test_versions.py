@@ -155,6 +155,29 @@ def test_a_stage_of_the_users_makes_another_model(tmp_path):
     assert OTHER_VERSION in net.module_says()
 
 
+def test_two_targets_with_a_stage_of_the_users_both_take_new_weights(tmp_path):
+    stage = 'Stage("swap", passes=["cse"]), after="llvm"'
+    net = Net(tmp_path, EDITED.replace('Stage("swap", function=swap), after="fuse"', stage))
+    net.write("net.mlir", NET.replace("OP", "mulf"))
+    net.train(2)
+    net.scons()
+    net.scons("target=kokkos")
+    net.train(3)
+    assert net.program_says() == 30
+    net.write("net.mlir", NET.replace("OP", "addf"))
+    net.scons("target=kokkos")
+    assert OTHER_VERSION in refusal(Executable(tmp_path / "build/net/cpu/net").try_run("--random"))
+
+
+def test_a_moved_project_does_not_run_on_random_weights(tmp_path):
+    net = Net(tmp_path / "before", WRITTEN)
+    net.write("net.mlir", NET.replace("OP", "mulf"))
+    net.train(2)
+    net.scons()
+    moved = net.root.rename(tmp_path / "after")
+    assert "checkpoint" in refusal(Executable(moved / "build/net/cpu/net").try_run("--random"))
+
+
 @pytest.mark.parametrize("settings", ["None", 'lambda config: {("new.op", "op"): "mulf"}'])
 def test_settings_that_went_into_the_model_must_agree(tmp_path, settings):
     net = Net(tmp_path, GENERATED.replace("SETTINGS", settings))

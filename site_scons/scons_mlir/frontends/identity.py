@@ -36,11 +36,16 @@ class WriteIdentity:
     #: Whether the model's file is generated from that description.
     is_generated: bool
     settings: Settings | None
+    #: How many of the model's files, from the first, are the same for every target.
+    shared: int
 
     def __call__(self, job: Job) -> None:
         weights, *model = job.sources
-        program = hashlib.sha256(" ".join(map(sha256, model)).encode()).hexdigest()
-        identity: dict[str, Any] = {"program": program}
+        digests = [*map(sha256, model)]
+        identity: dict[str, Any] = {
+            key: hashlib.sha256(" ".join(parts).encode()).hexdigest()
+            for key, parts in (("program", digests), ("shared", digests[: self.shared]))
+        }
         if self.settings or self.is_generated:
             config = json.loads(weights.read_bytes())["files"]["config.json"]
             settings = _declared(self.settings, config) if self.settings else _guessed(config)
@@ -61,8 +66,10 @@ class WritePair:
 
     def __call__(self, job: Job) -> None:
         identity, location, *files = job.sources
+        built = json.loads(identity.read_bytes())
         pair = {
-            "program": json.loads(identity.read_bytes())["program"],
+            "program": built["program"],
+            "shared": built["shared"],
             "checkpoint": str(read_location(location).folder),
             "weights": [f"{name} {size} {time}" for name, size, time, _ in self.weights_state],
             "files": [[str(file.absolute()), str(zlib.crc32(file.read_bytes()))] for file in files],

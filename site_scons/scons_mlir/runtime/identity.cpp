@@ -60,6 +60,12 @@ struct Pair {
 
   bool isFor(const std::string &program) const { return content["program"].string() == program; }
 
+  /// Whether at most the stages that each target has for itself set the two programs apart.
+  bool sharesModelWith(const Json &identity) const {
+    const Json *shared = content.find("shared");
+    return shared && shared->sameScalar(identity["shared"]);
+  }
+
   bool names(const fs::path &folder) const {
     std::error_code error;
     return fs::equivalent(content["checkpoint"].string(), folder, error);
@@ -101,18 +107,22 @@ bool wasRebuilt(const fs::path &target, const std::string &program) {
 }
 
 /// Whether the build that has this target's folder shows that the weights are another program's.
-bool isSuperseded(const fs::path &target, const std::string &program, const fs::path &folder,
+bool isSuperseded(const fs::path &target, const Json &identity, const fs::path &folder,
                   const std::vector<std::string> &files) {
-  std::vector<Pair> pairs;
+  const std::string program = identity["program"].string();
+  const auto isOurs = [&](const Pair &pair) { return pair.isFor(program); };
+  std::vector<Pair> pairs, others;
   addPairsOf(target, pairs);
   if (target.empty() || pairs.empty())
     return false;
   std::error_code error;
   for (const fs::path &other : fs::directory_iterator(target / "..", error))
     if (!fs::equivalent(other, target, error))
-      addPairsOf(other, pairs);
+      addPairsOf(other, others);
+  for (const Pair &pair : others)
+    if (isOurs(pair) || !pair.sharesModelWith(identity))
+      pairs.push_back(pair);
   std::ranges::sort(pairs, std::greater(), &Pair::time);
-  const auto isOurs = [&](const Pair &pair) { return pair.isFor(program); };
   const auto vouches = [&](const Pair &pair) {
     const auto isListed = [&](const std::string &file) { return pair.lists(file); };
     return isOurs(pair) && pair.names(folder) && std::ranges::all_of(files, isListed);
@@ -166,13 +176,12 @@ void requireSameSettings(const std::string &folder) {
 
 void requireNotSuperseded(const std::string &folder, const std::vector<std::string> &files) {
   const Json identity = built();
-  const Json *program = identity.find("program");
-  if (!program)
+  if (!identity.find("program"))
     return;
   std::error_code error;
   const fs::path link = fs::absolute(folder.substr(0, folder.find_last_not_of('/') + 1), error);
   const auto says = [&](const fs::path &target) {
-    return isSuperseded(target, program->string(), folder, files);
+    return isSuperseded(target, identity, folder, files);
   };
   // A static library is part of a program that lies elsewhere.
   if (says(ownFolder()) || (fs::is_symlink(link, error) && says(link.parent_path())))

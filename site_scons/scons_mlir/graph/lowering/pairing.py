@@ -50,17 +50,20 @@ def add_identity(
     read = list(filter(None, map(described_at, before)))
     # Comments are gone after the import, so editing one links nothing.
     imported = [layout.made[m] for m in (Makes.IMPORTED, Makes.CONSTANTS) if m in layout.made]
-    rules = (project().rules[path_of(node)] for node in layout.outputs.values())
-    overrides = [rule.sources[-1] for rule in rules if rule.override]
+    rules = {name: project().rules[path_of(node)] for name, node in layout.outputs.items()}
+    overrides = {name: rule.sources[-1] for name, rule in rules.items() if rule.override}
     usual = {stage.name: _work_of(stage) for stage in stock}
     users = [stage for stage in layout.pipeline if _work_of(stage) != usual.get(stage.name)]
-    model = [*(imported or layout.sources), *(each.description for each in read), *overrides]
-    model += (layout.outputs[stage.name] for stage in users)
-    write = WriteIdentity(own in read, own.settings)
-    node = add_rule(env, Stage("identity", function=write, toolchain=None), path, [weights, *model])
+    changes = [*overrides.items(), *((stage.name, layout.outputs[stage.name]) for stage in users)]
+    shared = [*(imported or layout.sources), *(each.description for each in read)]
+    apart = [node for name, node in changes if rules[name].target.parent == layout.folder]
+    shared += (node for _, node in changes if node not in apart)
+    write = WriteIdentity(own in read, own.settings, len(shared))
+    step = Stage("identity", function=write, toolchain=None)
+    node = add_rule(env, step, path, [weights, *shared, *apart])
     # The first stage may be the user's export, which makes the model.
     written = _files_of([layout.pipeline.stages[0], *users], edit)
-    files = [*before, *overrides, *(file_node(env, file) for file in written)]
+    files = [*before, *overrides.values(), *(file_node(env, file) for file in written)]
     node.attributes.written_in = [each for each in files if not each.has_builder()]
     return node
 
