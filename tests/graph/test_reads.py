@@ -75,6 +75,17 @@ def test_a_python_stage_follows_a_database(tmp_path):
         assert project.output() == word
 
 
+def test_a_database_with_a_log_is_followed_while_it_stays_open(tmp_path):
+    keep = "vars(sqlite3).setdefault('kept', sqlite3.connect('db'))"
+    project = reading(tmp_path, f"{keep}.execute('select * from t').fetchone()[0]")
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.executescript("pragma journal_mode=wal; create table t as select 'one'")
+    assert project.output() == "one" and is_up_to_date(project)
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.executescript("update t set \"'one'\" = 'three'")
+        assert project.output() == "three"
+
+
 def test_a_python_stage_follows_a_database_that_sqlite_attaches(tmp_path):
     attached = """sqlite3.connect(':memory:').execute("attach 'd' || 'b' as other")"""
     project = reading(tmp_path, f"{attached}.execute('select * from t').fetchone()[0]")
@@ -332,6 +343,43 @@ def test_scratch_files_and_logs_are_no_inputs(tmp_path):
     assert project.scons("cache=off", "out.txt").stderr == ""
     (tmp_path / "scratch").unlink()
     assert is_up_to_date(project)
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        "Path('d/db').unlink(True)",
+        "shutil.rmtree('d'), os.mkdir('d')",
+        "subprocess.getoutput('rm d/db')",
+    ],
+)
+def test_a_file_that_the_stage_makes_anew_is_no_input(tmp_path, remove):
+    project = Small(
+        tmp_path,
+        f"{IMPORTS}, shutil",
+        "def f(job):",
+        f"    {remove}, sqlite3.connect('d/db').execute('create table t as select random()')",
+        "    job.output.write_text(open('db').read())",
+        "stage(function=f)",
+    )
+    project.write("d/db", "old")
+    project.follows("db")
+    assert is_up_to_date(project)
+
+
+def test_a_file_that_the_stage_reads_and_rewrites_settles(tmp_path):
+    """HDF5 opens each file that it is about to replace."""
+    project = reading(tmp_path, "(w := open('data').read(), Path('data').write_text('new'))[0]")
+    project.write("data", "old")
+    assert (project.output(), project.output()) == ("old", "new")
+    assert is_up_to_date(project)
+
+
+@pytest.mark.parametrize("read", ["os.getenv('WORD')", "subprocess.getoutput('echo $WORD')"])
+def test_a_variable_that_the_stage_sets_is_no_change(tmp_path, read):
+    project = reading(tmp_path, f"os.environ.setdefault('WORD', 'none') and {read}")
+    assert project.output() == "none" and is_up_to_date(project)
+    assert project.output(environment={"WORD": "one"}) == "one"
 
 
 def test_a_generated_file_that_was_found_is_built_first(tmp_path):

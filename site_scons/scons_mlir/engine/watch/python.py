@@ -25,8 +25,8 @@ from scons_mlir.toolchain import Toolchain
 
 _WATCH = "scons_mlir_watch"  # an attribute of a thread
 _UNSEEN = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn")
-_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect", "ctypes.dlopen"}
-_EVENTS |= {"subprocess.Popen", *_UNSEEN}
+_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "sqlite3.connect"}
+_EVENTS |= {"ctypes.dlopen", "subprocess.Popen", *_UNSEEN}
 _hooking = threading.Lock()
 
 
@@ -125,7 +125,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         kept = Use.APPEND if arguments[2] & os.O_WRONLY else Use.READ
         _note(Use.WRITE if arguments[2] & (os.O_TRUNC | os.O_EXCL) else kept, arguments[0])
     elif event == "os.rename":
-        _note(Use.WRITE, arguments[1])
+        _note(Use.WRITE, _inside(arguments[3], arguments[1]))
+    elif event == "os.remove":  # what is there afterwards is the stage's own
+        _note(Use.WRITE, _inside(arguments[1], arguments[0]))
     elif event == "ctypes.dlopen":
         _note(Use.LOOK, arguments[0])
     elif event == "sqlite3.connect":
@@ -139,8 +141,14 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         _note_unseen(event)
     elif "importlib" not in _callers()[0]:
         folder = arguments[0] or "."
-        folder = Path(f"/proc/self/fd/{folder}").readlink() if isinstance(folder, int) else folder
-        _note(Use.LIST, folder)
+        _note(Use.LIST, _inside(folder, ".") if isinstance(folder, int) else folder)
+
+
+def _inside(folder: int, name: str) -> Path:
+    """`folder` is a descriptor, or negative for the working folder."""
+    return Path(
+        Path(f"/proc/self/fd/{folder}").readlink() if folder >= 0 else "", os.fsdecode(name)
+    )
 
 
 def _before(owner: Any, name: str, hook: Callable[..., object]) -> None:

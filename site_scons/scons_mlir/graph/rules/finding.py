@@ -5,10 +5,12 @@ contents, so names that are out of date can only cause a miss. A name is a path 
 root, `folder/*` for the names in a folder, `$NAME` for a variable, or `$*` for all variables.
 """
 
+import functools
+import hashlib
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from scons_mlir.engine.cache import Cache
@@ -27,6 +29,7 @@ _PASSING = re.compile(
 _LEFT_BY_TOOLS = re.compile(
     r"__pycache__|\.(sconsign.*|git|DS_Store|\w+_cache|.*\.sw.|.*-partial-.*)"
 )
+_EMPTY = hashlib.sha256().hexdigest()
 _LONGEST_SCRIPT = 2**20  # bytes
 
 
@@ -42,12 +45,18 @@ def names_of(job: Job, declared: Collection[Path], signed: str, began_ns: int) -
     return sorted(names.union(*map(_spellings, paths)))
 
 
+@functools.cache
+def given_variables() -> dict[str, str]:
+    """As they were before any stage ran. Libraries set some as they are imported."""
+    return dict(os.environ)
+
+
 def value_of(name: str) -> object:
     """What a name stands for now, unless it is a file."""
     if name == VARIABLE + EVERY_VARIABLE:
-        return sorted(pair for pair in os.environ.items() if not _PASSING.fullmatch(pair[0]))
+        return sorted(pair for pair in given_variables().items() if not _PASSING.fullmatch(pair[0]))
     if name.startswith(VARIABLE):
-        return os.environ.get(name.removeprefix(VARIABLE))
+        return given_variables().get(name.removeprefix(VARIABLE))
     path = project().root / name
     if path.name != _LISTING:
         return path.is_dir() and project().name_of(path.resolve())
@@ -55,15 +64,25 @@ def value_of(name: str) -> object:
     return sorted(itertools.filterfalse(_LEFT_BY_TOOLS.fullmatch, names))
 
 
+def digests_of(names: Iterable[str]) -> dict[Path, str | None]:
+    return {path: _digest_of(path) for path in files_in(names)}
+
+
 def files_in(names: Iterable[str]) -> list[Path]:
     paths = (project().root / name for name in names if not name.startswith(VARIABLE))
     return [path for path in paths if path.name != _LISTING]
 
 
-def edited_since(began_ns: int, names: Sequence[str], job: Job) -> Path | None:
-    """One that the stage itself wrote before it read it is as the stage saw it."""
+def edited_since(
+    began_ns: int, names: Sequence[str], job: Job, before: Mapping[Path, str | None]
+) -> Path | None:
+    """A file is as the stage saw it if the stage wrote it first, or wrote it as it was `before`."""
     paths = {*files_in(names)} - written_first(job.reads.uses, Use.WRITE, Use.APPEND)
-    return next((p for p in sorted(paths) if p.is_file() and is_newer(p, began_ns)), None)
+    for path in sorted(path for path in paths if is_newer(path, began_ns)):
+        harmless = before.get(path) if (Use.WRITE, path) in job.reads.uses else None
+        if _digest_of(path) not in (None, harmless):
+            return path
+    return None
 
 
 def recall(notes: list[str] | None) -> list[str]:
@@ -79,6 +98,12 @@ def remember(cache: Cache, key: str, names: Sequence[str], output: Path) -> None
         cache.store(key, empty, [_NAMES_FOLLOW, *names])
     finally:
         empty.unlink()
+
+
+def _digest_of(path: Path) -> str | None:
+    """SQLite keeps an empty log for as long as a database is open, which is the same as none."""
+    digest = project().digests.of(path)
+    return None if digest == _EMPTY and path.name.endswith("-wal") else digest
 
 
 def _spells_out_root(signed: str, files: Iterable[Path], variables: Collection[str]) -> bool:

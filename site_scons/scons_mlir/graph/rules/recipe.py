@@ -52,7 +52,7 @@ class Recipe:
             return self
         whole = copy.copy(self)
         whole.found = names
-        whole._found_files = {path: project().digests.of(path) for path in finding.files_in(names)}
+        whole._found_files = finding.digests_of(names)
         whole.stage = self.stage | {"places": digest_of(self._places())}
         variables = [name for name in names if name.startswith(finding.VARIABLE)]
         whole.stage["environment"] = digest_of([(n, finding.value_of(n)) for n in variables])

@@ -233,7 +233,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             key: str | None = recipe.key
             was_cached = notes is not None
             if notes is None:
-                job = self._job(output)
+                job, before = self._job(output), self._found_last_time()
                 if is_watched:
                     watched.perform_watched(self.stage, job, plain.signer)
                 else:
@@ -242,7 +242,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                 signed = plain.signer.description
                 found = finding.names_of(job, plain.declared, signed, began) if is_watched else ()
                 recipe = plain.having_found(found)
-                key = recipe.key if self._is_sure(recipe, job, began) else None
+                key = recipe.key if self._is_sure(recipe, job, began, before) else None
                 if key:
                     self._store(plain, recipe, output, notes)
             digest = sha256(output)
@@ -255,13 +255,21 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         self._stamp = stamp  # SCons scans a generated header only if it is then up to date
         return was_cached, notes
 
-    def _is_sure(self, recipe: Recipe, job: Job, began: int) -> bool:
+    def _found_last_time(self) -> dict[Path, str | None]:
+        with contextlib.suppress(OSError):
+            return finding.digests_of(self._stamp.found if self._stamp else ())
+        return {}
+
+    def _is_sure(
+        self, recipe: Recipe, job: Job, began: int, before: dict[Path, str | None]
+    ) -> bool:
         """Otherwise nothing may remember this output."""
         if doubt := recipe.signer.doubt or job.reads.doubt:
             recipe.stage[UNSURE] = "not all that it reads is known"
             say(f"warning: '{self.stage.name}' runs in every build: {doubt}.", sys.stderr)
             return False
-        if edited := recipe.signer.edited_since() or finding.edited_since(began, recipe.found, job):
+        edited = recipe.signer.edited_since()
+        if edited := edited or finding.edited_since(began, recipe.found, job, before):
             say(
                 f"warning: {project().short(edited)} was edited while '{self.stage.name}' "
                 "was being built. Build again to be sure of the result.",

@@ -17,6 +17,7 @@ from SCons.Script import GetOption
 from scons_mlir.engine.history import Listing, Stamp
 from scons_mlir.graph.console import say
 from scons_mlir.graph.project import project
+from scons_mlir.graph.rules import finding
 from scons_mlir.graph.signing import modules
 from scons_mlir.job import kept_after_failure, our_command
 from scons_mlir.system.files import remove_partials
@@ -36,6 +37,7 @@ def begin() -> None:
 @functools.cache
 def _begin_once() -> None:
     modules.forget()
+    finding.given_variables()
     gc.freeze()  # or leaving would take a last, long look at the graph
     if GetOption("no_exec") or GetOption("question"):
         return

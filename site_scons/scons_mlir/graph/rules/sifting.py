@@ -37,6 +37,7 @@ def inputs_of(job: Job, declared: Collection[Path], began_ns: int) -> Iterator[t
             or (_MACHINE.match(plain) and not path.is_relative_to(root))
             or (use != Use.LIST and plain in own)
             or "__pycache__" in path.parts
+            or (plain.endswith("-shm") and Path(plain[:-4]).is_file())  # SQLite's locks
             or plain.startswith(str(root / job.output))
             or path in scratch
             or any(is_covered(use, Path(plain)) for is_covered in job.reads.covered)
