@@ -67,6 +67,25 @@ def test_a_python_stage_follows_a_file_that_it_looks_for(tmp_path, test):
     assert project.output() == "True"
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        "open(os.open('data', 0, dir_fd=os.open('d', 0))).read()",
+        "(os.link('d/data', 'x'), open('x').read(), os.remove('x'))[1]",
+    ],
+)
+def test_a_python_stage_follows_a_file_that_it_opens_by_another_name(tmp_path, read):
+    reading(tmp_path, read).follows("d/data")
+
+
+def test_a_python_stage_follows_a_folder_of_the_users_under_build(tmp_path):
+    project = reading(tmp_path, "str(len([*Path('build').rglob('*.npy')]))")
+    for count in "12":
+        project.write(f"build/mine/{count}.npy", "")
+        assert project.output() == count
+    assert is_up_to_date(project)
+
+
 def test_a_python_stage_follows_a_database(tmp_path):
     project = reading(tmp_path, "sqlite3.connect('db').execute('select * from t').fetchone()[0]")
     for word in ("one", "three"):

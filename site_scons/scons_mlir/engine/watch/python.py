@@ -98,6 +98,16 @@ def _note(use: Use, path: object) -> None:
                 watch.reads.note(use, Path(os.path.realpath(named)))
 
 
+def _note_look(path: Any, *_: object, dir_fd: int | None = None, **__: object) -> None:
+    _note(Use.LOOK, path if dir_fd is None else _inside(dir_fd, path))
+
+
+def _note_open_inside(path: Any, *_: object, dir_fd: int | None = None, **__: object) -> None:
+    """Python's own announcement leaves out the folder."""
+    if dir_fd is not None:
+        _note_look(path, dir_fd=dir_fd)
+
+
 def _note_variable(name: str) -> None:
     """Ours, and those that Python reads for us, say only how to run a tool."""
     askers = (m for m in _callers() if m.partition(".")[0] not in sys.stdlib_module_names)
@@ -157,7 +167,7 @@ def _before(owner: Any, name: str, hook: Callable[..., object]) -> None:
     @functools.wraps(usual)
     def hooked(*arguments: Any, **options: Any) -> Any:
         if arguments and _watch_of_thread():
-            hook(*arguments)
+            hook(*arguments, **options)
         return usual(*arguments, **options)
 
     setattr(owner, name, hooked)
@@ -168,8 +178,9 @@ def _before(owner: Any, name: str, hook: Callable[..., object]) -> None:
 @functools.cache
 def _add_hooks() -> None:
     """Python announces its opens, but no test for a file and no read of a variable."""
-    for name in ("stat", "lstat", "access", "readlink"):
-        _before(os, name, lambda path, *_: _note(Use.LOOK, path))
+    for name in ("stat", "lstat", "access", "readlink", "link"):
+        _before(os, name, _note_look)
+    _before(os, "open", _note_open_inside)
     _before(type(os.environ), "__getitem__", lambda _, name: _note_variable(os.fsdecode(name)))
     _before(type(os.environ), "__iter__", lambda _: _note_variable(EVERY_VARIABLE))
     _before(threading.Thread, "start", lambda new: setattr(new, _WATCH, _watch_of_thread()))

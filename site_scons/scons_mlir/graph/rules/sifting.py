@@ -54,9 +54,16 @@ def _counts(use: Use, path: Path, kind: int | None, began_ns: int) -> bool:
     is_built = path.is_relative_to(project().build)
     if kind == stat.S_IFDIR:
         is_above = use != Use.LIST and project().root.is_relative_to(os.path.normpath(path))
-        return not is_built and not is_above
+        return use == Use.LIST and not _is_ours(path) if is_built else not is_above
     is_scratch = is_built and path not in project().rules and is_newer(path, began_ns)
     return kind in (None, stat.S_IFREG) and not is_scratch
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether builds fill it. The user's own scripts may fill others under build/."""
+    return folder.is_relative_to(project().state) or any(
+        target.is_relative_to(folder) for target in project().rules
+    )
 
 
 def _unless_around(root: Path, folders: Iterable[str]) -> tuple[str, ...]:
