@@ -115,9 +115,9 @@ def test_prints_and_remarks_reach_the_user(built):
 
 def test_sizes_that_do_not_fit_stop_a_scheduled_model(built):
     program = Executable(built[0] / "model_tutorial_open/sm_80/model_tutorial_open")
-    inputs = np.ones((20, 9), np.float32), np.ones((8, 20), np.float32)
+    inputs = np.ones((20, 8), np.float32), np.ones((9, 20), np.float32)
     done = program.try_run(*program.input_options(inputs))
-    assert done.returncode and "outside its tensor" in done.stderr
+    assert done.returncode and "needs to be equal differ" in done.stderr
 
 
 def test_a_launcher_that_allocates_is_not_replayed(built, monkeypatch):

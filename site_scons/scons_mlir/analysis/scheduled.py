@@ -14,11 +14,11 @@ BUFFERIZED = "scons_mlir.bufferized"
 
 
 def is_scheduled(op: Op, function: Op) -> bool:
-    if op.name in LOOPS and SCRIPTED in function.attributes:
+    if is_mapped(op) or op.name == "gpu.launch":
         return True
-    if op.name == "scf.for" and any(map(_is_for_device, op.body.ops)):
-        return True
-    return is_mapped(op) or op.name == "gpu.launch" or _is_for_device(op)
+    is_vector_loop = op.name == "scf.for" and any(map(_is_for_device, op.body.ops))
+    is_own = op.name in LOOPS or is_vector_loop or _is_for_device(op)
+    return is_own and SCRIPTED in function.attributes
 
 
 def needs_one_kernel(op: Op) -> bool:

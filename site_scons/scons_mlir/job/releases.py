@@ -38,6 +38,10 @@ def major(version: str) -> int | None:
     return int(found[0]) if found else None
 
 
+def is_later(version: str) -> bool:
+    return (major(version) or 0) > SHIPPED
+
+
 @contextlib.contextmanager
 def spelled_for(
     version: str, text: Path | bytes, passes: Sequence[str | Transform]

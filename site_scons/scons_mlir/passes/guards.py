@@ -4,11 +4,14 @@ Upstream's generate-runtime-verification also checks static sizes and names file
 Canonicalization removes the checks that always hold.
 """
 
+from collections.abc import Sequence
+
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import expanded_sizes, slice_bounds
 from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.affine import Affine
 from scons_mlir.ir.arith import DIVISIONS
+from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks
 from scons_mlir.passes.divisions import guard_division
 
@@ -21,7 +24,7 @@ _Extents = dict[int, Value | int]
 @rewrite(within=host_blocks)
 def guard_sizes(build: Builder, op: Op) -> None:
     if generic := Generic.of(op):
-        _guard_loops(build, generic)
+        guard_loops(build, generic.shaped)
     elif op.name == "memref.copy":
         for sizes in zip(*(build.sizes(value) for value in op.operands), strict=True):
             _require(build, "eq", *sizes, message=_MISMATCH)
@@ -44,10 +47,11 @@ def guard_access(build: Builder, op: Op) -> None:
         _require(build, "ult", index, size, message=_OUTSIDE)
 
 
-def _guard_loops(build: Builder, generic: Generic) -> None:
+def guard_loops(build: Builder, shaped: Sequence[tuple[Value, Access]]) -> None:
+    """Of a linalg op's operands."""
     axes = [
         pair
-        for value, access in generic.shaped
+        for value, access in shaped
         for pair in zip(access.axes, build.sizes(value), strict=True)
     ]
     extents: dict[int, Value | int] = {}

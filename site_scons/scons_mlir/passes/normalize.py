@@ -58,7 +58,8 @@ def _splat(build: Builder, op: Op) -> Value:
 
 def _map(build: Builder, op: Op) -> list[Value]:
     *inputs, destination = op.operands
-    op.body.arguments.append(Value(destination.element))
+    if len(op.body.arguments) == len(inputs):  # MLIR 22 has that argument already
+        op.body.arguments.append(Value(destination.element))
     return build.add(linalg.generic(inputs, destination, op.body)).results
 
 

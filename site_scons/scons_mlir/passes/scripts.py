@@ -3,12 +3,14 @@
 from scons_mlir.analysis.host import VIEWING
 from scons_mlir.analysis.scheduled import BUFFERIZED, SCRIPTED
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Value, attributes, rewrite, users_in
+from scons_mlir.ir import Builder, Module, Op, Value, affine, attributes, linalg, rewrite, users_in
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.builder import update_signature
-from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.ir.syntax import read_signature
+from scons_mlir.ir.linalg import Access
+from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.syntax import items, read_signature
 from scons_mlir.ir.types import is_tensor, is_vector
+from scons_mlir.passes.guards import guard_loops
 from scons_mlir.passes.host_checks import UNCHECKABLE
 
 _SIGNATURE = "scons_mlir.signature"
@@ -18,6 +20,30 @@ _READING = ("memref.load", "memref.dealloc", "vector.transfer_read", "vector.loa
 def note_signatures(module: Module) -> None:
     for function in module.functions():
         function.attributes[_SIGNATURE] = function.properties["function_type"]
+
+
+@rewrite(within=host_blocks)
+def guard_open_sizes(build: Builder, op: Op) -> None:
+    """Once an op is tiled or vectorised, nothing says any more which sizes must be equal."""
+    shaped = [value for value in op.operands if value.is_tensor]
+    if not op.name.startswith("linalg.") or all(value.shaped.is_static for value in shaped):
+        return
+    maps = op.properties.get("indexing_maps") or op.attributes.get("linalg.memoized_indexing_maps")
+    if maps:
+        accesses = [Access(affine.results_of(map)) for map in items(maps)]
+    elif op.regions and op.name not in ("linalg.broadcast", "linalg.reduce", "linalg.transpose"):
+        accesses = [linalg.identity(v.shaped.rank if v.is_tensor else 0) for v in op.operands]
+    else:
+        return
+    pairs = zip(op.operands, accesses, strict=True)
+    guard_loops(build, [(_of_same_size(v), access) for v, access in pairs if v.is_tensor])
+
+
+def _of_same_size(tensor: Value) -> Value:
+    """Asking an op's result for its size would keep the op when the script has fused it."""
+    while (op := tensor.producer) and op.name.startswith("linalg.") and op.regions:
+        tensor = op.operands[op.results.index(tensor) - len(op.results)]
+    return tensor
 
 
 def mark_scripted(module: Module) -> None:

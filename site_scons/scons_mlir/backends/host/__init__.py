@@ -8,6 +8,7 @@ from scons_mlir.engine.cxx import Native
 from scons_mlir.ir import Builder, Op, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.job import Job
+from scons_mlir.job.releases import is_later
 from scons_mlir.kernels.machine import this_cpu
 from scons_mlir.stage import Stage
 
@@ -57,6 +58,12 @@ class CompileKernels:
         needs = f'\n@{FEATURES} = weak constant [{len(names) + 1} x i8] c"{names}\\00"\n'
         flags += ["-O3", "-fPIC", "-mprefer-vector-width=512", "-Wno-override-module"]
         text = source.read_bytes() + needs.encode()
+        if is_later(job.toolchains["new"].version):  # the pinned clang cannot read its IR
+            machine = ["-O3", "-mtriple=x86_64-unknown-linux-gnu", f"-mcpu={self.cpu}"]
+            optimised = job.run("opt", *machine, stdin=text)
+            return job.run(
+                "llc", *machine, "-relocation-model=pic", "-filetype=obj", stdin=optimised
+            )
         return job.run("clang", *flags, "-x", "ir", "-c", "-", stdin=text)
 
 

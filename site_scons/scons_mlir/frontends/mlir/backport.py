@@ -1,12 +1,13 @@
-"""Edits of text that MLIR 22 printed, which is not pinned, into the syntax of 21.
+"""Edits of text between the syntax of MLIR 22 and that of 21, for whichever `new` is not.
 
-They match nothing that 21 takes, and add no line, so diagnostics still fit the user's file.
+They match nothing that the other release takes, and add no line, so diagnostics still fit the user's file.
 """
 
 import itertools
 import re
 
 from scons_mlir.ir.syntax import split, without_comments
+from scons_mlir.ir.types import element_of
 
 _NAME = r"%[\w.$#:-]*[\w.$-]"
 _FLAGS = r"(?:\s*fastmath\s*<[^>]*>)?(?:\s*\{[^}]*\})?"
@@ -25,6 +26,9 @@ _ENUM = re.compile(
     r"(\b(?:nan_|rounding_|)mode\s*=\s*)(?:#tosa\.\w+<)?"
     r"(IGNORE|PROPAGATE|(?:SINGLE|DOUBLE|INEXACT)_ROUND|BILINEAR|NEAREST_NEIGHBOR)\b>?"
 )
+_QUOTED_ENUM = re.compile(r'(\b(nan_mode|rounding_mode|mode)\s*=\s*)"([A-Z_]+)"')
+_ENUM_OF = {"mode": "resize_mode"}
+_GENERIC_MAP_END = re.compile(r'"linalg\.yield".*\s*\}\)[^:]*:\s*\(')
 #: Up to the last argument of its body, which since 22 is the destination's element.
 _MAP = re.compile(
     r"(?:linalg\.map\s*(?:ins\s*\((?P<ins>[^:]*):[^%]*)?outs\s*\([^%]*%[^%(]*"
@@ -57,9 +61,30 @@ def from_22(text: str) -> str:
     return text if new == bare else new
 
 
+def to_22(text: str) -> str:
+    """Returns the same text if 22 spells all of it alike."""
+    bare = without_comments(text)
+    new = _QUOTED_ENUM.sub(lambda m: f"{m[1]}#tosa.{_ENUM_OF.get(m[2], m[2])}<{m[3]}>", bare)
+    new = re.sub(rf"(tosa\.cond_if\s*{_NAME})(?=\s*(?:->|\{{))", r"\1 : tensor<i1>", new)
+    new = _MAP.sub(_add_destination, new)
+    return text if new == bare else new
+
+
+def _add_destination(op: re.Match[str]) -> str:
+    if op["arguments"].count("%") != _inputs_of(op):
+        return op[0]
+    types = op.string[op.end() :] if op["all"] else op[0][op[0].index("outs") :]
+    signature = _GENERIC_MAP_END.search(types) if op["all"] else None
+    destination = split(types, signature.end() - 1 if signature else types.index("("))[0][-1]
+    return f"{op[0][:-1]}, %.destination: {element_of(destination.rpartition(': ')[2].strip())})"
+
+
+def _inputs_of(op: re.Match[str]) -> int:
+    return op["all"].count("%") - 1 if op["all"] else (op["ins"] or "").count("%")
+
+
 def _drop_destination(op: re.Match[str]) -> str:
-    inputs = op["all"].count("%") - 1 if op["all"] else (op["ins"] or "").count("%")
-    if op["arguments"].count("%") != inputs + 1:
+    if op["arguments"].count("%") != _inputs_of(op) + 1:
         return op[0]
     kept = op["arguments"].rpartition("%")[0].rstrip(", ")
     return f"{op[0][: op.start('arguments') - op.start()]}{kept})"

@@ -9,6 +9,7 @@ from scons_mlir.frontends.mlir import backport, migrate
 from scons_mlir.frontends.mlir.source import Text
 from scons_mlir.frontends.mlir.wrapping import without_scripts
 from scons_mlir.job import Job, ToolFailure
+from scons_mlir.job.releases import is_later
 
 #: By MLIR's major version.
 TOOLCHAINS = {21: "new", 20: "mlir20", 19: "mlir19", 17: "old"}
@@ -31,7 +32,7 @@ class Reading:
 
 def read(job: Job, code: str) -> Reading:
     failures = {}
-    for toolchain, text in _attempts(code, list(job.toolchains)):
+    for toolchain, text in _attempts(code, list(job.toolchains), has_later_new(job)):
         try:
             # MLIR 21 prints a tosa.cond_if without its blocks' arguments.
             printed = job.opt(text.encode(), generic="tosa.cond_if" in text, toolchain=toolchain)
@@ -40,6 +41,10 @@ def read(job: Job, code: str) -> Reading:
             migrated = " after migration" if text != code else ""
             failures[f"{failure.toolchain.description}{migrated}"] = failure
     raise _nothing_reads(job, failures)
+
+
+def has_later_new(job: Job) -> bool:
+    return "new" in job.toolchains and is_later(job.toolchains["new"].version)
 
 
 def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
@@ -63,7 +68,7 @@ def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
     raise _nothing_reads(job, failures)
 
 
-def _attempts(code: str, available: list[str]) -> Iterator[tuple[str, str]]:
+def _attempts(code: str, available: list[str], is_22: bool) -> Iterator[tuple[str, str]]:
     """The likeliest first, as trying a toolchain installs it."""
     ignores_shift = ("new", "mlir20") if _SHIFT_ATTRIBUTE.search(code) else ()
     first = available[0] if len(available) == 1 else "new"
@@ -73,7 +78,8 @@ def _attempts(code: str, available: list[str]) -> Iterator[tuple[str, str]]:
     if (unscripted := without_scripts(code)) != code and is_first_tried:
         yield first, unscripted
     code = unscripted
-    if is_first_tried and (migrated := backport.from_22(code)) != code:
+    respell = backport.to_22 if is_22 else backport.from_22
+    if is_first_tried and (migrated := respell(code)) != code:
         yield first, migrated
     if len(available) == 1:
         if first != "old" and (migrated := migrate.to_19(code)) != code:

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir import eras, migrate, sequential, tosa
+from scons_mlir.frontends.mlir import backport, eras, migrate, sequential, tosa
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
 from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap, without_scripts
@@ -17,6 +17,7 @@ _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
 #: MLIR 21 has none of these.
 _REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
+_GONE_IN_22 = re.compile(rb"\blinalg\.(batch_)?matmul_transpose_")
 
 
 def import_model(job: Job) -> None:
@@ -56,15 +57,15 @@ def lower_tosa(job: Job) -> None:
     toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
     if b"tosa." in text:
         text = tosa.lower(job, text, toolchain or next(iter(job.toolchains)))
-    if _REMOVED_NAMED_OPS.search(text):
+    if _REMOVED_NAMED_OPS.search(text) or (eras.has_later_new(job) and _GONE_IN_22.search(text)):
         text = job.opt(text, ["func.func(linalg-generalize-named-ops)"], toolchain=toolchain)
     job.output.write_bytes(text)
 
 
 def upgrade(job: Job, *, script_follows: bool = False) -> None:
-    code = without_scripts(job.source.read_text(encoding="utf-8"))
+    code = migrate.to_21(without_scripts(job.source.read_text(encoding="utf-8")))
     try:
-        text = job.opt(migrate.to_21(code).encode())
+        text = job.opt(backport.to_22(code) if eras.has_later_new(job) else code)
     except ToolFailure as failure:
         raise UserError(
             f"{failure}\nThis op has changed since the release that wrote it, and no migration "

@@ -15,6 +15,7 @@ from scons_mlir.errors import UserError, suggestion
 from scons_mlir.graph import variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.remembering import remembered
+from scons_mlir.job.releases import is_later
 from scons_mlir.passes.entries import pack_entries
 from scons_mlir.stage import Makes, Pipeline
 
@@ -64,6 +65,8 @@ def runner_utilities() -> list[str]:
     major, minor, *rest = project().toolchains["new"].version.split(".")
     ending = f"so.{major}.{minor}" + "git" * "".join(rest).endswith("git")
     utilities = [f"libmlir_{name}_utils.{ending}" for name in ("runner", "c_runner", "float16")]
+    if is_later(major):
+        utilities.append(f"libmlir_apfloat_wrappers.{ending}")
     return [*utilities, "libstdc++.so.6", "libgcc_s.so.1"]
 
 

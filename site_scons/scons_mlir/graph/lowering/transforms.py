@@ -12,7 +12,12 @@ from scons_mlir.frontends.mlir.stages import upgrade
 from scons_mlir.graph import variables
 from scons_mlir.graph.rules.rule import file_node
 from scons_mlir.kernels.trial import Takes
-from scons_mlir.passes.scripts import mark_scripted, note_signatures, restore_tensors
+from scons_mlir.passes.scripts import (
+    guard_open_sizes,
+    mark_scripted,
+    note_signatures,
+    restore_tensors,
+)
 from scons_mlir.stage import MODEL, Makes, Pipeline, Stage, Transform
 from scons_mlir.system.shipped import PACKAGE
 
@@ -54,7 +59,7 @@ def around_scripts(pipeline: Pipeline) -> Pipeline:
             steps = list(inner.passes)
             last = places[-1] + 1
             steps[last:last] = [restore_tensors] * is_on_tensors + marks
-            steps[:0] = [note_signatures] * is_on_tensors
+            steps[:0] = [note_signatures, guard_open_sizes] * is_on_tensors
             if inner is not stage:
                 function = ApplyOwnScript(inner.change(passes=steps))
                 pipeline = pipeline.change(stage.name, function=function)
