@@ -58,6 +58,23 @@ def test_what_a_gpu_cannot_obey(project, old, new, message):
     assert message in refusal(done)
 
 
+@pytest.mark.parametrize(
+    ("script", "arguments", "message"),
+    [
+        (
+            "tutorial",
+            ["target=sm_80", "pipeline=reference", "until=llvm"],
+            "do not obey [#gpu.block",
+        ),
+        ("as_parallel", ["target=cpu", "until=choose"], "which only sm_NN"),
+        ("padded", ["target=kokkos", "until=split"], "only cpu and sm_NN targets lower"),
+    ],
+)
+def test_other_pipelines_refuse_what_they_lack(project, script, arguments, message):
+    text = "\ufeff" + (HERE / f"scripts/{script}.mlir").read_text().replace("\n", "\r\n")
+    assert message in refusal(build(project, text, 'transform="script.mlir"', *arguments))
+
+
 def test_a_scheduled_lookup_is_checked_or_refused(project):
     script, given = TUTORIAL.replace("linalg.matmul", "linalg.generic"), 'transform="script.mlir"'
     assert "after 'prepare'" in refusal(build(project, script, given, "target=sm_80", model=LOOKUP))

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scons_mlir.analysis.ranges import greatest
-from scons_mlir.ir import Builder, Number, Op, Value, attributes
+from scons_mlir.ir import Block, Builder, Number, Op, Value, attributes
 from scons_mlir.ir.rewriting import inner_blocks_first, rewrite_ops
 from scons_mlir.ir.syntax import items
 
 LOOPS = ("scf.forall", "scf.parallel")
+_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 _AXES = "xyz"
 _GPU_DIALECTS = ("gpu.", "nvgpu.", "nvvm.")
 
@@ -35,15 +36,15 @@ class Parallel:
     def __init__(self, op: Op) -> None:
         self.op, given, count = op, iter(op.operands), len(op.body.arguments) - len(op.results)
         lists: list[list[Value | int]] = []
-        for name in ("LowerBound", "UpperBound", "Step"):
-            numbers = attributes.integers(op.properties.get(f"static{name}"))
+        for name in _BOUNDS:
+            numbers = attributes.integers(op.properties.get(name))
             numbers = numbers if op.name == "scf.forall" else [attributes.DYNAMIC] * count
             lists.append([next(given) if n == attributes.DYNAMIC else n for n in numbers])
         #: The start, the end and the step of each loop.
         self.bounds = list(zip(*lists, strict=True))
         self.mapping = [
             Mapped(attributes.kind(each).removeprefix("gpu."), *attributes.parameters(each))
-            for each in items(op.properties.get("mapping"))
+            for each in items(mapping_of(op))
             if len(attributes.parameters(each)) == 1
         ]
 
@@ -104,15 +105,33 @@ def run_in_order(root: Op, *, keeping: Sequence[Op] = ()) -> None:
     rewrite_ops(root, nest, *LOOPS, within=inner_blocks_first)
 
 
+def keep_mappings(root: Op) -> None:
+    """Makes an scf.forall of each mapped scf.parallel, which canonicalize would merge or drop."""
+    for op in root.named("scf.parallel"):
+        if is_mapped(op) and not op.results and "loop_dim_map" not in mapping_of(op):
+            count = len(op.body.arguments)
+            op.name, op.properties = "scf.forall", {"mapping": op.attributes.pop("mapping")}
+            attributes.set_segments(op, count, count, count, 0)
+            for name in _BOUNDS:
+                op.properties[name] = attributes.array([attributes.DYNAMIC] * count)
+            op.body.ops[-1] = Op("scf.forall.in_parallel", regions=[[Block()]])
+
+
+def mapping_of(op: Op) -> str:
+    """Empty unless it is a mapped loop. An scf.parallel keeps that of its scf.forall."""
+    given = (op.properties | op.attributes).get("mapping") if op.name in LOOPS else None
+    return given if given and items(given) else ""
+
+
 def is_mapped(op: Op) -> bool:
-    return op.name == "scf.forall" and bool(items(op.properties.get("mapping")))
+    return bool(mapping_of(op))
 
 
 def for_gpu(root: Op) -> str | None:
     """Something in it that only a GPU can obey."""
     for op in root.walk():
         if is_mapped(op):
-            return f"the mapping {op.properties['mapping']}"
+            return f"the mapping {mapping_of(op)}"
         if op.name.startswith(_GPU_DIALECTS):
             return op.name
         if space := next((v.shaped.space for v in op.results if v.is_memref), None):

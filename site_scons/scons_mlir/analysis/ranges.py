@@ -54,16 +54,28 @@ class Bounder:
 
 
 class _TileBounder(Bounder):
-    """For what lower-affine makes of a tile's size. It starts from loops' indices and sizes."""
+    """For a tile's size, also after lower-affine. It starts from loops' indices and sizes."""
 
     def _of(self, value: Value, depth: int = 0) -> Bounds:
         if value.type == "index" and (not value.producer or value.made_by("memref.dim")):
             return 0, LARGEST_SIZE
+        op = value.made_by("affine.apply", "affine.min", "affine.max")
+        if op and depth < _DEEPEST:
+            ranges = [self._as_operand(operand, depth + 1) for operand in op.operands]
+            results = affine.results_of(affine.without_symbols(op.properties["map"] or ""))
+            found = [result.within(ranges) or (-LARGEST_SIZE, LARGEST_SIZE) for result in results]
+            pick = max if op.name == "affine.max" else min
+            return pick(low for low, _ in found), pick(high for _, high in found)
         if (rounded := _rounded_up(value)) is not None:
             dividend, by = rounded
             low, high = self.of(dividend, depth + 1)
             return -(-low // by), -(-high // by)
         return super()._of(value, depth)
+
+    def _as_operand(self, value: Value, depth: int) -> Bounds:
+        """What is left of a loop may come out negative, but then no tile is made of it."""
+        low, high = self.of(value, depth)
+        return max(low, 0) if value.made_by("affine.min") else low, high
 
 
 def _rounded_up(value: Value) -> tuple[Value, int] | None:
@@ -80,23 +92,10 @@ def _rounded_up(value: Value) -> tuple[Value, int] | None:
     return (test.operands[0], by) if is_ceildiv else None
 
 
-def greatest(size: Value, depth: int = 0) -> int | None:
+def greatest(size: Value) -> int | None:
     """Of a tile's size, which tiling computes from the least of a whole tile and what is left."""
-    op, found = size.producer, list[int | None]()
-    if op and op.name in ("affine.apply", "affine.min", "affine.max") and depth < _DEEPEST:
-        limits = [greatest(operand, depth + 1) for operand in op.operands]
-        for result in affine.results_of(affine.without_symbols(op.properties["map"] or "")):
-            if not result.has_fixed_factors:
-                found.append(None)
-                continue
-            high = result.bounds()[1]
-            point = {loop: n for loop in high.loops if (n := limits[loop]) is not None}
-            found.append(high.at(point) if len(point) == len(high.loops) else None)
-        if op.name != "affine.min":
-            return None if None in found else max(n or 0 for n in found)
-    elif (limit := _TileBounder().of(size)[1]) < _LARGEST_TILE:
-        found.append(limit)
-    return min((number for number in found if number is not None), default=None)
+    high = _TileBounder().of(size)[1]
+    return high if high < _LARGEST_TILE else None
 
 
 def is_whole(value: Value) -> bool:

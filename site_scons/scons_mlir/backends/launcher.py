@@ -70,7 +70,12 @@ def _is_one_piece(kernel: Op) -> bool:
     if len(work) == 1 and work[0].name in _LAUNCHED:
         return not _is_host_loop(work[0])
     # Beside the script's own loops, the small loops of a tile are not worth launches.
-    return not kernel.named("scf.forall", "gpu.launch") and not any(map(Parallel.of, work))
+    return not any(map(_is_scripts_loop, kernel.walk())) and not any(map(Parallel.of, work))
+
+
+def _is_scripts_loop(op: Op) -> bool:
+    """Any other scf.parallel was a linalg op."""
+    return op.name in ("scf.forall", "gpu.launch") or is_mapped(op)
 
 
 def _may_be_private(allocation: Op) -> bool:
@@ -87,7 +92,7 @@ def _is_host_loop(op: Op) -> bool:
         loops = (Parallel(each) for each in inner if is_mapped(each))
         has_blocks = any(mapped.unit == "block" for loop in loops for mapped in loop.mapping)
         return has_blocks or bool(op.named("gpu.launch"))
-    return any(each.name in ("scf.forall", "gpu.launch") for each in inner)
+    return any(map(_is_scripts_loop, inner))
 
 
 def _divide(kernel: Op) -> list[Op]:

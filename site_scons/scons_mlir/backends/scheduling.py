@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import fnmatch
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scons_mlir.analysis.kernel import Kernel
-from scons_mlir.analysis.parallel import for_gpu
+from scons_mlir.analysis.parallel import for_gpu, keep_mappings
 from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
@@ -18,12 +18,14 @@ from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
 from scons_mlir.kernels.named import Wishes
-from scons_mlir.kernels.scripts import APPLY_OWN, OWN, scheduled_in
+from scons_mlir.kernels.scripts import APPLY_OWN, INLINE_OWN, OWN, scheduled_in
 from scons_mlir.kernels.short_tiles import reserve_whole_tiles
 from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
 from scons_mlir.kernels.templates import Schedule as Schedule
 from scons_mlir.kernels.trial import ONLY_FOR_NVIDIA, Annotation, Script, Takes, try_scripts
 from scons_mlir.kernels.tuning_file import Winner, read_winners, script_digest
+from scons_mlir.passes import DECOMPOSE
+from scons_mlir.passes.scripts import OUTLINED
 from scons_mlir.stage import Makes, Pipeline, Stage, Transform
 
 SCHEDULE = "scons_mlir.schedule"
@@ -234,9 +236,17 @@ def override_schedules(
     names = [file.stem for file in overrides.values()]
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
+        if "one-shot-bufferize" in later.passes and _leaves_packs(overrides.values()):
+            pipeline = pipeline.change(later.name, passes=[DECOMPOSE, *later.passes])
+            later = pipeline[later.name]
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
             pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
+
+
+def _leaves_packs(scripts: Iterable[Path]) -> bool:
+    """Nothing bufferizes a linalg.pack."""
+    return any(file.is_file() and b"structured.pack" in file.read_bytes() for file in scripts)
 
 
 def _drop_script(module: Module) -> None:
@@ -252,12 +262,14 @@ def _drop_script(module: Module) -> None:
 
 def _alone(name: str, ops: list[Op] | None) -> list[Op]:
     """What the script has left of this kernel."""
-    if ops and len(ops) > 1:
-        extra = next(op for op in ops if op.symbol != name)
-        raise UserError(f"the schedule of {name} leaves a {extra.name} beside it. Inline that.")
-    for op in ops or ():
+    kept = [op for op in ops or () if op.name != "func.func" or op.symbol == name]
+    for op in kept:
+        if op.symbol != name or op.named("func.call"):
+            left = f"leaves a {op.name} that the kernel needs. Keep all in the kernel's function."
+            raise UserError(f"the schedule of {name} {OUTLINED if 'gpu.' in op.name else left}")
         op.attributes[SCRIPTED] = None
-    return ops or []
+        keep_mappings(op)
+    return kept
 
 
 def _report_fallback(module: Module, function: Op) -> None:
@@ -269,7 +281,7 @@ def _report_fallback(module: Module, function: Op) -> None:
 
 APPLY = Stage(
     "schedule",
-    passes=["transform-interpreter", APPLY_OWN, _drop_script, "canonicalize", "cse"],
+    passes=["transform-interpreter", APPLY_OWN, INLINE_OWN, _drop_script, "canonicalize", "cse"],
     makes=Makes.SCHEDULED,
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,8 @@ from scons_mlir.errors import UserError
 
 _TOKEN = re.compile(r"->|\w+|\S")
 _SUMS = ("+", "-")
-_PRODUCTS = ("*", "floordiv", "ceildiv", "mod")
+_DIVISIONS = ("floordiv", "ceildiv", "mod")
+_PRODUCTS = ("*", *_DIVISIONS)
 _OPERATIONS: dict[str, Callable[..., int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -75,11 +77,17 @@ class Affine:
     def has(self, *operators: str) -> bool:
         return any(part.kind in operators for part in self._parts())
 
-    @property
-    def has_fixed_factors(self) -> bool:
-        """False where it multiplies or divides by a symbol, which `bounds` cannot follow."""
-        products = (part for part in self._parts() if part.kind in _PRODUCTS)
-        return all(part.operands[1].value is not None for part in products)
+    def within(self, ranges: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
+        """Its least and greatest value, while each loop is in its range. Loops may be factors."""
+        if not self.operands:
+            return ranges[self.number] if self.kind else (self.number, self.number)
+        parts = [part for each in self.operands if (part := each.within(ranges))]
+        if len(parts) < len(self.operands) or (self.kind in _DIVISIONS and parts[1][0] < 1):
+            return None
+        if self.kind == "mod":
+            return 0, parts[1][1] - 1
+        corners = list(itertools.starmap(_OPERATIONS[self.kind], itertools.product(*parts)))
+        return min(corners), max(corners)
 
     @property
     def is_increasing(self) -> bool:

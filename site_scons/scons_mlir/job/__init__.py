@@ -26,6 +26,7 @@ from scons_mlir.ir import Module
 from scons_mlir.job.opt import NOT_NESTED, as_flags, opt_commands
 from scons_mlir.job.reads import Reads
 from scons_mlir.job.releases import spelled_for
+from scons_mlir.job.transforms import loadable
 from scons_mlir.stage import Stage as Stage
 from scons_mlir.stage import Transform, flags
 from scons_mlir.system import processes
@@ -207,7 +208,7 @@ class Job:
         """A file that holds this text, for a person to look at after a failure."""
         if isinstance(content, Path):
             return content
-        kept, _ = kept_after_failure(self.target)
+        kept = kept_after_failure(self.target)[0]
         with replacing(kept) as partial:
             partial.write_bytes(content)
         return kept
@@ -224,8 +225,12 @@ class Job:
         text = str(text).encode() if isinstance(text, Module | str) else text
         passes = flags.with_flags_apart([passes] if isinstance(passes, str) else passes)
         plugins = [f"--load-pass-plugin={plugin}" for plugin in self.plugins]
+        version = self._toolchain(toolchain).version
         try:
-            with spelled_for(self._toolchain(toolchain).version, text, passes) as (given, steps):
+            with (
+                loadable(passes, kept_after_failure(self.target)[2]) as loaded,
+                spelled_for(version, text, loaded) as (given, steps),
+            ):
                 for words in opt_commands(steps, generic):
                     given = printed = self._run_opt([*plugins, *words], given, toolchain, needs)
         except ToolFailure as failure:
@@ -302,9 +307,9 @@ class Job:
             os.posix_fallocate(trial.fileno(), 0, size)
 
 
-def kept_after_failure(target: Path) -> tuple[Path, Path]:
-    """The text that a tool refused, and the reproducer of a pass."""
-    return target.with_suffix(".failed.mlir"), target.with_suffix(".reproducer.mlir")
+def kept_after_failure(target: Path) -> list[Path]:
+    """The text that a tool refused, the reproducer of a pass, and the copy of a script."""
+    return [target.with_suffix(f".{kind}.mlir") for kind in ("failed", "reproducer", "script")]
 
 
 def our_command() -> str:

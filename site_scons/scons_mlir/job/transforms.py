@@ -1,13 +1,38 @@
 """What running a transform script needs besides its pass. Every stage is signed with this file."""
 
+import contextlib
 import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from scons_mlir.ir.scripts import only_scripts
 from scons_mlir.ir.syntax import without_comments
+from scons_mlir.stage import Transform
 
 _MAIN = re.compile(
     r"(@__transform_main\s*\(\s*(%[\w.$-]+)\s*:\s*([^\s,){]+)[^,)]*)(,[^)]*)(\)[^{]*\{)"
 )
 _HANDLE = re.compile(r'(%[\w.$-]+)\s*:\s*(!transform\.op<"([\w.]+)">)')
+_LIBRARY = re.compile(r"(\s*[#!].*)*\s*module\s*(@\S+\s*)?attributes\s*\{[^}]*with_named_sequence")
+
+
+@contextlib.contextmanager
+def loadable(passes: Sequence[str | Transform], copy: Path) -> Iterator[list[str | Transform]]:
+    """MLIR loads only a file that is one module of scripts, unlike those of its own tests.
+
+    Of any other it gets a copy, with the same lines, which stays if the run fails.
+    """
+    steps, copies = list(passes), list[Path]()
+    for position, step in enumerate(steps):
+        text = step.path.read_text("utf-8", "replace") if isinstance(step, Transform) else ""
+        code = without_comments(text)
+        if "named_sequence" in code and ("func.func @" in code or not _LIBRARY.match(code)):
+            copies.append(copy.with_suffix(f".{len(copies) + 1}.mlir") if copies else copy)
+            copies[-1].write_text(only_scripts(text.removeprefix("\ufeff")), "utf-8")
+            steps[position] = Transform(copies[-1])
+    yield steps
+    for path in copies:
+        path.unlink()
 
 
 def trailing_ops(script: str) -> list[str]:

@@ -27,7 +27,7 @@ def reserve_tiles_of(kernel: Op) -> None:
 
     def reserve(build: Builder, op: Op) -> Value | None:
         whole = _whole(op)
-        if whole.space or (op.name == "memref.alloca" and not op.operands):
+        if op.name == "memref.alloca" and not op.operands and not whole.space:
             return None
         if not whole.is_static or whole.static_bytes > LARGEST_PRIVATE:
             raise UserError(
@@ -36,10 +36,12 @@ def reserve_tiles_of(kernel: Op) -> None:
             )
         buffer = build.allocate(whole.memref, "memref.alloca")
         kinds = {user.name for user in users[op.result]}
-        if not op.operands or kinds <= {"memref.load", "memref.store"}:
+        if kinds <= {"memref.load", "memref.store"}:
             return buffer
-        base = build.strided_metadata(buffer)[0]
-        return contiguous_view(build, base, op.result.type, op.operands)
+        if op.operands:
+            base = build.strided_metadata(buffer)[0]
+            buffer = contiguous_view(build, base, op.result.shaped.memref, op.operands)
+        return build.cast("memref.memory_space_cast", buffer, op.result.type)
 
     rewrite_ops(kernel, reserve, "memref.alloc", "memref.alloca")
 

@@ -20,7 +20,7 @@ TEMPLATES = PACKAGE / "backends/schedules"
 #: Ends a line of rendered text, and is followed by that line's number in the template.
 LINE_MARK = " //@"
 #: A script from upstream's tests has such comments, whose braces are not for Jinja.
-_FILECHECK = re.compile(r"//[ \t]*(?:[A-Z][A-Z0-9_-]*:|expected-(?:error|note|remark|warning)).*")
+_FILECHECK = re.compile(r"//[ \t]*(?:[A-Z][A-Z0-9_-]*:|expected-[a-z]+\b|.*\{#[a-z]+\.).*")
 
 
 @dataclass(frozen=True)

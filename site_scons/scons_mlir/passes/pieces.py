@@ -49,7 +49,7 @@ def gather_pieces(function: Op, block: Block, is_work: Callable[[Op], bool]) -> 
         inside.add(Op("scf.yield"))
         pieces.append(build.add(Op(PIECE, regions=[[Block([], inside.ops)]])))
         build.ops += after.ops
-    block.ops = [*build.ops, block.ops[-1]]
+    block.ops = [*build.ops, *block.ops[-1:]]
     return pieces
 
 

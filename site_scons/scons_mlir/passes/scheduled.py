@@ -31,9 +31,9 @@ def _loops(function: Op) -> list[Op]:
 
 
 def _stays_whole(loop: Op, function: Op) -> bool:
-    if loop.results or needs_one_kernel(loop):
-        return True
-    return is_scheduled(loop, function) and checks_on_host(loop) is not None
+    if loop.results or not is_scheduled(loop, function):
+        return bool(loop.results)
+    return needs_one_kernel(loop) or checks_on_host(loop) is not None
 
 
 def lift_scheduled(function: Op) -> list[tuple[Op, Op, list[Value]]]:

@@ -1,6 +1,7 @@
 """What goes around a user's transform script over the whole model."""
 
 from scons_mlir.analysis.host import VIEWING
+from scons_mlir.analysis.parallel import keep_mappings
 from scons_mlir.analysis.scheduled import BUFFERIZED, SCRIPTED
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value, affine, attributes, linalg, rewrite, users_in
@@ -8,10 +9,12 @@ from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.builder import update_signature
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
-from scons_mlir.ir.syntax import items, read_signature
+from scons_mlir.ir.syntax import items, quote, read_signature
 from scons_mlir.ir.types import is_tensor, is_vector
 from scons_mlir.passes.guards import guard_loops
 from scons_mlir.passes.host_checks import UNCHECKABLE
+
+OUTLINED = "has outlined a gpu.module. End it at the gpu.launch, which the build outlines."
 
 _SIGNATURE = "scons_mlir.signature"
 _READING = ("memref.load", "memref.dealloc", "vector.transfer_read", "vector.load")
@@ -47,15 +50,28 @@ def _of_same_size(tensor: Value) -> Value:
 
 
 def mark_scripted(module: Module) -> None:
+    keep_mappings(module.root)
     for function in module.functions():
         function.attributes[SCRIPTED] = None
+
+
+def refuse_vectors(module: Module) -> None:
+    keep_mappings(module.root)
+    for op in module.root.named("vector.transfer_read", "vector.transfer_write"):
+        raise UserError(f"the script leaves {op.name}, which only cpu and sm_NN targets lower.")
 
 
 def restore_tensors(module: Module) -> None:
     """A script may bufferize. Callers still pass tensors, which nothing may write to."""
     changed = {}
+    for op in module.root.named("bufferization.to_tensor", "gpu.launch_func"):
+        if op.name == "gpu.launch_func":
+            raise UserError(f"the script {OUTLINED}")
+        op.properties["restrict"] = None  # or the stage 'bufferize' would not take it
     for function in module.functions():
         noted = function.attributes.pop(_SIGNATURE, None)
+        if not noted:  # as from transform.loop.outline, and no entry
+            function.properties["sym_visibility"] = quote("private")
         if any(
             op.name.startswith("linalg.") and op.regions and not op.results
             for op in function.walk()

@@ -3,19 +3,35 @@
 import math
 from collections.abc import Callable
 
-from scons_mlir.analysis.parallel import Parallel, is_mapped
+from scons_mlir.analysis.host import underlying
+from scons_mlir.analysis.parallel import Parallel, is_mapped, mapping_of
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Number, Op, Value, attributes
 from scons_mlir.ir.syntax import items
-from scons_mlir.passes.pieces import touches_data
+from scons_mlir.passes.pieces import ALLOCATIONS, touches_data
 
 AXES = "xyz"
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _MOST_THREADS, _DEEPEST_BLOCK = 1024, 64
 #: What a loop may be mapped to, within each unit. A warp's threads are its lanes.
 _WITHIN = {"block": ("warp", "thread"), "warp": ("thread", "lane"), "thread": (), "lane": ()}
-_OF_A_LANE = ("gpu.thread_id", "gpu.lane_id", "gpu.subgroup_", "gpu.shuffle", "nvgpu.", "nvvm.")
+_OF_A_LANE = (
+    "gpu.barrier",
+    "gpu.all_reduce",
+    "memref.atomic",
+    "memref.generic_atomic",
+    "gpu.thread_id",
+    "gpu.lane_id",
+    "gpu.subgroup_",
+    "gpu.shuffle",
+    "nvgpu.",
+    "nvvm.",
+)
+_PLACING: tuple[str, ...] = ("affine.apply", "affine.delinearize_index", "arith.select")
+_PLACING += tuple(
+    f"arith.{n}" for n in ("addi", "subi", "muli", "divsi", "divui", "remsi", "remui")
+)
 
 
 class Geometry:
@@ -69,7 +85,7 @@ class Geometry:
                 inner = _unit(op)
                 if inner not in _WITHIN[unit]:
                     raise UserError(
-                        f"a loop with {op.properties['mapping']} is inside the work of one {unit}. "
+                        f"a loop with {mapping_of(op)} is inside the work of one {unit}. "
                         "Nest one loop for blocks, then for warps, then for threads."
                     )
                 if unit == "block":
@@ -126,10 +142,10 @@ class Geometry:
 def _unit(loop: Op) -> str:
     mapping = Parallel(loop).mapping
     units = {mapped.unit for mapped in mapping}
-    is_whole = len(mapping) == len(items(loop.properties["mapping"]))
+    is_whole = len(mapping) == len(items(mapping_of(loop)))
     if not is_whole or len(units) > 1 or not units <= _WITHIN.keys():
         raise UserError(
-            f"{loop.properties['mapping']} is not supported. Map all the axes of a loop to "
+            f"{mapping_of(loop)} is not supported. Map all the axes of a loop to "
             "#gpu.block, #gpu.warp, #gpu.thread or #gpu.lane."
         )
     return units.pop()
@@ -142,15 +158,40 @@ def _is_grid(op: Op) -> bool:
 
 
 def _lanewise(kernel: Op) -> set[Op]:
-    values = {v for op in kernel.named("gpu.launch") for v in op.body.arguments[3:6]}
+    """In a gpu.launch, a buffer is one thread's own unless threads pick their parts of it."""
+    launches = [op for op in kernel.named("gpu.launch") if not any(map(is_mapped, op.walk()))]
+    values = {value for op in kernel.named("gpu.launch") for value in op.body.arguments[3:6]}
+    picked = _picked_from(kernel, values)
+    for op in (op for launch in launches for op in launch.named(*ALLOCATIONS)):
+        if op.result not in picked and not is_workgroup(op.result):
+            values.add(op.result)
+    return _spread_from(kernel, values)
+
+
+def _picked_from(kernel: Op, ids: set[Value]) -> set[Value]:
+    """The buffers with an index that follows from a thread's number, and not from a tile's size."""
+    places, buffers = set(ids), set[Value]()
+    for op in kernel.walk():
+        indices = op.operands[op.name == "memref.store" :]
+        if op.name == "gpu.thread_id" or (op.name in _PLACING and places.intersection(indices)):
+            places.update(op.results)
+        elif places.intersection(indices):
+            buffers.update(underlying(value) for value in indices if value.is_memref)
+    return buffers
+
+
+def _spread_from(kernel: Op, values: set[Value]) -> set[Op]:
+    """The ops that have or use such a value. `values` gains what they define."""
     ops: set[Op] = set()
     for _ in range(2):  # a loop may carry one to its next turn
         for op in kernel.walk():
-            if op.name.startswith((*_OF_A_LANE, "gpu.barrier")) or not values.isdisjoint(
-                op.operands
-            ):
+            if op.name.startswith(_OF_A_LANE) or not values.isdisjoint(op.values):
                 ops.add(op)
-                values.update(op.results if op.name == "scf.for" else op.defined)
+                values.update(op.results)
             if any(block.ops and block.ops[-1] in ops for block in op.blocks()):
                 values.update([*op.results, *op.body.arguments[1:]])
     return ops
+
+
+def is_workgroup(buffer: Value) -> bool:
+    return buffer.shaped.space in ("#gpu.address_space<workgroup>", "3", "3 : i32")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from scons_mlir.analysis.host import VIEWING
 from scons_mlir.analysis.parallel import LOOPS, Parallel, is_mapped, run_in_order
 from scons_mlir.backends.cuda.code import WARP, Code
-from scons_mlir.backends.cuda.geometry import AXES, MOST_BLOCKS, Geometry
+from scons_mlir.backends.cuda.geometry import AXES, MOST_BLOCKS, Geometry, is_workgroup
 from scons_mlir.backends.cuda.launch import Launch
 from scons_mlir.backends.grid import recompute
 from scons_mlir.errors import UserError
@@ -82,6 +82,7 @@ class _Writer:
                     self._wait(self.block)
         whole = Op("func.func", regions=[[Block([], code.ops)]])
         whole.symbol = self.kernel.symbol
+        rewrite_ops(whole, self._share_leftover, *ALLOCATIONS)
         whole.substitute(self.replaced)
         run_in_order(whole)
         reserve_tiles_of(whole)
@@ -90,7 +91,6 @@ class _Writer:
         code.ops = [*private, *whole.body.ops]
 
     def _write_launch(self, launch: Op) -> None:
-        """Each thread runs its body, in which a buffer is its own unless it is the workgroup's."""
         if len(launch.regions[0]) > 1:
             raise UserError("its gpu.launch branches with cf ops. Write that with scf.")
         names = ("block_id", "thread_id", "grid_dim", "block_dim")
@@ -101,15 +101,11 @@ class _Writer:
             self.replaced[buffer] = declared.allocate(buffer.type)
         launch.body.ops[:0] = declared.ops
         launch.substitute({b: self.replaced[b] for b in launch.body.arguments[len(ids) :]})
-        if any(map(is_mapped, launch.walk())):
-            self._write(launch.body.ops[:-1], self.block)
-            return
+        self._write(launch.body.ops[:-1], self.block)
 
-        def share(build: Builder, op: Op) -> Value | None:
-            return self._shared(build, op, self.block) if op.result.shaped.space else None
-
-        rewrite_ops(launch, share, *ALLOCATIONS)
-        self.code.ops += launch.body.ops[:-1]
+    def _share_leftover(self, build: Builder, op: Op) -> Value | None:
+        """One under a condition on the thread's number, where `_write` does not look."""
+        return self._shared(build, op, self.block) if is_workgroup(op.result) else None
 
     def _write(self, ops: Sequence[Op], team: _Team) -> None:
         code = self.code
@@ -209,8 +205,12 @@ class _Writer:
 
     def _is_shared(self, allocation: Op, team: _Team, beside: Sequence[Op]) -> bool:
         """One that is too large stays private if a single mapped loop uses it."""
-        if allocation.result.shaped.space or team.size == 1:
-            return bool(allocation.result.shaped.space)
+        if (
+            is_workgroup(allocation.result)
+            or team.size == 1
+            or allocation in self.geometry.lanewise
+        ):
+            return is_workgroup(allocation.result)
         views = [allocation.result]
         for view in views:  # it grows
             views += (v for op in self.users[view] if op.name in VIEWING for v in op.results)
@@ -221,7 +221,10 @@ class _Writer:
 
     def _bytes(self, allocation: Op, team: _Team) -> int:
         if (each := most_bytes(allocation)) is None:
-            raise UserError(f"only run time knows how large its {allocation.result.type} can be.")
+            raise UserError(
+                f"only run time knows how large its {allocation.result.type} can be. "
+                "Tile or pad that op to fixed sizes."
+            )
         return -(-each // 16) * 16 * (self.code.threads // team.size)
 
     def _shared(self, build: Builder, allocation: Op, team: _Team) -> Value:

@@ -1,7 +1,7 @@
 """The step-by-step recipe that people follow by hand: whole-module stages, on host memory."""
 
 from scons_mlir import frontends
-from scons_mlir.analysis.parallel import is_mapped
+from scons_mlir.analysis.parallel import mapping_of
 from scons_mlir.backends.reference import bufferize, lowering
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
@@ -37,12 +37,22 @@ def in_place_of_tuned(target: Target, *, owns_buffers: bool) -> Pipeline:
     return Pipeline("tuned", stages.replace(first.name, announced).stages)
 
 
-def _announce(module: Module) -> None:
-    for loop in filter(is_mapped, module.walk()):
+def refusing_mappings(stages: Pipeline) -> Pipeline:
+    """For a user's build. As the judge of `check`, these stages may run any loop in order."""
+    bufferizing = next(stage for stage in stages if stage not in frontends.STAGES and stage.passes)
+    return stages.change(bufferizing.name, passes=[*bufferizing.passes, _refuse_mappings])
+
+
+def _refuse_mappings(module: Module) -> None:
+    for mapping in filter(None, map(mapping_of, module.walk())):
         raise UserError(
-            f"in a file with memrefs of its own, nothing obeys {loop.properties['mapping']}. Map "
-            "the loop with transform.gpu.map_forall_to_blocks, or write the model on tensors."
+            f"the reference stages, which also build files with memrefs, do not obey {mapping}. "
+            "Map the loop with transform.gpu.map_forall_to_blocks, or build a model on tensors "
+            "with the tuned pipeline."
         )
+
+
+def _announce(module: Module) -> None:
     module.notes.append(
         "this file has memrefs or GPU code of its own, or prints, so it goes through the reference "
         "stages; the tuned ones start from tensors"

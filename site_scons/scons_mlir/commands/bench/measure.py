@@ -76,7 +76,7 @@ def _rates(work: Work, seconds: float, peaks: Any) -> dict[str, float | None]:
         narrow = work.narrow_operations / peaks["operations"].get("f16", wide)
         of_arithmetic = ((work.operations - work.narrow_operations) / wide + narrow) / seconds
         of_bandwidth = work.bytes / peaks["bytes"] / seconds
-    return {
+    rates = {
         "bytes": work.bytes,
         "gb_per_s": _rate(work.bytes, seconds),
         "of_peak_bandwidth": of_bandwidth,
@@ -84,6 +84,7 @@ def _rates(work: Work, seconds: float, peaks: Any) -> dict[str, float | None]:
         "gflop_per_s": _rate(work.operations, seconds),
         "of_peak_arithmetic": of_arithmetic,
     }
+    return rates if work.is_counted else dict.fromkeys(rates)
 
 
 def _rate(amount: float, seconds: float) -> float:
@@ -113,19 +114,19 @@ def _describe_entry(entry: Mapping[str, Any]) -> list[str]:
     )
     rates = (
         f"  {entry['gelements_per_s']:.3g} GElements/s, "
-        f"{entry['gb_per_s']:.1f} GB/s ({_percent(entry['of_peak_bandwidth'])} of peak)"
+        f"{_tenths(entry['gb_per_s'])} GB/s ({_percent(entry['of_peak_bandwidth'])} of peak)"
     )
     if not entry["kernels"]:
         return [times, rates]
     return [
         times,
-        f"{rates}, {entry['gflop_per_s']:.1f} GFLOP/s "
+        f"{rates}, {_tenths(entry['gflop_per_s'])} GFLOP/s "
         f"({_percent(entry['of_peak_arithmetic'])} of peak)",
         "   share         ms  calls    GB/s  peak   GFLOP/s  peak  kernel",
         *(
             f"  {k['share']:6.1%} {k['p50_ms']:10.4f} {k['calls']:6} "
-            f"{k['gb_per_s']:7.1f} {_percent(k['of_peak_bandwidth']):>5} "
-            f"{k['gflop_per_s']:9.1f} {_percent(k['of_peak_arithmetic']):>5}  {k['name']}"
+            f"{_tenths(k['gb_per_s']):>7} {_percent(k['of_peak_bandwidth']):>5} "
+            f"{_tenths(k['gflop_per_s']):>9} {_percent(k['of_peak_arithmetic']):>5}  {k['name']}"
             for k in entry["kernels"]
         ),
     ]
@@ -133,3 +134,7 @@ def _describe_entry(entry: Mapping[str, Any]) -> list[str]:
 
 def _percent(share: float | None) -> str:
     return "?" if share is None else f"{share:.0%}"
+
+
+def _tenths(rate: float | None) -> str:
+    return "?" if rate is None else f"{rate:.1f}"

@@ -28,20 +28,23 @@ class Work:
     operations: int = 0
     #: Those of them in products of two 16-bit operands, for which a device may have other units.
     narrow_operations: int = 0
+    #: False where a script over the model has made loops of the ops.
+    is_counted: bool = True
 
     def __add__(self, other: "Work") -> "Work":
         return Work(
             self.bytes + other.bytes,
             self.operations + other.operations,
             self.narrow_operations + other.narrow_operations,
+            self.is_counted and other.is_counted,
         )
 
 
 def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Work:
     """`indices` are the call's arguments of type index."""
     kernel = kernels[name]
-    if SCRIPTED in kernel.attributes:  # its loops no longer tell
-        return Work()
+    if SCRIPTED in kernel.attributes:
+        return Work(is_counted=False)
     parameters = (value for value in kernel.body.arguments if value.type == "index")
     given = dict(zip(parameters, indices, strict=True))
     if calls := kernel.named("func.call"):

@@ -1,6 +1,7 @@
 """Edits of text between the syntax of MLIR 22 and that of 21, for whichever `new` is not.
 
-They match nothing that the other release takes, and add no line, so diagnostics still fit the user's file.
+They match nothing that the other release takes, and add no line, so diagnostics still fit
+the user's file.
 """
 
 import itertools

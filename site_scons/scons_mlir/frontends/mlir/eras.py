@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import backport, migrate
 from scons_mlir.frontends.mlir.source import Text
-from scons_mlir.frontends.mlir.wrapping import without_scripts
+from scons_mlir.ir.scripts import without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.job.releases import is_later
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scons_mlir.engine.passes import apply_passes
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir.stages import extract
-from scons_mlir.frontends.mlir.wrapping import only_scripts
+from scons_mlir.ir.scripts import only_scripts
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage, Transform
 

@@ -8,7 +8,8 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import backport, eras, migrate, sequential, tosa
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
-from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap, without_scripts
+from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap
+from scons_mlir.ir.scripts import without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.passes.constants import SYMBOL
 from scons_mlir.sparse.sparsify import sparsify

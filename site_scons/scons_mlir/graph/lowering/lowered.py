@@ -16,7 +16,12 @@ from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.pairing import add_identity, identity_object
 from scons_mlir.graph.lowering.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.lowering.schedules import with_own_schedules
-from scons_mlir.graph.lowering.transforms import around_scripts, with_transform
+from scons_mlir.graph.lowering.transforms import (
+    around_scripts,
+    chosen_transform,
+    with_transform,
+    without_note,
+)
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule, file_node
 from scons_mlir.stage import Makes, Pipeline, Stage
@@ -71,6 +76,7 @@ def lower(
         raise UserError("a model cannot be named 'runtime', as build/runtime is taken; rename it")
     sources, export, checkpoint = resolve(env, folder or name, sources, export, checkpoint)
     reader = variables.given("era") or era
+    transform = chosen_transform(transform)
     options = {
         "tf32": variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]),
         "winograd": variables.choice("winograd", ["yes", "no"] if winograd else ["no", "yes"]),
@@ -79,6 +85,7 @@ def lower(
 
     def for_model(stages: Pipeline) -> Pipeline:
         stages = frontends.for_era(stages, reader) if reader else stages
+        stages = without_note(stages) if transform is True else stages
         return stages.after_export(export) if export else stages
 
     lowered = []

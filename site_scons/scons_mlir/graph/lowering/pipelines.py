@@ -35,6 +35,8 @@ def choose_pipeline(
     if name not in own and name.lower() not in PIPELINES:
         raise UserError(f"unknown pipeline '{name}'. {suggestion(name, [*PIPELINES, *own])}")
     pipeline = own[name] if name in own else pipeline_for(name.lower(), target, sources)
+    if name not in own and not pipeline.making(Makes.SPLIT):
+        pipeline = reference.refusing_mappings(pipeline)
     return _with_weights(pipeline, weights)
 
 
@@ -66,7 +68,9 @@ def runner_utilities() -> list[str]:
     ending = f"so.{major}.{minor}" + "git" * "".join(rest).endswith("git")
     utilities = [f"libmlir_{name}_utils.{ending}" for name in ("runner", "c_runner", "float16")]
     if is_later(major):
-        utilities.append(f"libmlir_apfloat_wrappers.{ending}")
+        lib = project().toolchains["new"].install() / "lib"
+        loaded = (f"lib{name}.{ending}" for name in ("mlir_apfloat_wrappers", "MLIR", "LLVM"))
+        utilities += [name for name in loaded if (lib / name).exists()]
     return [*utilities, "libstdc++.so.6", "libgcc_s.so.1"]
 
 

@@ -16,16 +16,29 @@ from scons_mlir.passes.scripts import (
     guard_open_sizes,
     mark_scripted,
     note_signatures,
+    refuse_vectors,
     restore_tensors,
 )
 from scons_mlir.stage import MODEL, Makes, Pipeline, Stage, Transform
 from scons_mlir.system.shipped import PACKAGE
 
 
-def with_transform(env: Any, pipeline: Pipeline, given: Any) -> Pipeline:
-    """`given` is a script's file, or True for the script in the model's own."""
+def chosen_transform(given: Any) -> Any:
+    """A script's file, True for the script in the model's own, or something false."""
     if typed := variables.given("transform"):
-        given = {"yes": True, "no": False}.get(typed.lower(), variables.as_path(typed))
+        return {"yes": True, "no": False}.get(typed.lower(), variables.as_path(typed))
+    return given
+
+
+def without_note(pipeline: Pipeline) -> Pipeline:
+    """That the file's own script is not applied."""
+    for stage in (stage for stage in pipeline if stage.function is upgrade):
+        quiet = functools.partial(upgrade, script_follows=True)
+        pipeline = pipeline.change(stage.name, function=quiet)
+    return pipeline
+
+
+def with_transform(env: Any, pipeline: Pipeline, given: Any) -> Pipeline:
     if not given:
         return pipeline
     if not (linalg := pipeline.making(Makes.LINALG)):
@@ -33,10 +46,6 @@ def with_transform(env: Any, pipeline: Pipeline, given: Any) -> Pipeline:
     if given is not True:
         file = Transform(Path(file_node(env, given).srcnode().abspath))
         return pipeline.insert(Stage("transform", passes=[file], shared=True), after=linalg.name)
-    if linalg.function is upgrade:
-        pipeline = pipeline.change(
-            linalg.name, function=functools.partial(upgrade, script_follows=True)
-        )
     imported = pipeline.making(Makes.IMPORTED) or IMPORT
     reads = pipeline.inputs(imported) or [MODEL]
     script = Stage("script", function=take_script, reads=reads, needs=IMPORT.needs, shared=True)
@@ -51,7 +60,8 @@ def around_scripts(pipeline: Pipeline) -> Pipeline:
     if not (split := pipeline.making(Makes.SPLIT)):
         return pipeline
     choose = (pipeline.making(Makes.SCRIPTS) or split).function
-    marks = [mark_scripted] * (isinstance(choose, Choose) and choose.takes >= Takes.LOOPS)
+    takes_loops = isinstance(choose, Choose) and choose.takes >= Takes.LOOPS
+    marks = [mark_scripted if takes_loops else refuse_vectors]
     is_on_tensors = False
     for stage in reversed(pipeline.stages[: pipeline.stages.index(split)]):
         inner = stage.function.stage if isinstance(stage.function, ApplyOwnScript) else stage

@@ -98,7 +98,7 @@ def _leave_reproducer(failure: ToolFailure, target: Path) -> str:
         return ""
     # The pass that runs a script fails in another way without the pass that has loaded it.
     loads_script = any("transform-preload-library" in word for word in call.arguments)
-    _, reproducer = kept_after_failure(project().short(target))
+    reproducer = kept_after_failure(project().short(target))[1]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         reproducer.unlink(missing_ok=True)
         with replacing(reproducer) as partial:  # it fails too where no pass was reached
