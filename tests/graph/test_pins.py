@@ -68,6 +68,12 @@ def test_new_may_be_debians_mlir_22(project):
         folder = project.root / "build/net.mlir" / target
         assert "MLIR 22." in (folder / "net.build.json").read_text()
         assert_is_layer(Executable(folder / "net"))
+    for syntax in (
+        "frontends/from_22.mlir",
+        "cases/tensor_arith.mlir",
+        "program/run_time_checks.mlir",
+    ):
+        project.scons(f"model={ROOT / 'tests' / syntax}")
 
 
 def test_one_stage_may_run_on_another_toolchain(project):

@@ -98,8 +98,8 @@ def test_the_script_in_a_file_is_applied_on_request(project):
     a, b = small_integers((64, 32), "f32"), small_integers((32, 64), "f32", seed=1)
     np.testing.assert_array_equal(Executable(folder / "net")(a, b)[0], a @ b)
 
-    project.write("net.mlir", model.replace("%mm tile_sizes", "%root tile_sizes"))
-    line = model[: model.index("tile_sizes")].count("\n") + 1
+    project.write("net.mlir", model.replace("%t num_threads", "%g num_threads"))
+    line = model[: model.index("num_threads")].count("\n") + 1
     assert f"script.mlir:{line}:" in refusal(project.try_scons("transform=yes"))
     project.write("net.mlir", MATMUL)
     assert "has no `transform.named_sequence" in refusal(project.try_scons("transform=yes"))

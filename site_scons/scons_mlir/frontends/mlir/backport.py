@@ -44,22 +44,26 @@ _LABEL = re.compile(r"(\s*(?:else\s*)?\{\s*)\^\w+(?=\()")
 def from_22(text: str) -> str:
     """Returns the same text if it has nothing of 22."""
     bare = without_comments(text)
-    new = _ENUM.sub(r'\1"\2"', bare)
-    new = re.sub(r"(tosa\.target_env)\s*=\s*#\1<[^>]*>", r"\1", new)
+    new = _MAP.sub(_drop_destination, _ENUM.sub(r'\1"\2"', without_new_ops(bare)))
+    while branch := _BRANCH.search(new):
+        new = new[: branch.start()] + _without_arguments(branch, new[branch.end() :])
+    return text if new == bare else new
+
+
+def without_new_ops(text: str) -> str:
+    """The stages know only what 21 has, whichever release runs them."""
+    new = re.sub(r"(tosa\.target_env)\s*=\s*#\1<[^>]*>", r"\1", text)
     new = re.sub(r"(\barith\.(?:div|shr)[su]i\b[^:\n]*)\sexact\b", r"\1", new)
     new = re.sub(r"(\bscf\.execute_region\b[^{\n]*)\sno_inline\b", r"\1", new)
     new = re.sub(
         r'("(?:arith\.\w+|scf\.execute_region)"\([^)]*\)) <\{(?:isExact|no_inline)\}>', r"\1", new
     )
-    new = _MAP.sub(_drop_destination, new)
     numbers = itertools.count()
     for clamp, sincos in zip(_CLAMPS, _SINCOS, strict=True):
         new = re.sub(rf"({_NAME}\s*=)\s*{clamp}", lambda op: _clamp(op, next(numbers)), new)
         results = rf"((?:{_NAME}\s*,\s*)?{_NAME}\s*=)"
         new = re.sub(rf"{results}\s*{sincos}", lambda op: _sincos(op, next(numbers)), new)
-    while branch := _BRANCH.search(new):
-        new = new[: branch.start()] + _without_arguments(branch, new[branch.end() :])
-    return text if new == bare else new
+    return new
 
 
 def to_22(text: str) -> str:

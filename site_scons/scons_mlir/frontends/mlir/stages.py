@@ -65,8 +65,10 @@ def lower_tosa(job: Job) -> None:
 
 def upgrade(job: Job, *, script_follows: bool = False) -> None:
     code = migrate.to_21(without_scripts(job.source.read_text(encoding="utf-8")))
+    if eras.has_later_new(job):
+        code = backport.to_22(backport.without_new_ops(code))
     try:
-        text = job.opt(backport.to_22(code) if eras.has_later_new(job) else code)
+        text = job.opt(code)
     except ToolFailure as failure:
         raise UserError(
             f"{failure}\nThis op has changed since the release that wrote it, and no migration "
