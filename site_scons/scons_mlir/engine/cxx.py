@@ -68,6 +68,8 @@ class Link:
     flags: Sequence[str] = ()
 
     def __call__(self, job: Job) -> None:
+        # A distribution's MLIR was built for a later C library than the one that we link with.
+        has_mlir = any(name.startswith("libMLIR.so") for name in self.libraries)
         job.run(
             "clang++",
             *platform_flags(job),
@@ -78,6 +80,7 @@ class Link:
             "-Wl,--end-lib",
             *(_find_library(job, name) for name in self.libraries),
             *self.flags,
+            *["-Wl,--allow-shlib-undefined"] * has_mlir,
             *("-ldl", "-Wl,--gc-sections", "-Wl,-rpath,$ORIGIN", "-o", job.output),
         )
 

@@ -8,7 +8,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import backport, migrate
 from scons_mlir.frontends.mlir.source import Text
 from scons_mlir.ir.scripts import without_scripts
-from scons_mlir.job import Job, ToolFailure
+from scons_mlir.job import Job, ToolFailure, kept_after_failure
 from scons_mlir.job.releases import is_later
 
 #: By MLIR's major version.
@@ -36,6 +36,7 @@ def read(job: Job, code: str) -> Reading:
         try:
             # MLIR 21 prints a tosa.cond_if without its blocks' arguments.
             printed = job.opt(text.encode(), generic="tosa.cond_if" in text, toolchain=toolchain)
+            kept_after_failure(job.target)[0].unlink(missing_ok=True)  # of an earlier attempt
             return Reading(toolchain, text != code, printed)
         except ToolFailure as failure:
             migrated = " after migration" if text != code else ""
