@@ -331,3 +331,36 @@ def test_a_small_size_is_refused_only_where_the_model_branches_on_it(project):
     assert "dimension 0 of x must be at least 2" in refusal(done)
     done = program.try_run(*program.input_options([np.ones((2, 0), "f4")]))
     assert "dimension 1 of x must be at least 1" in refusal(done)
+
+
+def test_a_branch_on_a_small_size_is_found_however_little_it_shows(project):
+    source = """
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, written, masked, zeros, slight, left, right):
+                if written.shape[0] > 1:
+                    written.add_(1)
+                return (
+                    (masked + 1 if masked.shape[0] > 1 else masked) + torch.tensor([[0], [-1e9]]),
+                    zeros * 2 if zeros.shape[0] > 1 else zeros,
+                    slight * 1.01 if slight.shape[0] > 1 else slight,
+                    left.sum() + right.sum() + (9 if left.shape[0] + right.shape[0] > 2 else 0),
+                )
+
+        def model():
+            given = [torch.zeros(3) if n == 2 else torch.rand(3) for n in range(6)]
+            return Net(), tuple(given), ({0: torch.export.Dim.AUTO},) * 6
+        """
+    program = project.build_file(project.write("net.py", source), "cpu")
+
+    def inputs(*short):
+        return [np.ones(1 if n in short else 2, "f4") for n in range(6)]
+
+    def error(*short):
+        return refusal(program.try_run(*program.input_options(inputs(*short))))
+
+    for number, name in enumerate(["written", "masked", "zeros", "slight"]):
+        assert f"dimension 0 of {name} must be at least 2" in error(number)
+    assert "traced only for left.shape[0] != 1 or right.shape[0] != 1" in error(4, 5)
+    assert program(*inputs(4))[3] == 12

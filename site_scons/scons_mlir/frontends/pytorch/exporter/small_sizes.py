@@ -1,5 +1,7 @@
 """torch.export traces a dynamic size as if it were at least 2, and then accepts 0 and 1."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import sympy
@@ -10,34 +12,60 @@ from .calling import tensors_in, traced_inputs
 from .guards import hold
 from .loading import Example
 
-#: Of a result's largest element. The two may sum in other orders.
-_TOLERANCE = 2e-2
+#: Of an element and of its result's largest. The two may sum in other orders.
+_TOLERANCE, _HALF_TOLERANCE = 1e-4, 2e-2
+#: Or one masked logit would hide every other difference.
+_LARGEST_SCALE = 100.0
 
 #: An input's number and one of its dimensions.
 Axis = tuple[int, int]
 
 
-def least_sizes(example: Example, program: Any, guards: list[str], given: Any) -> dict[Axis, int]:
-    """Where the graph starts to serve. `given` is the example, with no tensor in it twice."""
-    sizes = {
-        (number, dim): size.node.expr
-        for number, like in enumerate(traced_inputs(program))
-        for dim, size in enumerate(like.shape)
-        if isinstance(size, torch.SymInt) and len(size.node.expr.free_symbols) == 1
-    }
+def limit_small_sizes(
+    example: Example, program: Any, guards: list[str], given: Any
+) -> tuple[dict[Axis, int], list[str]]:
+    """Where the graph starts to serve, and guards against sizes that fail only together.
+
+    `given` is the example, with no tensor in it twice.
+    """
+    by_symbol: dict[Any, dict[Axis, Any]] = {}
+    for number, like in enumerate(traced_inputs(program)):
+        for dim, size in enumerate(like.shape):
+            if isinstance(size, torch.SymInt) and len(size.node.expr.free_symbols) == 1:
+                (symbol,) = size.node.expr.free_symbols
+                by_symbol.setdefault(symbol, {})[number, dim] = size.node.expr
+
+    def sizes_at(values: dict[Any, int]) -> dict[Axis, int]:
+        return {axis: int(size.subs(values)) for s in values for axis, size in by_symbol[s].items()}
+
+    added: list[str] = []
+
+    def fails(values: dict[Any, int]) -> bool:
+        cut = _cut(given, sizes_at(values))
+        return hold(guards + added, cut) and not _serves(example, program, cut)
+
     least: dict[Axis, int] = {}
-    for symbol in {symbol for size in sizes.values() for symbol in size.free_symbols}:
-        own = {axis: size for axis, size in sizes.items() if size.has(symbol)}
-        start = _least_declared(example, program, symbol)
-        for small in range(start, 2):
-            cut = _cut(given, {axis: size.subs(symbol, small) for axis, size in own.items()})
-            if hold(guards, cut) and not _serves(example, program, cut):
-                start = small + 1
-        for axis, size in own.items():
-            least[axis] = max(
-                int(size.subs(symbol, start)), _least_declared(example, program, size)
-            )
-    return least | dict.fromkeys(_declared_as_two(example, *given), 2)
+    starts = {symbol: _least_declared(example, program, symbol) for symbol in by_symbol}
+    for symbol, own in by_symbol.items():
+        for small in range(starts[symbol], 2):
+            if fails({symbol: small}):
+                starts[symbol] = small + 1
+        for axis, size in sizes_at({symbol: starts[symbol]}).items():
+            least[axis] = max(size, _least_declared(example, program, own[axis]))
+    for values in filter(fails, _small_together(starts)):
+        sizes = sizes_at(values).items()
+        added.append(" or ".join(f"inputs[{n}].size()[{dim}] != {s}" for (n, dim), s in sizes))
+    return least | dict.fromkeys(_declared_as_two(example, *given), 2), added
+
+
+def _small_together(starts: dict[Any, int]) -> Iterator[dict[Any, int]]:
+    """Each pair of symbols, and then all. Every subset would take too many runs."""
+    small = {symbol: range(start, 2) for symbol, start in starts.items() if start < 2}
+    for pair in itertools.combinations(small, 2):
+        for values in itertools.product(*(small[symbol] for symbol in pair)):
+            yield dict(zip(pair, values, strict=True))
+    if len(small) > 2:
+        yield dict.fromkeys(small, 1)
 
 
 def _least_declared(example: Example, program: Any, size: Any) -> int:
@@ -70,10 +98,10 @@ def _declared_as_two(example: Example, arguments: Any, keywords: Any) -> list[Ax
     return found
 
 
-def _cut(given: Any, sizes: dict[Axis, Any]) -> Any:
+def _cut(given: Any, sizes: dict[Axis, int]) -> Any:
     tensors = tensors_in(given)
     for (number, dim), size in sizes.items():
-        tensors[number] = tensors[number].narrow(dim, 0, max(0, int(size)))
+        tensors[number] = tensors[number].narrow(dim, 0, max(0, size))
     cut = iter(tensors)
     return pytree.tree_map_only(torch.Tensor, lambda _: next(cut), given)
 
@@ -81,26 +109,47 @@ def _cut(given: Any, sizes: dict[Axis, Any]) -> Any:
 def _serves(example: Example, program: Any, cut: Any) -> bool:
     """Whether the graph, with the shapes that it was traced with, does what the model does."""
 
-    def run(function: Any, is_graph: bool) -> list[Any]:
-        arguments, keywords = pytree.tree_map_only(torch.Tensor, copy_of, cut)
+    def run(function: Any, is_graph: bool, given: Any) -> list[Any]:
+        arguments, keywords = pytree.tree_map_only(torch.Tensor, copy_of, given)
         if is_graph:
             results = function(*program._graph_module_flat_inputs(arguments, keywords))
             specs = program.graph_signature.output_specs
             results = [x for x, spec in zip(results, specs, strict=True) if spec.target is None]
         else:
             results = function(*arguments, **keywords)
-        return tensors_in(results)
+        return tensors_in((results, arguments, keywords))  # it may have written to those
 
     traced = _AsTraced(program.graph_module)
-    try:
-        got = run(traced.run, True)
-    except Exception:
-        return traced.stopped_at_run_time_check
-    try:
-        expected = run(example.model, False) if example.is_module else run(traced.module, True)
-    except Exception:
+    model = example.model if example.is_module else traced.module
+    values = tensors_in([node.meta.get("val") for node in program.graph.nodes])
+    has_halves = any(x.dtype in (torch.float16, torch.bfloat16) for x in values)
+    tolerance = _HALF_TOLERANCE if has_halves else _TOLERANCE
+    varied = [pytree.tree_map_only(_is_filler, _random_like, cut)]
+    for given in [cut, *(varied if any(map(_is_filler, tensors_in(cut))) else ())]:
+        try:
+            got = run(traced.run, True, given)
+        except Exception:
+            return traced.stopped_at_run_time_check or given is not cut
+        try:
+            expected = run(model, not example.is_module, given)
+        except Exception:
+            return given is not cut  # it may reject values that we made up
+        if len(expected) != len(got) or not all(
+            _agree(*pair, tolerance) for pair in zip(expected, got, strict=True)
+        ):
+            return False
+    return True
+
+
+def _is_filler(value: Any) -> bool:
+    """Zeros or ones, on which two branches often agree."""
+    if not torch.is_tensor(value) or not value.is_floating_point() or not value.numel():
         return False
-    return len(expected) == len(got) and all(map(_agree, expected, got))
+    return bool((value == 0).all() or (value == 1).all())
+
+
+def _random_like(tensor: Any) -> Any:
+    return torch.rand(tensor.shape, generator=torch.Generator().manual_seed(0)).to(tensor)
 
 
 def copy_of(tensor: Any) -> Any:
@@ -142,8 +191,11 @@ class _AsTraced(torch.fx.Interpreter):  # type: ignore[misc]
         return getattr(self.env[node], "dtype", None) in (torch.int32, torch.int64)
 
 
-def _agree(expected: Any, got: Any) -> bool:
+def _agree(expected: Any, got: Any, tolerance: float) -> bool:
+    if expected.is_complex() and got.is_complex():
+        expected, got = (torch.view_as_real(x.resolve_conj()) for x in (expected, got))
     if expected.shape != got.shape or not expected.is_floating_point() or not expected.numel():
         return bool(torch.equal(expected, got))
-    scale = float(expected.nan_to_num(0, 0, 0).abs().max())
-    return bool(torch.allclose(got, expected, 0, _TOLERANCE * scale, equal_nan=True))
+    expected, got = expected.double(), got.double()
+    scale = min(float(expected.nan_to_num(0, 0, 0).abs().max()), _LARGEST_SCALE)
+    return bool(torch.allclose(got, expected, tolerance, tolerance * scale, equal_nan=True))

@@ -14,7 +14,7 @@ from .guards import guards_of
 from .loading import Example, from_saved, from_script
 from .reads import Reads
 from .refusal import Refusal, blaming
-from .small_sizes import Axis, copy_of, least_sizes
+from .small_sizes import Axis, copy_of, limit_small_sizes
 
 #: By words in PyTorch's error, what to do about it.
 _UNTRACEABLE = {
@@ -85,10 +85,11 @@ def trace_example(example: Example) -> Traced:
     inputs = tensors_in(_copy_of_inputs(example))
     arguments, keywords = _copy_of_inputs(example)
     given = tensors_in((arguments, keywords))
+    memory = [tensor.untyped_storage() for tensor in given]
     with blaming("the model failed on its example inputs"):
         model = example.model if example.is_module else example.model.module()
         result = model(*arguments, **keywords)
-    changed = _changed(inputs, given)
+    changed = _changed(inputs, given, memory)
     program = _export(example) if example.is_module else example.model
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
@@ -98,11 +99,11 @@ def trace_example(example: Example) -> Traced:
         raise Refusal("the model returns no tensor, so there is nothing to compile")
     call = describe_call(example, program, result, computed)
     guards = guards_of(example, program, _copy_of_inputs(example))
-    least = least_sizes(example, program, guards, _copy_of_inputs(example))
-    return Traced(program, inputs, outputs, call, least, guards, changed)
+    least, together = limit_small_sizes(example, program, guards, _copy_of_inputs(example))
+    return Traced(program, inputs, outputs, call, least, guards + together, changed)
 
 
-def _changed(before: list[Any], after: list[Any]) -> dict[int, Any]:
+def _changed(before: list[Any], after: list[Any], memory: list[Any]) -> dict[int, Any]:
     changed = {}
     for number, (old, new) in enumerate(zip(before, after, strict=True)):
         if (old.shape, old.stride(), old.dtype) != (new.shape, new.stride(), new.dtype):
@@ -110,7 +111,8 @@ def _changed(before: list[Any], after: list[Any]) -> dict[int, Any]:
                 f"the model changes the shape, strides or type of input {number} in place, which "
                 "a caller's array cannot follow. Write x = x.t() for x.t_(), and so on."
             )
-        if not torch.equal(*(each.reshape(-1).view(torch.uint8) for each in (old, new))):
+        bits = (each.reshape(-1).view(torch.uint8) for each in (old, new))
+        if new.untyped_storage() is not memory[number] or not torch.equal(*bits):
             changed[number] = new.detach()
     return changed
 
