@@ -173,6 +173,10 @@ def _arrays_to_update(wanted: list[Any], values: dict[int, tuple[Any, str]]) -> 
         problem = f"the model writes to {values[position][1]}, which"
         if not array.flags.writeable:
             raise TypeError(f"{problem} is read-only to NumPy. Pass a writable ndarray.")
+        if array.size and any(
+            n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)
+        ):
+            raise ValueError(f"{problem} is expanded, so its elements overlap. Pass a copy.")
         for other in arrays.keys() - {position}:
             if np.shares_memory(array, arrays[other]):
                 raise ValueError(f"{problem} overlaps {values[other][1]}. Pass a copy of one.")
@@ -305,6 +309,8 @@ def _checked(value: Any, wanted: dict[str, Any], name: str) -> Any:
 
 
 def _as_array(value: Any, dtype: Any, name: str) -> Any:
+    if hasattr(value, "is_neg") and value.is_neg():  # DLPack would lose the sign
+        raise TypeError(f"{name} is a negated view, such as x.conj().imag. Pass its resolve_neg().")
     try:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value)
