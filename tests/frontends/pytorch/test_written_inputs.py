@@ -87,10 +87,31 @@ def test_an_array_that_cannot_take_the_write_is_refused(built):
     assert_each_element(net.forward(cache.tolist(), x, [0, 0]), arrays(built, "after")[:2])
     with pytest.raises(ValueError, match="writes to cache, which overlaps x"):
         net.forward(cache, cache[1], total)
+    with pytest.raises(ValueError, match="writes to cache, which is expanded"):
+        net.forward(np.lib.stride_tricks.as_strided(cache, strides=(0, 4)), x, total)
     total.flags.writeable = False
     with pytest.raises(TypeError, match="writes to total, which is read-only"):
         net.forward(cache, x, total)
     assert_each_element([cache], arrays(built, "before")[:1])
+
+
+def test_a_module_takes_pytorchs_own_tensors(built):
+    script = """
+        import sys, torch
+        sys.path.insert(0, "build/traced/cpu")
+        import traced
+
+        cache, x = torch.ones(2, 3).t(), torch.tensor([2j, 3j]).conj().imag
+        try:
+            traced.forward(cache, x, [0, 0])
+        except TypeError as error:
+            print(error)
+        traced.forward(cache, x.resolve_neg(), [0, 0])
+        print(cache.tolist())
+        """
+    printed = run_in_torch(built.root, script)
+    assert "x is a negated view" in printed
+    assert "[[1.0, 1.0], [-2.0, -3.0], [-2.0, -3.0]]" in printed
 
 
 def test_the_c_library_updates_in_place(built):
@@ -120,6 +141,7 @@ def test_an_executable_writes_the_new_values_last(built):
     ("line", "words"),
     [
         ("x.data = x + 1", "changes its input 'x' in a way"),
+        ("x.data = x.clamp(max=2)", "changes its input 'x' in a way"),  # not the example
         ("x.t_()", "strides or type of input 0"),
     ],
 )
@@ -137,3 +159,30 @@ def test_a_change_that_the_graph_lacks_is_refused(project, line, words):
         """
     project.write("net.py", source)
     assert words in refusal(project.try_scons("model=net.py", "until=export"))
+
+
+MUTABLE = "!torch.tensor<[2],f32>"
+WRITE_THROUGH = f"""func.func @f(%x: {MUTABLE}) {{
+      %one = torch.constant.int 1
+      %no = torch.constant.bool false
+      %half = torch.constant.float 0.5
+      ALIAS -> {MUTABLE}
+      %y = torch.aten.add_.Scalar %alias, %one, %one
+        : {MUTABLE}, !torch.int, !torch.int -> {MUTABLE}
+      return
+    }}"""
+
+
+def test_a_write_through_an_op_that_returns_its_operand_reaches_the_caller(project):
+    alias = f"""%same = torch.aten.type_as %x, %x : {MUTABLE}, {MUTABLE} -> {MUTABLE}
+      %ranked = torch.aten.atleast_1d %same : {MUTABLE} -> {MUTABLE}
+      %alias = torch.aten.dropout %ranked, %half, %no : {MUTABLE}, !torch.float, !torch.bool"""
+    program = project.build_text(WRITE_THROUGH.replace("ALIAS", alias), "cpu")
+    assert_each_element(program(np.float32([1, 2])), [np.float32([2, 3])])
+
+
+def test_a_write_through_a_view_is_refused_at_its_line(project):
+    alias = f"%alias = torch.aten.numpy_T %x : {MUTABLE}"
+    project.write("net.mlir", WRITE_THROUGH.replace("ALIAS", alias))
+    error = refusal(project.try_scons("model=net.mlir", "until=torch-to-linalg"))
+    assert "aten.add_.Scalar\n    net.mlir:6\n  torch-mlir cannot follow this write" in error

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+from torch_mlir import ir
+
 from ..building import ops_in
 from ..lowering import run_passes
 from . import onnx_conversion
 from .folding import hiding_constants, simplify
-from .writes import keep_changed, return_mutable_arguments, take_by_value
+from .writes import (
+    expose_aliases,
+    keep_changed,
+    refusals_of_writes,
+    return_mutable_arguments,
+    take_by_value,
+)
 
 #: torch-mlir's decompositions have faults of their own.
 WHOLE = "{decompose-complex-ops=false}"
@@ -14,10 +22,12 @@ _TO_FUNCTIONS = (
     "symbol-dce,torch-prepare-for-globalize-object-graph,torch-globalize-object-graph,"
     "symbol-dce,inline{default-pipeline=}"
 )
+_INLINE_SLOTS = (
+    "torch-adjust-calling-conventions,func.func(canonicalize),torch-inline-global-slots,"
+    "torch-erase-module-initializer,func.func(canonicalize)"
+)
 #: Each leaves more that could be folded: ops that worked in place, and then views.
 _TO_VALUES = (
-    "torch-adjust-calling-conventions,func.func(canonicalize),torch-inline-global-slots,"
-    "torch-erase-module-initializer,"
     "func.func(canonicalize,torch-recompose-complex-ops,torch-reduce-op-variants)",
     "func.func(canonicalize),symbol-dce,func.func(torch-maximize-value-semantics)",
 )
@@ -36,16 +46,31 @@ def convert_to_aten(module: Any) -> None:
         for name, positions in mutable.items():
             take_by_value(entries(module)[name], positions)
     if is_script or mutable:
-        for pipeline in _TO_VALUES:
-            with hiding_constants(module):
-                run_passes(module, pipeline)
-        simplify(module, "torch-simplification-pipeline" + WHOLE)
-        with hiding_constants(module, of_integers=False):
-            run_passes(module, "torch-lower-to-backend-contract{decompose=false}")
+        _to_values(module)
         for name, positions in mutable.items():
             keep_changed(entries(module)[name], positions)
     elif onnx_conversion.convert(module):
         simplify(module, "torch-onnx-to-torch-backend-pipeline" + WHOLE)
+
+
+def _to_values(module: Any) -> None:
+    with hiding_constants(module):
+        run_passes(module, _INLINE_SLOTS)
+    expose_aliases(module)
+    refusals = refusals_of_writes(module)
+    for pipeline in _TO_VALUES:
+        with hiding_constants(module):
+            run_passes(module, pipeline)
+    simplify(module, "torch-simplification-pipeline" + WHOLE)
+    try:
+        with hiding_constants(module, of_integers=False):
+            run_passes(module, "torch-lower-to-backend-contract{decompose=false}")
+    except ir.MLIRError:
+        # It reports a write that it could not remove only as a wrong type.
+        for op in ops_in(module, "torch.overwrite.tensor.contents"):
+            if refusal := refusals.get(str(op.location)):
+                raise refusal from None
+        raise
 
 
 def entries(module: Any) -> dict[str, Any]:
