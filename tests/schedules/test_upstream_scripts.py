@@ -54,6 +54,7 @@ WITH_NAMES = [
     ("tutorial_map", "matmul", (4, 4, 1), (4, 4, 1)),
     ("tutorial_vec", "matmul", (4, 4, 1), (4, 4, 1)),
     ("mma_sync", "halves", (4, 2, 1), (64, 2, 1)),
+    ("mma_promoted", "halves", (8, 4, 1), (32, 1, 1)),
     ("promoted", "odd", (13, 3, 1), (16, 8, 1)),
     ("warps_and_lanes", "matmul", (6, 1, 1), (96, 1, 1)),
     ("own_launch", "layer", (4, 4, 1), (8, 8, 1)),
@@ -103,7 +104,7 @@ def test_results_and_launches(built, monkeypatch, target, scope, script, model, 
     if block:
         (ptx,) = program.path.parent.glob("*-ptx.ptx")
         assert re.search(rf"\.(max|req)ntid {', '.join(map(str, block))}\n", ptx.read_text())
-        assert ("mma.sync" in ptx.read_text()) == (script == "mma_sync")
+        assert ("mma.sync" in ptx.read_text()) == script.startswith("mma")
     if grid:
         (launches,) = program.path.parent.glob("*-outline.mlir")
         sizes = f"{list(block)}, known_grid_size = {list(grid)}"

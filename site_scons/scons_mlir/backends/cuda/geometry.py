@@ -3,35 +3,18 @@
 import math
 from collections.abc import Callable
 
-from scons_mlir.analysis.host import underlying
 from scons_mlir.analysis.parallel import Parallel, is_mapped, mapping_of
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Number, Op, Value, attributes
 from scons_mlir.ir.syntax import items
-from scons_mlir.passes.pieces import ALLOCATIONS, touches_data
+from scons_mlir.passes.pieces import touches_data
 
 AXES = "xyz"
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _MOST_THREADS, _DEEPEST_BLOCK = 1024, 64
 #: What a loop may be mapped to, within each unit. A warp's threads are its lanes.
 _WITHIN = {"block": ("warp", "thread"), "warp": ("thread", "lane"), "thread": (), "lane": ()}
-_OF_A_LANE = (
-    "gpu.barrier",
-    "gpu.all_reduce",
-    "memref.atomic",
-    "memref.generic_atomic",
-    "gpu.thread_id",
-    "gpu.lane_id",
-    "gpu.subgroup_",
-    "gpu.shuffle",
-    "nvgpu.",
-    "nvvm.",
-)
-_PLACING: tuple[str, ...] = ("affine.apply", "affine.delinearize_index", "arith.select")
-_PLACING += tuple(
-    f"arith.{n}" for n in ("addi", "subi", "muli", "divsi", "divui", "remsi", "remui")
-)
 
 
 class Geometry:
@@ -39,8 +22,6 @@ class Geometry:
         work = [op for op in kernel.body.ops[:-1] if touches_data(op)]
         #: The gpu.launch, or the loop whose turns are the blocks.
         self.outermost = work[0] if len(work) == 1 and _is_grid(work[0]) else None
-        #: The ops that differ from lane to lane, which every thread must run.
-        self.lanewise = _lanewise(kernel)
         self._least, self._threads, self._has_warps = [1, 1, 1], 1, False
         self._products_of_block = False
         self._measure(self.outermost or kernel, "block")
@@ -120,12 +101,9 @@ class Geometry:
                     "its gpu.launch must have blocks of a fixed size, and no clusters, tokens or "
                     "dynamic shared memory."
                 )
-            if given != [1, 1, 1] or not any(map(is_mapped, launch.walk())):
-                if (
-                    self._has_warps
-                    and any(map(is_mapped, launch.walk()))
-                    and (given[0] or 0) % WARP
-                ):
+            has_loops = any(map(is_mapped, launch.walk()))
+            if given != [1, 1, 1] or not has_loops:
+                if self._has_warps and has_loops and (given[0] or 0) % WARP:
                     raise UserError(f"the rows of its block must be whole warps of {WARP} threads.")
                 return [size or 1 for size in given]
         x, y, z = self._least
@@ -155,43 +133,3 @@ def _is_grid(op: Op) -> bool:
     if is_mapped(op):
         return _unit(op) == "block"
     return op.name == "gpu.launch" or bool(Parallel.of(op))
-
-
-def _lanewise(kernel: Op) -> set[Op]:
-    """In a gpu.launch, a buffer is one thread's own unless threads pick their parts of it."""
-    launches = [op for op in kernel.named("gpu.launch") if not any(map(is_mapped, op.walk()))]
-    values = {value for op in kernel.named("gpu.launch") for value in op.body.arguments[3:6]}
-    picked = _picked_from(kernel, values)
-    for op in (op for launch in launches for op in launch.named(*ALLOCATIONS)):
-        if op.result not in picked and not is_workgroup(op.result):
-            values.add(op.result)
-    return _spread_from(kernel, values)
-
-
-def _picked_from(kernel: Op, ids: set[Value]) -> set[Value]:
-    """The buffers with an index that follows from a thread's number, and not from a tile's size."""
-    places, buffers = set(ids), set[Value]()
-    for op in kernel.walk():
-        indices = op.operands[op.name == "memref.store" :]
-        if op.name == "gpu.thread_id" or (op.name in _PLACING and places.intersection(indices)):
-            places.update(op.results)
-        elif places.intersection(indices):
-            buffers.update(underlying(value) for value in indices if value.is_memref)
-    return buffers
-
-
-def _spread_from(kernel: Op, values: set[Value]) -> set[Op]:
-    """The ops that have or use such a value. `values` gains what they define."""
-    ops: set[Op] = set()
-    for _ in range(2):  # a loop may carry one to its next turn
-        for op in kernel.walk():
-            if op.name.startswith(_OF_A_LANE) or not values.isdisjoint(op.values):
-                ops.add(op)
-                values.update(op.results)
-            if any(block.ops and block.ops[-1] in ops for block in op.blocks()):
-                values.update([*op.results, *op.body.arguments[1:]])
-    return ops
-
-
-def is_workgroup(buffer: Value) -> bool:
-    return buffer.shaped.space in ("#gpu.address_space<workgroup>", "3", "3 : i32")

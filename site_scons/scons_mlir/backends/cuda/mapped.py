@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from scons_mlir.analysis.host import VIEWING
 from scons_mlir.analysis.parallel import LOOPS, Parallel, is_mapped, run_in_order
 from scons_mlir.backends.cuda.code import WARP, Code
-from scons_mlir.backends.cuda.geometry import AXES, MOST_BLOCKS, Geometry, is_workgroup
+from scons_mlir.backends.cuda.geometry import AXES, MOST_BLOCKS, Geometry
+from scons_mlir.backends.cuda.lanewise import is_workgroup, lanewise_ops
 from scons_mlir.backends.cuda.launch import Launch
 from scons_mlir.backends.grid import recompute
 from scons_mlir.errors import UserError
@@ -55,7 +56,7 @@ class _Writer:
     def __init__(self, kernel: Op, geometry: Geometry) -> None:
         self.kernel, self.geometry = kernel, geometry
         self.code = code = Code(kernel.symbol, math.prod(geometry.block))
-        self.users = users_in(kernel)
+        self.users, self.lanewise = users_in(kernel), lanewise_ops(kernel)
         self.free_bytes = _SHARED_BYTES
         self.replaced: dict[Value, Value] = {}
         self.ids = [self._id("thread_id", axis) for axis in AXES]
@@ -114,7 +115,9 @@ class _Writer:
                 self.replaced[op.result] = self._shared(code, op, team)
             elif is_mapped(op) or (Parallel.of(op) and self._may_share_out(op, team)):
                 self._write_loop(Parallel(op), team)
-            elif op in self.geometry.lanewise or not _writes(op):
+            elif op in self.lanewise or not _writes(op):
+                if op in self.lanewise and any(map(is_mapped, op.walk())):
+                    raise UserError("a mapped loop depends on the number of a thread.")
                 code.add(op)
             elif op.regions and (op.results or team.size == 1 or self._needs_team(op)):
                 self._write_within(op, team)
@@ -197,19 +200,15 @@ class _Writer:
 
     def _may_share_out(self, op: Op, team: _Team) -> bool:
         inner = (each for each in op.walk() if each is not op)
-        return team.size > 1 and not any(is_mapped(i) or i in self.geometry.lanewise for i in inner)
+        return team.size > 1 and not any(is_mapped(i) or i in self.lanewise for i in inner)
 
     def _needs_team(self, op: Op) -> bool:
         matter = (*LOOPS, *ALLOCATIONS)
-        return any(inner.name in matter or inner in self.geometry.lanewise for inner in op.walk())
+        return any(inner.name in matter or inner in self.lanewise for inner in op.walk())
 
     def _is_shared(self, allocation: Op, team: _Team, beside: Sequence[Op]) -> bool:
         """One that is too large stays private if a single mapped loop uses it."""
-        if (
-            is_workgroup(allocation.result)
-            or team.size == 1
-            or allocation in self.geometry.lanewise
-        ):
+        if is_workgroup(allocation.result) or team.size == 1 or allocation in self.lanewise:
             return is_workgroup(allocation.result)
         views = [allocation.result]
         for view in views:  # it grows

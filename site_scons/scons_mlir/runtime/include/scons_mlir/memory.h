@@ -59,7 +59,7 @@ void endResults();
 /// Returns to the device what the pools keep for later calls.
 void trim() noexcept;
 
-/// How often generated code has allocated or downloaded. A script can make a kernel's launcher do so.
+/// How often generated code has allocated or downloaded, as the launcher of a script's kernel may.
 extern uint64_t unrecordableCalls;
 
 } // namespace scons_mlir::memory
