@@ -344,7 +344,7 @@ def test_a_branch_on_a_small_size_is_found_however_little_it_shows(project):
                 return (
                     (masked + 1 if masked.shape[0] > 1 else masked) + torch.tensor([[0], [-1e9]]),
                     zeros * 2 if zeros.shape[0] > 1 else zeros,
-                    slight * 1.01 if slight.shape[0] > 1 else slight,
+                    slight.clamp(max=100) if slight.shape[0] > 1 else slight,
                     left.sum() + right.sum() + (9 if left.shape[0] + right.shape[0] > 2 else 0),
                 )
 

@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 from .calling import tensors_in, traced_inputs
 from .guards import hold
 from .loading import Example
+from .paths import path_of
 
 #: Of an element and of its result's largest. The two may sum in other orders.
 _TOLERANCE, _HALF_TOLERANCE = 1e-4, 2e-2
@@ -42,7 +43,9 @@ def limit_small_sizes(
 
     def fails(values: dict[Any, int]) -> bool:
         cut = _cut(given, sizes_at(values))
-        return hold(guards + added, cut) and not _serves(example, program, cut)
+        return hold(guards + added, cut) and (
+            not _serves(example, program, cut) or _branches(example, given, cut)
+        )
 
     least: dict[Axis, int] = {}
     starts = {symbol: _least_declared(example, program, symbol) for symbol in by_symbol}
@@ -139,6 +142,21 @@ def _serves(example: Example, program: Any, cut: Any) -> bool:
         ):
             return False
     return True
+
+
+def _branches(example: Example, given: Any, cut: Any) -> bool:
+    """Whether the model's own code goes another way. That may show only on other inputs."""
+
+    def path(inputs: Any) -> object:
+        arguments, keywords = pytree.tree_map_only(torch.Tensor, copy_of, inputs)
+        return path_of(lambda: example.model(*arguments, **keywords))
+
+    # Twice, as a model may fill a cache whenever a size changes.
+    return (
+        example.is_module
+        and (small := path(cut)) is not None
+        and all(small != path(given) for _ in range(2))
+    )
 
 
 def _is_filler(value: Any) -> bool:
