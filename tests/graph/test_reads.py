@@ -281,6 +281,22 @@ def test_what_a_library_keeps_counts_for_each_stage(tmp_path):
     both_follow(project, lambda word: project.write("data", word))
 
 
+def test_what_a_librarys_constructor_reads_counts(tmp_path):
+    project = two_stages(tmp_path, CALLS_LIBRARY)
+    code = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        char w[9]; char *get() { return w; }
+        __attribute__((constructor)) void load() {
+          fscanf(fopen(getenv("WORDS") ? getenv("WORDS") : "data", "r"), "%8s", w);
+        }"""
+    clang(project, code, "-shared", "-o", "libouter.so")
+    both_follow(project, lambda word: project.write("data", word))
+    project.write("more", "five")
+    project.scons("cache=off", "-j2", "out.txt", "other.txt", environment={"WORDS": "more"})
+    assert (tmp_path / "out.txt").read_text() == "five"
+
+
 @pytest.mark.parametrize("early", ["", "word()"])
 def test_a_library_that_another_loads_counts_for_each_stage(tmp_path, early):
     project = two_stages(tmp_path, CALLS_LIBRARY + early)

@@ -1,5 +1,6 @@
 """Watches the compiled code that a Python stage calls, inside scons itself."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -8,8 +9,10 @@ import sys
 import threading
 from pathlib import Path
 
+from scons_mlir.engine.watch.children import Children
 from scons_mlir.engine.watch.library import Log, file_in_memory, library, path_to
-from scons_mlir.job.reads import Reads, Use
+from scons_mlir.job.reads import EVERY_VARIABLE, Reads, Use
+from scons_mlir.system import processes
 from scons_mlir.system.shipped import is_library_file, site_folders
 from scons_mlir.toolchain import Toolchain
 
@@ -21,6 +24,7 @@ _PROVIDED = tuple(
     for prefix in ("", "/usr", sys.prefix, sys.base_prefix)
     for lib in ("lib", "lib64")
 )
+_LOAD = "import _ctypes, posix, sys; _ctypes.dlopen(sys.argv[1], posix.RTLD_LAZY)"
 _starting = threading.Lock()
 
 
@@ -57,6 +61,21 @@ def users_libraries() -> list[Path]:
     names = {*map(os.fsdecode, _MAPPED_CODE.findall(Path("/proc/self/maps").read_bytes()))}
     provided = (*_PROVIDED, *map(os.path.realpath, site_folders()))
     return sorted(Path(name) for name in names if not name.startswith(provided))
+
+
+@functools.cache
+def read_on_loading(library: Path, compiler: Toolchain) -> Reads:
+    """Its constructors run before it can be watched here, so another process loads it again."""
+    reads = Reads()
+    with contextlib.closing(Children(compiler, reads)) as children:
+        command = [sys.executable, "-I", "-S", "-c", _LOAD, str(library)]
+        done = processes.run(command, env=children.environment(os.environ), capture_output=True)
+    if done.returncode:
+        reads.doubt = f"{library.name} does not load alone, so what it reads then cannot be seen"
+    elif b"getenv\0" in library.read_bytes():
+        reads.variables.add(EVERY_VARIABLE)
+    reads.uses = {(use, path): None for use, path in reads.uses if not is_library_file(str(path))}
+    return reads
 
 
 @functools.cache

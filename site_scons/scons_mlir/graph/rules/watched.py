@@ -66,11 +66,12 @@ def _unseen(stage: Stage, reads: Reads, signer: Signer) -> str | None:
 
 def _add_what_was_kept(stage: Stage, watch: "Watch", signer: Signer) -> None:
     """Code keeps what it read on import, or for a memo, and later stages read nothing."""
-    from scons_mlir.engine.watch.extensions import users_libraries
+    from scons_mlir.engine.watch.extensions import read_on_loading, users_libraries
 
     libraries = users_libraries()  # nothing shows who calls them, or what they keep
     for library in libraries:
         watch.reads.note(Use.LOOK, library)
+        _inherit(watch.reads, read_on_loading(library, project().toolchains["new"]))
     has_changed = functools.cache(lambda: _values_have_changed(stage, signer))
     for other, theirs in list(_watches):
         if other is not watch and (
@@ -78,7 +79,8 @@ def _add_what_was_kept(stage: Stage, watch: "Watch", signer: Signer) -> None:
             or _shares_changed_module(signer, other, theirs)
             or (signer.scripts & theirs.scripts and has_changed())
         ):
-            _inherit(watch.reads, other)
+            other.catch_up()
+            _inherit(watch.reads, other.reads)
 
 
 def _shares_changed_module(signer: Signer, other: "Watch", theirs: Signer) -> bool:
@@ -98,14 +100,13 @@ def _values_have_changed(stage: Stage, signer: Signer) -> bool:
     return now.description != signer.description
 
 
-def _inherit(reads: Reads, other: "Watch") -> None:
-    other.catch_up()
+def _inherit(reads: Reads, other: Reads) -> None:
     inputs = {path_of(node) for rule in project().rules.values() for node in rule.sources}
-    for use, path in other.reads.uses.copy():
+    for use, path in other.uses.copy():
         if path not in inputs and project().build not in path.parents:
             reads.note(use, path)
-    reads.variables |= other.reads.variables.copy()
-    reads.doubt = reads.doubt or other.reads.doubt
+    reads.variables |= other.variables.copy()
+    reads.doubt = reads.doubt or other.doubt
 
 
 def _quoted(text: str) -> list[str]:
