@@ -18,7 +18,9 @@ from scons_mlir.engine.cache import action_result
 from scons_mlir.engine.cache.action_result import Blob
 from scons_mlir.engine.cache.address import parse_address
 from scons_mlir.engine.cache.server import Server
-from support import Project, refusal, stages_run
+from scons_mlir.engine.watch.library import library
+from scons_mlir.system.home import home
+from support import TOOLCHAINS, Project, refusal, stages_run
 
 STAGES = 6
 SCONSTRUCT = f"""
@@ -33,6 +35,8 @@ SCONSTRUCT = f"""
 class Machine(Project):
     def __init__(self, root):
         super().__init__(root, SCONSTRUCT)
+        library(TOOLCHAINS["new"])  # or each machine would install that toolchain to compile it
+        shutil.copytree(home() / "watch", root / "home/watch")
 
     def build(self, url, *arguments, **environment):
         """Whatever the server does, the outputs are right and no secret is shown."""
@@ -49,7 +53,7 @@ class Machine(Project):
 
 @pytest.fixture
 def machine(tmp_path):
-    """Gives a new machine, with an empty home, at each call."""
+    """Gives a new machine, with an empty cache, at each call."""
     numbers = itertools.count()
     return lambda: Machine(tmp_path / f"machine{next(numbers)}")
 

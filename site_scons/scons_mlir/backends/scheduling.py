@@ -14,11 +14,12 @@ from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.errors import UserError, suggestion
-from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
 from scons_mlir.kernels.named import Wishes
-from scons_mlir.kernels.scripts import APPLY_OWN, INLINE_OWN, OWN, scheduled_in
+from scons_mlir.kernels.scripts import APPLY_OWN, OWN, scheduled_in
 from scons_mlir.kernels.short_tiles import reserve_whole_tiles
 from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
 from scons_mlir.kernels.templates import Schedule as Schedule
@@ -263,7 +264,19 @@ def _drop_script(module: Module) -> None:
 def _alone(name: str, ops: list[Op] | None) -> list[Op]:
     """What the script has left of this kernel."""
     kept = [op for op in ops or () if op.name != "func.func" or op.symbol == name]
+    outlined = {op.symbol: op for op in ops or () if op not in kept and len(op.regions[0]) == 1}
+
+    def inline(build: Builder, call: Op) -> list[Value] | None:
+        if call.callee not in outlined:
+            return None
+        callee = outlined[call.callee].clone()
+        callee.substitute(dict(zip(callee.body.arguments, call.operands, strict=True)))
+        build.ops += callee.body.ops[:-1]
+        return callee.body.ops[-1].operands
+
     for op in kept:
+        for _ in outlined:  # each may call the next
+            rewrite_ops(op, inline, "func.call")
         if op.symbol != name or op.named("func.call"):
             left = f"leaves a {op.name} that the kernel needs. Keep all in the kernel's function."
             raise UserError(f"the schedule of {name} {OUTLINED if 'gpu.' in op.name else left}")
@@ -281,7 +294,7 @@ def _report_fallback(module: Module, function: Op) -> None:
 
 APPLY = Stage(
     "schedule",
-    passes=["transform-interpreter", APPLY_OWN, INLINE_OWN, _drop_script, "canonicalize", "cse"],
+    passes=["transform-interpreter", APPLY_OWN, _drop_script, "canonicalize", "cse"],
     makes=Makes.SCHEDULED,
 )
 

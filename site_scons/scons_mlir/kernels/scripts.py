@@ -15,8 +15,6 @@ OWN = "own_schedules"
 LABEL = "script"
 TAG = "transform.target_tag"
 APPLY_OWN = "any(builtin.module(transform-interpreter{debug-payload-root-tag=kernel}))"
-#: Of the functions that the script has outlined.
-INLINE_OWN = "any(builtin.module(builtin.module(inline{default-pipeline=cse})))"
 
 _ANY = "!transform.any_op"
 _OPENING = "module attributes {transform.with_named_sequence} { "
