@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -78,6 +79,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, metavar="FILE", help="default: NAME-VERSION.tar.zst"
     )
     pack.set_defaults(perform=_pack)
+
+    distccd = actions.add_parser(
+        "distccd",
+        help="compile for others' source builds, with the pinned compiler",
+        usage="%(prog)s -- --allow ADDRESS[/MASK] [OPTION...]",
+    )
+    distccd.add_argument("options", nargs="+", metavar="OPTION", help="distccd's own")
+    distccd.set_defaults(perform=_distccd)
 
     vendor = actions.add_parser("vendor", help="gather all that a machine without a network needs")
     vendor.add_argument("folder", type=Path, metavar="DIR")
@@ -196,6 +205,16 @@ def _run(root: Path, options: argparse.Namespace) -> None:
         os.execve(tool, [tool, *options.command[1:]], environment)
     except OSError as error:
         raise UserError(f"cannot run {tool}: {error.strerror}") from None
+
+
+def _distccd(root: Path, options: argparse.Namespace) -> None:
+    from scons_mlir.toolchain.distcc import server_environment
+
+    if not (distccd := shutil.which("distccd")):
+        raise UserError("distccd is not installed. Install the package distcc.")
+    environment = os.environ | server_environment(Toolchains.for_project(root)["cxx"].install())
+    in_front = ["--daemon", "--no-detach", "--log-stderr"]
+    os.execve(distccd, [distccd, *in_front, *options.options], environment)
 
 
 def _verify(root: Path, options: argparse.Namespace) -> None:

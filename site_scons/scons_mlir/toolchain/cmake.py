@@ -16,6 +16,7 @@ from typing import TextIO
 from scons_mlir.errors import UserError
 from scons_mlir.system import processes
 from scons_mlir.system.home import home
+from scons_mlir.toolchain.distcc import HOSTS, Helpers, find_helpers
 from scons_mlir.toolchain.llvm_preset import preset_options
 from scons_mlir.toolchain.manifest import Build
 from scons_mlir.toolchain.places import Places
@@ -100,7 +101,11 @@ class CMake:
     def install(self, staging: Path) -> Path:
         """Returns the folder, below `staging`, that has the result."""
         targets = self._build.targets
-        self._run("compiling", ["ninja", f"-j{jobs()}", *targets], self._tree)
+        helpers = Helpers({}, 0)
+        if os.environ.get(HOSTS, "").strip():
+            helpers = find_helpers(self._tools["cxx"], self._work / "distcc", self._environment())
+        ninja = ["ninja", f"-j{jobs(helpers.slots)}", *targets]
+        self._run("compiling", ninja, self._tree, **helpers.environment)
         # With DESTDIR, even a rule that names a whole path writes nowhere else.
         command = ["cmake", "-E", "env", f"DESTDIR={staging}", "cmake", "--install", "."]
         for components in [[f"--component={target}"] for target in targets] or [[]]:
@@ -187,7 +192,7 @@ class CMake:
             "CCACHE_NOHASHDIR": "1",
         } | passed
 
-    def _run(self, doing: str, command: list[str], folder: Path) -> str:
+    def _run(self, doing: str, command: list[str], folder: Path, /, **variables: str) -> str:
         """Returns what it printed, less its steps."""
         self._log.write(f"$ {shlex.join(command)}\n")
         lines: list[str] = []
@@ -196,7 +201,7 @@ class CMake:
             subprocess.Popen(
                 [self._tools["build"] / "bin" / command[0], *command[1:]],
                 cwd=folder,
-                env=self._environment(),
+                env=self._environment() | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -229,8 +234,8 @@ class CMake:
         return "".join(lines)
 
 
-def jobs() -> int:
-    chosen = os.environ.get(JOBS) or str(len(os.sched_getaffinity(0)))
+def jobs(elsewhere: int) -> int:
+    chosen = os.environ.get(JOBS) or str(len(os.sched_getaffinity(0)) + elsewhere)
     if not chosen.isdecimal() or not int(chosen):
         raise UserError(f"{JOBS} must be a number of jobs, not '{chosen}'")
     return int(chosen)
