@@ -30,6 +30,9 @@ class PinnedDriver:
     toolchain: str
     #: Whether this machine lacks the real device. Every build asks, so it must be quick.
     is_needed: Callable[[], bool]
+    #: For a `runner=`, which has the real device if this loads and a pattern matches in /dev.
+    library: str = ""
+    device_files: Sequence[str] = ()
 
     @property
     def title(self) -> str:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import SCons.Action
-from SCons.Script import COMMAND_LINE_TARGETS, GetLaunchDir
+from SCons.Script import COMMAND_LINE_TARGETS
 
 from scons_mlir.backends.target import PinnedDriver, Target
+from scons_mlir.commands.machines.machine import OtherMachine
 from scons_mlir.errors import UserError
-from scons_mlir.graph import variables
+from scons_mlir.graph import runner, variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules import running
 from scons_mlir.graph.rules.rule import say
@@ -26,12 +27,17 @@ _NEED_A_PROGRAM = {*_RUNNING, "package", "report", "library", "module", "wheel",
 _one_at_a_time = threading.Lock()
 
 
-def wants_emulator(target: Target, by_default: bool, *, will_run: bool = False) -> bool:
+def wants_emulator(
+    target: Target, by_default: bool, *, will_run: bool = False, on_runner: bool = False
+) -> bool:
+    """`will_run` is for what runs even without `run` or `check`: here, unless `on_runner`."""
     choice = variables.choice("emulate", ["auto", "yes", "no"])
     if not target.emulator or choice == "no":
         return False
     if choice == "yes" or by_default:
         return True
+    if isinstance(other := runner.machine(), OtherMachine) and (on_runner or not will_run):
+        return runner.lacks_device(other, target.emulator)
     if isinstance(target.emulator, PinnedDriver):
         return target.emulator.is_needed()
     will_run |= bool(_RUNNING & {*COMMAND_LINE_TARGETS})
@@ -44,11 +50,16 @@ def refuse_run(reason: str) -> None:
 
 
 def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[str]) -> None:
-    command = [executable.abspath, *(arguments() or default)]
+    machine, program = runner.machine(), runner.program_at(executable.abspath, emulator)
+    words = arguments() or default
 
     def run() -> int:
         announce_emulator(executable, emulator)
-        return _call(command, environment_for(emulator), Path(GetLaunchDir()))
+        try:
+            with machine.command(program, words) as command:
+                return _call(*command, program.folder)
+        except (UserError, ConnectionError) as error:
+            return report(error)
 
     step = always(env, f"run {executable.path}", [executable, *emulator], run, is_in_front=True)
     env.Alias("run", step)
@@ -60,11 +71,11 @@ def announce_emulator(executable: Any, emulator: Sequence[Any]) -> None:
         say(f"note: {executable.path} runs on {title}, not on a GPU", sys.stderr)
 
 
-def environment_for(emulator: Sequence[Any]) -> dict[str, str]:
-    if not emulator:
-        return dict(os.environ)
-    folders = [emulator[0].dir.abspath, os.environ.get("LD_LIBRARY_PATH")]
-    return os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+def report(error: object) -> int:
+    """Returns the step's exit status."""
+    if not processes.stopped.is_set():
+        say(f"error: {error}", sys.stderr)
+    return 1
 
 
 def add_test(env: Any) -> None:

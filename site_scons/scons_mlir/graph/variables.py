@@ -23,6 +23,8 @@ DECLARED = {
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
     "upload": "yes also stores results in the shared cache (default: no)",
     "emulate": "for run and check: auto (only where there is no GPU or driver), yes or no",
+    "runner": "where run, check, bench and tune run: ssh://[user@]host[:port][/folder], or a "
+    "command prefix such as 'srun --gpus=1'",
     "cuda_runtime": "a toolchain whose libmlir_cuda_runtime.so is linked in place of our own",
     "args": "arguments for the executable, for bench and tune, or for pytest",
 }

@@ -11,6 +11,7 @@ from scons_mlir.stage import Stage
 from scons_mlir.toolchain import Toolchains
 
 _HERE = Path(__file__).parent
+_LOADER, _DEVICE_FILES = "libvulkan.so.1", ("dri/renderD*", "nvidia[0-9]*", "dxg")
 
 NAMES = ["vulkan"]
 
@@ -24,17 +25,19 @@ def target(name: str) -> Target | None:
         return None
     stages = [*to_spirv(), BINARY, LLVM, lowering.TRANSLATE, lowering.LLC]
     device = Native("vulkan", sorted(_HERE.glob("*.cpp")), needs=["vulkan"])
-    return Target(name, stages, device, PinnedDriver("lavapipe", _lacks_gpu))
+    return Target(
+        name, stages, device, PinnedDriver("lavapipe", _lacks_gpu, _LOADER, _DEVICE_FILES)
+    )
 
 
 def _lacks_gpu() -> bool:
     """Judged by the device files and the loader, as asking the drivers would slow every build."""
-    if not any(any(Path("/dev").glob(name)) for name in ("dri/renderD*", "nvidia[0-9]*", "dxg")):
+    if not any(any(Path("/dev").glob(name)) for name in _DEVICE_FILES):
         return True
     import ctypes
 
     try:
-        ctypes.CDLL("libvulkan.so.1")
+        ctypes.CDLL(_LOADER)
     except OSError:
         return True
     return False

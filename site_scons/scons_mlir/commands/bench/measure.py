@@ -19,8 +19,10 @@ def measure(
     options = ["--size", str(size), *(["--runs", str(runs)] if runs else [])]
     profiles = [(e, profiler.profile(e["name"], *options)) for e in profiler.entries(entry)]
     peaks = profiler.report("--peaks")
+    runner = {"name": profiler.machine.name, "host": peaks["host"], "cpu": peaks["cpu"]}
     return {
         "device": peaks["device"],
+        "runner": runner if profiler.machine.name else None,
         "peak": {
             "gb_per_s": peaks["bytes"] and peaks["bytes"] / _GIGA,
             "gflop_per_s": {type: rate / _GIGA for type, rate in peaks["operations"].items()},
@@ -97,6 +99,8 @@ def _median(seconds: Sequence[float]) -> float:
 
 def describe(measured: Mapping[str, Any]) -> str:
     lines = [f"{measured['program']} for {measured['target']}, on {measured['device']}"]
+    if runner := measured["runner"]:
+        lines.append(f"through {runner['name']}, on the host {runner['host']} ({runner['cpu']})")
     if bandwidth := measured["peak"]["gb_per_s"]:
         rates = measured["peak"]["gflop_per_s"].items()
         arithmetic = ", ".join(f"{rate:.1f} GFLOP/s in {type}" for type, rate in rates)

@@ -6,8 +6,10 @@
 #include "scons_mlir/runner.h"
 #include "scons_mlir/timing.h"
 
+#include <cpuid.h>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sys/utsname.h>
 
 // `tune` links other schedules of one kernel under these names.
 extern "C" [[gnu::weak]] void sconsMlirCandidate0(), sconsMlirCandidate1(), sconsMlirCandidate2(),
@@ -31,7 +33,7 @@ struct Options {
   std::vector<std::string> candidates;
   int64_t runs = 0;
   double seconds = 1;
-  bool peaks = false;
+  bool peaks = false, identify = false;
 };
 
 struct KernelCall {
@@ -130,6 +132,8 @@ json race(const Options &options, Run &run) {
 }
 
 json measure(const Options &options) {
+  if (options.identify)
+    return json::object();
   if (options.peaks) {
     if (!measurePeaks)
       return {{"bytes", nullptr}, {"operations", json::object()}};
@@ -150,6 +154,24 @@ void runOnce(const Options &options) {
   saveResults(options.run.output, run.results());
 }
 
+/// From the CPU itself: under an emulator, /proc/cpuinfo describes the host.
+std::string cpuName() {
+  unsigned words[13] = {};
+  for (unsigned part = 0; part < 3; ++part) {
+    unsigned *four = words + 4 * part;
+    __get_cpuid(0x80000002 + part, four, four + 1, four + 2, four + 3);
+  }
+  std::string name = reinterpret_cast<const char *>(words);
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
+}
+
+std::string hostName() {
+  utsname names = {};
+  uname(&names);
+  return names.nodename;
+}
+
 void run(const Options &options) {
   if (options.run.signature)
     return printSignature();
@@ -162,6 +184,8 @@ void run(const Options &options) {
     return runOnce(options);
   json report = measure(options);
   report["device"] = device::name();
+  report["cpu"] = cpuName();
+  report["host"] = hostName();
   if (!(std::ofstream(options.report) << report << std::flush))
     fail("cannot write ", options.report);
 }
@@ -195,6 +219,7 @@ int main(int argc, char **argv) {
   line.option("--runs", options.runs, 1, "How many runs to time");
   line.option("--seconds", options.seconds, 0, 3600, "Without --runs, for how long");
   line.flag("--peaks", options.peaks, "Measure the device instead");
+  line.flag("--identify", options.identify, "Only name the device and the machine");
   line.option("--kernel", options.kernel, "The kernel that the candidates stand in for");
   line.option("--candidate", options.candidates, "The number of a candidate; one for each");
   return line.run(argc, argv, [&] { scons_mlir::run(options); });

@@ -3,16 +3,16 @@
 import json
 import signal
 import subprocess
-import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from scons_mlir.commands.check.runs import entries_in
+from scons_mlir.commands.machines.machine import Machine, Program
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Shaped
-from scons_mlir.system import processes
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,15 @@ class Profile:
 
 @dataclass(frozen=True)
 class Profiler:
-    path: Path
+    program: Program
+    machine: Machine
     #: Options of the generic runner, such as --input and --threads.
     arguments: Sequence[str]
-    #: Where the user's paths start.
-    folder: Path
+    #: The hardware that the first report came from. Copies of this profiler share it.
+    hardware: dict[str, str] = field(default_factory=dict)
 
     def entries(self, only: str | None) -> list[dict[str, Any]]:
-        entries: list[dict[str, Any]] = json.loads(self.run("--signature"))["entries"]
+        entries = entries_in(self.run("--signature"))
         if only and not (entries := [entry for entry in entries if entry["name"] == only]):
             self.run("--entry", only)  # which fails, and lists the entries
         return entries
@@ -55,26 +56,21 @@ class Profiler:
         return Profile(inputs, results, report["seconds"], seconds, dict(calls))
 
     def report(self, *options: str, timeout: float | None = None) -> Any:
-        with tempfile.NamedTemporaryFile() as file:
-            self.run("--report", file.name, *options, timeout=timeout)
-            return json.loads(Path(file.name).read_bytes())
+        with self.machine.scratch() as folder:
+            file = Path(folder, "report.json")
+            self.run("--report", str(file), *options, timeout=timeout)
+            report = json.loads(file.read_bytes())
+        for part in ("device", "cpu"):  # a cluster may give each run another node
+            if (first := self.hardware.setdefault(part, report[part])) != report[part]:
+                raise ConnectionError(
+                    f"one run was on {first} and another on {report[part]}, so their times cannot "
+                    "be compared. Make runner= choose one kind of machine."
+                )
+        return report
 
-    def run(
-        self,
-        *options: str,
-        timeout: float | None = None,
-        environment: Mapping[str, str] | None = None,
-        descriptors: Collection[int] = (),
-    ) -> bytes:
+    def run(self, *options: str, timeout: float | None = None) -> bytes:
         try:
-            done: subprocess.CompletedProcess[bytes] = processes.run(
-                [self.path, "--random", *self.arguments, *options],
-                cwd=self.folder,
-                env=environment,
-                pass_fds=descriptors,
-                timeout=timeout,
-                capture_output=True,
-            )
+            done = self.machine.run(self.program, ["--random", *self.arguments, *options], timeout)
         except subprocess.TimeoutExpired:
             raise UserError(f"the model did not finish in {timeout:.0f} s") from None
         if done.returncode < 0:

@@ -2,18 +2,20 @@
 
 import contextlib
 import json
-import os
+import re
 import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
+from scons_mlir.commands.machines.machine import Machine, Program
 from scons_mlir.errors import UserError
-from scons_mlir.system import processes
+
+#: trace.h starts each of its lines with it.
+_TRACE = b"scons-mlir-trace "
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,14 @@ class Written:
 class Runner:
     #: How messages name it.
     title: str
-    path: Path
-    environment: Mapping[str, str]
-    folder: Path
+    program: Program
+    machine: Machine
 
     def entries(self) -> list[dict[str, Any]]:
-        return list(json.loads(self._run(["--signature"]))["entries"])
+        return entries_in(self._run(["--signature"]))
 
     def results(self, arguments: Sequence[str]) -> list[Any]:
-        with tempfile.TemporaryDirectory() as folder:
+        with self.machine.scratch() as folder:
             self._run([*arguments, "--output", folder])
             count = len(list(Path(folder).iterdir()))
             return [np.load(Path(folder, f"{position}.npy")) for position in range(count)]
@@ -43,38 +44,41 @@ class Runner:
     @contextlib.contextmanager
     def trace(self, arguments: Sequence[str]) -> Iterator[Iterator[Written]]:
         """What each kernel writes, as it runs. Leaving early ends the program."""
-        reading, writing = os.pipe()
-        process = subprocess.Popen(
-            [self.path, *arguments],
-            env={**self.environment, "SCONS_MLIR_TRACE": str(writing)},
-            cwd=self.folder,
-            pass_fds=[writing],
-            process_group=processes.group(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        os.close(writing)
-        with process, os.fdopen(reading, "rb") as pipe:
-            try:
-                yield _read_trace(pipe)
-            finally:
-                process.kill()
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with self.machine.start(self.program, arguments, **streams) as process:
+            assert process.stdout
+            with process.stdout:
+                yield read_trace(process.stdout)
 
     def _run(self, arguments: Sequence[str]) -> bytes:
-        command = [str(self.path), *arguments]
-        done = processes.run(command, env=self.environment, cwd=self.folder, capture_output=True)
+        done = self.machine.run(self.program, arguments)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
+            where = f" through {self.machine.name}" if self.machine.name else ""
             raise UserError(
-                f"{self.title} failed: {said or f'exit status {done.returncode}'}\n"
+                f"{self.title} failed{where}: {said or f'exit status {done.returncode}'}\n"
                 "If its inputs do not suit the model, give others with args='--input FILE ...'."
             )
         return bytes(done.stdout)
 
 
-def _read_trace(pipe: BinaryIO) -> Iterator[Written]:
+def entries_in(printed: bytes) -> list[dict[str, Any]]:
+    """From the output of --signature, around which a runner may print lines of its own."""
+    text = printed.decode(errors="replace")
+    for start in re.finditer(r"^\{", text, re.MULTILINE):
+        with contextlib.suppress(ValueError, KeyError):
+            return list(json.JSONDecoder().raw_decode(text, start.start())[0]["entries"])
+    raise UserError(
+        "the program's output did not arrive. runner= must run the words that follow it, wait for "
+        "them, and pass their output on."
+    )
+
+
+def read_trace(pipe: IO[bytes]) -> Iterator[Written]:
     while line := pipe.readline():
-        kernel, element, *numbers = line.decode().split()
+        if not line.startswith(_TRACE):
+            continue
+        _, kernel, element, *numbers = line.decode().split()
         width, span, *extents = map(int, numbers)
         data = pipe.read(span * width)
         if len(data) < span * width:

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +47,7 @@ class Check:
             raise UserError(f"say which entry {self.reference} is for, with args='--entry NAME'")
         for entry in entries:
             given = [*arguments, "--random", *([] if named else ["--entry", entry["name"]])]
-            with tempfile.TemporaryDirectory() as folder:
+            with self.subject.machine.scratch() as folder:
                 yield self._check_entry(entry, given, Path(folder))
 
     def _check_entry(self, entry: dict[str, Any], arguments: list[str], folder: Path) -> str:

@@ -3,9 +3,8 @@
 There a kernel meets its real sizes, and caches as the rest of the model leaves them.
 """
 
+import io
 import itertools
-import os
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.backends.scheduling import SCHEDULE, Choose, add_script
 from scons_mlir.commands.bench.profiler import Profiler, seconds_of
 from scons_mlir.commands.check.compare import TOLERANCES, difference
-from scons_mlir.commands.check.runs import _read_trace as read_trace
+from scons_mlir.commands.check.runs import read_trace
 from scons_mlir.engine.perform import perform
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Op
@@ -96,8 +95,9 @@ class Candidates:
         ]
         self._folder = folder
         # Beside the profiler are the libraries and the weights that it needs.
-        path = workshop.profiler.path.with_name("candidates")
-        self._profiler = replace(workshop.profiler, path=path)
+        program = workshop.profiler.program
+        program = program._replace(path=program.path.with_name("candidates"))
+        self._profiler = replace(workshop.profiler, program=program)
         self._expected: list[_Outcome] = []
 
     def compile(self, schedule: Schedule) -> Path:
@@ -135,7 +135,7 @@ class Candidates:
             ]
             job = self._workshop.job_for(Stage("rename", tool="llvm-objcopy"), [source], target)
             job.run("llvm-objcopy", *flags, "--remove-section=.group", source, target)
-        self._workshop.link(renamed, self._profiler.path)
+        self._workshop.link(renamed, self._profiler.program.path)
 
     def expect_numbers_of(self, number: int) -> None:
         self._expected = [self._outcome(number, options, None) for options in self._runs]
@@ -169,18 +169,9 @@ class Candidates:
 
     def _outcome(self, number: int, options: Sequence[str], timeout: float | None) -> _Outcome:
         started = time.monotonic()
-        with (
-            tempfile.TemporaryDirectory(dir=self._folder) as results,
-            tempfile.TemporaryFile(dir=self._folder) as trace,
-        ):
-            self._profiler.run(
-                *options,
-                *(f"--candidate={number}", "--output", results),
-                timeout=timeout,
-                environment=os.environ | {"SCONS_MLIR_TRACE": str(trace.fileno())},
-                descriptors=[trace.fileno()],
-            )
-            trace.seek(0)
+        with self._profiler.machine.scratch() as results:
+            options = [*options, f"--candidate={number}", "--output", results]
+            trace = io.BytesIO(self._profiler.run(*options, timeout=timeout))
             arrays = [(written.array, written.element) for written in read_trace(trace)]
             for array in map(np.load, sorted(Path(results).iterdir())):
                 arrays.append((array, self._narrowest if array.dtype.kind in "fc" else "i"))

@@ -1,12 +1,9 @@
 """The `check` command: the executables that it needs, and the step that compares them."""
 
-import sys
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-
-from SCons.Script import GetLaunchDir
 
 from scons_mlir import backends
 from scons_mlir.backends import scheduling
@@ -14,8 +11,9 @@ from scons_mlir.backends.target import Target
 from scons_mlir.commands.check.runs import Runner
 from scons_mlir.commands.check.tracing import HEADER, ChoosePlain, add_tracing
 from scons_mlir.commands.check.verdict import Check, Tracing
+from scons_mlir.commands.machines.machine import Machine
 from scons_mlir.errors import UserError
-from scons_mlir.graph import aliases
+from scons_mlir.graph import aliases, runner
 from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering import pipelines
 from scons_mlir.graph.lowering.built import Built
@@ -23,7 +21,7 @@ from scons_mlir.graph.lowering.checkpoint import link_checkpoint
 from scons_mlir.graph.lowering.export import example_of
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.native import link_executable
-from scons_mlir.graph.rules.rule import add_rule, say
+from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.kernels.trial import Takes
 from scons_mlir.stage import Makes, Pipeline, Stage
 
@@ -52,9 +50,8 @@ def add_check(
         try:
             for line in check.run(arguments):
                 put(line)
-        except UserError as error:
-            say(f"error: {error}", sys.stderr)
-            return 1
+        except (UserError, ConnectionError) as error:
+            return aliases.report(error)
         return 0
 
     needs = [built.executable, *emulator, *runners.nodes]
@@ -88,7 +85,7 @@ def _other_build(
         if is_variant or [stage.name for stage in other] != [s.name for s in layout.pipeline]:
             target = pipelines.with_runtime_for(other, cpu, layout.sources)
             objects = Layout(runners.env, runners.folder, target, other, layout.sources).objects()
-            return runners.link("reference", title, objects, target)
+            return runners.link("reference", title, objects, target, is_judge=True)
     raise UserError(
         "this model already runs as plain loops on the CPU, so no other build can check it. Save "
         "its inputs and results beside it, in a .npz of the same name, as in0, … and out0, …."
@@ -108,13 +105,13 @@ def _tracing(runners: "_Runners", layout: Layout, cpu: Target) -> Tracing | None
     stages = Pipeline("plain", [choose, *cpu.kernel_stages[1:]])
     (plain,) = Layout(runners.env, runners.folder, cpu, stages, [kernels]).objects()
 
-    def traced(name: str, object: Any, target: Target) -> Runner:
+    def traced(name: str, object: Any, target: Target, is_judge: bool = False) -> Runner:
         wrapped = add_rule(runners.env, _TRACE, runners.folder / f"{name}.o", [kernels, object])
-        return runners.link(name, name, [*program, wrapped], target)
+        return runners.link(name, name, [*program, wrapped], target, is_judge)
 
     return Tracing(
         traced("traced", compiled, layout.target),
-        traced("traced-plain", plain, cpu),
+        traced("traced-plain", plain, cpu, is_judge=True),
         Path(layout.made[Makes.SCHEDULED].path),
     )
 
@@ -125,11 +122,15 @@ class _Runners:
     def __init__(self, env: Any, built: Built, emulator: Sequence[Any]) -> None:
         self.env = env
         self.folder = built.layout.folder / "check"
-        self.environment = aliases.environment_for(emulator)
+        self.emulator = emulator
         self.nodes = (
             [link_checkpoint(env, built.checkpoint, self.folder)] if built.checkpoint else []
         )
 
-    def link(self, name: str, title: str, objects: Sequence[Any], target: Target) -> Runner:
+    def link(
+        self, name: str, title: str, objects: Sequence[Any], target: Target, is_judge: bool = False
+    ) -> Runner:
+        """A judge is compiled for this machine's CPU, so it stays here."""
         self.nodes += link_executable(self.env, self.folder / name, objects, [], target.device)
-        return Runner(title, self.folder / name, self.environment, Path(GetLaunchDir()))
+        machine = Machine() if is_judge else runner.machine()
+        return Runner(title, runner.program_at(self.folder / name, self.emulator), machine)

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,11 +17,12 @@ from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.target import Native
 from scons_mlir.commands.bench import measure, probes
 from scons_mlir.commands.bench.profiler import Profiler
+from scons_mlir.commands.machines.machine import Machine
 from scons_mlir.commands.tune.candidates import Workshop
 from scons_mlir.commands.tune.tuner import Tuner
 from scons_mlir.engine.perform import perform
 from scons_mlir.errors import UserError
-from scons_mlir.graph import aliases
+from scons_mlir.graph import aliases, runner
 from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering.built import Built
 from scons_mlir.graph.lowering.checkpoint import link_checkpoint
@@ -95,6 +95,8 @@ def _add_tune(env: Any, built: Built) -> None:
 
     def work() -> None:
         assert isinstance(first.function, Choose)
+        if layout.target.name == "cpu" and subject.profiler.machine.name:
+            _require_our_cpu(subject.profiler)
         workshop = Workshop(
             subject.profiler, later, subject.job_for, subject.link_with, subject.kernels()
         )
@@ -104,6 +106,17 @@ def _add_tune(env: Any, built: Built) -> None:
             say(line)
 
     subject.add_command(work)
+
+
+def _require_our_cpu(profiler: Profiler) -> None:
+    """Winners are saved by target, and builds for this machine would take them for their own."""
+    ours = replace(profiler, machine=Machine(), hardware={})
+    here, there = (each.report("--identify")["cpu"] for each in (ours, profiler))
+    if here != there:
+        raise UserError(
+            f"target=cpu is this machine's {here}, and the runner has {there}. Name that one "
+            "with target=cpu-<llvm cpu name>, so that its winners are saved apart."
+        )
 
 
 class _Parser(argparse.ArgumentParser):
@@ -130,11 +143,11 @@ class _Subject:
     def __init__(self, env: Any, built: Built, command: str, parser: _Parser) -> None:
         self._env, self._built, self._command = env, built, command
         layout = built.layout
-        if aliases.wants_emulator(layout.target, False, will_run=True):
+        if aliases.wants_emulator(layout.target, False, will_run=True, on_runner=True):
             raise UserError(
                 f"{command} does not time the emulator, or any stand-in: its speed says nothing "
-                "about a GPU. Run it on a machine that has one, and without emulate=yes. "
-                "`check` tells whether the numbers are right."
+                "about a GPU. Run it on a machine that has one, or name one with runner=, and "
+                "without emulate=yes. `check` tells whether the numbers are right."
             )
         self.options, others = parser.parse_known_args(aliases.arguments())
         #: From 'choose' to the kernels' object file. None in a pipeline without schedules.
@@ -150,15 +163,14 @@ class _Subject:
         self._nodes = link_executable(env, path, objects, [], device, _profiler_main(device))
         if built.checkpoint:
             self._nodes.append(link_checkpoint(env, built.checkpoint, folder))
-        self.profiler = Profiler(path, others, Path(GetLaunchDir()))
+        self.profiler = Profiler(runner.program_at(path), runner.machine(), others)
 
     def add_command(self, work: Callable[[], None]) -> None:
         def reporting() -> int:
             try:
                 work()
             except (UserError, OSError) as error:
-                say(f"error: {self._command}: {error}", sys.stderr)
-                return 1
+                return aliases.report(f"{self._command}: {error}")
             return 0
 
         executable = self._built.executable
@@ -184,7 +196,7 @@ class _Subject:
         return Job(sources, output, output, toolchains, plugins=plugins)
 
     def link_with(self, objects: Sequence[Path], output: Path) -> None:
-        rule = project().rules[self.profiler.path]
+        rule = project().rules[self.profiler.program.path]
         link = rule.stage.function
         stage = rule.stage.change(
             function=replace(link, optional_from=link.optional_from + len(objects))
@@ -202,7 +214,8 @@ def _command_line() -> str:
     folder = [] if Path(GetLaunchDir()) == project().root else ["-C", str(project().root)]
     files = [word for file in GetOption("file") or () for word in ("-f", file)]
     shown = ((name, value) for name, value in ARGLIST if not _SECRET.search(name))
-    settings = [f"{name}={without_password(value)}" for name, value in shown]
+    settings = [f"{name}={without_password(value)}" for name, value in shown if name != "runner"]
+    settings += [f"runner={name}"] if (name := runner.machine().name) else []
     scons = our_command().removesuffix("-mlir")
     scons = str(project().root / scons) if folder and "/" in scons else scons
     threads = [f"{name}={os.environ[name]}" for name in os.environ.keys() & {"OMP_NUM_THREADS"}]

@@ -1,0 +1,1 @@
+"""The machine on which `run`, `check`, `bench` and `tune` start their programs."""
