@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scons_mlir.ir.syntax import Attributes, quote, read_signature, unquote, write_signature
-from scons_mlir.ir.types import Shaped, element_of, is_memref, is_tensor
+from scons_mlir.ir.types import Shaped, element_of
 
 
 @dataclass(eq=False, slots=True)
@@ -18,15 +18,15 @@ class Value:
 
     @property
     def is_tensor(self) -> bool:
-        return is_tensor(self.type)
+        return self.type.startswith("tensor<")
 
     @property
     def is_memref(self) -> bool:
-        return is_memref(self.type)
+        return self.type.startswith("memref<")
 
     @property
     def is_shaped(self) -> bool:
-        return self.is_tensor or self.is_memref
+        return self.type.startswith(("tensor<", "memref<"))
 
     @property
     def shaped(self) -> Shaped:
@@ -85,7 +85,11 @@ class Op:
     @property
     def defined(self) -> list[Value]:
         """Its results, and the arguments of its own blocks."""
-        return [*self.results, *(value for block in self.blocks() for value in block.arguments)]
+        values = self.results.copy()
+        for region in self.regions:
+            for block in region:
+                values += block.arguments
+        return values
 
     @property
     def symbol(self) -> str:
@@ -118,29 +122,40 @@ class Op:
 
     def named(self, *names: str) -> list[Op]:
         """Those of this op and all within it that have one of these names."""
-        return [op for op in self.walk() if op.name in names]
+        return [op for op in self.flattened() if op.name in names]
 
     def walk(self) -> Iterator[Op]:
         """This op and all within it, each before what it contains."""
         yield self
-        for block in self.blocks():
-            for op in block.ops:
-                if op.regions:
-                    yield from op.walk()
-                else:
-                    yield op
+        for region in self.regions:
+            for block in region:
+                for op in block.ops:
+                    if op.regions:
+                        yield from op.walk()
+                    else:
+                        yield op
+
+    def flattened(self) -> list[Op]:
+        """What `walk` gives if nothing is edited on the way, and faster."""
+        ops = [self]
+        _gather(self, ops)
+        return ops
 
     def substitute(self, replacements: Mapping[Value, Value]) -> None:
         """Replaces uses, here and within."""
-        for op in self.walk():
-            op.operands = [replacements.get(value, value) for value in op.operands]
+        is_untouched = replacements.keys().isdisjoint
+        for op in self.flattened() if replacements else ():
+            if not is_untouched(op.operands):
+                op.operands = [replacements.get(value, value) for value in op.operands]
 
     def captures(self) -> list[Value]:
         """The values from outside that this op and those within it use, in order of use."""
-        ops = list(self.walk())
-        defined = {value for op in ops for value in op.defined}
-        used = dict.fromkeys(value for op in ops for value in op.operands)
-        return [value for value in used if value not in defined]
+        used: list[Value] = []
+        defined: set[Value] = set()
+        for op in self.flattened():
+            used += op.operands
+            defined.update(op.defined if op.regions else op.results)
+        return [value for value in dict.fromkeys(used) if value not in defined]
 
     def clone(self, mapping: dict[Value, Value] | None = None) -> Op:
         """A deep copy. `mapping` renames operands, and gains the copy's values."""
@@ -202,16 +217,30 @@ class Module:
         """The top-level functions that have a body."""
         return [op for op in self.ops if op.name == "func.func" and op.regions and op.regions[0]]
 
-    def __str__(self) -> str:
-        from scons_mlir.ir.writer import write
+    def discard(self) -> None:
+        """Once its ops are no longer needed. Left to the cycle collector, they cost a parse more."""
+        for op in self.root.flattened():
+            op.results.clear()
 
-        return write(self.root) + self.resources
+    def __str__(self) -> str:
+        from scons_mlir.ir.writer import write_file
+
+        return write_file(self.root) + self.resources
 
 
 def users_in(root: Op) -> defaultdict[Value, list[Op]]:
     """The ops that use each value, once for each use."""
     users = defaultdict(list)
-    for op in root.walk():
+    for op in root.flattened():
         for value in op.operands:
             users[value].append(op)
     return users
+
+
+def _gather(owner: Op, ops: list[Op]) -> None:
+    for region in owner.regions:
+        for block in region:
+            for op in block.ops:
+                ops.append(op)
+                if op.regions:
+                    _gather(op, ops)

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 
 from scons_mlir.ir.model import Block, Module, Op, Value
-from scons_mlir.ir.syntax import STRING, Attributes, read_dictionary, read_signature, split
+from scons_mlir.ir.syntax import STRING, Attributes, read_dictionary, read_signature
 from scons_mlir.system.collector import collect_seldom
 
-_HEAD = re.compile(r'(?:(%[^"]*) = )?"([^"]+)"\(([^)]*)\)(?:\[([^\]]*)\])?')
 _ALIAS = re.compile(STRING + r"|[#!][A-Za-z_][\w.]*")
 _LABEL = re.compile(r"\^\w+")
+_ARGUMENT = re.compile(r"(?:\(|, )(%\w+): ")
 
 #: What follows an op's operands: properties, attributes, and result types unless regions open.
 _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
@@ -18,14 +18,30 @@ _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 
 def parse(text: str) -> Module:
     operations, mark, resources = text.partition("\n{-#")
-    reader = _Reader()
     collect_seldom()
-    for line in operations.split("\n"):
-        if line := line.strip():
-            reader.read(line)
-    root = reader.open_ops[0].body.ops[0]
+    root = _Reader().read(operations)
     root.regions[0] = root.regions[0] or [Block()]
     return Module(root, mark + resources)
+
+
+class _Values(dict[str, Value]):
+    """By name. Blocks need not be printed in the order they run, so a use may come first."""
+
+    def __init__(self) -> None:
+        self.used_early: set[str] = set()
+
+    def __missing__(self, name: str) -> Value:
+        self.used_early.add(name)
+        return self.setdefault(name, Value(""))
+
+    def define(self, name: str, type: str, producer: Op | None = None) -> Value:
+        if name in self.used_early:
+            self.used_early.remove(name)
+            value = self[name]
+            value.type, value.producer = type, producer
+        else:
+            value = self[name] = Value(type, producer)
+        return value
 
 
 class _Reader:
@@ -33,92 +49,94 @@ class _Reader:
         self.open_ops = [Op("file", regions=[[]])]
         self.labels: list[defaultdict[str, Block]] = [defaultdict(Block)]
         self.aliases: dict[str, str] = {}
-        self.values: dict[str, Value] = {}
-        self.used_early: set[str] = set()
+        self.values = _Values()
         # A model's layers repeat, so most are seen many times.
-        self._tail = functools.cache(lambda text: _read_tail(self._expand(text)))
+        self.expand = functools.cache(functools.partial(_expand, self.aliases))
+        self.tail = functools.cache(functools.partial(_read_tail, self.aliases))
 
-    def read(self, line: str) -> None:
-        if line[0] in "#!":
-            name, _, meaning = line.partition(" = ")
-            self.aliases[name] = self._expand(meaning)
-        elif line[0] == "^":
-            self._start_block(self._expand(line))
-        elif line == "}, {":
-            self.open_ops[-1].regions.append([])
-            self.labels[-1] = defaultdict(Block)
-        elif line.startswith("})"):
-            self.labels.pop()
-            self._finish(self.open_ops.pop(), self._tail(line[2:]))
-        else:
-            self._start_op(line)
+    def read(self, text: str) -> Op:
+        for line in filter(None, map(str.strip, text.split("\n"))):
+            first = line[0]
+            if first == "%" or first == '"':
+                self._start_op(line)
+            elif first == "^":
+                self._start_block(line)
+            elif line.startswith("})"):
+                self._finish_op(line)
+            elif line == "}, {":
+                self.open_ops[-1].regions.append([])
+                self.labels[-1] = defaultdict(Block)
+            elif first in "#!":
+                name, _, meaning = line.partition(" = ")
+                self.aliases[name] = self.expand(meaning)
+            else:
+                raise _not_generic(line)
+        return self.open_ops[0].body.ops[0]
 
     def _start_block(self, line: str) -> None:
-        label = _LABEL.findall(line)[0]
-        block = self.labels[-1][label]
-        if line[len(label)] == "(":
-            for argument in split(line, len(label))[0]:
-                name, _, type = argument.partition(": ")
-                block.arguments.append(self._define(name))
-                block.arguments[-1].type = type
+        label, *arguments = _ARGUMENT.split(line.rpartition("):")[0]) if "(%" in line else [""]
+        block = self.labels[-1][label or _LABEL.findall(line)[0]]
+        types = map(self.expand, arguments[1::2])
+        block.arguments += map(self.values.define, arguments[::2], types)
         self.open_ops[-1].regions[-1].append(block)
 
     def _start_op(self, line: str) -> None:
-        head = _HEAD.match(line)
-        if not head:
-            raise ValueError(f"not in MLIR's generic form: {line[:80]}")
-        results, name, operands, successors = head.groups()
-        tail = self._tail(line[head.end() :])
-        op = Op(
-            name,
-            [self._use(operand) for operand in operands.split(", ")] if operands else [],
-            self._define_results(results) if results else [],
-            dict(tail[0]),
-        )
-        if successors:
-            op.successors = [self.labels[-1][label] for label in successors.split(", ")]
+        results, _, rest = line.partition('"')
+        name, is_generic, rest = rest.partition('"(')
+        if not is_generic:
+            raise _not_generic(line)
+        operands, _, rest = rest.partition(")")
+        successors = []
+        if rest[0] == "[":
+            labels, _, rest = rest[1:].partition("]")
+            successors = [self.labels[-1][label] for label in labels.split(", ")]
+        properties, attributes, types = self.tail(rest)
+        values = self.values
+        used = [values[operand] for operand in operands.split(", ")] if operands else []
+        op = Op(name, used, [], properties.copy(), attributes.copy(), [], successors)
+        if types and len(types) == 1:
+            op.results.append(values.define(results[: -len(" = ")], types[0], op))
+        elif results:
+            names = _result_names(results[: -len(" = ")])
+            pairs = zip(names, types or [""] * len(names), strict=True)
+            op.results += [values.define(name, type, op) for name, type in pairs]
         region = self.open_ops[-1].regions[-1]
         if not region:
             region.append(Block())
         region[-1].ops.append(op)
-        if tail[2] is None:
+        if types is None:
             op.regions.append([])
             self.open_ops.append(op)
             self.labels.append(defaultdict(Block))
-        else:
-            self._finish(op, tail)
 
-    def _finish(self, op: Op, tail: _Tail) -> None:
-        op.attributes = dict(tail[1])
-        for result, type in zip(op.results, tail[2] or (), strict=True):
+    def _finish_op(self, line: str) -> None:
+        self.labels.pop()
+        op, (_, attributes, types) = self.open_ops.pop(), self.tail(line[2:])
+        op.attributes.update(attributes)
+        for result, type in zip(op.results, types or (), strict=True):
             result.type = type
 
-    def _expand(self, text: str) -> str:
-        return _ALIAS.sub(lambda word: self.aliases.get(word[0], word[0]), text)
 
-    def _define_results(self, text: str) -> list[Value]:
-        values = []
-        for group in text.split(", "):
-            name, _, count = group.partition(":")
-            names = [f"{name}#{i}" for i in range(int(count))] if count else [name]
-            values += [self._define(name) for name in names]
-        return values
-
-    def _define(self, name: str) -> Value:
-        if name in self.used_early:
-            self.used_early.remove(name)
-        else:
-            self.values[name] = Value("")
-        return self.values[name]
-
-    def _use(self, name: str) -> Value:
-        if name not in self.values:  # blocks need not be printed in the order they run
-            self.values[name] = Value("")
-            self.used_early.add(name)
-        return self.values[name]
+def _not_generic(line: str) -> ValueError:
+    return ValueError(f"not in MLIR's generic form: {line[:80]}")
 
 
-def _read_tail(text: str) -> _Tail:
+def _expand(aliases: dict[str, str], text: str) -> str:
+    if "#" not in text and "!" not in text:
+        return text
+    return _ALIAS.sub(lambda word: aliases.get(word[0], word[0]), text)
+
+
+def _result_names(text: str) -> list[str]:
+    names = []
+    for group in text.split(", "):
+        name, _, count = group.partition(":")
+        names += [f"{name}#{i}" for i in range(int(count))] if count else [name]
+    return names
+
+
+def _read_tail(aliases: dict[str, str], text: str) -> _Tail:
+    text = _expand(aliases, text)
     properties: Attributes = {}
     attributes: Attributes = {}
     at = 0

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
@@ -19,15 +20,22 @@ Pattern = Callable[[Builder, _Matched], Replacement | None]
 Rewrite = Callable[[Module], None]
 Scope = Callable[[Op], Iterator[Block]]
 _Step = Callable[[Builder, Op, Value], Value]
+_NAME = operator.attrgetter("name")
 
 
 def all_blocks(root: Op, skipping: tuple[str, ...] = ()) -> Iterator[Block]:
     """Each before those within it. They may be edited in turn."""
-    for block in list(root.blocks()):
-        nested = [op for op in block.ops if op.regions and not op.name.startswith(skipping)]
-        yield block
-        for op in nested:
-            yield from all_blocks(op, skipping)
+    waiting: list[Op | Block] = [root]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Op):
+            for region in item.regions[::-1]:
+                waiting += region[::-1]
+            continue
+        for op in item.ops[::-1]:
+            if op.regions and not op.name.startswith(skipping):
+                waiting.append(op)
+        yield item
 
 
 def inner_blocks_first(root: Op) -> Iterator[Block]:
@@ -49,21 +57,23 @@ def device_blocks(root: Op) -> Iterator[Block]:
 def rewrite_ops(root: Op, pattern: Pattern[Op], *names: str, within: Scope = all_blocks) -> None:
     """On the ops of these names, or without any on all."""
     replaced: dict[Value, Value] = {}
+    wanted = frozenset(names)
     for block in within(root):
+        if wanted and wanted.isdisjoint(map(_NAME, block.ops)):
+            continue
         build = Builder()
         for op in block.ops:
-            new = pattern(build, op) if not names or op.name in names else None
+            new = pattern(build, op) if not wanted or op.name in wanted else None
             if new is None:
                 build.ops.append(op)
-                continue
-            pairs = zip(op.results, _values(new, op), strict=True)
-            replaced.update((old, value) for old, value in pairs if old is not value)
+            elif new is not op.results:
+                pairs = zip(op.results, _values(new, op), strict=True)
+                replaced.update((old, value) for old, value in pairs if old is not value)
         block.ops = build.ops
     for old in replaced:
         while replaced[old] in replaced:
             replaced[old] = replaced[replaced[old]]
-    if replaced:
-        root.substitute(replaced)
+    root.substitute(replaced)
 
 
 def _values(new: Replacement, op: Op) -> list[Value]:
@@ -80,7 +90,8 @@ def _values(new: Replacement, op: Op) -> list[Value]:
 def replace_ops(root: Op, new: Mapping[Op, Sequence[Op]]) -> None:
     """For changes that are planned first. Nothing may use the results of the ops that go."""
     for block in all_blocks(root):
-        block.ops = [each for op in block.ops for each in new.get(op, [op])]
+        if not new.keys().isdisjoint(block.ops):
+            block.ops = [each for op in block.ops for each in new.get(op, [op])]
 
 
 def carry(

@@ -59,6 +59,7 @@ def lower(job: Job, text: bytes, toolchain: str) -> bytes:
             op.name = _NAMES_IN_17[op.name]
     passes = _UPSTREAM + ["canonicalize"] * lacks_ranks  # for the casts that inference leaves
     lowered = job.opt(module, [f"func.func({','.join(passes)})"], toolchain=toolchain)
+    module.discard()
     return reveal_constants(lowered)
 
 
