@@ -74,3 +74,42 @@ def test_reads_past_element_two_to_the_32(project, target):
     net.run("--input", weights, "--input", positions, "--output", folder)
     results = [np.load(folder / f"{n}.npy").tolist() for n in range(4)]
     assert results == [[4, 6, 8, 10], [4, 53], 52 + 3, 5]
+
+
+def crowded(steps):
+    """Many readers of an argument, of a computed tensor and of a view, and many writes in turn."""
+    row = "tensor<?xi32>"
+    lines = [
+        f"func.func @f(%v0: {row}, %w: {row}) -> ({row}, {row}, {row}) {{",
+        f"%square = arith.muli %w, %w : {row}",
+        "%c0 = arith.constant 0 : index",
+        f"%size = tensor.dim %w, %c0 : {row}",
+        f"%view = tensor.extract_slice %square[0] [%size] [1] : {row} to {row}",
+    ]
+    for n in range(steps):
+        lines += [
+            f"%a{n} = arith.addi %v{n}, %w : {row}",
+            f"%b{n} = arith.xori %a{n}, %square : {row}",
+            f"%v{n + 1} = arith.subi %b{n}, %view : {row}",
+        ]
+    lines.append(f"%u0 = arith.addi %v0, %v0 : {row}")
+    lines += (f"%u{n + 1} = arith.addi %u{n}, %w : {row}" for n in range(4 * steps))
+    parts, types = ", ".join(f"%v{n + 1}" for n in range(steps)), ", ".join([row] * steps)
+    lines += [
+        f"%all = tensor.concat dim(0) {parts} : ({types}) -> {row}",
+        "%one = arith.constant 1 : i32",
+        f"%changed = tensor.insert %one into %square[%c0] : {row}",
+        f"return %changed, %all, %u{4 * steps} : {row}, {row}, {row}",
+    ]
+    return "\n".join([*lines, "}"])
+
+
+def test_crowded_buffers_and_long_chains_keep_their_values(project, target):
+    steps, (x, w) = 70, np.arange(10, dtype=np.int32).reshape(2, 5)
+    changed, parts, total = project.build_text(crowded(steps), target)(x, w)
+    expected = [x]
+    for _ in range(steps):
+        expected.append(((expected[-1] + w) ^ (w * w)) - w * w)
+    assert changed.tolist() == [1, *(w * w)[1:]]
+    assert parts.tolist() == np.concatenate(expected[1:]).tolist()
+    assert total.tolist() == (2 * x + 4 * steps * w).tolist()

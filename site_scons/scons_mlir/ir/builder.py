@@ -33,14 +33,19 @@ class Builder:
 
     def op(self, syntax: str, *operands: _Scalar, types: Sequence[str] = ()) -> Op:
         results = [Value(type) for type in types]
-        return self.add(Op(syntax.split()[0], _values(operands), results, syntax=syntax))
+        self.ops.append(
+            op := Op(syntax.split(None, 1)[0], _values(operands), results, syntax=syntax)
+        )
+        return op
 
     def value(self, type: str, syntax: str, *operands: _Scalar) -> Value:
         return self.op(syntax, *operands, types=[type]).result
 
     def make(self, name: str, type: str, *operands: _Scalar, **properties: str | None) -> Value:
         """An op of one result, in the generic form."""
-        return self.add(Op(name, _values(operands), [Value(type)], properties)).result
+        result = Value(type)
+        self.ops.append(Op(name, _values(operands), [result], properties))
+        return result
 
     def constant(self, literal: float | str, type: str = "index") -> Value:
         if is_float(type) and not isinstance(literal, str):
@@ -124,7 +129,8 @@ class Builder:
         return [self.make(dim, "index", value, self.constant(axis)) for axis in axes]
 
     def sizes(self, value: Value) -> list[Value | int]:
-        return filled_in(value.shaped.sizes, self.open_sizes(value))
+        shaped = value.shaped
+        return filled_in(shaped.sizes, () if shaped.is_static else self.open_sizes(value))
 
     def product(self, factors: Sequence[Value | int]) -> Value:
         product = self.constant(1)
@@ -177,6 +183,12 @@ class Builder:
         type = buffer.shaped.tensor
         syntax = f"bufferization.to_tensor $0 {options} : {buffer.type} to {type}"
         return self.value(type, syntax, buffer)
+
+    def to_buffer(self, tensor: Value) -> Value:
+        """To be read only."""
+        type = tensor.shaped.memref
+        syntax = f"bufferization.to_buffer $0 read_only : {tensor.type} to {type}"
+        return self.value(type, syntax, tensor)
 
     def materialize(self, tensor: Value, buffer: Value, options: str = "writable") -> None:
         syntax = f"bufferization.materialize_in_destination $0 in {options} $1"

@@ -15,6 +15,7 @@ Bounds = Sequence[Sequence[Index]]
 #: Of a reshape: the axes of the higher rank that make up each of the lower.
 Groups = Sequence[Sequence[int]]
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
+VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 
 def tensor_type(sizes: Sequence[Index], element: str) -> str:

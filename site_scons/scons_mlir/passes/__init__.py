@@ -5,13 +5,13 @@ from pathlib import Path
 from scons_mlir.passes import float_math
 from scons_mlir.passes.addresses import lower_to_addresses
 from scons_mlir.passes.casts import copy_views_cast_to_contiguous
-from scons_mlir.passes.constants import link_constants, order_constants
+from scons_mlir.passes.constants import link_constants, make_constants_global
 from scons_mlir.passes.divisions import defuse_divisions
 from scons_mlir.passes.empty import drop_empty_loops, skip_empty_slices
 from scons_mlir.passes.entries import pack_entries
 from scons_mlir.passes.expansions import spell_out_expansions
 from scons_mlir.passes.faults import defer_faults, flag_faults, postpone_faults
-from scons_mlir.passes.fence import fence_contractions, remove_fences
+from scons_mlir.passes.fence import fence_contractions, fence_long_chains, remove_fences
 from scons_mlir.passes.float_classes import expand_float_classes
 from scons_mlir.passes.folded_lookups import guard_tensors, hide_tables, reveal_tables
 from scons_mlir.passes.gathers import clamp_gathers
@@ -20,6 +20,7 @@ from scons_mlir.passes.guards import guard_sizes
 from scons_mlir.passes.hoist import hoist_weight_work
 from scons_mlir.passes.loops import pin_carried_buffers, separate_carried_tensors
 from scons_mlir.passes.normalize import normalize_ops, refuse_calls
+from scons_mlir.passes.open_sizes import trace_open_sizes
 from scons_mlir.passes.ownership import (
     protect_arguments,
     require_state_in_place,
@@ -28,6 +29,7 @@ from scons_mlir.passes.ownership import (
 from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
+from scons_mlir.passes.reopen import reopen_crowded_buffers
 from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
 from scons_mlir.passes.scheduled import unschedule_loops
 from scons_mlir.passes.scripts import refuse_unchecked
@@ -63,6 +65,7 @@ PREPARE = Stage(
         flag_faults,
         clamp_gathers,
         protect_partial_accesses,
+        trace_open_sizes,
         "resolve-shaped-type-result-dims",
         DECOMPOSE,
         "linalg-generalize-named-ops",
@@ -79,6 +82,7 @@ FUSE = Stage(
     "fuse",
     passes=[
         fence_contractions,
+        fence_long_chains,
         "linalg-fuse-elementwise-ops",
         "linalg-fold-unit-extent-dims",  # fusion brings some back
         "canonicalize",
@@ -101,6 +105,8 @@ GROUP = Stage(
         separate_carried_tensors,
         protect_arguments,
         view_argument_slices,
+        make_constants_global,
+        reopen_crowded_buffers,
     ],
     shared=True,
 )
@@ -116,7 +122,6 @@ BUFFERIZE = Stage(
         "canonicalize",
         "cse",  # makes the two sides of a copy in place the same value
         "canonicalize",
-        order_constants,
     ],
     removes=["tensor", "bufferization"],
     shared=True,
@@ -142,7 +147,7 @@ SPLIT = Stage(
 
 PLAN = Stage(
     "plan",
-    passes=[keep_program, "canonicalize", postpone_faults, plan_arena],
+    passes=["func.func(canonicalize)", keep_program, postpone_faults, plan_arena],
     removes=["linalg"],
     shared=True,
     makes=Makes.PLAN,

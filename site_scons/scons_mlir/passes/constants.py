@@ -1,9 +1,37 @@
 """Constants as globals. Large ones live in an object file, and the IR has their names."""
 
-from scons_mlir.ir import Module
+import itertools
+
+from scons_mlir.analysis.scheduled import open_blocks
+from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.attributes import Elements
+from scons_mlir.ir.rewriting import rewrite_ops
+from scons_mlir.ir.syntax import quote
 
 SYMBOL = "sconsMlirData"
+
+
+def make_constants_global(module: Module) -> None:
+    """Bufferization would search all globals for each, and name them differently on every run."""
+    order_constants(module)  # those of a script that has bufferized
+    taken = {op.symbol for op in module.ops}
+    names = (name for n in itertools.count() if (name := f"__constant_{n}") not in taken)
+    made: dict[str | None, Op] = {}
+
+    def replace(build: Builder, op: Op) -> Value | None:
+        if not op.result.is_tensor or op.result.shaped.space:
+            return None
+        value, type = op.properties["value"], op.result.shaped.memref
+        if value not in made:
+            properties = {"alignment": "64 : i64", "constant": None, "initial_value": value}
+            properties |= {"sym_visibility": quote("private"), "type": type}
+            made[value] = Op("memref.global", properties=properties)
+            made[value].symbol = next(names)
+        syntax = f"memref.get_global @{made[value].symbol} : {type}"
+        return build.to_tensor(build.value(type, syntax))
+
+    rewrite_ops(module.root, replace, "arith.constant", within=open_blocks)
+    module.ops[:0] = made.values()
 
 
 def link_constants(module: Module) -> None:
@@ -24,9 +52,9 @@ def link_constants(module: Module) -> None:
 
 def order_constants(module: Module) -> None:
     """Bufferization takes functions by their addresses, so its globals differ from run to run."""
-    if len(module.functions()) < 2:
-        return
     made = {op.symbol: op for op in module.ops if op.symbol.startswith("__constant_")}
+    if not made or len(module.functions()) < 2:
+        return
     numbers: dict[str, int] = {}
     for op in module.walk():
         if op.name == "memref.get_global" and (name := op.string("name")) in made:

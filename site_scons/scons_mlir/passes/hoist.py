@@ -15,16 +15,15 @@ from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
-from scons_mlir.ir.tensors import RESHAPES
+from scons_mlir.ir.tensors import VIEWS
 from scons_mlir.ir.writer import write
 
 #: On a memref.global that a setup fills.
 KEPT = "scons_mlir.kept"
 SETUP_PREFIX = "scons_mlir.setup"
 
-TENSOR_VIEWS = (*RESHAPES, "tensor.extract_slice")
 _WORK = (Generic.NAME, "tensor.insert_slice")
-_MOVABLE = (*_WORK, *TENSOR_VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
+_MOVABLE = (*_WORK, *VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
 #: A result that is kept may be twice as large as what it is made from, and this many bytes more.
 _SMALL = 2**20
 
@@ -119,7 +118,7 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
         source = fixed.source_bytes[value]
         if op.name in _WORK and 0 < _bytes(value) <= 2 * source + _SMALL:
             yield value
-        elif op.name in (*_WORK, *TENSOR_VIEWS):
+        elif op.name in (*_WORK, *VIEWS):
             waiting += Generic(op).inputs if Generic.of(op) else op.operands[:1]
 
 

@@ -38,9 +38,7 @@ def _view_slices(function: Op) -> None:
         if open_bounds or STATE in attributes.get(whole, [STATE]) or not (part := _slice_type(op)):
             return None
         if whole not in buffers:
-            type = whole.shaped.memref
-            syntax = f"bufferization.to_buffer $0 read_only : {whole.type} to {type}"
-            buffers[whole] = prologue.value(type, syntax, whole)
+            buffers[whole] = prologue.to_buffer(whole)
         subview = build.make("memref.subview", part.memref, buffers[whole], **op.properties)
         return build.to_tensor(subview)
 

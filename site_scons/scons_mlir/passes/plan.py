@@ -6,6 +6,7 @@ keep comes first, at the same place for every entry.
 """
 
 import bisect
+import functools
 import heapq
 import itertools
 from collections import defaultdict
@@ -20,6 +21,8 @@ from scons_mlir.passes.hoist import KEPT
 
 _ALIGNMENT = 256
 _LOOPS = ("scf.for", "scf.while")
+#: Where a buffer starts and ends.
+_Span = tuple[int, int]
 
 
 @dataclass(eq=False)
@@ -53,6 +56,7 @@ def plan_arena(module: Module) -> None:
     module.ops = [planned.get(op, op) for op in module.ops if KEPT not in op.attributes]
 
 
+@functools.lru_cache(maxsize=4096)
 def _padded_bytes(type: str) -> int:
     return -(-Shaped.of(type).static_bytes // _ALIGNMENT) * _ALIGNMENT
 
@@ -127,17 +131,42 @@ class _Liveness:
 def _assign_offsets(lives: list[_Life]) -> tuple[dict[Value, int], int]:
     """In order of birth, each buffer takes the smallest gap between the living that holds it."""
     offsets: dict[Value, int] = {}
-    living: list[tuple[int, int]] = []
-    deaths: list[tuple[int, tuple[int, int]]] = []
-    size = 0
+    deaths: list[tuple[int, _Span]] = []
+    arena, size = _Arena(), 0
     for life in sorted(lives, key=lambda life: (life.start, -life.bytes)):
         while deaths and deaths[0][0] < (life.start or 0):
-            del living[bisect.bisect_left(living, heapq.heappop(deaths)[1])]
-        ends = [0, *(end for _, end in living)]
-        gaps = [(start - end, end) for end, (start, _) in zip(ends, living, strict=False)]
-        _, offset = min((gap for gap in gaps if gap[0] >= life.bytes), default=(0, ends[-1]))
-        offsets[life.buffer], span = offset, (offset, offset + life.bytes)
-        bisect.insort(living, span)
+            arena.free(heapq.heappop(deaths)[1])
+        span = arena.take(life.bytes)
+        offsets[life.buffer], size = span[0], max(size, span[1])
         heapq.heappush(deaths, (life.end, span))
-        size = max(size, span[1])
     return offsets, size
+
+
+class _Arena:
+    def __init__(self) -> None:
+        self.living: list[_Span] = [(0, 0)]
+        #: Between neighbours in `living`: the length and the start. Sorted.
+        self.gaps: list[tuple[int, int]] = []
+
+    def take(self, bytes: int) -> _Span:
+        fit = bisect.bisect_left(self.gaps, (bytes, 0))
+        start = self.gaps[fit][1] if fit < len(self.gaps) else self.living[-1][1]
+        span = start, start + bytes
+        place = bisect.bisect_right(self.living, span)
+        self._change(place, place, [span])
+        return span
+
+    def free(self, span: _Span) -> None:
+        place = bisect.bisect_right(self.living, span)
+        self._change(place - 1, place, [])
+
+    def _change(self, first: int, end: int, new: list[_Span]) -> None:
+        for gap in self._gaps_around(first, end):
+            del self.gaps[bisect.bisect_left(self.gaps, gap)]
+        self.living[first:end] = new
+        for gap in self._gaps_around(first, first + len(new)):
+            bisect.insort(self.gaps, gap)
+
+    def _gaps_around(self, first: int, end: int) -> list[tuple[int, int]]:
+        pairs = itertools.pairwise(self.living[first - 1 : end + 1])
+        return [(right[0] - left[1], left[1]) for left, right in pairs]

@@ -28,7 +28,8 @@ def merge_launches(module: Module) -> None:
     called = _callees(module.functions())
     library.keep(called)
     kept = [op for op in (*declared, *library.declarations.values()) if op.symbol in called]
-    others = [op for op in module.ops if op not in declared and op is not library.module]
+    moved = {*declared, library.module}
+    others = [op for op in module.ops if op not in moved]
     module.ops = [*others, *kept, library.module]
 
 

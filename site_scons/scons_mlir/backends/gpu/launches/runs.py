@@ -17,6 +17,8 @@ _SHORT_ROW, _WORTH_A_BLOCK = 2**15, 2**7
 _REPEATED_WORK, _REPEATED_BYTES = 2**14, 2**15 + 2**10
 #: Each launch compiles its own copy of its kernels.
 _MOST_CALLS = 8
+#: Of 8 bytes each. Older drivers take 4 KiB.
+_MOST_PARAMETERS = 512
 
 
 @dataclass(eq=False)
@@ -90,6 +92,8 @@ def _coarsened(rows: Rows, call: Call) -> Rows:
 
 def _may_share(calls: Sequence[Call]) -> bool:
     if any(call.footprint.is_tiled or None in call.touched for call in calls):
+        return False
+    if sum(len(call.footprint.function.body.arguments) for call in calls) > _MOST_PARAMETERS:
         return False
     return written_by(calls).isdisjoint(buffer for call in calls for buffer in call.consulted)
 
