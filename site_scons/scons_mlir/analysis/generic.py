@@ -93,9 +93,10 @@ class Generic:
     def sizes(self) -> list[Extent]:
         """Of the loops, where any operand's type has them."""
         sizes: list[Extent] = [None] * self.loop_count
-        for loop, value, axis in self.followers:
-            if sizes[loop] is None:
-                sizes[loop] = value.shaped.sizes[axis]
+        for value, access in self.shaped:
+            for loop, size in zip(access.plain_loops, value.shaped.sizes, strict=False):
+                if loop is not None and sizes[loop] is None:
+                    sizes[loop] = size
         return sizes
 
     def extents(self, build: Builder) -> dict[int, Value | int]:
@@ -110,7 +111,7 @@ class Generic:
     def uses(self, position: int) -> bool:
         """Whether the body uses the elements of this operand."""
         element = self.op.body.arguments[position]
-        return any(element in inner.operands for inner in self.op.walk())
+        return any(element in inner.operands for inner in self.op.flattened())
 
     @property
     def indexed_loops(self) -> set[int]:

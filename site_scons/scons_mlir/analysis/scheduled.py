@@ -16,9 +16,10 @@ BUFFERIZED = "scons_mlir.bufferized"
 def is_scheduled(op: Op, function: Op) -> bool:
     if is_mapped(op) or op.name == "gpu.launch":
         return True
+    if SCRIPTED not in function.attributes:
+        return False
     is_vector_loop = op.name == "scf.for" and any(map(_is_for_device, op.body.ops))
-    is_own = op.name in LOOPS or is_vector_loop or _is_for_device(op)
-    return is_own and SCRIPTED in function.attributes
+    return op.name in LOOPS or is_vector_loop or _is_for_device(op)
 
 
 def needs_one_kernel(op: Op) -> bool:

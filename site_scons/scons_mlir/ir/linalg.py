@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -25,12 +26,24 @@ class Access:
 
     @property
     def loops(self) -> set[int]:
-        return {loop for axis in self.axes for loop in axis.loops}
+        return set(self._loops)
 
     @property
     def plain_loops(self) -> list[int | None]:
         """For each axis, the loop that it follows, or None where it is computed or a constant."""
+        return self._plain_loops.copy()
+
+    @functools.cached_property
+    def _loops(self) -> list[int]:
+        return [loop for axis in self.axes for loop in axis.loops]
+
+    @functools.cached_property
+    def _plain_loops(self) -> list[int | None]:
         return [axis.plain_loop for axis in self.axes]
+
+    @functools.cached_property
+    def text(self) -> str:
+        return ", ".join(map(str, self.axes))
 
     @property
     def has_window(self) -> bool:
@@ -69,6 +82,7 @@ class Access:
 Reads = Sequence[Access]
 
 
+@functools.cache
 def identity(rank: int) -> Access:
     return Access.of_loops(range(rank))
 
@@ -96,11 +110,17 @@ def copy(source: Value, output: Value, *reads: Access) -> Op:
 
 
 def set_loops(op: Op, accesses: Iterable[Access], count: int, reductions: Collection[int]) -> None:
+    op.properties["iterator_types"], head = _spell_loops(count, tuple(reductions))
+    maps = [f"affine_map<({head}) -> ({access.text})>" for access in accesses]
+    op.properties["indexing_maps"] = f"[{', '.join(maps)}]"
+
+
+@functools.lru_cache(maxsize=256)
+def _spell_loops(count: int, reductions: tuple[int, ...]) -> tuple[str, str]:
+    """Their kinds, and their names."""
     kinds = ("reduction" if loop in reductions else "parallel" for loop in range(count))
     spelled = (f"#linalg.iterator_type<{kind}>" for kind in kinds)
-    op.properties["iterator_types"] = f"[{', '.join(spelled)}]"
-    maps = (affine.write_map(range(count), access.axes) for access in accesses)
-    op.properties["indexing_maps"] = f"[{', '.join(maps)}]"
+    return f"[{', '.join(spelled)}]", identity(count).text
 
 
 def index_loop(op: Op) -> int | None:

@@ -218,7 +218,7 @@ class Module:
         return [op for op in self.ops if op.name == "func.func" and op.regions and op.regions[0]]
 
     def discard(self) -> None:
-        """Once its ops are no longer needed. Left to the cycle collector, they cost a parse more."""
+        """Once its ops are no longer needed. The cycle collector is slow to free them."""
         for op in self.root.flattened():
             op.results.clear()
 

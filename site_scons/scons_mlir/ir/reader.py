@@ -51,8 +51,9 @@ class _Reader:
         self.aliases: dict[str, str] = {}
         self.values = _Values()
         # A model's layers repeat, so most are seen many times.
-        self.expand = functools.cache(functools.partial(_expand, self.aliases))
-        self.tail = functools.cache(functools.partial(_read_tail, self.aliases))
+        expand = functools.partial(_expand, self.aliases)
+        self.expand = functools.cache(expand)
+        self.tail = functools.cache(lambda text: _read_tail(expand(text)))
 
     def read(self, text: str) -> Op:
         for line in filter(None, map(str.strip, text.split("\n"))):
@@ -135,8 +136,8 @@ def _result_names(text: str) -> list[str]:
     return names
 
 
-def _read_tail(aliases: dict[str, str], text: str) -> _Tail:
-    text = _expand(aliases, text)
+@functools.lru_cache(maxsize=4096)  # the next stage reads most of them again
+def _read_tail(text: str) -> _Tail:
     properties: Attributes = {}
     attributes: Attributes = {}
     at = 0

@@ -101,6 +101,7 @@ def bit_width(element: str) -> int:
     raise UserError(f"elements of type {element} are not supported; use floats or integers")
 
 
+@functools.lru_cache(maxsize=256)
 def byte_width(element: str) -> int:
     """The distance between neighbouring elements, which LLVM rounds up to a power of two."""
     return 1 << max((bit_width(element) - 1).bit_length() - 3, 0)
@@ -142,11 +143,11 @@ class Shaped:
     def rank(self) -> int:
         return len(self.sizes)
 
-    @property
+    @functools.cached_property
     def is_static(self) -> bool:
         return None not in self.sizes
 
-    @property
+    @functools.cached_property
     def strides(self) -> tuple[Extent, ...]:
         if not self.is_strided:
             raise UserError("a memref's layout is an affine map. Write it as strided<[...]>.")
@@ -154,25 +155,25 @@ class Shaped:
             return self.layout
         return tuple(_product(self.sizes[axis + 1 :]) for axis in range(self.rank))
 
-    @property
+    @functools.cached_property
     def open_extents(self) -> int:
         return (self.sizes + self.strides).count(None)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return byte_width(self.element)
 
-    @property
+    @functools.cached_property
     def static_elements(self) -> int:
         """Its elements, with 1 for each size that is left open."""
         return math.prod(size for size in self.sizes if size is not None)
 
-    @property
+    @functools.cached_property
     def static_bytes(self) -> int:
         """The bytes of a contiguous buffer, with 1 for each size that is left open."""
         return self.static_elements * self.width
 
-    @property
+    @functools.cached_property
     def shape(self) -> str:
         return "x".join([*map(spell, self.sizes), self.element])
 
@@ -184,7 +185,7 @@ class Shaped:
     def vector(self) -> str:
         return f"vector<{self.shape}>"
 
-    @property
+    @functools.cached_property
     def memref(self) -> str:
         if self.layout is None and self.offset == 0 and self.is_strided:
             return f"memref<{self.shape}>"
@@ -193,6 +194,8 @@ class Shaped:
 
     def at_offset(self, offset: Extent) -> Shaped:
         """The same sizes and strides, spelled as contiguous where they are."""
+        if self.layout is None and self.offset == offset and self.is_strided and not self.space:
+            return self
         contiguous = Shaped(self.sizes, self.element, None, offset)
         if None not in self.strides and self.strides == contiguous.strides:
             return contiguous

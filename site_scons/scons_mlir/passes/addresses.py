@@ -10,11 +10,13 @@ from scons_mlir.analysis.host import RESHAPES, VIEWING
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
-from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.passes.asserts import FAIL, Messages
 from scons_mlir.passes.pointers import POINTER, buffer_at, first_address
 
 _UNDERSTOOD = (*VIEWING, "arith.select", "func.return")
+_PURE = {*VIEWING, "builtin.unrealized_conversion_cast", "arith.constant", "arith.index_cast"}
+_PURE |= {"llvm.inttoptr", "llvm.insertvalue", "llvm.mlir.zero"}
 
 
 def lower_to_addresses(module: Module) -> None:
@@ -22,8 +24,21 @@ def lower_to_addresses(module: Module) -> None:
     functions = module.functions()
     for function in functions:
         lowering.lower(function)
+        _drop_unused_views(function)
     data = [op for op in module.ops if op.name != "func.func"]
     module.ops = [*data, *lowering.messages.globals, *lowering.declarations.values(), *functions]
+
+
+def _drop_unused_views(function: Op) -> None:
+    """Most calls need only addresses. What is left of their buffers is most of the program."""
+    used: set[Value] = set()
+    unused: dict[Op, list[Op]] = {}
+    for op in reversed(function.flattened()):
+        if op.name in _PURE and used.isdisjoint(op.results):
+            unused[op] = []
+        else:
+            used.update(op.operands)
+    replace_ops(function, unused)
 
 
 class _Lowering:

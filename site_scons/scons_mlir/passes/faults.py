@@ -134,4 +134,4 @@ def _has_assert(op: Op) -> bool:
 
 
 def _has_asserting_kernel(op: Op) -> bool:
-    return bool(op.regions) and any(map(_has_assert, op.named(Generic.NAME)))
+    return bool(op.regions) and _has_assert(op) and any(map(_has_assert, op.named(Generic.NAME)))

@@ -24,7 +24,9 @@ _Extents = dict[int, Value | int]
 @rewrite(within=host_blocks)
 def guard_sizes(build: Builder, op: Op) -> None:
     if generic := Generic.of(op):
-        guard_loops(build, generic.shaped)
+        shaped = generic.shaped
+        if any(not value.shaped.is_static or None in read.plain_loops for value, read in shaped):
+            guard_loops(build, shaped)
     elif op.name == "memref.copy":
         for sizes in zip(*(build.sizes(value) for value in op.operands), strict=True):
             _require(build, "eq", *sizes, message=_MISMATCH)

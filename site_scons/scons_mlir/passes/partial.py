@@ -18,7 +18,8 @@ def protect_partial_accesses(build: Builder, generic: Generic) -> list[Value]:
     casts = _fix_unit_outputs(build, generic) if is_computed else []
     for position, operand in enumerate(generic.op.operands):
         if operand.is_tensor and position < len(generic.inputs):
-            _trim_window(build, generic, position)
+            if is_computed:
+                _trim_window(build, generic, position)
         elif operand.is_tensor:
             _keep_the_rest(generic, position)
     build.add(generic.op)

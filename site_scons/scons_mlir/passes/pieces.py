@@ -21,6 +21,8 @@ def touches_data(op: Op) -> bool:
 
 def gather_pieces(function: Op, block: Block, is_work: Callable[[Op], bool]) -> list[Op]:
     """Wraps each op that is work, or each run of ops that pass vectors, in one without results."""
+    if not any(map(is_work, block.ops[:-1])):
+        return []
     build, pieces = Builder(), []
     for run in list(_runs(block.ops[:-1], is_work)):
         if len(run) == 1 and not is_work(run[0]):
@@ -54,9 +56,6 @@ def gather_pieces(function: Op, block: Block, is_work: Callable[[Op], bool]) -> 
 
 
 def _runs(ops: list[Op], is_work: Callable[[Op], bool]) -> Iterator[list[Op]]:
-    if not any(map(is_work, ops)):
-        yield from ([op] for op in ops)
-        return
     last_use = {value: number for number, op in enumerate(ops) for value in op.captures()}
     read: set[Value] = set()
     start = end = 0

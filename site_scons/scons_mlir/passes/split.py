@@ -3,8 +3,10 @@
 This comes after bufferization, because only then are all copies and strides known.
 """
 
+import functools
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -109,16 +111,18 @@ class _Splitter:
     def _likeness(self, ops: list[Op]) -> tuple[Hashable, list[Value]]:
         """All that `lift` looks at, so that it runs once however many layers repeat a group."""
         captured = list(dict.fromkeys(value for op in ops for value in op.captures()))
-        numbers = {value: number for number, value in enumerate(captured)}
+        numbers = defaultdict(
+            itertools.count(len(captured)).__next__, zip(captured, itertools.count())
+        )
         parts: list[Hashable] = [self._outside(value, ops[-1]) for value in captured]
         for op in ops:
-            for inner in op.walk():
-                used = (*inner.operands, *inner.defined)
+            for inner in op.flattened():
+                defined = inner.defined
                 parts += (
                     (inner.name, *inner.properties.items()),
                     tuple(inner.attributes.items()) if inner is not op else (),
-                    tuple(numbers.setdefault(value, len(numbers)) for value in used),
-                    tuple(value.type for value in inner.defined),
+                    tuple(map(numbers.__getitem__, inner.operands + defined)),
+                    tuple([value.type for value in defined]),
                 )
         return tuple(parts), captured
 
@@ -187,5 +191,9 @@ def _forget_offset(build: Builder, value: Value) -> Value:
     """The offset is no part of a kernel, so slices of one large buffer share their kernels."""
     if not value.is_memref:
         return value
-    shaped = value.shaped
-    return build.cast("memref.cast", value, replace(shaped, offset=None).memref)
+    return build.cast("memref.cast", value, _at_any_offset(value.type))
+
+
+@functools.lru_cache(maxsize=4096)
+def _at_any_offset(type: str) -> str:
+    return replace(Shaped.of(type), offset=None).memref

@@ -11,6 +11,7 @@ import re
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Shaped
 
+# Patterns start with letters where they can: `re` finds those far faster than a word boundary.
 _TYPE = r"(?:tensor|memref)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>"
 _EXPAND = re.compile(
     r"(?P<result>%[\w.$-]+) = (?P<op>(?P<dialect>tensor|memref)\.expand_shape "
@@ -32,7 +33,9 @@ def to_19(text: str) -> str:
     """From MLIR 18, which is not packaged, and from the snapshots between 17 and 19."""
     numbers = itertools.count()
     text = _EXPAND.sub(lambda op: _add_output_shape(op, next(numbers)), text)
-    text = re.sub(r"\barith\.(min|max)f\b", r"arith.\1imumf", text)
+    text = re.sub(r"arith(?<!\warith)\.(min|max)f\b", r"arith.\1imumf", text)
+    if "tosa." not in text:
+        return text
     text = re.sub(r"\btosa\.div\b", "tosa.int_div", text)
     text = re.sub(r"(\btosa\.mul\b.*\bshift = \d+ : )i32", r"\1i8", text)
     text = re.sub(r"(\btosa\.rescale\b.*\bshift = array<)i32", r"\1i8", text)
@@ -44,7 +47,7 @@ def to_19(text: str) -> str:
 
 def to_21(text: str) -> str:
     """For what is left once TOSA is gone."""
-    text = re.sub(r"\btensor\.(pack|unpack)\b", r"linalg.\1", to_19(text))
+    text = re.sub(r"tensor(?<!\wtensor)\.(pack|unpack)\b", r"linalg.\1", to_19(text))
     text = _OLD_TO_TENSOR.sub(lambda op: f"{op[0]} to {_tensor_for(op[1])}", text)
     text = _OLD_TO_MEMREF.sub(lambda op: f"{op[1]}{_tensor_for(op[2])} to {op[2]}", text)
     # One-shot bufferization takes only these. Without `writable` the buffer is never changed.
@@ -53,7 +56,7 @@ def to_21(text: str) -> str:
     )
     text = re.sub(r'(gpu\.printf "(?:[^"\\]|\\.)*") %', r"\1, %", text)
     text = re.sub(r"(vector\.(?:multi_)?reduction <(?:min|max))f>", r"\1imumf>", text)
-    text = re.sub(r"\bllvm\.mlir\.null\b", "llvm.mlir.zero", text)
+    text = re.sub(r"llvm(?<!\wllvm)\.mlir\.null\b", "llvm.mlir.zero", text)
     text = re.sub(r'"(llvm\.intr\.assume)"\((\S+)\) : \(i1\) -> \(\)', r"\1 \2 : i1", text)
     text = _OLD_EXTRACT.sub(_add_extracted_type, text)
     text = _OLD_PARALLEL.sub(_end_with_reduce, text) if "scf.parallel" in text else text

@@ -14,7 +14,7 @@ _AS_FUNC = {"async.func": "func.func", "async.call": "func.call", "async.return"
 
 
 def has_scheduling(printed: bytes) -> bool:
-    return bool(_OPS.search(printed))
+    return (b"async." in printed or b"dealloc_tensor" in printed) and bool(_OPS.search(printed))
 
 
 def drop_deallocations(module: Module) -> None:

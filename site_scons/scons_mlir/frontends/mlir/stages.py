@@ -17,7 +17,7 @@ from scons_mlir.sparse.sparsify import sparsify
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
 #: MLIR 21 has none of these.
-_REMOVED_NAMED_OPS = re.compile(rb"\blinalg\.(elemwise_|matmul_unsigned)")
+_REMOVED_NAMED_OPS = re.compile(rb"linalg\.(elemwise_|matmul_unsigned)")
 _GONE_IN_22 = re.compile(rb"\blinalg\.(batch_)?matmul_transpose_")
 
 

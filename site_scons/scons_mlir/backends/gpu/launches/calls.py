@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.analysis.host import RESHAPES, underlying
+from scons_mlir.analysis.host import RESHAPES, described_arguments, underlying
 from scons_mlir.analysis.kernel import TYPICAL_SIZE, Kernel
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Rows
@@ -26,6 +26,7 @@ class Footprint:
 
     def __init__(self, function: Op) -> None:
         self.function = function
+        self.described = described_arguments(function)
         self.kernel = kernel = Kernel.of(function)
         self.work = kernel.count([*kernel.parallel, *kernel.reductions])
         #: Such a kernel takes all of a block's registers and shared memory.

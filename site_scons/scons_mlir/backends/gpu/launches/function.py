@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from scons_mlir.analysis.host import alignment, described_arguments
+from scons_mlir.analysis.host import alignment
 from scons_mlir.analysis.kernel import ALIGNMENT, WIDEST_LOAD
 from scons_mlir.backends.gpu.launches.calls import Call, buffer_of, written_by
 from scons_mlir.backends.gpu.launches.runs import Chain, Run
@@ -47,8 +47,7 @@ class LaunchFunction(Body):
         self.made.attributes[MEMBERS] = f"[{', '.join(quote(op.callee) for op in made)}]"
 
     def _call(self, call: Call, callee: str) -> Op:
-        kernel = call.footprint.function
-        given = described_arguments(kernel)
+        given = call.footprint.described
         operands = []
         for value, parameters in zip(call.op.operands, call.parameters, strict=True):
             if not value.is_memref:
