@@ -94,26 +94,23 @@ class ProductBlock:
 
     def _hand_over(self, cores: Cores, flag: Value, tile: Number, part: Number) -> Value:
         """Whether this block is the tile's last. It then has the sums of all its blocks."""
-        code, blocks, summed = self.code, self.tiling.blocks, self.product.summed
-        cells, run = list(cores.sums.values()), CHUNK // byte_width(summed)
-        groups = [cells[start : start + run] for start in range(0, len(cells), run)]
-        tiles, part_bytes = code.total(self.tiles).known or 0, len(groups) * code.threads * CHUNK
+        code, blocks, cells = self.code, self.tiling.blocks, cores.sums.values()
+        tiles, part_bytes = code.total(self.tiles).known or 0, len(cells) * code.threads * CHUNK
         parts = code.global_memory(tiles * blocks * part_bytes)
 
         def places(part: Number) -> list[Value]:
             own = code.at(parts, (tile * blocks + part) * part_bytes + code.thread() * CHUNK)
-            return [code.at(own, number * code.threads * CHUNK) for number in range(len(groups))]
+            return [code.at(own, number * code.threads * CHUNK) for number in range(len(cells))]
 
-        for group, place in zip(groups, places(part), strict=True):
-            code.store_to(place, code.pack([cell.get() for cell in group]))
+        for cell, place in zip(cells, places(part), strict=True):
+            code.store_to(place, cell.get())
         is_last = comes_last(code, code.at(code.counters(tiles), tile, "i32"), blocks, flag)
         with code.only_if(is_last):
             cores.clear()
             with code.each(0, blocks, unroll=1) as other:
-                for group, place in zip(groups, places(other), strict=True):
-                    theirs = code.unpack(code.load_from(place, vector(run, summed), volatile=True))
-                    for cell, value in zip(group, theirs, strict=True):
-                        cell.set(self._add(cell.get(), value))
+                for cell, place in zip(cells, places(other), strict=True):
+                    theirs = code.load_from(place, cell.buffer.element, volatile=True)
+                    cell.set(self._add(cell.get(), theirs))
         return is_last
 
     @property

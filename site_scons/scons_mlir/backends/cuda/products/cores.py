@@ -1,5 +1,6 @@
 """How a warp multiplies two panels: on tensor cores, or with plain multiply-adds."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
 from scons_mlir.backends.cuda.products.tiling import Tiling
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
+from scons_mlir.ir.types import byte_width
 
 _FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
 
@@ -31,19 +33,28 @@ class Cores(ABC):
         #: The first row and column of this thread's warp.
         self.corner = warp[0] * self.shape[0], warp[1] * self.shape[1]
         self._lay_out()
-        places = itertools.product(self.rows, self.columns)
-        self.sums = {place: Cell(code, product.summed) for place in places}
+        places = list(itertools.product(self.rows, self.columns))
+        run = CHUNK // byte_width(product.summed)
+        #: In vectors, which LLVM takes apart only at the end: every stage has a third of the ops.
+        self.sums = {
+            tuple(places[first : first + run]): Cell(code, vector(run, product.summed))
+            for first in range(0, len(places), run)
+        }
         self.clear()
 
     def clear(self) -> None:
-        zero = self.code.zero(self.product.summed)
         for cell in self.sums.values():
-            cell.set(zero)
+            cell.set(self.code.zero(cell.buffer.element))
 
     def runs(self) -> Iterator[tuple[int, int, list[Value]]]:
         """A row, a column, and the sums from there on that are neighbours."""
+        sums = self._each_sum()
         for row, column in itertools.product(self.rows, self.columns[:: self.neighbours]):
-            yield row, column, [self.sums[row, column + n].get() for n in range(self.neighbours)]
+            yield row, column, [sums[row, column + n] for n in range(self.neighbours)]
+
+    def _each_sum(self) -> dict[tuple[int, int], Value]:
+        unpacked = ((places, self.code.unpack(cell.get())) for places, cell in self.sums.items())
+        return {place: one for pair in unpacked for place, one in zip(*pair, strict=True)}
 
     @abstractmethod
     def _lay_out(self) -> None: ...
@@ -72,12 +83,15 @@ class PlainCores(Cores):
         code, run = self.code, CHUNK // self.panels[0].width
         with code.each(0, self.panels[0].depth, run, unroll=2) as first_k:
             left, right = (self._read(side, memories[side], first_k, run) for side in (0, 1))
-            sums = {place: cell.get() for place, cell in self.sums.items()}
-            for k, (row, column) in itertools.product(range(run), self.sums):
-                term = code.repeat(self.product.multiply, left[row, k], right[column, k])
-                sums[row, column] = code.repeat(self.product.add, sums[row, column], term)
-            for place, cell in self.sums.items():
-                cell.set(sums[place])
+            sums = {places: cell.get() for places, cell in self.sums.items()}
+            pack = functools.cache(lambda *lanes: code.pack(lanes))
+            for k, places in itertools.product(range(run), self.sums):
+                lefts = pack(*(left[row, k] for row, _ in places))
+                rights = pack(*(right[column, k] for _, column in places))
+                terms = code.repeat(self.product.multiply, lefts, rights)
+                sums[places] = code.repeat(self.product.add, sums[places], terms)
+            for places, cell in self.sums.items():
+                cell.set(sums[places])
 
     def _read(
         self, side: int, memory: Value, first_k: Number, run: int
@@ -109,7 +123,7 @@ class TensorCores(Cores):
         self.neighbours = 2
 
     def multiply(self, memories: Sequence[Value]) -> None:
-        sums = {place: cell.get() for place, cell in self.sums.items()}
+        sums = self._each_sum()
         rows, columns = range(0, self.shape[0], 16), range(0, self.shape[1], 8)
         for k in range(0, self.panels[0].depth, 2 * CHUNK // self.panels[0].width):
             left, right = (self._read(side, memories[side], k) for side in (0, 1))
@@ -122,8 +136,8 @@ class TensorCores(Cores):
                     [sums[place] for place in places],
                 )
                 sums.update(zip(places, results, strict=True))
-        for place, cell in self.sums.items():
-            cell.set(sums[place])
+        for group, cell in self.sums.items():
+            cell.set(self.code.pack([sums[place] for place in group]))
 
     def _read(self, side: int, memory: Value, k: int) -> dict[tuple[int, int], Value]:
         """The registers for two chunks along K, by their matrix's first line and its chunk."""
