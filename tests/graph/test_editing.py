@@ -27,8 +27,10 @@ def test_an_edit_to_each_stage_runs_exactly_that_stage(project):
 
         def edited(stage):
             if stage.passes:
-                return stage.change(passes=[*stage.passes, lambda module: None])
-            return stage.change(tool=None, arguments=[], function=partial(perform, stage))
+                fields = dict(passes=[*stage.passes, lambda module: None])
+            else:
+                fields = dict(tool=None, arguments=[], function=partial(perform, stage))
+            return stage.change(**fields, per_kernel=stage.per_kernel)
 
         def edit(pipeline):
             for stage in pipeline:

@@ -13,7 +13,8 @@ _HAS_EFFECT = ("memref.store", "memref.copy", "vector.transfer_write", "vector.s
 
 def kernels_and_helpers(module: Module) -> tuple[list[Op], list[Op]]:
     kernels = [op for op in module.functions() if "sym_visibility" not in op.properties]
-    return kernels, [op for op in module.ops if op not in kernels]
+    found = set(kernels)
+    return kernels, [op for op in module.ops if op not in found]
 
 
 def recompute(

@@ -7,7 +7,7 @@ CLEAN_UP = ["resolve-shaped-type-result-dims", "canonicalize", "cse"]
 BUFFERIZE = ["one-shot-bufferize", "canonicalize", "cse", "canonicalize"]
 
 #: For a back end that still works on linalg ops afterwards.
-TO_BUFFERS = Stage("kernel-bufferize", passes=BUFFERIZE, removes=["tensor"])
+TO_BUFFERS = Stage("kernel-bufferize", passes=BUFFERIZE, removes=["tensor"], per_kernel=True)
 
 TO_LOOPS = [
     "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=16384 "

@@ -238,10 +238,12 @@ def override_schedules(
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
     for later in pipeline if overrides else ():
         if "one-shot-bufferize" in later.passes and _leaves_packs(overrides.values()):
-            pipeline = pipeline.change(later.name, passes=[DECOMPOSE, *later.passes])
+            passes = [DECOMPOSE, *later.passes]
+            pipeline = pipeline.change(later.name, passes=passes, per_kernel=later.per_kernel)
             later = pipeline[later.name]
         if "convert-linalg-to-loops" in later.passes and "memref.alloc" in later.removes:
-            pipeline = pipeline.change(later.name, passes=[*later.passes, reserve_whole_tiles])
+            passes = [*later.passes, reserve_whole_tiles]
+            pipeline = pipeline.change(later.name, passes=passes, per_kernel=later.per_kernel)
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
 
 
@@ -296,6 +298,7 @@ APPLY = Stage(
     "schedule",
     passes=["transform-interpreter", APPLY_OWN, _drop_script, "canonicalize", "cse"],
     makes=Makes.SCHEDULED,
+    per_kernel=True,
 )
 
 #: For a back end that takes any loops. It goes just before `lowering.TO_LOOPS`.
@@ -306,4 +309,5 @@ BUFFERIZE = Stage(
     passes=[*lowering.BUFFERIZE, *lowering.TO_LOOPS],
     # A schedule that leaves one of these is slow at best, and wrong where many threads run it.
     removes=["tensor", "linalg", "bufferization", "memref.alloc", "memref.copy"],
+    per_kernel=True,
 )

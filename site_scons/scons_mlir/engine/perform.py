@@ -19,6 +19,8 @@ def perform(stage: Stage, job: Job) -> None:
             raise UserError(f"there is no file {path}. Paths start from the SConscript's folder.")
     if stage.function:
         stage.function(job)
+    elif stage.per_kernel and (output := _per_kernel(stage, job)):
+        job.output.write_bytes(output)
     elif stage.tool:
         job.output.write_bytes(_run_tool(stage.tool, stage, job))
     else:
@@ -34,6 +36,12 @@ def inputs_beside(stage: Stage) -> list[Path]:
     transforms = [step.path for step in stage.passes if isinstance(step, Transform)]
     named = [*stage.files, *transforms, stage.tool, *stage.arguments]
     return [path for path in named if isinstance(path, Path)]
+
+
+def _per_kernel(stage: Stage, job: Job) -> bytes | None:
+    from scons_mlir.engine.per_kernel import perform_per_kernel
+
+    return perform_per_kernel(stage, job)
 
 
 def _run_tool(tool: str | Path, stage: Stage, job: Job) -> bytes:
@@ -55,8 +63,16 @@ def _run_tool(tool: str | Path, stage: Stage, job: Job) -> bytes:
     return output
 
 
+def _start_of(name: str) -> str:
+    return name.removeprefix("builtin.") if "." in name or name == _CAST else f"{name}."
+
+
 def _check_removed(removes: Sequence[str], job: Job) -> None:
     """Passes skip what they do not know and still exit 0."""
+    text = job.output.read_text(encoding="utf-8", errors="replace")
+    # A search for words is far quicker than one for lines.
+    if not (removes := [name for name in removes if _start_of(name) in text]):
+        return
     names = "|".join(
         rf"{re.escape(name.removeprefix('builtin.'))}(?![\w.])"
         if "." in name or name == _CAST
@@ -64,7 +80,6 @@ def _check_removed(removes: Sequence[str], job: Job) -> None:
         for name in removes
     )
     leftover = re.compile(rf'^ *(?:%[^=\n]*= )?"?(?:builtin\.)?({names}).*', re.MULTILINE)
-    text = job.output.read_text(encoding="utf-8", errors="replace")
     if found := leftover.search(text):
         line = text.count("\n", 0, found.start()) + 1
         advice = "Write the model without it, or add a pass that lowers it to this stage."

@@ -15,7 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ from scons_mlir.job.opt import NOT_NESTED, as_flags, opt_commands
 from scons_mlir.job.reads import Reads
 from scons_mlir.job.releases import spelled_for
 from scons_mlir.job.transforms import loadable
+from scons_mlir.job.units import Units
 from scons_mlir.stage import Stage as Stage
 from scons_mlir.stage import Transform, flags
 from scons_mlir.system import processes
@@ -92,7 +93,7 @@ class Call:
             if isinstance(self.stdin, Path):
                 feed = {"stdin": opened.enter_context(self.stdin.open("rb"))}
             reading, writing = os.pipe()
-            said = opened.enter_context(ThreadPoolExecutor(1)).submit(_read_diagnostics, reading)
+            said = opened.enter_context(ThreadPoolExecutor(1)).submit(read_diagnostics, reading)
             opened.callback(os.close, writing)
             done = processes.run(
                 command, stdout=subprocess.PIPE, stderr=writing, env=self.environment, **feed
@@ -101,7 +102,7 @@ class Call:
         return done
 
 
-def _read_diagnostics(descriptor: int) -> bytes:
+def read_diagnostics(descriptor: int) -> bytes:
     """Closing the pipe ends a tool that goes on writing."""
     with os.fdopen(descriptor, "rb") as pipe:
         said = pipe.read(_MOST_DIAGNOSTICS)
@@ -137,6 +138,12 @@ class Job:
     plugins: Sequence[Path] = ()
     #: What it has turned out to read, if it is watched.
     reads: Reads = field(default_factory=Reads)
+    #: For a stage that is `per_kernel`.
+    units: Units | None = None
+    #: The texts that `opt` gets hold modules side by side, and the passes are for each of those.
+    is_nested: bool = False
+    #: Runs a call in a tool that is loaded already, if it can.
+    warm: Callable[[Call], subprocess.CompletedProcess[bytes] | None] | None = None
 
     @property
     def source(self) -> Path:
@@ -171,7 +178,7 @@ class Job:
     ) -> subprocess.CompletedProcess[bytes]:
         chain = self._toolchain(toolchain)
         call = Call(chain.tool(tool), words, self._environment([*needs, chain.name]), stdin)
-        done = call.run()
+        done = (self.warm and self.warm(call)) or call.run()
         if done.returncode == 0:
             return done
         names = ",".join([chain.name, *needs])
@@ -231,10 +238,11 @@ class Job:
                 loadable(passes, kept_after_failure(self.target)[2]) as loaded,
                 spelled_for(version, text, loaded) as (given, steps),
             ):
-                for words in opt_commands(steps, generic):
+                for words in opt_commands(steps, generic, self.is_nested):
                     given = printed = self._run_opt([*plugins, *words], given, toolchain, needs)
         except ToolFailure as failure:
-            if NOT_NESTED not in failure.diagnostic or (nesting := as_flags(passes)) == passes:
+            nesting = passes if self.is_nested else as_flags(passes)
+            if NOT_NESTED not in failure.diagnostic or nesting == passes:
                 raise
             kept_after_failure(self.target)[0].unlink(missing_ok=True)
             return self.opt(text, nesting, generic=generic, toolchain=toolchain, needs=needs)

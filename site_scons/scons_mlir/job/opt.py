@@ -1,5 +1,6 @@
 """The command lines of mlir-opt. Every stage is signed with this file."""
 
+import functools
 import itertools
 import re
 import shlex
@@ -12,19 +13,25 @@ from scons_mlir.stage import Transform, flags
 NOT_NESTED = "did you intend to nest?"
 
 _QUIET = "--mlir-print-op-on-diagnostic=false"
+#: Several such runs share the cores. Invalid IR prints in the generic form, which `apart` refuses.
+_NESTED = ["--mlir-disable-threading", "--verify-each=false"]
 _PLAIN_PASS = re.compile(r"[\w-]+(\{.*\})?", re.DOTALL)
 
 
-def opt_commands(passes: Sequence[str | Transform], generic: bool) -> list[list[str]]:
+def opt_commands(
+    passes: Sequence[str | Transform], generic: bool, is_nested: bool
+) -> list[list[str]]:
     """The arguments of each run. mlir-opt takes either a pipeline or passes as flags, not both."""
     settings = [_word(step) for step in passes if flags.is_setting(step)]
     reading = [word for word in settings if not flags.is_printing(word)]
     if not any(flags.name_of(word) == flags.name_of(_QUIET) for word in reading):
         reading.insert(0, _QUIET)
+    spell = functools.partial(_spell, is_nested=is_nested)
+    reading += _NESTED * is_nested
     runs: list[list[str]] = []
     for kind, steps in itertools.groupby((s for s in passes if not flags.is_setting(s)), _kind):
         if kind == "text":
-            pipelines = (",".join(map(_spell, run)) for run in _one_script_each(steps))
+            pipelines = (",".join(map(spell, run)) for run in _one_script_each(steps))
             runs += ([f"--pass-pipeline=builtin.module({each})"] for each in pipelines)
         elif kind == flags.PIPELINE:
             runs += ([_word(step)] for step in steps)
@@ -32,6 +39,7 @@ def opt_commands(passes: Sequence[str | Transform], generic: bool) -> list[list[
             runs.append(list(map(_word, steps)))
     *earlier, last = runs or [[]]
     printing = ["--mlir-print-op-generic"] if generic else filter(flags.is_printing, settings)
+    printing = ["--mlir-print-local-scope"] if is_nested and not generic else printing
     return [[*reading, *run] for run in (*earlier, [*last, *printing])]
 
 
@@ -68,15 +76,15 @@ def _word(flag: str | Transform) -> str:
     return "".join(shlex.split(str(flag)))
 
 
-def _spell(step: str | Transform) -> str:
+def _spell(step: str | Transform, is_nested: bool = False) -> str:
+    loading = ""
     if isinstance(step, Transform):
-        library = f'transform-preload-library{{transform-library-paths="{step.path}"}}'
+        loading = f'transform-preload-library{{transform-library-paths="{step.path}"}},'
         bound = ",".join(trailing_ops(step.path.read_text("utf-8-sig", "replace")))
-        return f"{library},transform-interpreter" + f"{{debug-bind-trailing-args={bound}}}" * bool(
-            bound
-        )
+        step = "transform-interpreter" + f"{{debug-bind-trailing-args={bound}}}" * bool(bound)
     whole = re.fullmatch(r"builtin\.module\s*\((.*)\)", step, re.DOTALL)
-    return whole[1] if whole and len(list(_elements(step))) == 1 else step
+    step = whole[1] if whole and len(list(_elements(step))) == 1 else step
+    return loading + (f"builtin.module({step})" if is_nested else step)
 
 
 def _elements(pipeline: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from scons_mlir.ir.scripts import only_scripts
 from scons_mlir.ir.syntax import without_comments
@@ -14,15 +15,16 @@ _MAIN = re.compile(
 )
 _HANDLE = re.compile(r'(%[\w.$-]+)\s*:\s*(!transform\.op<"([\w.]+)">)')
 _LIBRARY = re.compile(r"(\s*[#!].*)*\s*module\s*(@\S+\s*)?attributes\s*\{[^}]*with_named_sequence")
+_Step = TypeVar("_Step")
 
 
 @contextlib.contextmanager
-def loadable(passes: Sequence[str | Transform], copy: Path) -> Iterator[list[str | Transform]]:
+def loadable(passes: Sequence[_Step], copy: Path) -> Iterator[list[_Step | Transform]]:
     """MLIR loads only a file that is one module of scripts, unlike those of its own tests.
 
     Of any other it gets a copy, with the same lines, which stays if the run fails.
     """
-    steps, copies = list(passes), list[Path]()
+    steps, copies = list[_Step | Transform](passes), list[Path]()
     for position, step in enumerate(steps):
         text = step.path.read_text("utf-8", "replace") if isinstance(step, Transform) else ""
         code = without_comments(text)

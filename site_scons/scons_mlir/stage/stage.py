@@ -92,6 +92,8 @@ class Stage:
     shared: bool = False
     #: One of `Makes`.
     makes: str | None = None
+    #: No kernel's result depends on another's, so each is cached apart, and they share the cores.
+    per_kernel: bool = False
 
     def __post_init__(self) -> None:
         check_name("stage", self.name)
@@ -123,7 +125,9 @@ class Stage:
             raise DeclarationError(f"{what} {fault}")
 
     def change(self, **fields: Any) -> Stage:
-        """A copy with other values for some fields."""
+        """A copy with other values for some fields. Other work may need to see every kernel."""
+        if fields.keys() & {"passes", "tool", "function"}:
+            fields.setdefault("per_kernel", False)
         return dataclasses.replace(self, **fields)
 
     def _fault(self) -> str | None:

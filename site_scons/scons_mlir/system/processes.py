@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,19 @@ def run(command: Sequence[str | Path], **options: Any) -> subprocess.CompletedPr
         raise InterruptedError("the build was interrupted")
     options = options if "input" in options else {"stdin": subprocess.DEVNULL, **options}
     return subprocess.run(command, process_group=group(), **options)
+
+
+def spawn(command: Sequence[str | Path], environment: Mapping[str, str], stdin: int) -> int:
+    """For a server, which prints nothing. Returns its process id."""
+    quiet = [(os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_WRONLY, 0) for n in (1, 2)]
+    return os.posix_spawn(
+        command[0],
+        tuple(command),
+        environment,
+        file_actions=[(os.POSIX_SPAWN_DUP2, stdin, 0), *quiet],
+        setpgroup=group(),
+        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores them
+    )
 
 
 def run_in_front(command: Sequence[str], **options: Any) -> int:

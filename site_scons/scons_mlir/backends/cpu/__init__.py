@@ -37,12 +37,14 @@ VECTORIZE = Stage(
         *lowering.TO_LOOPS,
     ],
     removes=["tensor", "linalg", "bufferization"],
+    per_kernel=True,
 )
 
 THREADS = Stage(
     "threads",
     passes=[share_between_threads, float_math.keep_signs_of_zeros, "canonicalize"],
     removes=["scf.forall", *scheduling.BUFFERIZE.removes],
+    per_kernel=True,
 )
 
 LLVM = Stage(
@@ -54,6 +56,7 @@ LLVM = Stage(
         *lowering.TO_LLVM,
     ],
     removes=lowering.LOWERED,
+    per_kernel=True,
 )
 
 

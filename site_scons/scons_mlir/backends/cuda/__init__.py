@@ -42,6 +42,7 @@ LAYOUT = Stage("layout", passes=[move_channels_last, order_filters, *lowering.CL
 BUFFERIZE = scheduling.BUFFERIZE.change(
     passes=[*lowering.BUFFERIZE, scheduling.LOWER_SCRIPTED, *lowering.TO_LOOPS],
     removes=["tensor", "linalg", "bufferization"],
+    per_kernel=True,
 )
 
 OUTLINE = Stage(
@@ -56,6 +57,7 @@ OUTLINE = Stage(
         "cse",
     ],
     removes=["scf.forall", *scheduling.BUFFERIZE.removes],
+    per_kernel=True,
 )
 
 
@@ -63,7 +65,7 @@ def _schedule(chip: Chip) -> Stage:
     """Products are written out while their kernels still have the form that 'choose' saw."""
     passes = list(scheduling.APPLY.passes)
     passes.insert(passes.index("canonicalize"), LowerProducts(chip))
-    return scheduling.APPLY.change(passes=passes)
+    return scheduling.APPLY.change(passes=passes, per_kernel=True)
 
 
 def _nvvm(chip: str) -> Stage:
@@ -81,6 +83,7 @@ def _nvvm(chip: str) -> Stage:
             "canonicalize",
         ],
         removes=lowering.LOWERED,
+        per_kernel=True,
     )
 
 
@@ -92,7 +95,7 @@ def target(name: str) -> Target | None:
     chip, annotations = Chip(name), [Annotation(TILES, tiled_product)]
     choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations, Takes.MAPPINGS)
     stages = [choose, _schedule(chip), BUFFERIZE, OUTLINE, _nvvm(name)]
-    stages += [*to_binary(chip, "nvvm"), lowering.TRANSLATE, lowering.LLC]
+    stages += [*to_binary(chip, "nvvm", per_kernel=True), lowering.TRANSLATE, lowering.LLC]
     return Target(
         name,
         stages,

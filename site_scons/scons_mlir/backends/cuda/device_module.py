@@ -1,10 +1,45 @@
-"""All of a file's gpu.modules as one, so that a model has one file of PTX and one fatbin."""
+"""All of a file's gpu.modules as one, so that a model has one file of PTX."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 
 from scons_mlir.ir import Module, Op
 from scons_mlir.ir.syntax import quote, split_symbols
+from scons_mlir.ir.units import Indivisible, gather, mlir
+
+_LAUNCHED = re.compile(r"@\w+::@([\w$]+)")
+
+
+class DeviceAndHost:
+    """The text of a file that has one gpu.module, with no name that PTX cannot spell."""
+
+    def __init__(self, path: Path) -> None:
+        self.head, items = mlir.read(path.read_bytes().decode())
+        self.device = [item for item in items if item.scope]
+        self.host = [item for item in items if not item.scope]
+        scopes = {item.scope for item in self.device}
+        if len(scopes) != 1 or any(ptx_name(item.name) != item.name for item in self.device):
+            raise Indivisible
+
+    def device_units(self, size: int) -> list[str]:
+        return [mlir.write(self.head, unit) for unit in gather(self.device, size)]
+
+    def with_binaries(self, binaries: Sequence[tuple[list[str], str]]) -> str:
+        """Takes the kernels and the #gpu.object of each."""
+        owners = {name: f"binary_{kernels[0]}" for kernels, _ in binaries for name in kernels}
+
+        def launched(found: re.Match[str]) -> str:
+            if found[1] not in owners:
+                raise Indivisible
+            return f"@{owners[found[1]]}::@{found[1]}"
+
+        if len(owners) < sum(len(kernels) for kernels, _ in binaries):
+            raise Indivisible
+        ops = [f"  gpu.binary @{owners[names[0]]} [{code}]\n" for names, code in binaries if names]
+        ops += (_LAUNCHED.sub(launched, item.text) for item in self.host)
+        return f"{self.head}{''.join(ops)}}}\n"
 
 
 def merged_name(module: str, symbol: str) -> str:

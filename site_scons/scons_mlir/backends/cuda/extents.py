@@ -3,13 +3,16 @@
 The shapes end up in the PTX, as an array beside each kernel, for the emulator's exact checks.
 """
 
+import re
 from collections.abc import Sequence
 
 from scons_mlir.ir import Module, Op, Value, attributes, users_in
 from scons_mlir.ir.syntax import items, quote
 from scons_mlir.ir.types import filled_in, is_vector
+from scons_mlir.ir.units.llvm import COMPANION
 
 _EXTENTS = "scons_mlir.extents"
+_KERNEL = re.compile(rf"llvm\.func @([\w$]+)\((.*)\) attributes .*{_EXTENTS} = (\[.*?\])")
 
 
 def note_extents(module: Module) -> None:
@@ -21,16 +24,15 @@ def note_extents(module: Module) -> None:
             kernel.attributes[_EXTENTS] = f"[{', '.join(map(attributes.array, arrays))}]"
 
 
-def extents_as_llvm(device: Op) -> str:
+def extents_as_llvm(device: str) -> str:
     """For each parameter, a count and then that many numbers. docs/emulator.md has the format."""
     lines = []
-    for kernel in device.body.ops:
-        noted = [attributes.integers(array) for array in items(kernel.attributes.get(_EXTENTS))]
-        if any(noted) and len(noted) == len(kernel.body.arguments):
+    for name, parameters, arrays in _KERNEL.findall(device):
+        noted = [attributes.integers(array) for array in items(arrays)]
+        if any(noted) and len(noted) == parameters.count("%"):
             numbers = [f"i64 {n}" for each in noted for n in (len(each), *each)]
             array = f"[{len(numbers)} x i64] [{', '.join(numbers)}]"
-            name = quote(f"__extents_{kernel.symbol}")
-            lines.append(f"@{name} = addrspace(1) constant {array}\n")
+            lines.append(f"@{quote(COMPANION + name)} = addrspace(1) constant {array}\n")
     return "".join(lines)
 
 

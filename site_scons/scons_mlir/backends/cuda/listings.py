@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from scons_mlir.backends.cuda.device_code import ENTRY
 from scons_mlir.backends.cuda.device_module import merged_name, ptx_name
 from scons_mlir.backends.target import KernelReport
 from scons_mlir.ir import attributes
@@ -23,14 +24,16 @@ def add_ptx(job: Job, kernels: Sequence[KernelReport], files: Sequence[Path]) ->
     from concurrent.futures import ThreadPoolExecutor
 
     binaries = next(filter(None, (_binaries(job, file) for file in files)), dict[str, bytes]())
-    by_module: dict[str | None, list[KernelReport]] = defaultdict(list)
-    for kernel in kernels:  # modules that have no binary were merged into the first
-        owner = kernel.module if kernel.module in binaries else next(iter(binaries), None)
-        by_module[owner].append(kernel)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        dumps = pool.map(lambda binary: _dump(job, binary), binaries.values())
-        for module, dump in zip(binaries, dumps, strict=True):
-            _describe(job, by_module[module], dump)
+        dumped = pool.map(lambda binary: _dump(job, binary), binaries.values())
+        dumps = dict(zip(binaries, dumped, strict=True))
+    owners = {name: module for module, dump in dumps.items() for name in ENTRY.findall(dump)}
+    by_module: dict[str | None, list[KernelReport]] = defaultdict(list)
+    for kernel in kernels:  # a module that was merged or divided has no binary of its name
+        owner = owners.get(kernel.name) or next(iter(binaries), None)
+        by_module[kernel.module if kernel.module in binaries else owner].append(kernel)
+    for module, dump in dumps.items():
+        _describe(job, by_module[module], dump)
 
 
 def _binaries(job: Job, path: Path) -> dict[str, bytes]:

@@ -8,6 +8,12 @@ from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import with_element
 
 
+def may_be_miscompiled(text: str) -> bool:
+    """If not, it need not be parsed."""
+    casts = "llvm.fpto" in text or "llvm.sitofp" in text
+    return "__nv_sqrtf" in text or "__dynamic_shmem__" in text or casts
+
+
 @rewrite(within=device_blocks)
 def avoid_miscompilation(build: Builder, op: Op) -> Value | None:
     if op.name == "llvm.call" and op.callee == "__nv_sqrtf":

@@ -1,14 +1,18 @@
 """For targets whose kernels run on the CPU: its device, its threads and its compiler."""
 
 import re
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from scons_mlir.engine.cxx import Native
+from scons_mlir.engine.per_kernel import LLVM_UNIT, attempt
 from scons_mlir.ir import Builder, Op, Value
 from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.units import llvm
 from scons_mlir.job import Job
 from scons_mlir.job.releases import is_later
+from scons_mlir.job.units import Units
 from scons_mlir.kernels.machine import this_cpu
 from scons_mlir.stage import Stage
 
@@ -49,15 +53,27 @@ class CompileKernels:
     features: str = ""
 
     def __call__(self, job: Job) -> None:
-        job.output.write_bytes(self.compile(job, job.source))
+        job.output.write_bytes(attempt(job, self._by_unit) or self.compile(job, job.source))
+
+    def _by_unit(self, job: Job, units: Units) -> bytes:
+        names = features_of(job, self.cpu)
+        texts = llvm.divide(job.source.read_bytes().decode(), LLVM_UNIT)
+        made = units.map(lambda text: self._object(job, text.encode(), names), texts)
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{number}.o") for number in range(len(made))]
+            for path, code in zip(paths, made, strict=True):
+                path.write_bytes(code)
+            return job.run("ld.lld", "-r", *paths, "-o", "-")
 
     def compile(self, job: Job, source: Path) -> bytes:
+        return self._object(job, source.read_bytes(), features_of(job, self.cpu))
+
+    def _object(self, job: Job, text: bytes, names: str) -> bytes:
         flags = ["--no-default-config", f"-march={self.cpu}", "-o", "-"]
-        names = features_of(job, self.cpu)
         # Weak, as a program may have several such objects.
         needs = f'\n@{FEATURES} = weak constant [{len(names) + 1} x i8] c"{names}\\00"\n'
         flags += ["-O3", "-fPIC", "-mprefer-vector-width=512", "-Wno-override-module"]
-        text = source.read_bytes() + needs.encode()
+        text += needs.encode()
         if is_later(job.toolchains["new"].version):  # the pinned clang cannot read its IR
             machine = ["-O3", "-mtriple=x86_64-unknown-linux-gnu", f"-mcpu={self.cpu}"]
             optimised = job.run("opt", *machine, stdin=text)
@@ -73,4 +89,5 @@ def compile_for(cpu: str) -> Stage:
         "kernel-llc",
         function=CompileKernels(cpu, this_cpu() if cpu == "native" else ""),
         suffix=".o",
+        per_kernel=True,
     )

@@ -33,6 +33,10 @@ class FolderCache:
         self.limit = limit
         self._root = folder / f"entries-{FORMAT}"
 
+    @property
+    def local(self) -> "FolderCache":
+        return self
+
     def restore(self, key: str, output: Path) -> list[str] | None:
         from scons_mlir.engine.cache.entry import DamagedEntry, unpack
 
@@ -50,6 +54,26 @@ class FolderCache:
 
         with self.writing(key) as entry:
             pack(key, output, notes, entry)
+
+    def recall(self, key: str) -> tuple[bytes, list[str]] | None:
+        """As `restore`, for a part of an output."""
+        from scons_mlir.engine.cache.entry import DamagedEntry, unpack_bytes
+
+        try:
+            with self.reading(key) as entry:
+                found = unpack_bytes(key, entry)
+        except (OSError, DamagedEntry):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path(key))
+        return found
+
+    def keep(self, key: str, content: bytes, notes: list[str]) -> None:
+        """If this fails, so will storing the whole output, which warns."""
+        from scons_mlir.engine.cache.entry import pack_bytes
+
+        with contextlib.suppress(OSError), self.writing(key) as entry:
+            pack_bytes(key, content, notes, entry)
 
     def reading(self, key: str) -> IO[bytes]:
         return self._path(key).open("rb")

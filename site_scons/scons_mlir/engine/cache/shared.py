@@ -27,7 +27,7 @@ class SharedCache:
     def __init__(
         self, local: FolderCache, url: str, uploads: bool, warn: Callable[[str], None]
     ) -> None:
-        self._local = local
+        self.local = local
         self._address = parse_address(url)
         self._patience = _patience()
         self._downloads, self._uploads = True, uploads
@@ -37,7 +37,7 @@ class SharedCache:
         self._lock = threading.Lock()
 
     def restore(self, key: str, output: Path) -> list[str] | None:
-        notes = self._local.restore(key, output)
+        notes = self.local.restore(key, output)
         if notes is None and self._downloads:
             with self._asking(to_upload=False) as server:
                 return self._download(server, key, output)
@@ -48,7 +48,7 @@ class SharedCache:
 
     def store(self, key: str, output: Path, notes: list[str]) -> None:
         if not self._uploads:
-            return self._local.store(key, output, notes)
+            return self.local.store(key, output, notes)
         from scons_mlir.engine.cache import bazel
         from scons_mlir.engine.cache.entry import pack
 
@@ -79,12 +79,12 @@ class SharedCache:
         with contextlib.suppress(DamagedEntry):
             if bazel.holds(server, key):
                 return
-        with self._local.reading(key) as entry:
+        with self.local.reading(key) as entry:
             bazel.upload(server, key, entry)
 
     def _keep(self, key: str, entry: IO[bytes]) -> None:
         entry.seek(0)
-        with self._local.writing(key) as copy:
+        with self.local.writing(key) as copy:
             shutil.copyfileobj(entry, copy)
 
     @contextlib.contextmanager

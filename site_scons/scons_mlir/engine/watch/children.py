@@ -10,7 +10,8 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from scons_mlir.engine.watch.library import Log, file_in_memory, library, path_to
+from scons_mlir.engine.preloading import file_in_memory, path_to
+from scons_mlir.engine.watch.library import Log, library
 from scons_mlir.job.reads import Reads
 from scons_mlir.toolchain import Toolchain
 

@@ -9,8 +9,9 @@ import sys
 import threading
 from pathlib import Path
 
+from scons_mlir.engine.preloading import file_in_memory, path_to
 from scons_mlir.engine.watch.children import Children
-from scons_mlir.engine.watch.library import Log, file_in_memory, library, path_to
+from scons_mlir.engine.watch.library import Log, library
 from scons_mlir.job.reads import EVERY_VARIABLE, Reads, Use
 from scons_mlir.system import processes
 from scons_mlir.system.shipped import is_library_file, site_folders

@@ -1,25 +1,15 @@
 """The native library that reports what compiled code does, and the log that it writes."""
 
-import contextlib
-import ctypes
-import functools
-import hashlib
 import os
-import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from scons_mlir.engine.cxx import platform_flags
-from scons_mlir.job import Job
+from scons_mlir.engine.preloading import preloadable
 from scons_mlir.job.reads import Reads, Use
-from scons_mlir.system.files import replacing
-from scons_mlir.system.home import home
 from scons_mlir.toolchain import Toolchain
 
-_HEADER, *_SOURCES = (Path(__file__).with_name(n) for n in ("log.h", "preload.cpp", "rebind.cpp"))
-_MFD_CLOEXEC = 1
+_FILES = [Path(__file__).with_name(n) for n in ("log.h", "preload.cpp", "rebind.cpp")]
 _PATTERN, _VARIABLE = "g", "v"
-_building = threading.Lock()
 
 
 class Record(NamedTuple):
@@ -52,36 +42,4 @@ class Log:
 
 
 def library(compiler: Toolchain) -> str:
-    """Its path. It lies in memory, as LD_PRELOAD cannot name a path with a space."""
-    with _building:
-        return _library(compiler)
-
-
-def file_in_memory() -> int:
-    """Conda's Python lacks os.memfd_create. On a full disk, a real file would lose records."""
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"scons-mlir", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
-def path_to(descriptor: int) -> str:
-    return f"/proc/{Path('/proc/self').readlink()}/fd/{descriptor}"
-
-
-@functools.cache
-def _library(compiler: Toolchain) -> str:
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, (_HEADER, *_SOURCES)))).hexdigest()
-    kept = home() / "watch" / f"{digest[:16]}.so"
-    if kept.exists():
-        code = kept.read_bytes()
-    else:
-        job = Job([], kept, kept, {"new": compiler})
-        flags = ["-Wall", "-Werror", "-O1", "-fPIC", "-fno-exceptions", "-shared", "-nostdlib++"]
-        flags += ["-std=c++20", "-static-libgcc", "-fuse-ld=lld", "-Wl,-Bsymbolic"]
-        code = job.run("clang++", *flags, *platform_flags(job), *_SOURCES, "-ldl", "-o", "-")
-        with contextlib.suppress(OSError), replacing(kept) as partial:
-            partial.write_bytes(code)
-    with os.fdopen(descriptor := file_in_memory(), "wb", closefd=False) as file:
-        file.write(code)
-    return path_to(descriptor)
+    return preloadable(compiler, *_FILES)

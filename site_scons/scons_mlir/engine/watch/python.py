@@ -27,6 +27,8 @@ _WATCH = "scons_mlir_watch"  # an attribute of a thread
 _UNSEEN = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn")
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "sqlite3.connect"}
 _EVENTS |= {"ctypes.dlopen", "subprocess.Popen", *_UNSEEN}
+#: A toolchain is signed by its pins, and a kernel in the cache by its key, not by the files.
+_SIGNED = ("scons_mlir.toolchain", "scons_mlir.engine.cache")
 _hooking = threading.Lock()
 
 
@@ -79,10 +81,8 @@ def _callers() -> list[str]:
 
 
 def _current() -> Watch | None:
-    """A toolchain is signed by its pins, and not by what its installation reads."""
     watch = _watch_of_thread()
-    is_installing = watch and any(name.startswith("scons_mlir.toolchain") for name in _callers())
-    return None if is_installing else watch
+    return None if watch and any(name.startswith(_SIGNED) for name in _callers()) else watch
 
 
 def _note(use: Use, path: object) -> None:

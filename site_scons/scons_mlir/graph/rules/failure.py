@@ -81,14 +81,14 @@ def _users_doing(stage: Stage, error: BaseException) -> str | None:
     if stage.function and ours[-1].name == "perform":
         return "its function=, which is given a Job, raised:"
     is_printing = any(frame.filename.endswith("/ir/writer.py") for frame in ours)
-    if is_printing and any(frame.name == "apply_passes" for frame in ours):
+    if is_printing and any(frame.name == "run_steps" for frame in ours):
         return "a rewrite in passes= left something in the module that is not a well-formed Op:"
     return None
 
 
 def _is_a_misfit(error: TypeError) -> bool:
     """Whether the stage's function could not even be called."""
-    return traceback.extract_tb(error.__traceback__)[-1].name in ("perform", "apply_passes")
+    return traceback.extract_tb(error.__traceback__)[-1].name in ("perform", "run_steps")
 
 
 def _leave_reproducer(failure: ToolFailure, target: Path) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import SCons.Action
 import SCons.Builder
 import SCons.Scanner.C
+import SCons.Script
 
 from scons_mlir.engine.history import Stamp
 from scons_mlir.engine.perform import perform
@@ -23,8 +24,9 @@ from scons_mlir.graph.rules.ordering import prerequisites
 from scons_mlir.graph.rules.overriding import Override
 from scons_mlir.graph.rules.plugins import plugin_step
 from scons_mlir.graph.rules.recipe import UNSURE, Recipe, path_of
-from scons_mlir.graph.signing.signature import sign
+from scons_mlir.graph.signing.signature import digest_of, sign
 from scons_mlir.job import Job
+from scons_mlir.job.units import Units
 from scons_mlir.stage import Stage
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing, sha256
@@ -219,7 +221,8 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         if self.override:
             self.override.refuse_if_anothers([path_of(node) for node in self.sources[:-1]])
         recipe = plain = self._recipe()
-        is_watched = self.is_watched or watched.may_read_more(self.stage, plain.signer)
+        reads_more = watched.may_read_more(self.stage, plain.signer)
+        is_watched = self.is_watched or reads_more
         cache = None if plain.signer.doubt else self.cache
         session.discard_kept(self.target)
         with replacing(self.target) as output:
@@ -234,6 +237,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             was_cached = notes is not None
             if notes is None:
                 job, before = self._job(output), self._found_last_time()
+                self._speed_up(job, plain, reads_more)
                 if is_watched:
                     watched.perform_watched(self.stage, job, plain.signer)
                 else:
@@ -245,6 +249,8 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
                 key = recipe.key if self._is_sure(recipe, job, began, before) else None
                 if key:
                     self._store(plain, recipe, output, notes)
+                if key and job.units and not found:
+                    job.units.keep()
             digest = sha256(output)
             self._save_edits(digest)
             made = digest, project().digests.of(self.target)
@@ -293,6 +299,18 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
             {name: project().toolchains[name] for name in names},
             plugins=[path_of(node) for node in self.plugins],
         )
+
+    def _speed_up(self, job: Job, recipe: Recipe, reads_more: bool) -> None:
+        """A watch sees neither what a warm tool reads, nor what the shared threads do."""
+        from scons_mlir.engine.warm import PLAIN_TOOLS, WarmTools
+
+        if self.stage.per_kernel:
+            memory = self.cache.local if self.cache and not recipe.signer.doubt else None
+            workers = 1 if reads_more or self.is_watched else SCons.Script.GetOption("num_jobs")
+            job.units = Units(digest_of(recipe.stage), memory, workers)
+        if job.toolchains and not reads_more:
+            tools = [*PLAIN_TOOLS, *["clang"] * (not self.is_watched)]
+            job.warm = WarmTools.built_by(project().toolchains["new"], tools)
 
     def _store(self, plain: Recipe, recipe: Recipe, output: Path, notes: list[str]) -> None:
         try:

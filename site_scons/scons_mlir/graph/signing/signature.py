@@ -72,6 +72,8 @@ class Signer(Describer):
         runner = "".join(code.read_source(PACKAGE / name).digest for name in _RUNNER)
         if any(map(callable, stage.passes)):
             runner += self._file_of_code(PACKAGE / "ir/__init__.py")
+        if stage.per_kernel:
+            runner += self._file_of_code(PACKAGE / "engine/per_kernel.py")
         steps = [step.path if isinstance(step, Transform) else step for step in stage.passes]
         words: list[str | Path] = [*stage.arguments]
         folders = [word for word in words if isinstance(word, Path) and word.is_dir()]

@@ -1,0 +1,113 @@
+"""Keeps LLVM's tools loaded during a build, and forks them for each run."""
+
+import atexit
+import contextlib
+import os
+import signal
+import socket
+import struct
+import subprocess
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from scons_mlir.engine.preloading import file_in_memory, preloadable
+from scons_mlir.job import Call, read_diagnostics
+from scons_mlir.system import processes
+from scons_mlir.toolchain import Toolchain
+
+#: These read only their input, and the files that their options name.
+PLAIN_TOOLS = ("mlir-opt", "mlir-translate", "opt", "llc")
+
+_SOURCE = Path(__file__).with_name("server.cpp")
+_STATUS = struct.Struct("i")
+_LONGEST_REQUEST = 2**16  # bytes
+
+
+class _Server:
+    def __init__(self, call: Call, library: str) -> None:
+        self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            environment = {**call.environment, "LD_PRELOAD": library}
+            process = processes.spawn([call.program, "--version"], environment, theirs.fileno())
+        atexit.register(self._end, process)
+
+    def status(self) -> int | None:
+        """None once it is gone."""
+        with contextlib.suppress(ConnectionError):
+            if answer := self.socket.recv(_STATUS.size):
+                return os.waitstatus_to_exitcode(*_STATUS.unpack(answer))
+        return None
+
+    def run(self, call: Call, request: bytes) -> subprocess.CompletedProcess[bytes] | None:
+        """The texts lie in memory. Each read of a pipe would wait for the interpreter's lock."""
+        with contextlib.ExitStack() as opened:
+            stdin, stdout = (
+                opened.enter_context(os.fdopen(file_in_memory(), "r+b")) for _ in (0, 1)
+            )
+            stdin.write(call.stdin.read_bytes() if isinstance(call.stdin, Path) else call.stdin)
+            stdin.seek(0)
+            (said, stderr), folder = os.pipe(), os.open(".", os.O_PATH)
+            with contextlib.suppress(ConnectionError):
+                descriptors = [stdin.fileno(), stdout.fileno(), stderr, folder]
+                socket.send_fds(self.socket, [request], descriptors)
+            os.close(stderr)
+            os.close(folder)
+            diagnostics = read_diagnostics(said)
+            if (status := self.status()) is None:
+                return None
+            stdout.seek(0)
+            return subprocess.CompletedProcess(call.arguments, status, stdout.read(), diagnostics)
+
+    def _end(self, process: int) -> None:
+        """Waiting for it counts the tools' time as the build's."""
+        self.socket.close()
+        with contextlib.suppress(OSError):
+            os.kill(process, signal.SIGKILL)
+            os.waitpid(process, 0)
+
+
+_idle: defaultdict[tuple[Path, str | None], list[_Server]] = defaultdict(list)
+_unfit: set[Path] = set()
+
+
+@dataclass(frozen=True)
+class WarmTools:
+    """For a Job. It gives None for a call that needs a process of its own."""
+
+    library: str
+    tools: Collection[str]
+
+    @staticmethod
+    def built_by(compiler: Toolchain, tools: Collection[str]) -> "WarmTools | None":
+        """They are not worth installing a compiler for."""
+        if not all(member.installed for member in compiler.members):
+            return None
+        return WarmTools(preloadable(compiler, _SOURCE), tools)
+
+    def __call__(self, call: Call) -> subprocess.CompletedProcess[bytes] | None:
+        variables = (f"{name}={value}" for name, value in call.environment.items())
+        words = [str(1 + len(call.arguments)), str(call.program), *call.arguments, *variables]
+        request = b"".join(os.fsencode(word) + b"\0" for word in words)
+        is_plain = len(request) <= _LONGEST_REQUEST and request.count(0) == len(words)
+        if not is_plain or call.program.name not in self.tools or "LD_PRELOAD" in call.environment:
+            return None
+        idle = _idle[call.program, call.environment.get("LD_LIBRARY_PATH")]
+        try:
+            server: _Server | None = idle.pop()
+        except IndexError:
+            server = self._start(call)
+        if not server or processes.stopped.is_set() or not (done := server.run(call, request)):
+            return None
+        idle.append(server)
+        return done
+
+    def _start(self, call: Call) -> _Server | None:
+        if call.program not in _unfit:
+            with call.program.open("rb") as file:
+                is_script = file.read(4) != b"\x7fELF"  # the library would take over its shell
+            if not is_script and (server := _Server(call, self.library)).status() is not None:
+                return server
+        _unfit.add(call.program)
+        return None
