@@ -113,3 +113,61 @@ def test_crowded_buffers_and_long_chains_keep_their_values(project, target):
     assert changed.tolist() == [1, *(w * w)[1:]]
     assert parts.tolist() == np.concatenate(expected[1:]).tolist()
     assert total.tolist() == (2 * x + 4 * steps * w).tolist()
+
+
+def written_in_turn(steps):
+    """Rows go into a state and into a copy of an argument, and loops hand a tensor on."""
+    row, rows = "tensor<4xi32>", f"tensor<{steps}x4xi32>"
+    state = f'{rows} {{scons_mlir.state = "rows"}}'
+    lines = [
+        f"func.func @f(%v0: {row}, %a0: {rows}, %turns: index, %s0: {state})",
+        f"    -> ({row}, {rows}, {rows}, {row}, {state}) {{",
+        "%c0 = arith.constant 0 : index",
+        "%c1 = arith.constant 1 : index",
+    ]
+    for n in range(steps):
+        here, last = (f"[{at}, 0] [1, 4] [1, 1]" for at in (n, max(n - 1, 0)))
+        start = f"%l{n}" if n else "%v0"
+        lines += [
+            f"%old{n} = tensor.extract_slice %a{n}{here} : {rows} to {row}",
+            f"%sum{n} = arith.addi %v{n}, %old{n} : {row}",
+            f"%a{n + 1} = tensor.insert_slice %sum{n} into %a{n}{here} : {row} into {rows}",
+            f"%s{n + 1} = tensor.insert_slice %sum{n} into %s{n}{here} : {row} into {rows}",
+            f"%last{n} = tensor.extract_slice %s{n + 1}{last} : {rows} to {row}",
+            f"%v{n + 1} = arith.xori %sum{n}, %last{n} : {row}",
+            f"%l{n + 1} = scf.for %i = %c0 to %turns step %c1 iter_args(%x = {start}) -> {row} {{",
+            f"  %y = arith.addi %x, %v0 : {row}",
+            f"  scf.yield %y : {row}",
+            "}",
+        ]
+    results = f"%v{steps}, %a{steps}, %a0, %l{steps}, %s{steps}"
+    return "\n".join([*lines, f"return {results} : {row}, {rows}, {rows}, {row}, {rows}", "}"])
+
+
+def test_a_long_chain_of_writes_keeps_its_values(project):
+    steps, x = 70, np.arange(4, dtype=np.int32)
+    given = np.arange(4 * steps, dtype=np.int32).reshape(steps, 4)
+    value, sums = x, given.copy()
+    for n in range(steps):
+        sums[n] += value
+        value = sums[n] ^ sums[max(n - 1, 0)]
+    results = project.build_text(written_in_turn(steps), "cpu")(x, given, np.int64(3))
+    for result, expected in zip(results, [value, sums, given, x + 3 * steps * x], strict=True):
+        assert result.tolist() == expected.tolist()
+
+
+def test_a_long_computation_of_an_offset_moves_into_the_launch(project):
+    lines = [
+        "func.func @f(%x: tensor<8xf32>, %at: tensor<i64>) -> tensor<4xf32> {",
+        "%s0 = tensor.extract %at[] : tensor<i64>",
+        "%three = arith.constant 3 : i64",
+        *(f"%s{n + 1} = arith.{('muli', 'addi')[n % 2]} %s{n}, %s0 : i64" for n in range(1200)),
+        "%low = arith.andi %s1200, %three : i64",
+        "%offset = arith.index_cast %low : i64 to index",
+        "%part = tensor.extract_slice %x[%offset] [4] [1] : tensor<8xf32> to tensor<4xf32>",
+        "%y = math.tanh %part : tensor<4xf32>",
+        "return %y : tensor<4xf32>\n}",
+    ]
+    model = project.write("net.mlir", "\n".join(lines))
+    project.scons(f"model={model}", "target=sm_80", "until=plan")
+    assert "memref.load" not in next(project.root.glob("build/**/*-plan.mlir")).read_text()

@@ -11,6 +11,8 @@ from scons_mlir.system.collector import collect_seldom
 _ALIAS = re.compile(STRING + r"|[#!][A-Za-z_][\w.]*")
 _LABEL = re.compile(r"\^\w+")
 _ARGUMENT = re.compile(r"(?:\(|, )(%\w+): ")
+#: With those that rewrites add.
+_OBJECTS_PER_LINE = 16
 
 #: What follows an op's operands: properties, attributes, and result types unless regions open.
 _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
@@ -18,7 +20,7 @@ _Tail = tuple[Attributes, Attributes, tuple[str, ...] | None]
 
 def parse(text: str) -> Module:
     operations, mark, resources = text.partition("\n{-#")
-    collect_seldom()
+    collect_seldom(_OBJECTS_PER_LINE * operations.count("\n"))
     root = _Reader().read(operations)
     root.regions[0] = root.regions[0] or [Block()]
     return Module(root, mark + resources)

@@ -141,6 +141,8 @@ def rewrite(*kinds: Any, within: Scope = all_blocks) -> Callable[[Pattern[Any]],
             raise DeclarationError("a pattern takes two arguments: a Builder and an op") from None
 
         def apply(module: Module) -> None:
+            if names and within is all_blocks and not module.root.named(*names):
+                return  # far sooner than by way of every block
             viewing = (lambda build, op: pattern(build, view(op))) if view else pattern
             rewrite_ops(module.root, viewing, *names, within=within)
 

@@ -5,7 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_PUNCTUATION = re.compile(STRING + r"|->|>=|<=|[\[\](){}<>,]")
+_NO_BRACKET = STRING + "|->|>=|<="
+#: A bracket with all that it holds, up to some depth. One match is far faster than many.
+_GROUP = functools.reduce(
+    lambda inner, _: rf'[\[({{<](?:[^\[\](){{}}<>"-]++|{_NO_BRACKET}|-|{inner})*+[\])}}>]',
+    range(5),
+    "(?!)",
+)
+_PUNCTUATION = re.compile(rf'(?=[\[\](){{}}<>,"-])(?:{_NO_BRACKET}|{_GROUP}|[\[\](){{}}<>,])')
 _DICTIONARY_ENTRY = re.compile(rf"({STRING}|[^ ]+)(?: = (.*))?", re.DOTALL)
 _ESCAPES = {n: f"\\{n:02X}" for n in range(256) if not 32 <= n < 127 or n in b'"\\'}
 
@@ -15,11 +22,10 @@ Attributes = dict[str, str | None]
 def split(text: str, start: int = 0) -> tuple[list[str], int]:
     """The comma-separated items in the bracket that opens at `start`, and where it ends."""
     items: list[str] = []
-    depth, item_start = 0, start + 1
-    for token in _PUNCTUATION.finditer(text, start):
-        if token.end() - token.start() > 1:
+    depth, item_start = 1, start + 1
+    for token in _PUNCTUATION.finditer(text, item_start):
+        if len(mark := token[0]) > 1:
             continue
-        mark = token[0]
         depth += 1 if mark in "([{<" else 0 if mark == "," else -1
         if depth == 0 or (depth == 1 and mark == ","):
             if item := text[item_start : token.start()].strip():

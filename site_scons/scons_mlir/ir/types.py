@@ -122,7 +122,7 @@ class Shaped:
     is_strided: bool = True
 
     @staticmethod
-    @functools.lru_cache(maxsize=4096)
+    @functools.lru_cache(maxsize=2**16)
     def of(type: str) -> Shaped:
         if not type.startswith(_SHAPED):
             raise UserError(f"{type} is no tensor, memref or vector, so it has no shape")

@@ -37,7 +37,7 @@ def fence_long_chains(module: Module) -> None:
         replace_ops(function, {op: [op, *build.ops] for op, build in fences.items()})
 
 
-@rewrite("bufferization.alloc_tensor")
+@rewrite("bufferization.alloc_tensor", within=open_blocks)
 def remove_fences(_: Builder, op: Op) -> Value | None:
     return op.operands[0] if _FENCE in op.attributes else None
 

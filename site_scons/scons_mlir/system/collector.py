@@ -5,6 +5,9 @@ import gc
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def collect_seldom() -> None:
-    """By default it scans a large module, or a build's graph, again and again and finds nothing."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+def collect_seldom(expected: int = 0) -> None:
+    """By default it scans a large module, or a build's graph, again and again and finds nothing.
+
+    It then lets at least this many objects be made between two scans.
+    """
+    gc.set_threshold(max(_OBJECTS_BETWEEN_COLLECTIONS, gc.get_threshold()[0], expected), 2, 2)

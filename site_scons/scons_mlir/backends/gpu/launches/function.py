@@ -79,24 +79,35 @@ class LaunchFunction(Body):
             attributes[TEMPORARY] = str(self.temporaries.index(buffer))
         return attributes
 
-    def _copy(self, value: Value) -> Value:
+    def _copy(self, wanted: Value) -> Value:
         """What stands for a value of the program here: its computation again, or a parameter."""
-        if value in self._copies:
-            return self._copies[value]
+        stack = [wanted]
+        while stack:
+            op = stack[-1].producer
+            needed = op.operands if op and self._repeats(op, stack[-1]) else []
+            if stack[-1] in self._copies:
+                stack.pop()
+            elif missing := [value for value in needed if value not in self._copies]:
+                stack.append(missing[0])
+            else:
+                self._make(stack.pop())
+        return self._copies[wanted]
+
+    def _repeats(self, op: Op, value: Value) -> bool:
+        return op in self.scalars.moved or op.name == "arith.constant" or _is_view(value)
+
+    def _make(self, value: Value) -> None:
         op = value.producer
         if op in self.scalars.reserved and op:
-            sizes = [self._copy(size) for size in op.operands]
+            sizes = [self._copies[size] for size in op.operands]
             base = self.strided_metadata(self._whole(self.scalars.reserved[op]))[0]
             self._copies[value] = contiguous_view(self, base, value.type, sizes)
-        elif op and (op in self.scalars.moved or op.name == "arith.constant" or _is_view(value)):
-            for operand in op.operands:
-                self._copy(operand)
+        elif op and self._repeats(op, value):
             self.add(op.clone(self._copies))
         elif value.is_memref:
             self._copies[value] = self._whole(value)
         else:
             (self._copies[value],) = self._pass(value, [value.type])
-        return self._copies[value]
 
     def _whole(self, buffer: Value) -> Value:
         shaped = buffer.shaped

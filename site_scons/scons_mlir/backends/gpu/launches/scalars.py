@@ -4,7 +4,9 @@ A load qualifies if its value reaches only kernels: as a scalar, in a view's off
 the size of a buffer that has a known limit. A check that may fail keeps it on the host.
 """
 
+import bisect
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
 from scons_mlir.analysis.host import VIEWING, underlying
@@ -32,7 +34,11 @@ class DeviceScalars:
             return
         self.users = users_in(function)
         self.home = {op: block for block in host_blocks(function) for op in block.ops}
-        self.writes = [(op, buffer) for op in ops for buffer in self._written_by(op)]
+        #: When each buffer is written. None stands for any.
+        self.writes = defaultdict[Hashable | None, list[int]](list)
+        for number, op in enumerate(ops):
+            for buffer in self._written_by(op):
+                self.writes[buffer].append(number)
         self.bounds = Bounder()
         for load in loads:
             self._consider(load)
@@ -82,8 +88,8 @@ class DeviceScalars:
         nested = any(self.home[op] is not self.home[load] for op in reached)
         last = math.inf if nested else max(self.order[op] for op in reached)
         return any(
-            written in (buffer, None) and self.order[load] < self.order[op] <= last
-            for op, written in self.writes
+            bisect.bisect(times, self.order[load]) < bisect.bisect(times, last)
+            for times in (self.writes[buffer], self.writes[None])
         )
 
     def _written_by(self, op: Op) -> set[Hashable | None]:
