@@ -11,7 +11,7 @@ from llama_config import read_settings
 from scons_mlir import Job, UserError
 
 _MARK = "\ue000prompt\ue000"  # private-use characters, which no template has
-#: Encloses a format for strftime, which settings.h fills in when it runs.
+#: Encloses a format for strftime, which the runtime fills in when it runs.
 _DATE = "\ue001"
 #: What the class LlamaTokenizer takes where the checkpoint names none.
 _LLAMAS_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}

@@ -1,15 +1,9 @@
-#include "sampler.h"
-#include "scons_mlir/checkpoint.h"
-#include "scons_mlir/command_line.h"
-#include "scons_mlir/npy.h"
-#include "scons_mlir/program.h"
-#include "scons_mlir/timing.h"
-#include "scons_mlir/tokenizer.h"
-#include "settings.h"
+#include "scons_mlir/scons_mlir.h" // first, so that it is precompiled
+
 #include "weights.h"
 
-#include <cstdio>
-#include <optional>
+/// JSON from llama_chat.py.
+extern "C" const char llamaSettings[];
 
 using namespace scons_mlir;
 
@@ -25,11 +19,18 @@ struct Options {
   bool raw = false;
 };
 
+/// What the executable was built for.
+struct Settings {
+  const Json built = Json::parse(llamaSettings);
+  const size_t context = built["context"].integer();
+  const bool isTied = built["config"]["tie_word_embeddings"].boolean();
+};
+
 /// Each step predicts the token that comes next. Its results stay on the device until asked for.
 class Model {
 public:
   Model(const std::string &folder, const Settings &settings) {
-    loadWeights(program, folder, settings.isTied());
+    loadWeights(program, folder, settings.isTied);
   }
 
   size_t vocabulary() const { return program.entry("decode").results[1].type.count(); }
@@ -74,25 +75,27 @@ void print(const std::string &text) {
   std::fflush(stdout);
 }
 
-std::vector<int32_t> encode(const Options &options, const Settings &settings,
+std::vector<int32_t> encode(const Options &options, const Settings &settings, const Chat &chat,
                             const Tokenizer &tokenizer) {
   // A chat template spells out the special tokens that it wants.
-  const bool asChat = !options.raw && settings.hasChatTemplate();
+  const bool asChat = !options.raw && chat.hasTemplate();
   const std::vector<int32_t> ids =
-      tokenizer.encode(asChat ? settings.inChatTemplate(options.prompt) : options.prompt, !asChat);
+      tokenizer.encode(asChat ? chat.inTemplate(options.prompt) : options.prompt, !asChat);
   if (ids.empty())
     fail("the prompt has no tokens. Give --prompt some text.");
-  if (ids.size() > settings.context())
-    fail("the prompt has ", ids.size(), " tokens, more than the context of ", settings.context(),
+  if (ids.size() > settings.context)
+    fail("the prompt has ", ids.size(), " tokens, more than the context of ", settings.context,
          ". Shorten it, or build with a larger context=.");
   return ids;
 }
 
 void generate(const Options &options, const std::string &folder) {
-  const Settings settings(folder);
-  const Tokenizer tokenizer((settings.has("tokenizer.json") ? folder : Checkpoint::builtFolder()) +
-                            "/tokenizer.json");
-  const std::vector<int32_t> prompt = encode(options, settings, tokenizer);
+  const Settings settings;
+  const Chat chat(folder, settings.built.find("chat"));
+  const std::string file = "/tokenizer.json";
+  const Tokenizer tokenizer((fileExists(folder + file) ? folder : Checkpoint::builtFolder()) +
+                            file);
+  const std::vector<int32_t> prompt = encode(options, settings, chat, tokenizer);
   Model model(folder, settings);
   if (const size_t largest = std::ranges::max(prompt); largest >= model.vocabulary())
     fail("the tokenizer gave token ", largest, ", but the model has only ", model.vocabulary(),
@@ -110,10 +113,10 @@ void generate(const Options &options, const std::string &folder) {
   const double decodeSeconds = secondsOf([&] {
     for (int64_t left = options.tokens; left-- > 0;) {
       const int32_t token = pick(sampler, model, likeliest);
-      if (settings.endsText(token))
+      if (chat.endsText(token))
         break;
       print(text.push(token));
-      isFull = left > 0 && position == settings.context();
+      isFull = left > 0 && position == settings.context;
       if (left == 0 || isFull)
         break;
       likeliest = model.decode(token, position++);
@@ -129,8 +132,8 @@ void generate(const Options &options, const std::string &folder) {
 }
 
 void benchmark(const Options &options, const std::string &folder) {
-  const Settings settings(folder);
-  if (settings.context() < benchmarkPrompt + benchmarkAnswer)
+  const Settings settings;
+  if (settings.context < benchmarkPrompt + benchmarkAnswer)
     fail("--benchmark needs a build with context=", benchmarkPrompt + benchmarkAnswer, " or more");
   Model model(folder, settings);
   std::vector<int32_t> prompt(benchmarkPrompt);

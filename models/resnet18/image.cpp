@@ -1,13 +1,8 @@
-#include "image.h"
+#include "scons_mlir/scons_mlir.h" // first, so that it is precompiled
 
-#include "scons_mlir/error.h"
-#include "scons_mlir/mapped_file.h"
+#include "image.h"
 #include "settings.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <memory>
 #include <png.h>
 #include <turbojpeg.h>
 

@@ -1,17 +1,9 @@
 // Prints the likeliest classes of a photograph.
 
-#include "image.h"
-#include "scons_mlir/checkpoint.h"
-#include "scons_mlir/command_line.h"
-#include "scons_mlir/error.h"
-#include "scons_mlir/program.h"
-#include "scons_mlir/runner.h"
-#include "settings.h"
+#include "scons_mlir/scons_mlir.h" // first, so that it is precompiled
 
-#include <algorithm>
-#include <cmath>
-#include <cstdio>
-#include <numeric>
+#include "image.h"
+#include "settings.h"
 
 using namespace scons_mlir;
 

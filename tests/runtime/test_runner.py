@@ -132,10 +132,19 @@ def test_a_cut_off_file_is_refused(net, length, cause):
         ([*ADD, "--input", "absent.npy", "--random"], "absent.npy: cannot be opened"),
         ([*ADD, "--random", "--benchmark", "0"], "at least 1"),
         (["--inptu", "x"], "--inptu"),
+        (["--ent", "add"], "'--ent' was not expected"),
+        (["add"], "'add' was not expected"),
+        (["--entry"], "--entry needs a value"),
+        ([*ADD, *ADD], "--entry is given twice"),
+        ([*ADD, "--seed=1.5"], "--seed: must be a whole number"),
     ],
 )
 def test_wrong_options_are_refused(net, options, cause):
     assert cause in refusal(net.try_run(*options))
+
+
+def test_help_lists_the_options_with_their_defaults(net):
+    assert re.search(r"--seed INT \[0\] +For --random", net.run("--entry=add", "-h").stdout)
 
 
 def test_without_a_gpu_it_says_so_in_one_line(built):

@@ -1,18 +1,23 @@
 """A stand-in for libcuda.so.1 that interprets PTX. It knows nothing of how that was made."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from scons_mlir.engine.cxx import Native
 
 _HERE = Path(__file__).parent
 
-_INCLUDED = sorted([*_HERE.glob("*/*.h"), *_HERE.glob("*/*.cpp")])
+_HEADERS = sorted(_HERE.glob("*/*.h"))
 
-_DRIVER = Native(
+
+def _sources(*folders: str) -> list[Path]:
+    return [source for folder in folders for source in sorted((_HERE / folder).glob("*.cpp"))]
+
+
+_INSTRUCTIONS = Native(
     "emulator",
-    [_HERE / f"{part}.cpp" for part in ("instructions", "translation", "driver", "machine", "ptx")],
-    needs=["cuda", "compression"],
-    libraries=["liblz4.a", "libzstd.a"],
+    _sources("instructions"),
+    needs=["cuda"],
     flags=[
         "-march=x86-64-v3",
         "-ffp-contract=off",  # PTX says where a multiply and an add are fused
@@ -21,7 +26,15 @@ _DRIVER = Native(
         "-fvisibility=hidden",
         "-Wno-pass-failed",  # not every instruction's lanes can run in vectors
     ],
-    included=_INCLUDED,
+    included=[_HERE / "basics.h", *_HEADERS],
+    unit="instructions",
+)
+_DRIVER = replace(
+    _INSTRUCTIONS,
+    sources=_sources("driver", "machine", "ptx", "translation"),
+    needs=["cuda", "compression"],
+    libraries=["liblz4.a", "libzstd.a"],
+    unit="driver",
 )
 
 
@@ -29,6 +42,6 @@ def parts_for(capability: int) -> list[Native]:
     """It poses as a GPU of this compute capability, such as 80."""
     flags = [f"-DCAPABILITY={capability}", "-fvisibility=hidden"]
     device = Native(
-        f"emulator-{capability}", [_HERE / "start.cpp"], ["cuda"], flags=flags, included=_INCLUDED
+        f"emulator-{capability}", [_HERE / "start.cpp"], ["cuda"], flags=flags, included=_HEADERS
     )
-    return [_DRIVER, device]
+    return [_INSTRUCTIONS, _DRIVER, device]

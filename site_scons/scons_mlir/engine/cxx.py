@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scons_mlir.engine.precompiled import compile_after_header, is_included_first
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 from scons_mlir.system.declarations import DeclarationError
@@ -14,6 +15,7 @@ from scons_mlir.system.shipped import PACKAGE
 
 RUNTIME = PACKAGE / "runtime"
 _TRIPLE = "x86_64-conda-linux-gnu"
+_HARMLESS = r"-I.+|-W[\w=+-]+|-DNDEBUG|-O[123]"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Native:
     link_flags: Sequence[str] = ()
     #: Shared libraries to link and to put beside the executable, with the stage that writes each.
     copied: Mapping[str, Stage] = field(default_factory=dict)
+    #: Compiles all the sources as one, to an object of this name. They then share the work on
+    #: headers and templates, and also their private names.
+    unit: str = ""
+    #: The sources may start from the precompiled scons_mlir.h, though they do not include it.
+    precompiled: bool = False
 
     def __post_init__(self) -> None:
         if not all(isinstance(source, Path) for source in self.sources):
@@ -41,21 +48,29 @@ class Native:
 
 @dataclass(frozen=True)
 class Compile:
+    """All the job's sources, as one."""
+
     flags: Sequence[str] = ()
+    #: See `Native.precompiled`.
+    precompiled: bool = False
 
     def __call__(self, job: Job) -> None:
         is_c = job.source.suffix == ".c"
-        flags = ["-O2", "-fPIC", "-ffunction-sections", "-fdata-sections"]
-        flags += [] if is_c else ["-std=c++20"]
-        flags += [f"-I{RUNTIME / 'include'}", f"-ffile-prefix-map={Path.cwd()}=."]
-        flags += [f"-ffile-prefix-map={PACKAGE}=scons_mlir"]
-        for name, toolchain in job.toolchains.items():
-            prefix = toolchain.install()
-            headers = "targets/x86_64-linux/include" if name == "cuda" else "include"
-            flags += [f"-isystem{prefix / headers}", f"-ffile-prefix-map={prefix}={name}"]
-        source = job.source.absolute()
-        compiler = "clang" if is_c else "clang++"
-        job.run(compiler, *platform_flags(job), *flags, *self.flags, "-c", source, "-o", job.output)
+        common = [*platform_flags(job), "-O2", "-fPIC", "-ffunction-sections", "-fdata-sections"]
+        common += [] if is_c else ["-std=c++20"]
+        common.append(f"-I{RUNTIME / 'include'}")
+        ours = f"-ffile-prefix-map={PACKAGE}=scons_mlir"
+        flags = [*common, f"-ffile-prefix-map={Path.cwd()}=.", ours]
+        flags += (flag for name in job.toolchains for flag in _header_flags(job, name))
+        *earlier, last = (source.absolute() for source in job.sources)
+        flags += [*self.flags, *(f"--include={source}" for source in earlier)]
+        flags += ["-c", str(last), "-o", str(job.output)]
+        # Any other flag could change what the headers mean.
+        is_plain = not is_c and all(re.fullmatch(_HARMLESS, flag) for flag in self.flags)
+        if is_plain and (self.precompiled or is_included_first(job.source)):
+            compile_after_header(job, [*common, ours, *_header_flags(job, "new")], flags)
+        else:
+            job.run("clang" if is_c else "clang++", *flags)
 
 
 @dataclass(frozen=True)
@@ -91,6 +106,12 @@ class CopyLibrary:
 
     def __call__(self, job: Job) -> None:
         shutil.copyfile(job.toolchains["new"].install() / "lib" / self.name, job.output)
+
+
+def _header_flags(job: Job, toolchain: str) -> list[str]:
+    prefix = job.toolchains[toolchain].install()
+    headers = "targets/x86_64-linux/include" if toolchain == "cuda" else "include"
+    return [f"-isystem{prefix / headers}", f"-ffile-prefix-map={prefix}={toolchain}"]
 
 
 def _find_library(job: Job, name: str) -> Path:

@@ -1,6 +1,7 @@
 """What scons does beyond building: `run` and `test`."""
 
 import contextlib
+import importlib.util
 import os
 import shlex
 import signal
@@ -82,9 +83,13 @@ def add_test(env: Any) -> None:
     # As in a build, site_scons can be imported. PYTHONPATH would reach what the tests start too.
     script = "import os, sys, pytest; sys.path += [os.path.abspath('site_scons')]; "
     command = [sys.executable, "-c", f"{script}sys.exit(pytest.main())", *arguments()]
-    always(
-        env, "test", [], lambda: _call(command, dict(os.environ), project().root), is_in_front=True
-    )
+
+    def test() -> int:
+        if not importlib.util.find_spec("pytest"):
+            raise UserError("pytest is not installed. In a checkout, `./sconsw test` installs it")
+        return _call(command, dict(os.environ), project().root)
+
+    always(env, "test", [], test, is_in_front=True)
 
 
 def always(

@@ -81,7 +81,9 @@ Json Json::parse(std::string_view text) {
   Json root;
   root.key = "top level";
   Builder builder(root);
-  nlohmann::json::sax_parse(text, &builder);
+  // json::sax_parse does the same, but would compile its readers of five binary formats too.
+  auto input = nlohmann::detail::input_adapter(text);
+  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&builder);
   return root;
 }
 

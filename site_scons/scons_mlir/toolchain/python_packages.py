@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from scons_mlir.errors import UserError
 from scons_mlir.system.files import replacing
 
-#: The extra that `sconsw` installs.
+#: The extra that `sconsw test` installs.
 _EXTRA = "test"
 #: hatchling asks for it only once an editable install, as that of `sconsw`, has begun.
 _FOR_EDITABLE_INSTALLS = "editables"

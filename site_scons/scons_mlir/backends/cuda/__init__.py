@@ -112,4 +112,4 @@ def target(name: str) -> Target | None:
 
 def _device(source: str) -> Native:
     sources = ["driver.cpp", "mgpu.cpp", "mgpu_memory.cpp", "exposure.cpp", source]
-    return Native("cuda", [_HERE / name for name in sources], needs=["cuda"])
+    return Native("cuda", [_HERE / name for name in sources], needs=["cuda"], precompiled=True)

@@ -18,7 +18,7 @@ from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent
 
-DEVICE = Native("host", [_HERE / "device.cpp", _HERE / "team.cpp"])
+DEVICE = Native("host", [_HERE / "device.cpp", _HERE / "team.cpp"], precompiled=True)
 
 FEATURES_HEADER = _HERE / "cpu_features.h"
 FEATURES = "sconsMlirCpuFeatures"

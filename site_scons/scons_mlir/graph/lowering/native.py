@@ -20,11 +20,33 @@ from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Stage
 
-_CORE = Native("core", sorted(RUNTIME.glob("*.cpp")))
-_LIBRARY = Native("library", sorted(RUNTIME.glob("library/*.cpp")))
-_RUNNER = Native("runner", [RUNTIME / "runner/run.cpp", RUNTIME / "runner/runner.cpp"])
-_MAIN = Native("runner", [RUNTIME / "runner/main.cpp"])
-_TEXT = Native("text", sorted(RUNTIME.glob("text/*.cpp")), libraries=["libpcre2-8.a"])
+
+def _part(name: str, stems: str, unit: str = "") -> Native:
+    sources = [RUNTIME / f"{stem}.cpp" for stem in stems.split()]
+    return Native(name, sources, unit=unit, precompiled=True)
+
+
+#: A program links a unit whole, so each has what is used together.
+_CORE = [
+    _part("core", "array c_interface command_line contiguous device_defaults json mapped_file"),
+    _part("core", "memory memref timing turn"),
+    _part("core", "matrix_market npy results sparse", unit="files"),
+    _part(
+        "core",
+        "bus_errors checkpoint faults identity own_folder program replays touches weight_file",
+        unit="program",
+    ),
+]
+_LIBRARY = _part("library", "library/library")
+_RUNNER = _part("runner", "runner/run runner/runner", unit="runner")
+_MAIN = _part("runner", "runner/main")
+_TEXT = Native(
+    "text",
+    sorted(RUNTIME.glob("text/*.cpp")),
+    libraries=["libpcre2-8.a"],
+    unit="text",
+    precompiled=True,
+)
 _STANDALONE = Native("standalone", [RUNTIME / "standalone/standalone.cpp"])
 #: What upstream's lowerings and our public rewrites call.
 _CALLED = ["mgpu*", "memrefCopy", "_mlir_memref_to_llvm_*", "*sconsMlirConstant"]
@@ -50,7 +72,7 @@ def link_executable(
         required = [_compile_main(env, source, path.parent, n) for n, source in enumerate(main)]
     else:
         required = _objects(env, default_main)
-    parts = [_RUNNER, _CORE, device, *([_TEXT] if main else [])]
+    parts = [_RUNNER, *_CORE, device, *([_TEXT] if main else [])]
     flags = _link_flags(env) if main else []
     if not any(flag.startswith("-g") for flag in flags):
         flags.append("-Wl,--strip-debug")  # libstdc++ brings 11 MB of it
@@ -70,15 +92,15 @@ def link_library(
         raise UserError("cuda_runtime= is for executables: that library ignores most errors")
     required = [*objects, *_objects(env, _LIBRARY)]
     if path.suffix == ".a":
-        return _link(env, path, required, [_CORE, device], [], kind=LinkStatic)
+        return _link(env, path, required, [*_CORE, device], [], kind=LinkStatic)
     flags = ["-shared", f"-Wl,-soname,{path.name}", "-Wl,-z,defs", "-Wl,--strip-debug"]
     flags += ["-Wl,-z,nodelete", *extra]  # threads and signal handlers may outlive a dlclose
-    return _link(env, path, required, [_CORE, device], flags, kind=LinkShared)
+    return _link(env, path, required, [*_CORE, device], flags, kind=LinkShared)
 
 
 def link_standalone_runtime(env: Any, path: Path, device: Native) -> Any:
     """For a program that calls no entry through the runtime."""
-    core = _objects(env, _CORE)
+    core = [node for part in _CORE for node in _objects(env, part)]
     called = [node for node in core if Path(node.name).stem in ("memref", "memory")]
     required = [*_objects(env, _STANDALONE), *called, *_objects(env, device)]
     stage = Stage("link", function=LinkStatic(len(required), exports=_CALLED))
@@ -142,9 +164,11 @@ def _link(
 
 def _objects(env: Any, part: Native) -> list[Any]:
     headers = _headers(RUNTIME / "include", *{source.parent for source in part.sources})
-    compile = Compile((*_OUR_FLAGS, *part.flags))
+    compile = Compile((*_OUR_FLAGS, *part.flags), part.precompiled)
     stage = Stage("compile", function=compile, needs=part.needs, files=[*headers, *part.included])
     folder = project().build / "runtime" / part.name
+    if part.unit:
+        return [add_rule(env, stage, folder / f"{part.unit}.o", part.sources)]
     return [add_rule(env, stage, folder / f"{source.stem}.o", [source]) for source in part.sources]
 
 
@@ -162,7 +186,7 @@ def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
         env, "$CPPFLAGS $CCFLAGS " + ("$CFLAGS" if source.suffix == ".c" else "$CXXFLAGS")
     )
     # The file's name decides its language and is written into the object, so it is signed too.
-    function = _NamedCompile(flags, source.name)
+    function = _NamedCompile(flags, name=source.name)
     forced = [project().root / name for name in _values(flags, "-include", "-imacros")]
     files = [*_headers(RUNTIME / "include"), *filter(Path.exists, forced)]
     stage = Stage("compile", function=function, files=files)

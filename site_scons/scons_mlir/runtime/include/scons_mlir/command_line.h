@@ -5,16 +5,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
-
-namespace CLI {
-class App;
-}
 
 namespace scons_mlir {
 
-/// An executable's options, with --threads among them. It keeps CLI11's header, which is slow to
-/// compile, out of every main.
+/// An executable's options, with --threads among them. An option has one name or several, as in
+/// "-i,--image,image". One without dashes lets its value stand alone.
 class CommandLine {
 public:
   explicit CommandLine(const std::string &description);
@@ -30,7 +27,18 @@ public:
   int run(int argc, char **argv, const std::function<void()> &work);
 
 private:
-  std::unique_ptr<CLI::App> app;
+  struct Option;
+
+  Option &add(std::string_view names, const std::string &value, const char *help);
+  void addThreads();
+  Option *find(std::string_view name);
+  void takePlain(const char *word);
+  /// False if help is asked for.
+  bool parse(int argc, char **argv);
+  void printHelp(const char *program) const;
+
+  std::string description;
+  std::vector<Option> options;
 };
 
 } // namespace scons_mlir
