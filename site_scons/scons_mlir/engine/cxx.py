@@ -53,6 +53,8 @@ class Compile:
     flags: Sequence[str] = ()
     #: See `Native.precompiled`.
     precompiled: bool = False
+    #: Only for the signature: a source's name decides its language, and is written into the object.
+    name: str = ""
 
     def __call__(self, job: Job) -> None:
         is_c = job.source.suffix == ".c"

@@ -7,9 +7,15 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 #: A link to this repository's own models. A wheel holds the files themselves.
 MODELS = (PACKAGE / "shipped_models").resolve()
+_INSIDE = f"{PACKAGE}/"
 _PYTHONS_OWN = [
     f"{p}/{lib}/python" for p in (sys.prefix, sys.base_prefix) for lib in ("lib", "lib64")
 ]
+
+
+def is_ours(path: Path) -> bool:
+    """Whether it is in this package. `is_relative_to` takes twenty times as long."""
+    return str(path).startswith(_INSIDE)
 
 
 def models_in(folder: Path) -> dict[str, Path]:

@@ -3,19 +3,17 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import SCons.Defaults
+import SCons.Environment
 import SCons.Scanner.C
 import SCons.Scanner.Prog
 
 from scons_mlir.backends.target import Emulator, Native, PinnedDriver, Target
-from scons_mlir.commands.library.link import LinkShared, LinkStatic
 from scons_mlir.engine.cxx import RUNTIME, Compile, CopyLibrary, Link
 from scons_mlir.errors import UserError
-from scons_mlir.graph.lowering.driver import locate_driver
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Stage
@@ -54,11 +52,6 @@ _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
 _LINKED_AS_IS = (".o", ".a")
 
 
-@dataclass(frozen=True)
-class _NamedCompile(Compile):
-    name: str = ""
-
-
 def link_executable(
     env: Any,
     path: Path,
@@ -88,6 +81,8 @@ def link_library(
     env: Any, path: Path, objects: Sequence[Any], device: Native, extra: Sequence[str] = ()
 ) -> list[Any]:
     """The same for a library, which shows only what its first object defines."""
+    from scons_mlir.commands.library.link import LinkShared, LinkStatic
+
     if device.copied:
         raise UserError("cuda_runtime= is for executables: that library ignores most errors")
     required = [*objects, *_objects(env, _LIBRARY)]
@@ -100,6 +95,8 @@ def link_library(
 
 def link_standalone_runtime(env: Any, path: Path, device: Native) -> Any:
     """For a program that calls no entry through the runtime."""
+    from scons_mlir.commands.library.link import LinkStatic
+
     core = [node for part in _CORE for node in _objects(env, part)]
     called = [node for node in core if Path(node.name).stem in ("memref", "memory")]
     required = [*_objects(env, _STANDALONE), *called, *_objects(env, device)]
@@ -117,6 +114,8 @@ def add_emulator(env: Any, folder: Path, target: Target) -> list[Any]:
     emulator = target.emulator
     assert emulator
     if isinstance(emulator, PinnedDriver):
+        from scons_mlir.graph.lowering.driver import locate_driver
+
         nodes = [locate_driver(env, folder / "emulator", emulator)]
     else:
         nodes = _link_emulator(env, folder / "emulator", emulator)
@@ -163,18 +162,30 @@ def _link(
 
 
 def _objects(env: Any, part: Native) -> list[Any]:
-    headers = _headers(RUNTIME / "include", *{source.parent for source in part.sources})
+    headers = _headers(*sorted({source.parent for source in part.sources}))
     compile = Compile((*_OUR_FLAGS, *part.flags), part.precompiled)
     stage = Stage("compile", function=compile, needs=part.needs, files=[*headers, *part.included])
     folder = project().build / "runtime" / part.name
+    if all(source.is_relative_to(RUNTIME) for source in part.sources):
+        env = _without_scanners()  # they include only those headers
     if part.unit:
         return [add_rule(env, stage, folder / f"{part.unit}.o", part.sources)]
     return [add_rule(env, stage, folder / f"{source.stem}.o", [source]) for source in part.sources]
 
 
 @functools.cache
-def _headers(include: Path, *folders: Path) -> list[Path]:
-    return [*sorted(include.rglob("*.h")), *sorted(h for f in folders for h in f.glob("*.h"))]
+def _without_scanners() -> Any:
+    return SCons.Environment.Environment(tools=[], SCANNERS=[])
+
+
+def _headers(*folders: Path) -> list[Path]:
+    """The runtime's public ones, and those in these folders."""
+    return [h for folder in (RUNTIME / "include/scons_mlir", *folders) for h in _headers_in(folder)]
+
+
+@functools.cache
+def _headers_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.h"))
 
 
 def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
@@ -185,10 +196,9 @@ def _compile_main(env: Any, source: Any, folder: Path, position: int) -> Any:
     flags += _words(
         env, "$CPPFLAGS $CCFLAGS " + ("$CFLAGS" if source.suffix == ".c" else "$CXXFLAGS")
     )
-    # The file's name decides its language and is written into the object, so it is signed too.
-    function = _NamedCompile(flags, name=source.name)
+    function = Compile(flags, name=source.name)
     forced = [project().root / name for name in _values(flags, "-include", "-imacros")]
-    files = [*_headers(RUNTIME / "include"), *filter(Path.exists, forced)]
+    files = [*_headers(), *filter(Path.exists, forced)]
     stage = Stage("compile", function=function, files=files)
     env = env.Clone(CPPPATH=_nodes(env, _values(flags, "-I", "-isystem", "-iquote", "-idirafter")))
     target = folder / "main" / f"{position}-{Path(source.name).stem}.o"

@@ -13,7 +13,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.graph.rules import finding
 from scons_mlir.graph.signing.signature import nodes_named
 from scons_mlir.stage import Stage
-from scons_mlir.system.shipped import PACKAGE
+from scons_mlir.system.shipped import is_ours
 
 
 def prerequisites(stage: Stage, target: Any, found: Sequence[str]) -> list[Any]:
@@ -27,7 +27,7 @@ def prerequisites(stage: Stage, target: Any, found: Sequence[str]) -> list[Any]:
 
 
 def _nodes_at(fs: Any, paths: Iterable[Path]) -> Iterator[Any]:
-    for path in (path for path in paths if not str(path).startswith(f"{PACKAGE}/")):
+    for path in (path for path in paths if not is_ours(path)):
         with contextlib.suppress(SCons.Errors.UserError, TypeError):  # SCons knows no such file
             yield fs.Entry(str(path), create=False)
 

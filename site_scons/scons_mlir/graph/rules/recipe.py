@@ -1,6 +1,7 @@
 """All that decides one output, and how that differs from the last time."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from scons_mlir.system import shipped
 _MOST_NAMED = 3
 #: In a stamp that has no key: why.
 UNSURE = "unsure"
+_path = functools.cache(Path)
 
 
 def path_of(node: Any) -> Path:
-    return Path((node if node.has_builder() else node.srcnode()).abspath)
+    return _path((node if node.has_builder() else node.srcnode()).abspath)
 
 
 class Recipe:

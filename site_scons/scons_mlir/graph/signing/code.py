@@ -8,7 +8,7 @@ import re
 import sys
 import time
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _IMPORT = re.compile(r"import (?<![\w.] import )([\w., ]+)")
 _NAME, _MEMBER = re.compile(r"[\w.]+"), re.compile(r"\w+|\*")
 #: These say where and when a stage runs, or word its errors, and cannot change its output.
 _UNSIGNED = re.compile(r"scons_mlir\.(toolchain|graph|job|stage|errors|system)(\.|$)")
+_OUR_NAME = PACKAGE.name
 
 
 class Source(NamedTuple):
@@ -41,7 +42,7 @@ def read_source(file: Path) -> Source:
     text = file.read_bytes()
     # A time in the future is from another machine's clock.
     is_loaded = not SCons.Script.start_time <= file.stat().st_ctime <= time.time()
-    if not file.is_relative_to(PACKAGE) and file.suffix == ".py":
+    if not shipped.is_ours(file) and file.suffix == ".py":
         is_loaded &= _bytecode_is_current(file, text)
     return Source(text, hashlib.sha256(text).hexdigest(), is_loaded, before)
 
@@ -49,11 +50,10 @@ def read_source(file: Path) -> Source:
 @functools.cache
 def with_imports(file: Path) -> frozenset[Path]:
     """The file, and all the files of ours or of the project's that it leads to."""
-    files, waiting = {file}, [file]
-    while waiting:
-        found = _imports_of(waiting.pop()) - files
+    files, found = {file}, {file}
+    while found:
+        found = set().union(*map(_imports_of, found)) - files
         files |= found
-        waiting += found
     return frozenset(files)
 
 
@@ -82,7 +82,7 @@ def is_users(module: types.ModuleType | None) -> bool:
 @functools.cache
 def is_users_file(file: Path) -> bool:
     """The shipped models are written as a user's are."""
-    return not str(file).startswith(f"{PACKAGE}/") or str(file).startswith(f"{shipped.MODELS}/")
+    return not shipped.is_ours(file) or str(file).startswith(f"{shipped.MODELS}/")
 
 
 def names_imported(text: str) -> set[str]:
@@ -162,11 +162,26 @@ def _plain_imports(text: str) -> list[str]:
 
 @functools.cache
 def _our_module(name: str) -> Path | None:
-    if not name.startswith(f"{PACKAGE.name}.") or _UNSIGNED.match(name):
+    if not name.startswith(f"{_OUR_NAME}.") or _UNSIGNED.match(name):
         return None
-    stem = f"{PACKAGE}{name.removeprefix(PACKAGE.name).replace('.', '/')}"
-    file = next(filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py")), None)
-    return Path(file) if file else None
+    parent, _, last = name.rpartition(".")
+    folder, names = _our_folder(parent)
+    if f"{last}.py" in names:
+        return folder / f"{last}.py"
+    if last in names and "__init__.py" in _our_folder(name)[1]:
+        return folder / last / "__init__.py"
+    return None
+
+
+@functools.cache
+def _our_folder(package: str) -> tuple[Path, Collection[str]]:
+    """With the names in it, which spare a look for each name that is imported from it."""
+    parent, _, last = package.rpartition(".")
+    above, names = _our_folder(parent) if parent else (PACKAGE.parent, [last])
+    if last in names:
+        with contextlib.suppress(NotADirectoryError, FileNotFoundError):
+            return above / last, {each.name for each in os.scandir(above / last)}
+    return above, ()
 
 
 @functools.cache

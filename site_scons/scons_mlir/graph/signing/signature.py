@@ -25,6 +25,7 @@ _RUNNER = (
     "job/transforms.py",
     "stage/flags.py",
 )
+_RUNTIME = f"{PACKAGE}/runtime/"
 #: Code with one of these may reach any module.
 _IMPORTS_BY_NAME = re.compile(r"\b(importlib|import_module|__import__|sys\.modules|pkgutil)\b")
 
@@ -69,7 +70,7 @@ class Signer(Describer):
         return self.scripts | {file for file in self.modules if code.is_users_file(file)}
 
     def sign(self, stage: Stage) -> dict[str, str]:
-        runner = "".join(code.read_source(PACKAGE / name).digest for name in _RUNNER)
+        runner = _digest_of_runner()
         if any(map(callable, stage.passes)):
             runner += self._file_of_code(PACKAGE / "ir/__init__.py")
         if stage.per_kernel:
@@ -100,7 +101,8 @@ class Signer(Describer):
         return signed
 
     def file(self, path: Path) -> str | None:
-        self.data[path] = project().digests.with_identity(path)
+        is_runtimes = str(path).startswith(_RUNTIME)
+        self.data[path] = (_runtime_file if is_runtimes else project().digests.with_identity)(path)
         return self.data[path][0]
 
     def contents(self, path: Path) -> str | None:
@@ -191,6 +193,17 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         yield path
         if path.is_dir() and path.resolve() not in above:
             yield from _walk(path, above)
+
+
+@functools.cache
+def _runtime_file(path: Path) -> tuple[str | None, list[int] | None]:
+    """No step writes these, and many read the same headers. `edited_since` still looks."""
+    return project().digests.with_identity(path)
+
+
+@functools.cache
+def _digest_of_runner() -> str:
+    return "".join(code.read_source(PACKAGE / name).digest for name in _RUNNER)
 
 
 @functools.cache

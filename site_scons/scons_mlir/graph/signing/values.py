@@ -115,6 +115,8 @@ class Describer:
     def _parts(self, thing: Any) -> object:
         """What decides how this object behaves."""
         cls = type(thing)
+        if cls is types.FunctionType:
+            return self._function(thing)
         if thing is os.environ or thing is sys.modules or cls.__module__ in _STATELESS:
             return cls.__name__  # what the stage reads from the first two is watched
         if cls in (dict, types.MappingProxyType):
@@ -127,8 +129,6 @@ class Describer:
             return cls, tuple(thing.items())
         if isinstance(thing, types.ModuleType):
             return thing.__name__.partition(".")[0], self.module(thing)
-        if isinstance(thing, types.FunctionType):
-            return self._function(thing)
         if isinstance(thing, type):
             return self._class(thing)
         if cls.__module__.startswith("SCons.") and not self.is_written_here(cls):
@@ -142,7 +142,6 @@ class Describer:
 
     def _function(self, function: types.FunctionType) -> object:
         body, module = function.__code__, sys.modules.get(function.__globals__.get("__name__", ""))
-        file = Path(body.co_filename)
         if _is_users(function):
             self.names.update(_names_in(body))
         if module and vars(module) is function.__globals__:
@@ -155,7 +154,8 @@ class Describer:
                 own = own, body
             elif body.co_name == "<lambda>":  # no name tells them apart
                 own = own, code.text_of(body)
-        elif file.is_file():  # an SConscript, whose other lines must not matter
+        elif (file := Path(body.co_filename)).is_file():
+            # An SConscript, whose other lines must not matter.
             self.scripts.add(file)
             self.texts.append(text := code.text_of(body))
             own = text, self.imports(text, file.parent), _globals_of(function)
@@ -241,7 +241,11 @@ def _is_link(value: object) -> bool:
 
 
 def _is_users(function: Any) -> bool:
-    file = getattr(getattr(function, "__code__", None), "co_filename", "<")
+    return _is_users_name(getattr(getattr(function, "__code__", None), "co_filename", "<"))
+
+
+@functools.cache
+def _is_users_name(file: str) -> bool:
     return not is_library_file(file) and code.is_users_file(Path(file))
 
 
