@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from scons_mlir import emulator
@@ -10,7 +11,6 @@ from scons_mlir.backends.cuda.chip import CHIPS, Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
 from scons_mlir.backends.cuda.extents import note_extents
-from scons_mlir.backends.cuda.installed import diagnose
 from scons_mlir.backends.cuda.listings import add_ptx
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.cuda.pins import require_chip
@@ -30,11 +30,20 @@ from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.passes.float_math import keep_signs_of_zeros
 from scons_mlir.stage import Stage
+from scons_mlir.toolchain import Toolchains
 
 _HERE = Path(__file__).parent
 
 NAMES = list(CHIPS)
-DOCTOR = {"GPU": diagnose}
+
+
+def _diagnose(toolchains: Toolchains) -> Iterator[str | UserError]:
+    from scons_mlir.backends.cuda.installed import diagnose
+
+    return diagnose(toolchains)
+
+
+DOCTOR = {"GPU": _diagnose}
 
 
 LAYOUT = Stage("layout", passes=[move_channels_last, order_filters, *lowering.CLEAN_UP])

@@ -8,10 +8,7 @@ from scons_mlir.analysis.buffers import members_of
 from scons_mlir.analysis.parallel import for_gpu
 from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.cuda.code import Code
-from scons_mlir.backends.cuda.fused import FusedLaunch, unfused
 from scons_mlir.backends.cuda.launch import Launch
-from scons_mlir.backends.cuda.mapped import launch_as_mapped
-from scons_mlir.backends.cuda.work import Work
 from scons_mlir.backends.gpu.marks import MEMBERS
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.launcher import divide_kernels, on_host
@@ -21,6 +18,9 @@ from scons_mlir.kernels.short_tiles import reserve_tiles_of
 
 
 def outline_kernels(module: Module) -> None:
+    from scons_mlir.backends.cuda.fused import FusedLaunch, unfused
+    from scons_mlir.backends.cuda.mapped import launch_as_mapped
+
     divided = divide_kernels(module)
     kernels, helpers = kernels_and_helpers(module)
     by_name = {kernel.symbol: kernel for kernel in kernels}
@@ -56,6 +56,8 @@ def outline_kernels(module: Module) -> None:
 
 
 def _alone(kernel: Op, host: Code) -> Launch:
+    from scons_mlir.backends.cuda.work import Work
+
     work = Work(kernel)
     host.threads = work.threads
     passed = dict(zip(work.arguments, kernel.body.arguments, strict=True))

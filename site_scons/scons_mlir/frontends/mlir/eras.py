@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir import backport, migrate
 from scons_mlir.frontends.mlir.source import Text
 from scons_mlir.ir.scripts import without_scripts
 from scons_mlir.job import Job, ToolFailure, kept_after_failure
@@ -71,6 +70,8 @@ def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
 
 def _attempts(code: str, available: list[str], is_22: bool) -> Iterator[tuple[str, str]]:
     """The likeliest first, as trying a toolchain installs it."""
+    from scons_mlir.frontends.mlir import backport, migrate
+
     ignores_shift = ("new", "mlir20") if _SHIFT_ATTRIBUTE.search(code) else ()
     first = available[0] if len(available) == 1 else "new"
     is_first_tried = len(available) == 1 or not ignores_shift

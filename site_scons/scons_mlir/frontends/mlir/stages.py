@@ -5,14 +5,12 @@ import tempfile
 from pathlib import Path
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir import backport, eras, migrate, sequential, tosa
+from scons_mlir.frontends.mlir import eras
 from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
-from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap
 from scons_mlir.ir.scripts import without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.passes.constants import SYMBOL
-from scons_mlir.sparse.sparsify import sparsify
 
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
@@ -57,6 +55,8 @@ def lower_tosa(job: Job) -> None:
     named = re.match(rf"{_READ_BY}(\S+)".encode(), text)
     toolchain = named[1].decode() if named and named[1].decode() in job.toolchains else None
     if b"tosa." in text:
+        from scons_mlir.frontends.mlir import tosa
+
         text = tosa.lower(job, text, toolchain or next(iter(job.toolchains)))
     if _REMOVED_NAMED_OPS.search(text) or (eras.has_later_new(job) and _GONE_IN_22.search(text)):
         text = job.opt(text, ["func.func(linalg-generalize-named-ops)"], toolchain=toolchain)
@@ -64,6 +64,10 @@ def lower_tosa(job: Job) -> None:
 
 
 def upgrade(job: Job, *, script_follows: bool = False) -> None:
+    from scons_mlir.frontends.mlir import backport, migrate, sequential
+    from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap
+    from scons_mlir.sparse.sparsify import sparsify
+
     code = migrate.to_21(without_scripts(job.source.read_text(encoding="utf-8")))
     if eras.has_later_new(job):
         code = backport.to_22(backport.without_new_ops(code))

@@ -6,8 +6,6 @@ from typing import Any
 from SCons.Script import COMMAND_LINE_TARGETS
 
 from scons_mlir.backends.target import Emulator
-from scons_mlir.commands.library import naming, sources
-from scons_mlir.commands.library.interface import WriteInterface
 from scons_mlir.engine.cxx import identifier
 from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.commands.package import WHEEL_MARK, add_wheel, is_packaged, objects_to_link
@@ -103,6 +101,8 @@ def _module(env: Any, model: Lowered) -> Any:
 
 
 def _module_name(env: Any, model: Lowered) -> str:
+    from scons_mlir.commands.library import naming
+
     return naming.module_name(model.name, _own_folders(env))
 
 
@@ -112,6 +112,8 @@ def _own_folders(env: Any) -> list[Path]:
 
 def _passages(env: Any, model: Lowered) -> list[Any]:
     """To Python, librosa.so is a module librosa. C needs that name, but a package comes first."""
+    from scons_mlir.commands.library import naming, sources
+
     name = f"lib{identifier(model.name)}"
     if not naming.is_taken(name, _own_folders(env)):
         return []
@@ -121,6 +123,8 @@ def _passages(env: Any, model: Lowered) -> list[Any]:
 
 
 def _module_file(env: Any, model: Lowered, path: Path, emulator: list[Any]) -> Any:
+    from scons_mlir.commands.library import sources
+
     layout = model.layout
     write = sources.WriteModule(
         _in_folder(model, emulator[0]) if emulator else None,
@@ -163,6 +167,8 @@ def _library(env: Any, model: Lowered, shared: bool) -> Any:
 
 def _link(env: Any, model: Lowered, shared: bool) -> list[Any]:
     """The library, then those that go beside it."""
+    from scons_mlir.commands.library import sources
+
     layout, packaged = model.layout, is_packaged(model.name, model.layout)
     source = _from_template(env, model, "functions", sources.FUNCTIONS, "library/functions.c")
     kernels = objects_to_link(env, layout, shared and (packaged or "wheel" in COMMAND_LINE_TARGETS))
@@ -180,16 +186,22 @@ def _link(env: Any, model: Lowered, shared: bool) -> list[Any]:
 
 
 def _header(env: Any, model: Lowered) -> Any:
+    from scons_mlir.commands.library import sources
+
     file = f"include/{identifier(model.name)}.h"
     return _from_template(env, model, "header", sources.HEADER, file)
 
 
 def _from_template(env: Any, model: Lowered, name: str, template: Path, file: str) -> Any:
+    from scons_mlir.commands.library import sources
+
     stage = Stage(name, function=sources.write_c, files=[template], toolchain=None)
     return add_rule(env, stage, model.layout.folder / file, [_interface(env, model)])
 
 
 def _interface(env: Any, model: Lowered) -> Any:
+    from scons_mlir.commands.library.interface import WriteInterface
+
     layout = model.layout
     stage = Stage("interface", function=WriteInterface(identifier(model.name)))
     text = [layout.made[Makes.LINALG]] if Makes.LINALG in layout.made else []
