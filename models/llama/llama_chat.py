@@ -77,11 +77,15 @@ def _split_chat(template: str, tokens: dict[str, str]) -> dict[str, Any]:
     }
 
 
+def _marked_date(format: str) -> str:
+    return f"{_DATE}{format}{_DATE}"
+
+
 def _render(
     template: str,
     special_tokens: dict[str, str],
     prompt: str,
-    strftime_now: Callable[[str], str] = lambda format: f"{_DATE}{format}{_DATE}",
+    strftime_now: Callable[[str], str] = _marked_date,
 ) -> str:
     """As transformers does."""
     import jinja2  # first, to wait for another stage that is importing it

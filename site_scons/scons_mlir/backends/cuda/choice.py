@@ -6,7 +6,6 @@ from typing import Any
 
 from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.products.panel import Layout
 from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
 from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
 from scons_mlir.backends.gpu.product import Product
@@ -29,6 +28,8 @@ class PickSchedule:
         return replace(best, alternatives=[*others[:3], untiled])
 
     def _tilings(self, product: Product) -> list[Tiling]:
+        from scons_mlir.backends.cuda.products.panel import Layout
+
         factors = product.left, product.right
         runs = (Layout.of(product, factor).run * factor.walk.width for factor in factors)
         return tilings(product, self.chip, min(runs) == WIDEST_LOAD and not self.chip.is_turing)

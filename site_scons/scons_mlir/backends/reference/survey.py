@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.mlir.extract import extract_constants
 from scons_mlir.frontends.mlir.source import BYTECODE, is_bytecode, open_source
 from scons_mlir.ir.syntax import STRING
 
@@ -28,6 +27,8 @@ class Survey(NamedTuple):
 
 def survey(path: Path) -> Survey:
     """A file that cannot be read gets the empty answer: the first stage will say what is wrong."""
+    from scons_mlir.frontends.mlir.extract import extract_constants
+
     try:
         content = open_source(path)
         if isinstance(content, mmap.mmap) and is_bytecode(content):

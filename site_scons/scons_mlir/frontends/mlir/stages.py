@@ -3,14 +3,17 @@
 import re
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir import eras
-from scons_mlir.frontends.mlir.extract import Extracted, data_of, extract_constants
 from scons_mlir.frontends.mlir.source import check_code, is_bytecode, open_source
 from scons_mlir.ir.scripts import without_scripts
 from scons_mlir.job import Job, ToolFailure
 from scons_mlir.passes.constants import SYMBOL
+
+if TYPE_CHECKING:
+    from scons_mlir.frontends.mlir.extract import Extracted
 
 _READ_BY = "// Read by the toolchain "
 _ALIGNMENT = 256
@@ -34,6 +37,8 @@ def import_model(job: Job) -> None:
 
 def assemble_constants(job: Job) -> None:
     """They go in a section for large data, so that the code can still reach its own past 2 GB."""
+    from scons_mlir.frontends.mlir.extract import data_of
+
     with tempfile.TemporaryDirectory(dir=job.output.parent, prefix=job.output.name) as folder:
         data, options = Path(folder, "data"), Path(folder, "options")
         with data.open("wb") as file, options.open("w") as symbols:
@@ -88,7 +93,9 @@ def upgrade(job: Job, *, script_follows: bool = False) -> None:
     job.output.write_bytes(sparsify(job, text))
 
 
-def extract(job: Job) -> Extracted:
+def extract(job: Job) -> "Extracted":
+    from scons_mlir.frontends.mlir.extract import extract_constants
+
     text = open_source(job.source)
     text = eras.bytecode_as_text(job, text) if is_bytecode(text) else text
     return extract_constants(text, job.source)

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.commands.library.interface import calls_in
 from scons_mlir.engine.cxx import platform_flags
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.ir.syntax import unquote
@@ -19,6 +18,8 @@ def embed(job: Job, symbol: str, text: bytes) -> None:
 
 
 def _embed_call(job: Job) -> None:
+    from scons_mlir.commands.library.interface import calls_in
+
     call = unquote(next(iter(calls_in(job.source).values()), '"{}"'))  # an export has one entry
     embed(job, "sconsMlirExportedCall", call.encode())
 

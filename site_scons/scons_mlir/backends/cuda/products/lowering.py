@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import Code
-from scons_mlir.backends.cuda.products.block import ProductBlock
 from scons_mlir.backends.cuda.products.tiling import TILES, Tiling
 from scons_mlir.backends.cuda.work import WHOLE_BLOCK
 from scons_mlir.backends.gpu.product import Product
@@ -40,6 +39,8 @@ class LowerProducts:
                 module.ops += self._lower(function)
 
     def _lower(self, function: Op) -> list[Op]:
+        from scons_mlir.backends.cuda.products.block import ProductBlock
+
         product, tiling = tiled_product(function)
         code = Code(function.symbol, tiling.threads)
         stores = function.named("bufferization.materialize_in_destination")

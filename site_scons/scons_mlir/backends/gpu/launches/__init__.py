@@ -10,9 +10,7 @@ from collections.abc import Hashable, Iterator
 from scons_mlir.analysis.host import VIEWING
 from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.gpu.launches.calls import Call, Footprint
-from scons_mlir.backends.gpu.launches.function import LaunchFunction
 from scons_mlir.backends.gpu.launches.runs import Run, form_runs
-from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
 from scons_mlir.backends.gpu.rows import Member
 from scons_mlir.ir import Block, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
@@ -62,6 +60,8 @@ class _Library:
 
 class _Merger:
     def __init__(self, function: Op, library: _Library) -> None:
+        from scons_mlir.backends.gpu.launches.scalars import DeviceScalars
+
         self.function, self.library = function, library
         self.users = users_in(function)
         arguments = set(function.body.arguments)
@@ -109,6 +109,8 @@ class _Merger:
         return callers
 
     def _replace(self, run: Run) -> None:
+        from scons_mlir.backends.gpu.launches.function import LaunchFunction
+
         calls = [*run.repeated, *run.calls]
         if len(calls) == 1 and not calls[0].consulted:
             return
