@@ -18,6 +18,7 @@ from scons_mlir.passes.gathers import clamp_gathers
 from scons_mlir.passes.group import group_kernels
 from scons_mlir.passes.guards import guard_sizes
 from scons_mlir.passes.hoist import hoist_weight_work
+from scons_mlir.passes.long_blocks import divide_long_blocks
 from scons_mlir.passes.loops import pin_carried_buffers, separate_carried_tensors
 from scons_mlir.passes.normalize import normalize_ops, refuse_calls
 from scons_mlir.passes.open_sizes import trace_open_sizes
@@ -155,13 +156,20 @@ PLAN = Stage(
 
 ADDRESSES = Stage(
     "addresses",
-    passes=[defer_faults, lower_to_addresses, pack_entries, *float_math.REWRITES],
+    passes=[
+        defer_faults,
+        lower_to_addresses,
+        pack_entries,
+        *float_math.REWRITES,
+        divide_long_blocks,
+    ],
     shared=True,
 )
 
 LLVM = Stage(
     "llvm",
     passes=[
+        "convert-scf-to-cf",  # before canonicalize joins the blocks that were divided for it
         "expand-strided-metadata",
         "canonicalize",
         "affine-expand-index-ops",
