@@ -1,21 +1,22 @@
-"""Times building a transformer for sm_80, and one with ten times the layers.
+"""Times building large models of several kinds, each against one of a tenth of its size.
 
-    .venv/bin/python benchmarks/scaling.py [LAYERS]
+    .venv/bin/python benchmarks/scaling.py [TARGET] [KIND ...]
 
-It first builds a single layer, so that the toolchains and the shared runtime are there.
+It first builds a small one, so that the toolchains and the shared runtime are there.
 """
 
-import os
 import re
-import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
+
+from checkouts import compare, run, seconds
 
 _SCONSTRUCT = "import scons_mlir\nEnvironment(tools=[scons_mlir.generate]).MlirModels()\n"
 _MATRICES = 7
 _WIDTH = 256
+_SQUARE = "tensor<8x8xf32>"
 
 _LAYER = """
 !x = tensor<80x256xf32>
@@ -93,30 +94,65 @@ def transformer(layers: int) -> str:
     return "\n".join([*lines, f"return %x{layers} : !x", "}"])
 
 
-def build(project: Path, layers: int) -> tuple[float, float]:
-    """The seconds on the clock, and those of all processors."""
-    model = project / f"layers{layers}.mlir"
-    model.write_text(transformer(layers))
-    command = [sys.executable, "-m", "SCons", "-s", f"model={model}", "target=sm_80", "cache=off"]
-    start, before = time.perf_counter(), os.times()
-    subprocess.run(command, cwd=project, check=True)
-    wall, after = time.perf_counter() - start, os.times()
-    cpu = sum(after[2:4]) - sum(before[2:4])
-    plan = next(project.glob(f"build/{model.name}/**/*-plan.mlir")).read_text()
-    calls = re.findall(r"call @(\w+)", plan)
-    counts = f"{len(calls)} calls of {len(set(calls))} kernels"
-    print(f"{layers} layers: {counts}, {wall:.1f} s, {cpu:.1f} s of CPU")
-    return wall, cpu
+def function(types: list[str], steps: list[str]) -> str:
+    """Step n makes %x(n+1), of the next type, from %xn and %w."""
+    head = f"func.func @f(%x0: {types[0]}, %w: {_SQUARE}) -> {types[-1]} {{"
+    return "\n".join([head, *steps, f"return %x{len(steps)} : {types[-1]}", "}"])
+
+
+def chain(ops: int) -> str:
+    """Everything fuses."""
+    names = ("addf", "mulf")
+    steps = [f"%x{n + 1} = arith.{names[n % 2]} %x{n}, %w : {_SQUARE}" for n in range(ops)]
+    return function([_SQUARE], steps)
+
+
+def products(ops: int) -> str:
+    """One kernel is called again and again."""
+    steps = [
+        f"%p{n} = linalg.matmul ins(%x{n}, %w : {_SQUARE}, {_SQUARE}) outs(%x{n} : {_SQUARE})"
+        f" -> {_SQUARE}\n%x{n + 1} = math.tanh %p{n} : {_SQUARE}"
+        for n in range(ops // 2)
+    ]
+    return function([_SQUARE], steps)
+
+
+def kernels(count: int) -> str:
+    """Each step's result is one element shorter, so no two share a kernel."""
+    sizes = range(count + 8, 7, -1)
+    types = [f"tensor<{size}xf32>" for size in sizes]
+    part = "%s{0}_{1} = tensor.extract_slice %x{0}[{1}] [{2}] [1] : {3} to {4}\n"
+    steps = [
+        "".join(part.format(n, first, sizes[n + 1], *types[n : n + 2]) for first in (0, 1))
+        + f"%x{n + 1} = arith.maximumf %s{n}_0, %s{n}_1 : {types[n + 1]}"
+        for n in range(count)
+    ]
+    return function(types, steps)
+
+
+#: Each with its large size.
+KINDS = {transformer: 320, chain: 20_000, products: 20_000, kernels: 3_000}
+
+
+def build(project: Path, target: str, name: str, text: str) -> float:
+    (project / f"{name}.mlir").write_text(text)
+    arguments = [f"model={name}.mlir", f"target={target}", "cache=off"]
+    return seconds(partial(run, sys.executable, "-m", "SCons", *arguments, folder=project))
 
 
 def main() -> None:
-    layers = int(sys.argv[1]) if len(sys.argv) > 1 else 32
+    target, *wanted = sys.argv[1:] or ["sm_80"]
     with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder)
-        (project / "SConstruct").write_text(_SCONSTRUCT)
-        build(project, 1)
-        few, many = build(project, layers), build(project, 10 * layers)
-    print(f"ratio: {many[0] / few[0]:.1f} on the clock, {many[1] / few[1]:.1f} in CPU time")
+        (Path(folder) / "SConstruct").write_text(_SCONSTRUCT)
+        run_build = partial(build, Path(folder), target)
+        run_build("first", chain(1))
+        for kind, size in KINDS.items():
+            if not wanted or kind.__name__ in wanted:
+                contestants = {
+                    name: partial(run_build, f"{kind.__name__}{count}", kind(count))
+                    for name, count in (("all", size), ("a tenth", size // 10))
+                }
+                compare(f"{kind.__name__}, {size}", contestants, rounds=1)
 
 
 if __name__ == "__main__":

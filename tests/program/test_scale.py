@@ -41,7 +41,8 @@ def planned(project, model):
     return re.findall(r"call @(\w+)", plan), int(re.findall(r"%arg0: memref<(\d+)xi8>", plan)[0])
 
 
-def test_ten_times_the_layers_need_no_more_kernels_or_memory(project):
+def test_ten_times_the_layers_need_no_more_kernels_or_memory(project, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     transformer = runpy.run_path(str(ROOT / "benchmarks/scaling.py"))["transformer"]
     for name, layers in (("few.mlir", 2), ("many.mlir", 20)):
         project.scons(f"model={project.write(name, transformer(layers))}", "until=plan")
