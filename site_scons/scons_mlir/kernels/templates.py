@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,9 +60,11 @@ class Renderer:
                 is_marked = Path(stream.name) in marked
                 return (_mark_lines(t) if is_marked and t.type == "data" else t for t in stream)
 
+        found = functools.cache(lambda name, parent: str(_find(name, Path(parent))))
+
         class Environment(jinja2.Environment):
             def join_path(self, template: str, parent: str) -> str:
-                return str(_find(template, Path(parent)))
+                return found(template, parent)
 
         self._templates = Environment(
             loader=jinja2.FunctionLoader(_load),

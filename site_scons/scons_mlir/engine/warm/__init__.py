@@ -2,12 +2,13 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import signal
 import socket
 import struct
 import subprocess
-from collections import defaultdict
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,10 @@ class _Server:
             environment = {**call.environment, "LD_PRELOAD": library}
             process = processes.spawn([call.program, "--version"], environment, theirs.fileno())
         atexit.register(self._end, process)
+
+    @functools.cached_property
+    def has_started(self) -> bool:
+        return self.status() is not None
 
     def status(self) -> int | None:
         """None once it is gone."""
@@ -68,8 +73,23 @@ class _Server:
             os.waitpid(process, 0)
 
 
-_idle: defaultdict[tuple[Path, str | None], list[_Server]] = defaultdict(list)
-_unfit: set[Path] = set()
+class _Pool:
+    """The servers of one tool."""
+
+    def __init__(self, program: Path) -> None:
+        with program.open("rb") as file:
+            self.is_fit = file.read(4) == b"\x7fELF"  # the library would take over a script's shell
+        self.idle: deque[_Server] = deque()
+        self.count = 0
+
+    def add(self, call: Call, library: str) -> _Server:
+        self.count += 1
+        return _Server(call, library)
+
+
+@functools.cache
+def _pool(program: Path, library_path: str | None) -> _Pool:
+    return _Pool(program)
 
 
 @dataclass(frozen=True)
@@ -91,23 +111,25 @@ class WarmTools:
         words = [str(1 + len(call.arguments)), str(call.program), *call.arguments, *variables]
         request = b"".join(os.fsencode(word) + b"\0" for word in words)
         is_plain = len(request) <= _LONGEST_REQUEST and request.count(0) == len(words)
-        if not is_plain or call.program.name not in self.tools or "LD_PRELOAD" in call.environment:
+        if not is_plain or not (pool := self._pool_for(call)):
             return None
-        idle = _idle[call.program, call.environment.get("LD_LIBRARY_PATH")]
         try:
-            server: _Server | None = idle.pop()
+            server = pool.idle.pop()
         except IndexError:
-            server = self._start(call)
-        if not server or processes.stopped.is_set() or not (done := server.run(call, request)):
+            server = pool.add(call, self.library)
+        pool.is_fit &= server.has_started
+        if not pool.is_fit or processes.stopped.is_set() or not (done := server.run(call, request)):
             return None
-        idle.append(server)
+        pool.idle.append(server)
         return done
 
-    def _start(self, call: Call) -> _Server | None:
-        if call.program not in _unfit:
-            with call.program.open("rb") as file:
-                is_script = file.read(4) != b"\x7fELF"  # the library would take over its shell
-            if not is_script and (server := _Server(call, self.library)).status() is not None:
-                return server
-        _unfit.add(call.program)
-        return None
+    def prepare(self, call: Call, copies: int) -> None:
+        """Starts loading its tool, and does not wait."""
+        while (pool := self._pool_for(call)) and pool.count < copies:
+            pool.idle.appendleft(pool.add(call, self.library))
+
+    def _pool_for(self, call: Call) -> _Pool | None:
+        if call.program.name not in self.tools or "LD_PRELOAD" in call.environment:
+            return None
+        pool = _pool(call.program, call.environment.get("LD_LIBRARY_PATH"))
+        return pool if pool.is_fit else None

@@ -301,16 +301,15 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
         )
 
     def _speed_up(self, job: Job, recipe: Recipe, reads_more: bool) -> None:
-        """A watch sees neither what a warm tool reads, nor what the shared threads do."""
-        from scons_mlir.engine.warm import PLAIN_TOOLS, WarmTools
+        from scons_mlir.graph.rules.warming import warm_tools
 
+        cores = SCons.Script.GetOption("num_jobs")
         if self.stage.per_kernel:
             memory = self.cache.local if self.cache and not recipe.signer.doubt else None
-            workers = 1 if reads_more or self.is_watched else SCons.Script.GetOption("num_jobs")
+            workers = 1 if reads_more or self.is_watched else cores  # a watch follows one thread
             job.units = Units(digest_of(recipe.stage), memory, workers)
         if job.toolchains and not reads_more:
-            tools = [*PLAIN_TOOLS, *["clang"] * (not self.is_watched)]
-            job.warm = WarmTools.built_by(project().toolchains["new"], tools)
+            job.warm = warm_tools(self.stage, self.node, cores, self.is_watched)
 
     def _store(self, plain: Recipe, recipe: Recipe, output: Path, notes: list[str]) -> None:
         try:

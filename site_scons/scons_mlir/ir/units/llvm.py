@@ -14,10 +14,11 @@ _ENTITY = re.compile(
     r"(?P<head>(?:source_filename|target|[%$]\S+ =) .*\n)"
     r"|(?:attributes )?(?P<number>[#!]\d+) = (?P<meaning>.*)\n"
     r"|(?P<list>![\w.]+) = !\{(?P<members>.*)\}\n"
-    rf"|(?=@|define |declare )[^@\n]*(?P<name>{_GLOBAL}).*\n(?:(?<=\{{\n)(?s:.*?)\n\}}\n)?"
+    rf"|(?=@|define |declare )[^@\n]*(?P<name>{_GLOBAL}).*\n(?:(?<=\{{\n)(?:(?!\}}\n).*\n)*+\}}\n)?"
     r"|(?:;.*)?\n"
 )
-_REFERENCE = re.compile(rf'({_GLOBAL}|[#!]\d+)|"[^"\n]*"')
+#: Or a string, which holds none. A search skips quickly to a pattern's first set of letters.
+_REFERENCE = re.compile(r'[@#!"](?:(?<=")[^"\n]*"|(?<=@)(?:"[^"\n]*"|[-\w$.]+)|(?<=[#!])\d+)')
 _IS_LOCAL = re.compile(r"(define|@\S+ =) (internal|private) ")
 
 
@@ -124,7 +125,7 @@ def _bare(symbol: str) -> str:
 
 
 def _references(text: str) -> list[str]:
-    return list(filter(None, _REFERENCE.findall(text)))
+    return [word for word in _REFERENCE.findall(text) if word[0] != '"']
 
 
 def _globals(text: str) -> list[str]:
@@ -132,4 +133,4 @@ def _globals(text: str) -> list[str]:
 
 
 def _replaced(text: str, rename: Callable[[str], str]) -> str:
-    return _REFERENCE.sub(lambda found: rename(found[1]) if found[1] else found[0], text)
+    return _REFERENCE.sub(lambda found: found[0] if found[0][0] == '"' else rename(found[0]), text)
