@@ -2,7 +2,7 @@
 
 from scons_mlir.stage import Stage
 
-CLEAN_UP = ["resolve-shaped-type-result-dims", "canonicalize", "cse"]
+CLEAN_UP = ["func.func(resolve-shaped-type-result-dims, canonicalize, cse)"]
 
 BUFFERIZE = ["one-shot-bufferize", "canonicalize", "cse", "canonicalize"]
 

@@ -32,6 +32,8 @@ def run_steps(
     """mlir-opt runs before each rewrite, to print the generic form, and last, to verify."""
     version = job.toolchains[str(stage.toolchain)].version
     text = releases.as_latest(text, version)
+    owners = (getattr(step, "__module__", "") for step in stage.passes if callable(step))
+    is_ours = all(str(owner).startswith("scons_mlir.") for owner in owners)
     pending: list[str | Transform] = []
     settings = [str(step) for step in stage.passes if flags.is_setting(step)]
     passes = (s for s in stage.passes if not (flags.is_setting(s) or isinstance(s, TextEdit)))
@@ -50,4 +52,6 @@ def run_steps(
                 )
         job.notes += whole.notes
         text, pending = str(whole).encode(), []
+        if is_ours:  # a user's rewrite may have kept the ops
+            whole.discard()
     return job.opt(text, [*settings, *pending], needs=stage.needs)

@@ -42,6 +42,12 @@ from scons_mlir.stage import Makes, Stage, Transform
 
 DECOMPOSE = Transform(Path(__file__).with_name("decompose.mlir"))
 
+
+def _in_each_function(*passes: str) -> str:
+    """mlir-opt then works on a model's entries side by side."""
+    return f"func.func({', '.join(passes)})"
+
+
 PREPARE = Stage(
     "prepare",
     passes=[
@@ -52,8 +58,7 @@ PREPARE = Stage(
         "lower-affine",
         "inline",
         "symbol-dce",
-        "convert-elementwise-to-linalg",
-        "linalg-generalize-named-ops",
+        _in_each_function("convert-elementwise-to-linalg", "linalg-generalize-named-ops"),
         refuse_calls,
         refuse_unchecked,
         normalize_ops,
@@ -67,13 +72,15 @@ PREPARE = Stage(
         clamp_gathers,
         protect_partial_accesses,
         trace_open_sizes,
-        "resolve-shaped-type-result-dims",
+        _in_each_function("resolve-shaped-type-result-dims"),
         DECOMPOSE,
-        "linalg-generalize-named-ops",
-        "canonicalize",
-        "linalg-fold-unit-extent-dims",
-        "canonicalize",
-        "cse",
+        _in_each_function(
+            "linalg-generalize-named-ops",
+            "canonicalize",
+            "linalg-fold-unit-extent-dims",
+            "canonicalize",
+            "cse",
+        ),
     ],
     removes=["tosa", "linalg.softmax", "tensor.pad", "tensor.concat"],
     shared=True,
@@ -84,9 +91,11 @@ FUSE = Stage(
     passes=[
         fence_contractions,
         fence_long_chains,
-        "linalg-fuse-elementwise-ops",
-        "linalg-fold-unit-extent-dims",  # fusion brings some back
-        "canonicalize",
+        _in_each_function(
+            "linalg-fuse-elementwise-ops",
+            "linalg-fold-unit-extent-dims",  # fusion brings some back
+            "canonicalize",
+        ),
         Transform(Path(__file__).with_name("fold_slices.mlir")),
         "cse",
         remove_fences,
@@ -95,7 +104,7 @@ FUSE = Stage(
 )
 
 #: For a back end to insert just before 'group'.
-HOIST = Stage("hoist", passes=[hoist_weight_work, "canonicalize"])
+HOIST = Stage("hoist", passes=[hoist_weight_work, _in_each_function("canonicalize")])
 
 # No cse from here to bufferization: it would merge the destinations that this makes private.
 GROUP = Stage(
@@ -115,14 +124,12 @@ GROUP = Stage(
 BUFFERIZE = Stage(
     "bufferize",
     passes=[
-        "resolve-shaped-type-result-dims",
-        "canonicalize",
+        _in_each_function("resolve-shaped-type-result-dims", "canonicalize"),
         "eliminate-empty-tensors",
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map}",
-        "canonicalize",
-        "cse",  # makes the two sides of a copy in place the same value
-        "canonicalize",
+        # cse makes the two sides of a copy in place the same value.
+        _in_each_function("canonicalize", "cse", "canonicalize"),
     ],
     removes=["tensor", "bufferization"],
     shared=True,
