@@ -101,15 +101,19 @@ def _plugin(env: Any, stage: Stage, source: Path) -> Any:
 
 
 def _run_rule(target: Any, source: Any, env: Any) -> int:
-    """Not a method: SCons would walk the whole rule to sign one."""
     return int(project().rules[Path(target[0].abspath)].run())
+
+
+#: SCons would sign a function or a method anew for each rule, and asks anything else for that.
+_RUN_RULE = functools.partial(_run_rule)
+vars(_RUN_RULE)["get_contents"] = bytes
 
 
 class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
     def __init__(
         self, stage: Stage, node: Any, sources: list[Any], cached: bool, override: Override | None
     ) -> None:
-        super().__init__(_run_rule, {"strfunction": self._announce})
+        super().__init__(_RUN_RULE, {"strfunction": self._announce})
         self.stage = stage
         self.node = node
         self.target = Path(node.abspath)
