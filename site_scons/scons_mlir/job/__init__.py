@@ -27,13 +27,13 @@ from scons_mlir.job.opt import NOT_NESTED, as_flags, opt_commands
 from scons_mlir.job.reads import Reads
 from scons_mlir.job.releases import spelled_for
 from scons_mlir.job.transforms import loadable
-from scons_mlir.job.units import Units
 from scons_mlir.stage import Stage as Stage
 from scons_mlir.stage import Transform, flags
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing
 
 if TYPE_CHECKING:
+    from scons_mlir.job.units import Units
     from scons_mlir.toolchain import Toolchain
 
 LONGEST_DIAGNOSTIC = 40  # lines

@@ -1,4 +1,4 @@
-"""The CUDA back end: kernels through NVVM into a fatbin, and host functions that launch them."""
+"""The CUDA back end: kernels through NVVM into fatbins, and host functions that launch them."""
 
 import functools
 import re

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from scons_mlir.ir import Module, Op, Value, attributes, users_in
 from scons_mlir.ir.syntax import items, quote
 from scons_mlir.ir.types import filled_in, is_vector
-from scons_mlir.ir.units.llvm import COMPANION
+from scons_mlir.ir.units import COMPANION
 
 _EXTENTS = "scons_mlir.extents"
 _KERNEL = re.compile(rf"llvm\.func @([\w$]+)\((.*)\) attributes .*{_EXTENTS} = (\[.*?\])")

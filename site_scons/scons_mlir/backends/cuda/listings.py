@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from scons_mlir.backends.cuda.device_code import ENTRY
-from scons_mlir.backends.cuda.device_module import merged_name, ptx_name
 from scons_mlir.backends.target import KernelReport
 from scons_mlir.ir import attributes
 from scons_mlir.job import Call, Job
 
+ENTRY_NAME = re.compile(r"^(?:\.\w+ +)?\.entry ([\w$]+)\(", re.M)
 _BEFORE_FUNCTION = re.compile(r"^(?=(?:\.\w+ +)?\.(?:entry|func)\b)", re.M)
 _ENTRY = re.compile(r"(?:\.\w+ +)?\.entry ([\w$]+)\(.*\n\}", re.S)
 _INDENTED = re.compile(r"^(?=[a-z@]|\.(?:reg|param))", re.M)
@@ -27,7 +26,7 @@ def add_ptx(job: Job, kernels: Sequence[KernelReport], files: Sequence[Path]) ->
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         dumped = pool.map(lambda binary: _dump(job, binary), binaries.values())
         dumps = dict(zip(binaries, dumped, strict=True))
-    owners = {name: module for module, dump in dumps.items() for name in ENTRY.findall(dump)}
+    owners = {name: module for module, dump in dumps.items() for name in ENTRY_NAME.findall(dump)}
     by_module: dict[str | None, list[KernelReport]] = defaultdict(list)
     for kernel in kernels:  # a module that was merged or divided has no binary of its name
         owner = owners.get(kernel.name) or next(iter(binaries), None)
@@ -53,6 +52,8 @@ def _dump(job: Job, binary: bytes) -> str:
 
 
 def _describe(job: Job, kernels: Sequence[KernelReport], dump: str) -> None:
+    from scons_mlir.backends.cuda.device_module import merged_name, ptx_name
+
     matches = map(_ENTRY.match, _BEFORE_FUNCTION.split(dump))
     entries = {found[1]: found[0] for found in matches if found}
     usages = {name: tuple(map(int, numbers)) for name, *numbers in _USAGE.findall(dump)}

@@ -26,7 +26,6 @@ from scons_mlir.graph.rules.plugins import plugin_step
 from scons_mlir.graph.rules.recipe import UNSURE, Recipe, path_of
 from scons_mlir.graph.signing.signature import digest_of, sign
 from scons_mlir.job import Job
-from scons_mlir.job.units import Units
 from scons_mlir.stage import Stage
 from scons_mlir.system import processes
 from scons_mlir.system.files import replacing, sha256
@@ -306,6 +305,7 @@ class _Rule(SCons.Action.FunctionAction):  # type: ignore[misc]
 
     def _speed_up(self, job: Job, recipe: Recipe, reads_more: bool) -> None:
         from scons_mlir.graph.rules.warming import warm_tools
+        from scons_mlir.job.units import Units
 
         cores = SCons.Script.GetOption("num_jobs")
         if self.stage.per_kernel:

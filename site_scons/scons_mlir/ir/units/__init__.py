@@ -8,6 +8,9 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+#: Before a kernel's name: a variable that must stay in that kernel's module.
+COMPANION = "__extents_"
+
 
 class Indivisible(Exception):
     """The file must be compiled whole."""

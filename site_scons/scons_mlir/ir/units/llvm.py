@@ -4,10 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from scons_mlir.ir.units import Indivisible, Item, gather
-
-#: Before a kernel's name: a variable that must stay in that kernel's module.
-COMPANION = "__extents_"
+from scons_mlir.ir.units import COMPANION, Indivisible, Item, gather
 
 _GLOBAL = r'@"[^"\n]*"|@[-\w$.]+'
 _ENTITY = re.compile(
