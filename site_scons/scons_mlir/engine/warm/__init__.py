@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scons_mlir.engine.preloading import file_in_memory, preloadable
+from scons_mlir.errors import UserError
 from scons_mlir.job import Call, read_diagnostics
 from scons_mlir.system import processes
 from scons_mlir.toolchain import Toolchain
@@ -92,6 +93,14 @@ def _pool(program: Path, library_path: str | None) -> _Pool:
     return _Pool(program)
 
 
+@functools.cache
+def _library(compiler: Toolchain) -> str | None:
+    """Speed is not worth a failure, or installing a compiler."""
+    with contextlib.suppress(UserError):
+        return preloadable(compiler, _SOURCE)
+    return None
+
+
 @dataclass(frozen=True)
 class WarmTools:
     """For a Job. It gives None for a call that needs a process of its own."""
@@ -101,10 +110,8 @@ class WarmTools:
 
     @staticmethod
     def built_by(compiler: Toolchain, tools: Collection[str]) -> "WarmTools | None":
-        """They are not worth installing a compiler for."""
-        if not all(member.installed for member in compiler.members):
-            return None
-        return WarmTools(preloadable(compiler, _SOURCE), tools)
+        library = _library(compiler) if all(each.installed for each in compiler.members) else None
+        return WarmTools(library, tools) if library else None
 
     def __call__(self, call: Call) -> subprocess.CompletedProcess[bytes] | None:
         variables = (f"{name}={value}" for name, value in call.environment.items())
