@@ -59,3 +59,11 @@ def test_the_object_is_the_same_whatever_becomes_of_the_kept_header(tmp_path):
     [header] = project.root.glob("build/.state/precompiled/*")
     header.unlink()
     assert not stages_run(build())
+
+
+def test_a_warning_flag_that_sets_a_macro_is_obeyed(tmp_path):
+    project = Project(tmp_path, BUILD.replace("CPPDEFINES", "CXXFLAGS") % ["-Wno-deprecated"])
+    project.write("net.mlir", MODEL)
+    project.write("main.cpp", MAIN % "" + "#ifdef __DEPRECATED\n#error\n#endif\n")
+    project.scons()
+    assert subprocess.check_output([tmp_path / "build/net/cpu/net"], text=True) == "usual\n"

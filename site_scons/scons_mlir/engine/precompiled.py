@@ -41,13 +41,20 @@ def compile_after_header(job: Job, header_flags: Sequence[str], words: Sequence[
     with _building:
         if not path.exists():
             _precompile(job, header_flags, path)
-    try:
-        job.run("clang++", *words, "-include-pch", path)
-    except ToolFailure as failure:
-        if not re.search(_UNUSABLE, failure.diagnostic):
-            raise
+    if not _compiles_with(path, job, words):
         _precompile(job, header_flags, path)  # it was damaged, or another build has removed it
-        job.run("clang++", *words, "-include-pch", path)
+        if not _compiles_with(path, job, words):  # a flag such as -Wno-deprecated sets a macro
+            job.run("clang++", *words)
+
+
+def _compiles_with(header: Path, job: Job, words: Sequence[str]) -> bool:
+    try:
+        job.run("clang++", *words, "-include-pch", header)
+    except ToolFailure as failure:
+        if re.search(_UNUSABLE, failure.diagnostic):
+            return False
+        raise
+    return True
 
 
 def _folder() -> Path:
