@@ -90,6 +90,22 @@ def test_run_takes_weights_and_inputs_there_and_brings_results_back(net, server,
     assert len(list(ours.glob("kept/*/*"))) == 4  # program, input, weights and config.json
 
 
+@pytest.mark.parametrize("first_runner", [[], [BOX]])
+def test_only_results_of_an_earlier_run_are_removed(net, server, tmp_path, first_runner):
+    two = "func.func @two(%x: f32) -> (f32, f32) { return %x, %x : f32, f32 }"
+    project = Project(tmp_path)
+    project.write("two.mlir", two + "func.func @one(%x: f32) -> f32 { return %x : f32 }")
+
+    def run(entry, *runner):
+        given = args("--random", "--entry", entry, "--output", "out")
+        project.scons("model=two.mlir", "target=cpu", "run", given, *runner)
+        return sorted(path.name for path in (tmp_path / "out").iterdir())
+
+    assert run("two", *first_runner) == ["0.npy", "1.npy"]
+    np.save(tmp_path / "out/2.npy", X)
+    assert run("one", BOX) == ["0.npy", "2.npy"]
+
+
 def test_check_bench_and_tune_run_there(net, server):
     assert "agrees with plain loops" in net.scons(BOX, "check").stdout
     with server.logging_in_with("export OMP_NUM_THREADS=3"):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from scons_mlir.commands.machines.machine import Program
+from scons_mlir.commands.machines.results import earlier_results
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.checkpoint import LINK, files_to_ship
 
@@ -27,6 +28,8 @@ class Luggage:
         self.folders = {program.folder}
         #: Small files that have other contents there.
         self.texts: dict[Path, str] = {}
+        #: Those of an earlier run, which the program may remove.
+        self.results: set[Path] = set()
         self._named: list[Path] = []
         linked = _linked_by(program.path)
         self.files.update(linked)
@@ -79,7 +82,10 @@ class Luggage:
             self.folders.add(path if is_folder else path.parent)
         if is_file:
             self.files.add(path)
-        elif is_folder and option != "--output":
+        elif is_folder and option == "--output":
+            self.results.update(earlier_results(path))
+            self.files |= self.results
+        elif is_folder:
             self._add_folder(path, option)
         return word if is_plain else self.there(path) + "/" * word.endswith("/")
 

@@ -95,7 +95,9 @@ class OverSsh(OtherMachine):
             if not processes.stopped.is_set():
                 after = self.shell(f"stop {quote(run)}; {listing}").split(b"\0")
                 for line in sorted({*after} - {*before}):
-                    self._fetch(Path(os.fsdecode(line.split(b" ", 3)[3])), luggage)
+                    self._fetch(_listed(line), luggage)
+                for removed in luggage.results - set(map(_listed, filter(None, after))):
+                    removed.unlink(missing_ok=True)
                 self.shell(join(["rm", "-rf", run]))
 
     def _connected(self) -> Connection:
@@ -167,6 +169,10 @@ def _start_script(program: Program, luggage: Luggage, run: str) -> str:
         )
     # Without exec, so that the shell names a signal that ends the program. ssh would not.
     return "\n".join([*lines, join([luggage.there(program.path), *luggage.arguments]), "exit\n"])
+
+
+def _listed(line: bytes) -> Path:
+    return Path(os.fsdecode(line.split(b" ", 3)[3]))
 
 
 def _hash(text: str | Path) -> str:
