@@ -68,6 +68,13 @@ def test_a_tool_that_reached_a_limit_is_not_run_again(tmp_path, hard):
     assert "bug report" not in done.stderr and "reproducer" not in done.stderr
 
 
+def test_a_build_needs_no_standard_streams(tmp_path):
+    model = Model(tmp_path)
+    command = f"exec {shlex.join(SCONS)} until=last cache=off <&- 2>&-"
+    subprocess.run(["sh", "-c", command], cwd=model.root, timeout=120, check=True)
+    assert model.file("last").exists()
+
+
 def test_show_fails_on_a_full_disk(tmp_path):
     Model(tmp_path)
     with Path("/dev/full").open("w") as full:

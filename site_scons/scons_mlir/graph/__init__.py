@@ -10,6 +10,7 @@ from SCons.Script import Exit, SetOption
 
 from scons_mlir.errors import UserError
 from scons_mlir.graph import variables
+from scons_mlir.graph.console import open_closed_streams
 from scons_mlir.graph.lowering import checkpoint, export, usage
 from scons_mlir.graph.methods import library, linking, models, program, steps
 from scons_mlir.graph.rules import running
@@ -35,6 +36,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def add_methods(env: Any) -> None:
     SetOption("num_jobs", len(os.sched_getaffinity(0)))  # -j still wins
+    open_closed_streams()
     running.hear_signals()
     usage.add_usage(env)
     linking.add_runtime_to_programs(env)

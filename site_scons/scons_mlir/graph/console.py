@@ -2,13 +2,25 @@
 
 import contextlib
 import functools
+import os
 import sys
 import threading
 from typing import Any
 
 from scons_mlir.errors import UserError
 
+_LAST_STREAM = 2
 _printing = threading.Lock()
+
+
+def open_closed_streams() -> None:
+    """A caller may have closed some. Our pipes would get their numbers, and a note would raise."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= _LAST_STREAM:
+        os.set_inheritable(spare, True)
+    if sys.__stderr__:
+        os.close(spare)
+    else:
+        sys.stderr = os.fdopen(spare, "w", errors="replace")
 
 
 def say(text: str, file: Any = None) -> None:
