@@ -52,7 +52,8 @@ def link_constants(module: Module) -> None:
 
 def order_constants(module: Module) -> None:
     """Bufferization takes functions by their addresses, so its globals differ from run to run."""
-    made = {op.symbol: op for op in module.ops if op.symbol.startswith("__constant_")}
+    variables = (op for op in module.ops if op.name == "memref.global")
+    made = {op.symbol: op for op in variables if op.symbol.startswith("__constant_")}
     if not made or len(module.functions()) < 2:
         return
     numbers: dict[str, int] = {}

@@ -37,7 +37,10 @@ def split_kernels(module: Module) -> None:
             name = splitter.name(kernel, "scheduled")
             calls.append((place, call_kernel(name, passed, declarations)))
         replace_ops(function, dict(calls))
-    module.ops += [*declarations.values(), Module.of(kernels.values(), LIBRARY).root]
+    library, taken = LIBRARY, {op.symbol for op in module.ops}
+    while library in taken:
+        library += "_"
+    module.ops += [*declarations.values(), Module.of(kernels.values(), library).root]
 
 
 def keep_program(module: Module) -> None:
@@ -52,7 +55,7 @@ def keep_kernels(module: Module) -> None:
 
 def kernel_library(module: Module) -> Op:
     for op in module.ops:
-        if op.name == "builtin.module" and op.symbol == LIBRARY:
+        if op.name == "builtin.module" and op.symbol.rstrip("_") == LIBRARY:
             return op
     raise UserError(f"the input has no `module @{LIBRARY}`. This stage must follow 'split'.")
 
