@@ -36,6 +36,14 @@ def test_the_build_goes_on_from_the_copy_and_says_so_each_time(model):
     assert "constant(5 " in model.file("last").read_text()
 
 
+def test_a_copy_may_be_saved_with_a_byte_order_mark(model):
+    succeeded(override(model.root, "second"))
+    make_it_nine(copy := model.root / COPY)
+    copy.write_text(copy.read_text(), "utf-8-sig", newline="\r\n")
+    model.build()
+    assert "constant(9 " in model.file("last").read_text()
+
+
 def test_a_changed_input_is_a_warning_until_the_copy_is_kept(model):
     succeeded(override(model.root, model.file("second")))
     model.write("net.mlir", MODEL.replace("constant 3", "constant 4"))

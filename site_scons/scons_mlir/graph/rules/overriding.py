@@ -1,5 +1,6 @@
 """Building on from the user's copy of a stage's output."""
 
+import codecs
 import os
 import shutil
 import sys
@@ -81,4 +82,6 @@ def warn_of_unused(folders: Collection[Path], used: Collection[Path], target: st
 
 
 def _take_copy(job: Job) -> None:
-    shutil.copy(job.sources[-1], job.output)
+    """No tool reads past the mark with which some editors begin a file."""
+    job.output.write_bytes(job.sources[-1].read_bytes().removeprefix(codecs.BOM_UTF8))
+    shutil.copymode(job.sources[-1], job.output)
