@@ -2,7 +2,7 @@
 
 import gc
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # about 100 MB
 
 
 def collect_seldom(expected: int = 0) -> None:
