@@ -116,6 +116,22 @@ def test_the_units_are_one_valid_file(net, stage, saved_as):
     assert_right(net, "sm_80")
 
 
+def test_units_that_share_a_variable_become_one_fatbin(net):
+    net.scons("target=sm_80", "until=binary")
+    assert stage_file(net, "binary").read_text().count("gpu.binary") > 1
+    net.write_sconstruct("""
+        def share(job):
+            first, mark, rest = job.source.read_text().partition("// ---- The next unit")
+            defined, used = ".visible .global .u32 x = 5;\\n", ".extern .global .u32 x;\\n"
+            job.output.write_text(first + defined + mark + rest + used)
+        edit = lambda p: p.insert(Stage("share", function=share), after="ptx")
+        env.MlirProgram("net", "net.mlir", edit=edit, schedules={"map_192*": "mine.mlir"})
+    """)
+    shutil.rmtree(net.root / "build/net")
+    net.scons("target=sm_80", "until=binary")
+    assert stage_file(net, "binary").read_text().count("gpu.binary") == 1
+
+
 def test_a_failure_shows_the_line_of_the_whole_file(net):
     net.write_sconstruct("""
         def spoil(job):

@@ -7,9 +7,13 @@ from scons_mlir.ir.units import Indivisible
 
 _NEXT = "// ---- The next unit. ptxas compiles each on its own. ----\n"
 _HEAD = re.compile(r"(?s).*?^\.address_size \d+\r?\n", re.MULTILINE)
+#: Another unit may define it. ptxas would only warn, and give this one a variable of its own.
+_SHARED_VARIABLE = re.compile(r"\.(?:extern|weak|common)\s[^;{(]*\.(?:global|const)\b")
 
 
 def divide(text: str) -> list[str]:
+    if _SHARED_VARIABLE.search(text):
+        raise Indivisible
     head, body = _parts(text)
     return [head + part for part in body.split(_NEXT)]
 
