@@ -35,7 +35,7 @@ class Cores(ABC):
         self._lay_out()
         places = list(itertools.product(self.rows, self.columns))
         run = CHUNK // byte_width(product.summed)
-        #: In vectors, which LLVM takes apart only at the end: every stage has a third of the ops.
+        #: In vectors, which LLVM takes apart only at the end: each stage before has fewer ops.
         self.sums = {
             tuple(places[first : first + run]): Cell(code, vector(run, product.summed))
             for first in range(0, len(places), run)
