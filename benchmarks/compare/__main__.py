@@ -14,7 +14,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from contestants import ROOT, Setup
-from rows import ROWS, Figure
+from figures import Figure
+from rows import ROWS
 
 
 def main() -> int:

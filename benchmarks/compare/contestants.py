@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from scons_mlir.frontends.checkpoint import read_location
 from scons_mlir.toolchain import Toolchains
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,6 +30,11 @@ def output_of(*command: object, **options: Any) -> str:
     if done.returncode:
         sys.exit(f"error: {command[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
     return str(done.stdout)
+
+
+def checkpoint_of(executable: Path) -> Path:
+    """The checkpoint as it was published."""
+    return read_location(executable.parents[1] / ".checkpoint-location").folder
 
 
 class Setup:
