@@ -20,6 +20,7 @@ for shared in (False, True):
     if shared:
         env.Program("bin/shared", ["app.o", libraries])
     else:
+        env.Program("together", "together.c", LIBS=libraries[:1])
         env.Program("bin/static", env.Object("app.c"), LIBS=libraries)
 """
 
@@ -33,7 +34,7 @@ def w():
 def libraries(tmp_path_factory, w):
     """A project with two models. The space and the comma would each split a careless flag."""
     project = Project(tmp_path_factory.mktemp("libraries") / "my project, v2", SCONSTRUCT)
-    for name in ("net.mlir", "nested.mlir", "app.c"):
+    for name in ("net.mlir", "nested.mlir", "app.c", "together.c"):
         shutil.copy(Path(__file__).with_name(name), project.root)
     for name, array in (("weights", w), ("doubled", 2 * w), ("misfit", w.T)):
         save_weights(project.root / name / "model.safetensors", {"w": array})

@@ -35,6 +35,15 @@ def test_a_c_program_links_two_libraries(libraries, w, target):
     assert "up to date" in libraries.scons(*arguments).stdout
 
 
+@needs_compiler
+def test_a_call_on_another_model_runs_in_the_middle_of_one(libraries, w):
+    libraries.scons("together")
+    printed = run(libraries.root / "together", libraries.root / "weights")
+    x = np.arange(1, 9, dtype=np.float32).reshape(2, 4)
+    for line, scale in zip(printed.splitlines(), (2, 3), strict=True):
+        np.testing.assert_allclose(np.array(line.split(), float), scale * (x @ w).ravel(), 1e-5)
+
+
 def test_only_the_headers_functions_are_global(libraries):
     libraries.scons("library")
     own = ["open", "close", "error", "free", "use_driver", "forward", "sum", "close_"]

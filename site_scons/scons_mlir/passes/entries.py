@@ -33,14 +33,18 @@ _ELEMENTS = {
 }
 
 
-def pack_entries(module: Module, weights: Sequence[int] = ()) -> None:
-    """`weights`: the positions of the arguments that a C caller does not change between calls."""
+def pack_entries(module: Module, weights: Sequence[int] = (), reentrant: bool = True) -> None:
+    """`weights`: the positions of the arguments that a C caller does not change between calls.
+
+    A program that is not `reentrant` may have global variables, which all its instances share.
+    """
     setups = [op for op in module.functions() if op.symbol.startswith(SETUP_PREFIX)]
     functions = [op for op in module.functions() if op not in setups]
     entries = [_describe(function) for function in functions]
     _require_one_type_for_each_name(entries)
     _mark_resident(entries, weights)
-    signature = json.dumps({"entries": entries, "setups": list(map(_describe, setups))})
+    described = {"entries": entries, "setups": list(map(_describe, setups))}
+    signature = json.dumps(described | {"reentrant": reentrant})
     for_c = [_c_function(function, number) for number, function in enumerate(functions)]
     packed = {function: _pack(function) for function in functions + setups}
     module.ops = [packed.get(op, op) for op in module.ops]

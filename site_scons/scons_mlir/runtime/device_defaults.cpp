@@ -16,6 +16,8 @@ namespace scons_mlir::device {
 
 [[gnu::weak]] bool hasForkHandlers() { return false; }
 
+[[gnu::weak]] bool isThreadSafe() { return false; }
+
 [[gnu::weak]] bool isEmulated() { return false; }
 
 [[gnu::weak]] bool canReplay() { return false; }

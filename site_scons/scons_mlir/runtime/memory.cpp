@@ -6,6 +6,8 @@
 #include <bit>
 #include <cmath>
 #include <cstdio>
+#include <mutex>
+#include <utility>
 
 namespace scons_mlir::memory {
 namespace {
@@ -23,6 +25,9 @@ std::vector<Pool *> &programPools() {
 
 Pool &forProgram = *new Pool(device::allocate, device::release, Pool::Owner::Program);
 Pool &forInputs = *new Pool(device::allocate, device::release, Pool::Owner::Runtime);
+std::mutex inputsInUse;
+
+thread_local Pool *ownPool = nullptr;
 
 /// Small inputs come with every call, so they are pooled.
 constexpr size_t largestPooledInput = 1 << 20;
@@ -36,6 +41,11 @@ Buffer owning(device::Address address, std::function<void()> release) {
 Pool::Pool(Source source, Sink sink, Owner owner) : source(source), sink(sink) {
   if (owner == Owner::Program)
     programPools().push_back(this);
+}
+
+Pool::~Pool() {
+  giveAll();
+  trim();
 }
 
 device::Address Pool::take(size_t bytes) {
@@ -86,6 +96,10 @@ void Pool::trim() noexcept {
   spare.clear();
 }
 
+UsingPool::UsingPool(Pool *pool) : outer(std::exchange(ownPool, pool)) {}
+
+UsingPool::~UsingPool() { ownPool = outer; }
+
 std::string spell(size_t bytes) {
   const char *units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   const int unit = (std::bit_width(bytes | 1) - 1) / 10;
@@ -108,8 +122,12 @@ Buffer place(const Array &array) {
     return {host, array.owner};
   Buffer buffer;
   if (bytes <= largestPooledInput) {
+    const std::lock_guard lock(inputsInUse);
     const device::Address address = forInputs.take(bytes);
-    buffer = owning(address, [=] { forInputs.give(address); });
+    buffer = owning(address, [=] {
+      const std::lock_guard lock(inputsInUse);
+      forInputs.give(address);
+    });
   } else {
     buffer = allocate(bytes);
   }
@@ -118,24 +136,31 @@ Buffer place(const Array &array) {
 }
 
 bool release(device::Address address) {
+  if (ownPool)
+    return ownPool->give(address);
   return std::ranges::any_of(programPools(), [&](Pool *pool) { return pool->give(address); });
 }
 
-void endResults() { std::ranges::for_each(programPools(), &Pool::giveAll); }
+void endResults() {
+  if (ownPool)
+    return ownPool->giveAll();
+  std::ranges::for_each(programPools(), &Pool::giveAll);
+}
 
 void trim() noexcept {
   std::ranges::for_each(programPools(), &Pool::trim);
+  const std::lock_guard lock(inputsInUse);
   forInputs.trim();
 }
 
-uint64_t unrecordableCalls = 0;
+std::atomic<uint64_t> unrecordableCalls = 0;
 
 // What the stage 'addresses' makes the program call.
 extern "C" {
 
 device::Address sconsMlirAllocate(size_t bytes) {
   ++unrecordableCalls;
-  return forProgram.take(bytes);
+  return (ownPool ? *ownPool : forProgram).take(bytes);
 }
 
 void sconsMlirRelease(device::Address address) { release(address); }

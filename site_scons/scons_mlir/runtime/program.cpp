@@ -21,7 +21,7 @@ namespace {
 
 using Role = Parameter::Role;
 
-/// Whose results the pools hold.
+/// Whose results the global pools hold.
 const Program *lastToRun = nullptr;
 
 std::vector<Parameter> readParameters(const Json &list) {
@@ -106,11 +106,15 @@ Program::Program() : replays(std::make_unique<Replays>()), faults(std::make_uniq
   const Json signature = Json::parse(sconsMlirSignature);
   allEntries = readEntries(signature["entries"]);
   setups = readEntries(signature["setups"]);
+  if (const Json *reentrant = signature.find("reentrant");
+      reentrant && reentrant->boolean() && device::isThreadSafe())
+    pool = std::make_unique<memory::Pool>(device::allocate, device::release,
+                                          memory::Pool::Owner::Runtime);
 }
 
 Program::~Program() {
   weights.clear(); // small ones go back to a pool
-  if (lastToRun == this) {
+  if (!pool && lastToRun == this) {
     lastToRun = nullptr;
     memory::endResults();
     device::trim();
@@ -237,6 +241,7 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
                    setups.empty() ? 0
                                   : std::ranges::min(setups, {}, &Entry::arenaBytes).arenaBytes);
   }
+  const memory::UsingPool own(pool.get());
   runSetups();
 
   Call call;
@@ -298,8 +303,10 @@ void Call::setInput(size_t position, const Array &array) {
 
 void Call::run() {
   const device::Range range(entry->name.c_str());
+  const memory::UsingPool own(program->pool.get());
   memory::endResults();
-  lastToRun = program;
+  if (!program->pool)
+    lastToRun = program;
   const auto call = [&] { sconsMlirCall(entryNumber, argumentSlots.data(), resultSlots.data()); };
   if (entry->isReplayable && device::mayRecord && device::canReplay())
     program->replays->run(entryNumber, argumentSlots, resultSlots, call);

@@ -21,6 +21,7 @@ constexpr auto poll = 100us;
 std::mutex oneAtATime;
 /// New turns wait for these, or a thread that calls in a loop would never let a fork in.
 std::atomic<int> waitingForks = 0;
+std::atomic<int> sharedTurns = 0;
 std::atomic<bool> isStarting = false, hasStarted = false;
 bool isDeviceLost = false;
 
@@ -41,6 +42,8 @@ void beforeFork() {
       break;
     std::this_thread::sleep_for(poll);
   }
+  while (sharedTurns)
+    std::this_thread::sleep_for(poll);
   // Handlers that were registered meanwhile do not run for this fork.
   forking.cutsStart = !forking.isLocked || (hasStarted != hadStarted && device::hasForkHandlers());
 }
@@ -78,6 +81,15 @@ Turn::Turn() {
 
 Turn::~Turn() {
   hasTurn = false;
+  if (isShared)
+    --sharedTurns;
+  else
+    oneAtATime.unlock();
+}
+
+void Turn::share() {
+  isShared = true;
+  ++sharedTurns;
   oneAtATime.unlock();
 }
 

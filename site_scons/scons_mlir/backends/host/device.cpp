@@ -62,4 +62,6 @@ void download(void *to, Address from, size_t bytes) {
 
 void synchronize() {}
 
+bool isThreadSafe() { return true; }
+
 } // namespace scons_mlir::device

@@ -20,7 +20,7 @@ def wrap_entries(module: Module, weights: Sequence[int] = ()) -> None:
     if not public:
         raise UserError("the model has no public function. Remove `private` from its entry.")
     entries = Module.of(map(_entry, public))
-    pack_entries(entries, weights)
+    pack_entries(entries, weights, reentrant=False)
     _hide_functions(module)
     module.ops += entries.ops
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <link.h>
+#include <mutex>
 
 namespace scons_mlir {
 namespace {
@@ -20,15 +21,21 @@ enum Status { Ok, BadArgument, BadWeights, NoDevice, Failed };
 using Slot = void *const *;
 using Malloced = std::unique_ptr<void, decltype(&std::free)>;
 
+/// What a handle points to.
+struct Model {
+  Program program;
+  std::mutex inUse;
+};
+
 thread_local std::string lastError;
 
 /// `work` keeps the status at the one to return if what it does next fails.
 template <typename Work> Status reporting(Work work) noexcept {
   Status status = Failed;
   try {
-    const Turn turn;
+    Turn turn;
     status = BadArgument;
-    work(status);
+    work(status, turn);
     return Ok;
   } catch (const std::bad_alloc &) {
     lastError = "out of memory";
@@ -153,7 +160,7 @@ extern "C" {
 const char *sconsMlirLibraryError() { return lastError.c_str(); }
 
 int sconsMlirLibraryUseDriver(const char *path) {
-  return reporting([&](Status &) {
+  return reporting([&](Status &, Turn &) {
     const std::string wanted = path ? path : "";
     if (Turn::hasDeviceStarted() && wanted != device::driverPath)
       fail("a driver is in use already. Choose it before opening the first model.");
@@ -162,37 +169,49 @@ int sconsMlirLibraryUseDriver(const char *path) {
 }
 
 int sconsMlirLibraryOpen(void **model, const char *checkpoint) {
-  return reporting([&](Status &status) {
+  return reporting([&](Status &status, Turn &turn) {
     *required<void *>(model) = nullptr;
-    auto program = std::make_unique<Program>();
+    auto opened = std::make_unique<Model>();
+    Program &program = opened->program;
     status = NoDevice;
     Turn::startDevice();
-    if (program->hasWeights()) {
+    if (program.isIndependent())
+      turn.share();
+    if (program.hasWeights()) {
       status = BadWeights;
       const Checkpoint weights(checkpoint ? checkpoint : builtCheckpoint());
       status = Failed;
-      program->loadWeights([&](const std::string &name, const Type &type) {
+      program.loadWeights([&](const std::string &name, const Type &type) {
         status = BadWeights;
         const Array weight = weights.tensor(name, type);
         status = Failed;
         return weight;
       });
     }
-    *model = program.release();
+    *model = opened.release();
   });
 }
 
 void sconsMlirLibraryClose(void *model) {
-  reporting([&](Status &) { delete static_cast<Program *>(model); });
+  reporting([&](Status &, Turn &) {
+    const std::unique_ptr<Model> closed(static_cast<Model *>(model));
+    if (closed) { // a call on it may still be under way
+      closed->inUse.lock();
+      closed->inUse.unlock();
+    }
+  });
 }
 
 /// A slot points to what each parameter of the header's function holds or points to.
 int sconsMlirLibraryCall(void *model, const char *entry, Slot slots) {
-  return reporting([&](Status &status) {
+  return reporting([&](Status &status, Turn &turn) {
     concerning(entry, [&] {
       if (!model)
         fail("the model is null. Open it first.");
-      Program &program = *static_cast<Program *>(model);
+      auto &[program, inUse] = *static_cast<Model *>(model);
+      if (program.isIndependent())
+        turn.share();
+      const std::lock_guard lock(inUse);
       call(program, program.entry(entry), slots, status);
     });
   });

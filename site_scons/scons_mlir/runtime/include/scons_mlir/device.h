@@ -53,6 +53,9 @@ void trim() noexcept;
 /// Whether `start` registers handlers with pthread_atfork, as OpenMP does.
 bool hasForkHandlers();
 
+/// Whether several threads may use the device at once.
+bool isThreadSafe();
+
 /// Whether a stand-in runs the kernels, so that times mean nothing.
 bool isEmulated();
 

@@ -2,6 +2,7 @@
 
 #include "scons_mlir/program.h"
 
+#include <atomic>
 #include <map>
 #include <unordered_map>
 
@@ -10,16 +11,17 @@ namespace scons_mlir::memory {
 
 /// Blocks are kept for reuse, since freeing one would wait for the device. That is safe because all
 /// work is in one queue: whatever takes a block next runs after its last user.
-/// A pool is never destroyed, as a static Program may end after any other static object.
+/// A global pool is never destroyed, as a static Program may end after any other static object.
 class Pool {
 public:
   using Source = device::Address (*)(size_t bytes);
   using Sink = void (*)(device::Address address, size_t bytes) noexcept;
-  /// `release` and `endResults` work on the program's pools.
+  /// `release` and `endResults` work on the program's pools, which are global.
   enum class Owner { Program, Runtime };
 
   Pool(Source source, Sink sink, Owner owner);
-  ~Pool() = delete;
+  Pool(const Pool &) = delete;
+  ~Pool();
 
   device::Address take(size_t bytes);
   /// False if the block is not one that was taken from here.
@@ -41,6 +43,17 @@ private:
   std::unordered_map<device::Address, size_t> taken;
 };
 
+/// While this lives, the code that this thread runs allocates from the pool, unless that is null.
+class UsingPool {
+public:
+  explicit UsingPool(Pool *pool);
+  UsingPool(const UsingPool &) = delete;
+  ~UsingPool();
+
+private:
+  Pool *outer;
+};
+
 /// Such as "1.5 GiB".
 std::string spell(size_t bytes);
 
@@ -60,6 +73,6 @@ void endResults();
 void trim() noexcept;
 
 /// How often generated code has allocated or downloaded, as the launcher of a script's kernel may.
-extern uint64_t unrecordableCalls;
+extern std::atomic<uint64_t> unrecordableCalls;
 
 } // namespace scons_mlir::memory

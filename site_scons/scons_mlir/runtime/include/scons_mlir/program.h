@@ -47,6 +47,9 @@ struct Buffer {
   std::shared_ptr<const void> owner;
 };
 
+namespace memory {
+class Pool;
+}
 class Faults;
 class Program;
 class Replays;
@@ -97,6 +100,8 @@ public:
   const std::vector<Entry> &entries() const { return allEntries; }
   const Entry &entry(const std::string &name) const;
   bool hasWeights() const;
+  /// Whether it may run while other threads run other programs.
+  bool isIndependent() const { return bool(pool); }
 
   /// Puts every weight on the device, once.
   void loadWeights(const WeightSource &source);
@@ -124,6 +129,8 @@ private:
   std::vector<Entry> setups;
   std::set<std::string> finishedSetups;
   Buffer arena{};
+  /// For tensors of open size. Null if it uses the global pools.
+  std::unique_ptr<memory::Pool> pool;
   std::map<std::string, Buffer> weights;
   std::vector<std::weak_ptr<WeightFile>> mappedFiles;
   std::map<std::string, Buffer> states;
