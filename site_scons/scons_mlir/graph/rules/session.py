@@ -38,7 +38,7 @@ def begin() -> None:
 def _begin_once() -> None:
     modules.forget()
     finding.given_variables()
-    gc.freeze()  # or leaving would take a last, long look at the graph
+    atexit.register(gc.freeze)  # or leaving would take a last, long look at the graph and the ops
     if GetOption("no_exec") or GetOption("question"):
         return
     history = project().history
