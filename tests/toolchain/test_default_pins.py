@@ -58,7 +58,7 @@ def test_reading_the_pins_loads_no_heavy_library() -> None:
         "Toolchains.for_project(pathlib.Path())['new'].digest; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    heavy = {"conda_package_streaming", "filelock", "packaging", "rattler", "requests", "rich"}
+    heavy = {"filelock", "packaging", "rattler", "requests", "rich"}
     assert not heavy.intersection(loaded)
 
 

@@ -58,9 +58,19 @@ class Unpacked:
     links: dict[str, str] = field(default_factory=dict)
 
 
-def tar_members(members: Iterable[tuple[Any, Any]]) -> Iterator[Member]:
-    """Takes pairs of a tar file and one of its members."""
-    for tar, member in members:
+def conda_members(package: Path) -> Iterator[Member]:
+    """Not as a stream, which tarfile would copy through a buffer of 10 KB."""
+    with contextlib.ExitStack() as opened:
+        if package.suffix != ".conda":
+            yield from _tar_members(opened.enter_context(tarfile.open(package, "r:bz2")))
+            return
+        outer = opened.enter_context(zipfile.ZipFile(package))
+        inner = opened.enter_context(outer.open(f"pkg-{package.stem}.tar.zst"))
+        yield from _tar_members(opened.enter_context(tarfile.open(None, "r:zst", inner)))
+
+
+def _tar_members(tar: tarfile.TarFile) -> Iterator[Member]:
+    for member in tar:
         if member.issym() or member.islnk():
             yield Member(member.name, None, member.linkname, member.islnk())
         elif member.isfile():
@@ -145,7 +155,7 @@ def extract(archive: Path, folder: Path) -> None:
             unpacked = write_members(zip_members(archive), staging)
         else:
             with tarfile.open(archive) as tar:
-                unpacked = write_members(tar_members((tar, member) for member in tar), staging)
+                unpacked = write_members(_tar_members(tar), staging)
     except DAMAGE as error:
         cause = str(error).partition("\n")[0].rstrip(":")
         raise UserError(f"{archive.name} is not a sound tar or zip file: {cause}") from None

@@ -3,18 +3,15 @@
 Packages unpack side by side into folders of their own, and are then merged in the lock's order.
 """
 
-import tarfile
 from collections.abc import Sequence
 from pathlib import Path
-
-from conda_package_streaming.package_streaming import stream_conda_component
 
 from scons_mlir.errors import UserError
 from scons_mlir.toolchain.archive import (
     DAMAGE,
     Unpacked,
+    conda_members,
     make_links,
-    tar_members,
     write_members,
     zip_members,
 )
@@ -43,10 +40,8 @@ class Unpacker:
         try:
             if is_wheel:
                 return write_members(zip_members(package), folder, self._place_from_wheel)
-            with package.open("rb") as file:
-                members = tar_members(stream_conda_component(package.name, file))
-                return write_members(members, folder, self._place)
-        except (*DAMAGE, tarfile.TarError) as error:
+            return write_members(conda_members(package), folder, self._place)
+        except DAMAGE as error:
             kind = "wheel" if is_wheel else "conda package"
             raise UserError(f"{package.name} is not a {kind}: {error}") from None
         except UserError as error:
