@@ -64,6 +64,7 @@ def _run_tool(tool: str | Path, stage: Stage, job: Job) -> bytes:
 
 
 def _start_of(name: str) -> str:
+    """How the ops begin that this name of an op or a dialect stands for."""
     return name.removeprefix("builtin.") if "." in name or name == _CAST else f"{name}."
 
 
@@ -71,13 +72,11 @@ def _check_removed(removes: Sequence[str], job: Job) -> None:
     """Passes skip what they do not know and still exit 0."""
     text = job.output.read_text(encoding="utf-8", errors="replace")
     # A search for words is far quicker than one for lines.
-    if not (removes := [name for name in removes if _start_of(name) in text]):
+    if not (starts := [start for start in map(_start_of, removes) if start in text]):
         return
     names = "|".join(
-        rf"{re.escape(name.removeprefix('builtin.'))}(?![\w.])"
-        if "." in name or name == _CAST
-        else rf"{re.escape(name)}\.\w[\w.]*"
-        for name in removes
+        re.escape(start) + (r"\w[\w.]*" if start.endswith(".") else r"(?![\w.])")
+        for start in starts
     )
     leftover = re.compile(rf'^ *(?:%[^=\n]*= )?"?(?:builtin\.)?({names}).*', re.MULTILINE)
     if found := leftover.search(text):

@@ -53,7 +53,7 @@ class _Reader:
         self.aliases: dict[str, str] = {}
         self.values = _Values()
         # A model's layers repeat, so most are seen many times.
-        expand = functools.partial(_expand, self.aliases)
+        expand = functools.partial(expand_aliases, self.aliases)
         self.expand = functools.cache(expand)
         self.tail = functools.cache(lambda text: _read_tail(expand(text)))
 
@@ -124,8 +124,8 @@ def _not_generic(line: str) -> ValueError:
     return ValueError(f"not in MLIR's generic form: {line[:80]}")
 
 
-def _expand(aliases: dict[str, str], text: str) -> str:
-    if "#" not in text and "!" not in text:
+def expand_aliases(aliases: dict[str, str], text: str) -> str:
+    if not aliases or ("#" not in text and "!" not in text):
         return text
     return _ALIAS.sub(lambda word: aliases.get(word[0], word[0]), text)
 

@@ -30,6 +30,6 @@ def _write_llvm_ir(job: Job) -> None:
 
 
 def _assemble(chip: Chip, job: Job) -> None:
-    from scons_mlir.backends.cuda.fatbins import Assemble
+    from scons_mlir.backends.cuda.fatbins import assemble
 
-    Assemble(chip)(job)
+    assemble(chip, job)

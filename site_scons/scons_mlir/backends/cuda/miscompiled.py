@@ -3,15 +3,18 @@
 benchmarks/gpu/sweep.py finds these.
 """
 
+import re
+
 from scons_mlir.ir import Builder, Op, Value, rewrite
 from scons_mlir.ir.rewriting import device_blocks
 from scons_mlir.ir.types import with_element
 
+_CAST_OF_I1 = re.compile(r"llvm\.(?:fpto[su]i|sitofp)\b.*i1\b")
+
 
 def may_be_miscompiled(text: str) -> bool:
-    """If not, it need not be parsed."""
-    casts = "llvm.fpto" in text or "llvm.sitofp" in text
-    return "__nv_sqrtf" in text or "__dynamic_shmem__" in text or casts
+    """If not, it need not be parsed for `avoid_miscompilation`."""
+    return "__nv_sqrtf" in text or "__dynamic_shmem__" in text or bool(_CAST_OF_I1.search(text))
 
 
 @rewrite(within=device_blocks)

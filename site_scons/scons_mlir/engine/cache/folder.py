@@ -5,9 +5,9 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 from scons_mlir.system.files import replacing
 
@@ -19,6 +19,7 @@ _ENTRY = re.compile(r"(?P<partial>\.[\d-]+partial-)?[0-9a-f]{64}\.zst")
 _ABANDONED_SECONDS = 3600
 #: Evicting leaves some room, or a full cache would be listed at every store.
 _FULLNESS_AFTER_EVICTION = 0.9
+_Read = TypeVar("_Read")
 
 
 class Stored(NamedTuple):
@@ -38,16 +39,9 @@ class FolderCache:
         return self
 
     def restore(self, key: str, output: Path) -> list[str] | None:
-        from scons_mlir.engine.cache.entry import DamagedEntry, unpack
+        from scons_mlir.engine.cache.entry import unpack
 
-        try:
-            with self.reading(key) as entry:
-                notes = unpack(key, entry, output)
-        except (OSError, DamagedEntry):
-            return None
-        with contextlib.suppress(OSError):  # the folder may be someone else's
-            os.utime(self._path(key))
-        return notes
+        return self._use(key, lambda entry: unpack(key, entry, output))
 
     def store(self, key: str, output: Path, notes: list[str]) -> None:
         from scons_mlir.engine.cache.entry import pack
@@ -57,14 +51,19 @@ class FolderCache:
 
     def recall(self, key: str) -> tuple[bytes, list[str]] | None:
         """As `restore`, for a part of an output."""
-        from scons_mlir.engine.cache.entry import DamagedEntry, unpack_bytes
+        from scons_mlir.engine.cache.entry import unpack_bytes
+
+        return self._use(key, lambda entry: unpack_bytes(key, entry))
+
+    def _use(self, key: str, read: Callable[[IO[bytes]], _Read]) -> _Read | None:
+        from scons_mlir.engine.cache.entry import DamagedEntry
 
         try:
             with self.reading(key) as entry:
-                found = unpack_bytes(key, entry)
+                found = read(entry)
         except (OSError, DamagedEntry):
             return None
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # the folder may be someone else's
             os.utime(self._path(key))
         return found
 

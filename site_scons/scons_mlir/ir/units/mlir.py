@@ -4,11 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from scons_mlir.ir.syntax import STRING
+from scons_mlir.ir.reader import expand_aliases
 from scons_mlir.ir.units import Indivisible, Item, gather
 
 _ALIAS = re.compile(r"([#!][A-Za-z_][\w.]*) = (.*)\n")
-_ALIAS_USE = re.compile(STRING + r"|[#!][A-Za-z_][\w.]*")
 _NAME = r'@([\w$.-]+|"[^"\n]*")'
 _SYMBOL = re.compile(_NAME)
 _DEFINITION = re.compile(rf" *([\w.]+) [\w ]*(?:\"\w+\" )?(?:constant )?{_NAME}")
@@ -22,18 +21,18 @@ _ANY = "!transform.any_op"
 _MAIN = "__transform_main"
 
 
-def divide(text: str, size: int = 0) -> list[str]:
+def divide(text: str) -> list[str]:
     head, items = read(text)
     main = next((item for item in items if item.name == _MAIN), None)
     sequences = {item.name for item in items if main and item.scope == main.scope} - {_MAIN}
     if not main:
-        return [write(head, unit) for unit in gather(items, size)]
+        return [write(head, unit) for unit in gather(items)]
     if main.text != _main(sorted(sequences)) or len(items) == 1:
         raise Indivisible
     items.remove(main)
     return [  # the interpreter takes the first entry point, and users' scripts have their own
         write(head, [main._replace(text=_main(_names(unit, main.scope))), *unit])
-        for unit in gather(items, size)
+        for unit in gather(items)
     ]
 
 
@@ -89,14 +88,10 @@ def write(head: str, items: Iterable[Item], scopes: Iterable[str] = ("",)) -> st
 
 def _without_aliases(text: str) -> str:
     aliases: dict[str, str] = {}
-
-    def expand(part: str) -> str:
-        return _ALIAS_USE.sub(lambda word: aliases.get(word[0], word[0]), part) if aliases else part
-
     start = 0
     while alias := _ALIAS.match(text, start):
-        aliases[alias[1]], start = expand(alias[2]), alias.end()
-    return expand(text[start:])
+        aliases[alias[1]], start = expand_aliases(aliases, alias[2]), alias.end()
+    return expand_aliases(aliases, text[start:])
 
 
 def _ops(body: str, indent: str) -> Iterator[str]:
