@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from scons_mlir.engine.cxx import Native
+from scons_mlir.engine.cxx import COLD, Native
 
 _HERE = Path(__file__).parent
 
@@ -16,7 +16,7 @@ def _sources(*folders: str) -> list[Path]:
 
 _INSTRUCTIONS = Native(
     "emulator",
-    _sources("instructions"),
+    _sources("instructions", "machine"),
     needs=["cuda"],
     flags=[
         "-march=x86-64-v3",
@@ -31,7 +31,8 @@ _INSTRUCTIONS = Native(
 )
 _DRIVER = replace(
     _INSTRUCTIONS,
-    sources=_sources("driver", "machine", "ptx", "translation"),
+    sources=_sources("driver", "ptx", "translation"),
+    flags=[*_INSTRUCTIONS.flags, *COLD],
     needs=["cuda", "compression"],
     libraries=["liblz4.a", "libzstd.a"],
     unit="driver",

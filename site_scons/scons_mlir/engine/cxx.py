@@ -15,7 +15,9 @@ from scons_mlir.system.shipped import PACKAGE
 
 RUNTIME = PACKAGE / "runtime"
 _TRIPLE = "x86_64-conda-linux-gnu"
-_HARMLESS = r"-I.+|-W[\w=+-]+|-DNDEBUG|-O[123]"
+#: For code without a hot loop, which then compiles a quarter faster.
+COLD = ("-O1", "-mllvm=-inline-threshold=25")
+_HARMLESS = r"-I.+|-W[\w=+-]+|-DNDEBUG|-O[123]|-mllvm=-inline-threshold=\d+"
 
 
 @dataclass(frozen=True)

@@ -12,23 +12,23 @@ import SCons.Scanner.C
 import SCons.Scanner.Prog
 
 from scons_mlir.backends.target import Emulator, Native, PinnedDriver, Target
-from scons_mlir.engine.cxx import RUNTIME, Compile, CopyLibrary, Link
+from scons_mlir.engine.cxx import COLD, RUNTIME, Compile, CopyLibrary, Link
 from scons_mlir.errors import UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
 from scons_mlir.stage import Stage
 
 
-def _part(name: str, stems: str, unit: str = "") -> Native:
+def _part(name: str, stems: str, unit: str = "", flags: Sequence[str] = COLD) -> Native:
     sources = [RUNTIME / f"{stem}.cpp" for stem in stems.split()]
-    return Native(name, sources, unit=unit, precompiled=True)
+    return Native(name, sources, flags=flags, unit=unit, precompiled=True)
 
 
 #: A program links a unit whole, so each has what is used together.
 _CORE = [
-    _part("core", "array c_interface command_line contiguous device_defaults json mapped_file"),
-    _part("core", "memory memref timing turn"),
-    _part("core", "matrix_market npy results sparse", unit="files"),
+    _part("core", "c_interface command_line device_defaults mapped_file timing turn"),
+    _part("core", "array contiguous json memory memref", flags=()),
+    _part("core", "matrix_market npy results sparse", unit="files", flags=()),
     _part(
         "core",
         "bus_errors checkpoint faults identity own_folder program replays touches weight_file",
@@ -36,7 +36,7 @@ _CORE = [
     ),
 ]
 _LIBRARY = _part("library", "library/library")
-_RUNNER = _part("runner", "runner/run runner/runner", unit="runner")
+_RUNNER = _part("runner", "runner/run runner/runner", unit="runner", flags=())
 _MAIN = _part("runner", "runner/main")
 _TEXT = Native(
     "text",
