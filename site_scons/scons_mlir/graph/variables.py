@@ -18,6 +18,8 @@ DECLARED = {
     "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",
     "winograd": "yes makes the CPU's convolutions quicker, but lets a NaN or a huge pixel spoil "
     "its neighbours (default: no)",
+    "activations": "bf16 lets a CPU with bf16 dot products round the inputs of products "
+    "(default: f32)",
     "transform": "yes applies the transform script in the model's file; or the path of a script",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",
@@ -35,9 +37,9 @@ def given(name: str) -> str | None:
     return None if value is None else str(value)
 
 
-def choice(name: str, choices: Sequence[str]) -> str:
-    """The first choice is the default."""
-    value = given(name) or choices[0]
+def choice(name: str, choices: Sequence[str], default: str = "") -> str:
+    """Without a default, it is the first choice."""
+    value = given(name) or str(default) or choices[0]
     if value.lower() not in choices:
         raise UserError(f"{name}={value} is not known. {suggestion(value, choices)}")
     return value.lower()

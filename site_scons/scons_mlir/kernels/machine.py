@@ -11,6 +11,7 @@ _WITH_AVX512 = re.compile(
     r"x86-64-v4|skylake.avx512|skx|kn[lm]|znver[4-9]|\w+rapids.*"
     r"|(cascade|cooper|cannon|ice|rocket|tiger)lake.*"
 )
+_WITH_BF16 = re.compile(r"znver[4-9]|cooperlake|\w+rapids.*")
 _WITHOUT_AVX = re.compile(
     r"x86-64(-v2)?|nocona|core2|penryn|nehalem|corei7|westmere|bonnell|atom|slm|silvermont"
     r"|goldmont.*|tremont|(k8|opteron|athlon).*|barcelona|amdfam10|btver1"
@@ -20,14 +21,18 @@ _WITHOUT_AVX = re.compile(
 @dataclass(frozen=True)
 class Machine:
     vector_bytes: int
+    #: Whether it has AVX-512's dot products of bf16. Here a wrong yes would not compile.
+    has_bf16: bool = False
 
     @staticmethod
     def named(cpu: str) -> "Machine":
         if cpu == "native":
             flags = this_cpu().split()
-            return Machine(64 if "avx512f" in flags else 32 if "avx" in flags else 16)
+            width = 64 if "avx512f" in flags else 32 if "avx" in flags else 16
+            return Machine(width, "avx512_bf16" in flags)
         has_avx = not _WITHOUT_AVX.fullmatch(cpu)
-        return Machine(64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16)
+        width = 64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16
+        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)))
 
     @property
     def accumulators(self) -> int:

@@ -6,6 +6,7 @@ panel. The stage 'hoist' then sees to it that weights are packed only once.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic, filled_with
@@ -15,6 +16,7 @@ from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.kernels.machine import Machine
+from scons_mlir.kernels.pairs import Halves, pair_up, with_pairs
 from scons_mlir.kernels.splitting import Splitter, split_axis, with_axis
 from scons_mlir.kernels.vectors import is_vectorisable
 from scons_mlir.passes.hoist import Fixed
@@ -74,10 +76,12 @@ class _Product:
 @dataclass(frozen=True)
 class Pack:
     machine: Machine
+    #: Whether the factors of the products that it packs are rounded to pairs of bf16.
+    rounds: bool = False
 
     def __call__(self, module: Module) -> None:
         for function in module.functions():
-            packer = _Packer(self.machine, Fixed(function))
+            packer = _Packer(self.machine, Fixed(function), self.rounds)
             rewrite_ops(function, packer.rewrite, within=open_blocks)
 
 
@@ -91,9 +95,10 @@ def _pays_on_every_call(product: _Product) -> bool:
 
 
 class _Packer:
-    def __init__(self, machine: Machine, fixed: Fixed) -> None:
+    def __init__(self, machine: Machine, fixed: Fixed, rounds: bool) -> None:
         self.machine = machine
         self.fixed = fixed
+        self.rounds = rounds
         self.splitter = Splitter()
 
     def rewrite(self, build: Builder, op: Op) -> Value | None:
@@ -124,7 +129,10 @@ class _Packer:
 
     def _product(self, build: Builder, product: _Product, width: int) -> Value:
         generic, op, column = product.generic, product.generic.op, product.column
-        operands, accesses = list(op.operands), list(generic.accesses)
+        halves: list[Halves] = []
+        if self.rounds and (paired := with_pairs(build, generic, product.reductions)):
+            generic, halves = Generic(paired[0]), paired[1]
+        operands, accesses = list(generic.op.operands), list(generic.accesses)
         axes = {n: accesses[n].plain_loops.index(column) for n in [*product.packed, -1]}
         lengths = {operands[n].shaped.sizes[axis] for n, axis in axes.items()}
         is_exact = all(length is not None and length % width == 0 for length in lengths)
@@ -139,10 +147,15 @@ class _Packer:
                 order.sort(key=[loops.index(min(axis.loops)) for axis in access.axes].__getitem__)
             if not is_exact:
                 value = _padded(build, value, axis, width, order)
-            elif lane != column:
+            elif halves and position in product.packed:  # rounded and packed in one pass
+                half = halves[position]
+                half = half if lane == column else half.split(build, axis, width)
+                value = _reordered(build, half.tensor, half.last_in(order), pair_up)
+            else:
                 split = split_axis if position in product.packed else self.splitter.start
-                value = split(build, value, axis, width)
-            operands[position] = _reordered(build, value, order) if is_exact else value
+                value = value if lane == column else split(build, value, axis, width)
+                value = value if order == sorted(order) else _reordered(build, value, order)
+            operands[position] = value
             accesses[position] = Access(tuple(access.axes[axis] for axis in order))
 
         new = generic.copy(operands, accesses, lane)
@@ -153,23 +166,27 @@ class _Packer:
         return result if lane == column else self.splitter.join(build, result, last, op.result)
 
 
-def _reordered(build: Builder, value: Value, order: list[int]) -> Value:
+def _reordered(
+    build: Builder,
+    value: Value,
+    order: list[int],
+    move: Callable[[Builder, Value, list[int]], Value] = tensors.transpose,
+) -> Value:
     """A weight's axes that stay together move as one, so that equal work is written alike."""
-    if order == sorted(order):
-        return value
     if tensors.behind_reshapes(value).producer or not value.shaped.is_static:
-        return tensors.transpose(build, value, order)
+        return move(build, value, order)
     runs = [[order[0]]]
     for axis in order[1:]:
         runs += [[*runs.pop(), axis]] if axis == runs[-1][-1] + 1 else [[axis]]
     sizes = build.sizes(value)
     if len(runs) < len(order):
         value = tensors.collapse(build, value, sorted(runs))
-    value = tensors.transpose(build, value, [sorted(runs).index(run) for run in runs])
+    value = move(build, value, [sorted(runs).index(run) for run in runs])
     if len(runs) == len(order):
         return value
+    runs = runs[: value.shaped.rank]  # pairing removes the last
     groups = [[order.index(axis) for axis in run] for run in runs]
-    return tensors.expand(build, value, groups, [sizes[axis] for axis in order])
+    return tensors.expand(build, value, groups, [sizes[axis] for run in runs for axis in run])
 
 
 def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int]) -> Value:

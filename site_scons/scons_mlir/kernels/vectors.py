@@ -36,19 +36,19 @@ class Span:
     def evaluate(self, op: Op, known: Mapping[Value, Value]) -> Value:
         """What the op yields. `known` has the elements of buffers that are not to be read."""
         if op.name != Generic.NAME:  # a copy or a fill
-            return self._operand(op, 0, known)
+            return self.operand(op, 0, known)
         values = {
-            argument: self._operand(op, position, known)
+            argument: self.operand(op, position, known)
             for position, argument in enumerate(op.body.arguments)
             if Generic(op).uses(position)
         }
         *body, end = op.body.ops
         for inner in body:
-            values.update(zip(inner.results, self._apply(inner, values), strict=True))
+            values.update(zip(inner.results, self.apply(inner, values), strict=True))
         (yielded,) = end.operands
         return values.get(yielded, yielded)
 
-    def _apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
+    def apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
         if (loop := linalg.index_loop(op)) is not None:
             return [self._index(loop)]
         given = {value: values.get(value, value) for value in op.captures()}
@@ -88,7 +88,7 @@ class Span:
             for axis in access.axes
         ]
 
-    def _operand(self, op: Op, position: int, known: Mapping[Value, Value]) -> Value:
+    def operand(self, op: Op, position: int, known: Mapping[Value, Value]) -> Value:
         buffer, access = op.operands[position], Generic(op).accesses[position]
         if buffer in known or not buffer.is_shaped:
             return known.get(buffer, buffer)

@@ -1,8 +1,10 @@
 """The CPU back end: packed operands, register tiles, and threads."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from scons_mlir.backends import host, lowering, scheduling
 from scons_mlir.backends.cpu.choice import PickSchedule
@@ -73,30 +75,37 @@ def target(name: str) -> Target | None:
     stages = [choose, scheduling.APPLY, lowering.TO_BUFFERS, VECTORIZE, THREADS, LLVM]
     stages += [lowering.TRANSLATE, host.compile_for(cpu)]
 
-    def choose_winograd(target: Target, value: str) -> Target:
-        return replace(target, inserted=_inserted(machine, winograd=value == "yes"))
-
-    return Target(
-        name,
-        stages,
-        host.DEVICE,
-        host_device=host.DEVICE,
-        inserted=_inserted(machine, winograd=False),
-        options={"winograd": choose_winograd},
-    )
-
-
-def _inserted(machine: Machine, *, winograd: bool) -> dict[str, list[Stage]]:
     layout = Stage(
         "layout",
         passes=[
             move_channels_last,
             *lowering.CLEAN_UP,
-            *[use_winograd] * winograd,
             split_long_reductions,
             *lowering.CLEAN_UP,
             Pack(machine),
             *lowering.CLEAN_UP,
         ],
     )
-    return {"fuse": [layout, HOIST]}
+
+    def choose_winograd(target: Target, value: str) -> Target:
+        steps = [use_winograd] * (value == "yes")
+        return _in_layout(target, split_long_reductions, [*steps, split_long_reductions])
+
+    def choose_activations(target: Target, value: str) -> Target:
+        rounds = value == "bf16" and machine.has_bf16  # elsewhere it would only cost
+        return _in_layout(target, Pack(machine), [Pack(machine, rounds)])
+
+    return Target(
+        name,
+        stages,
+        host.DEVICE,
+        host_device=host.DEVICE,
+        inserted={"fuse": [layout, HOIST]},
+        options={"winograd": choose_winograd, "activations": choose_activations},
+    )
+
+
+def _in_layout(target: Target, old: object, new: Sequence[Any]) -> Target:
+    layout, *later = target.inserted["fuse"]
+    passes = [each for step in layout.passes for each in (new if step == old else [step])]
+    return replace(target, inserted={"fuse": [layout.change(passes=passes), *later]})

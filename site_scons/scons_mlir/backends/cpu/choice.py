@@ -9,6 +9,7 @@ from scons_mlir.analysis.kernel import Kernel, Map, Reduce, power_of_two_below
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.kernels.machine import Machine
+from scons_mlir.kernels.pairs import has_pairs
 from scons_mlir.kernels.vectors import is_vectorisable
 
 _REGISTERS = Path(__file__).with_name("schedules") / "registers.mlir"
@@ -55,7 +56,8 @@ class PickSchedule:
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
         groups, copies = ([rows], [height]) if rows else ([], [])
-        registers = RegisterTile(loop, lanes, vectors, groups, copies)
+        dots = self.machine.has_bf16 and has_pairs(kernel.main.op)
+        registers = RegisterTile(loop, lanes, vectors, groups, copies, bf16_dots=dots)
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors

@@ -16,12 +16,17 @@ from scons_mlir.backends.cpu.prefetch import NextPart, fetch_ahead
 from scons_mlir.backends.cpu.tile import REGISTERS, RegisterTile
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
+from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
+from scons_mlir.kernels.pairs import has_pairs
 from scons_mlir.kernels.vectors import Span, is_vectorisable
 
 #: Where vector.reduction has another name for a combiner.
 _KINDS = {"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul"}
 _KINDS |= {"andi": "and", "ori": "or", "xori": "xor"}
+
+#: As a call, since MLIR 21 misreads the flags of llvm.call_intrinsic in a file with arith's.
+_DOT, _DOT_LANES = "llvm.x86.avx512bf16.dpbf16ps.", (4, 8, 16)
 
 _Point = dict[int, Value]
 _Size = Value | int
@@ -42,6 +47,9 @@ def tile_in_registers(module: Module) -> None:
                 _tile_kernel(function, given)
             except UserError as fault:
                 raise UserError(f"{function.symbol}: {fault}") from None
+    dots = {op.callee: op for op in module.root.named("func.call") if op.callee.startswith(_DOT)}
+    for name, call in sorted(dots.items()):
+        module.ops.append(declaration(name, [v.type for v in call.operands], [call.result.type]))
 
 
 def _tile_kernel(function: Op, given: str) -> None:
@@ -170,10 +178,18 @@ class _Nest(Builder):
             distinct = {tuple(span.point[loop] for loop in loops): span for span, *_ in by_copy}
             for span in distinct.values():
                 fetch_ahead(self, buffer, span.at(read), math.prod(width), self.tile.ahead)
+        spans = zip(itertools.chain(*by_copy), sums, strict=True)
+        if self.tile.bf16_dots and width.lanes in _DOT_LANES and has_pairs(self.reduce):
+            return [self._dot(span, sum) for span, sum in spans]
         return [
-            span.spread(span.evaluate(self.reduce, {self.accumulator: sum}))
-            for span, sum in zip(itertools.chain(*by_copy), sums, strict=True)
+            span.spread(span.evaluate(self.reduce, {self.accumulator: sum})) for span, sum in spans
         ]
+
+    def _dot(self, span: Span, sum: Value) -> Value:
+        halves = f"vector<{2 * span.lanes}xbf16>"
+        pairs = (span.spread(span.operand(self.reduce, position, {})) for position in range(2))
+        factors = [self.make("vector.bitcast", halves, each) for each in pairs]
+        return self.call(f"{_DOT}{32 * span.lanes}", sum, *factors, types=[sum.type]).result
 
     def _reduce_across(
         self, copies: list[_Point], totals: list[Value], width: _Width, firsts: list[Value]

@@ -30,6 +30,8 @@ class RegisterTile:
     ahead: int = 0
     #: Whether the part of that input that follows this tile's is fetched, where it is read often.
     fetch_next: bool = False
+    #: Whether a product of pairs of bf16 uses AVX-512's instruction for that.
+    bf16_dots: bool = False
 
     @staticmethod
     def read(text: str, reduction: Generic) -> "RegisterTile":

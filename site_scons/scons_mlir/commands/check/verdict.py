@@ -14,6 +14,7 @@ from scons_mlir.backends.gpu.marks import TF32
 from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
 from scons_mlir.commands.check.runs import Runner
 from scons_mlir.errors import UserError
+from scons_mlir.kernels.pairs import PAIRS
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Check:
     tracing: Tracing | None
     #: The model as linalg, which shows the float types that it computes in.
     linalg: Path
-    #: Its kernels, which say whether their products may round to tf32. That is as exact as f16.
+    #: Its kernels, which say whether their products round to bf16, or to tf32, as exact as f16.
     kernels: Path | None
 
     def run(self, arguments: Sequence[str]) -> Iterator[str]:
@@ -84,7 +85,10 @@ class Check:
             r"(?:arith\.(?:add|sub|mul|div|trunc)f|(?:math|linalg|tosa)\.\w+)[ \"].*?(b?f\d\d)>*$"
         )
         used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
-        used |= {"f16"} if self.kernels and TF32.encode() in self.kernels.read_bytes() else set()
+        kernels = self.kernels.read_bytes() if self.kernels else b""
+        used |= {
+            type for mark, type in ((TF32, "f16"), (PAIRS, "bf16")) if mark.encode() in kernels
+        }
         return max(used, key=TOLERANCES.__getitem__, default="f32")
 
     def _blame(self, arguments: list[str], narrowest: str) -> str:

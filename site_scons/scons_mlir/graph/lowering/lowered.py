@@ -63,6 +63,7 @@ def lower(
     cuda_runtime: str | None = None,
     tf32: bool = False,
     winograd: bool = False,
+    activations: str = "f32",
 ) -> list[Lowered]:
     """One for each target. Variables of the same names on the command line win over these."""
     variables.refuse_near_misses()
@@ -80,6 +81,7 @@ def lower(
     options = {
         "tf32": variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]),
         "winograd": variables.choice("winograd", ["yes", "no"] if winograd else ["no", "yes"]),
+        "activations": variables.choice("activations", ["f32", "bf16"], activations),
         "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
     }
 
