@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from scons_mlir.analysis.attention import OnlineSoftmax
 from scons_mlir.analysis.buffers import buffers_of
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
@@ -79,6 +80,8 @@ class Kernel:
         if "reduce" in ops:
             contraction = Contraction.of(Generic(ops["reduce"]))
             return Contract(function, contraction) if contraction else Reduce(function)
+        if softmax := OnlineSoftmax.of(ops["finish"]):
+            return Attention(function, softmax)
         finish = Generic(ops["finish"])
         is_map = finish.is_independent and not finish.reductions
         return Map(function) if is_map else Kernel(function)
@@ -145,6 +148,18 @@ class Contract(Reduce):
     def __init__(self, function: Op, contraction: Contraction) -> None:
         super().__init__(function)
         self.contraction = contraction
+
+
+class Attention(Kernel):
+    """Two products and the softmax between them."""
+
+    def __init__(self, function: Op, softmax: OnlineSoftmax) -> None:
+        super().__init__(function)
+        self.softmax = softmax
+
+    @property
+    def label(self) -> str:
+        return "attention"
 
 
 def roles_in(block: Block) -> dict[str, Op]:

@@ -30,17 +30,28 @@ _ROUNDER = 1.5 * 2**23  # a sum with this has no fraction, and its last bits are
 def _exp(x: Number) -> Number:
     vanishes = x < -104.0  # kept from underflowing, which is slow on Intel's cores
     x = vanishes.choose(0.0, (x > 89.0).choose(89.0, x))
+    y, power = _exp_in_parts(x)
+    half = power.apply("arith.shrsi", 1)  # 2^power itself may be out of range
+    for exponent in (half, power - half):
+        y *= (exponent + x.format.bias << x.format.mantissa).as_float()
+    return vanishes.choose(0.0, y)
+
+
+def exp_below_zero(x: Number) -> Number:
+    """Quicker, for an x that is not positive. A result that would be subnormal is zero."""
+    vanishes = x < -87.3
+    y, power = _exp_in_parts(vanishes.choose(0.0, x))
+    return vanishes.choose(0.0, y * (power + x.format.bias << x.format.mantissa).as_float())
+
+
+def _exp_in_parts(x: Number) -> tuple[Number, Number]:
+    """A number near one, and the power of two to multiply it by."""
     rounded = x * _LOG2_E + _ROUNDER
     twos = rounded - _ROUNDER
     for part in _LN_2:
         x = twos * -part + x
     y = x.polynomial((1.0, 1.0, *_EXP))
-
-    power = rounded.bits() - x.like(_ROUNDER).bits()
-    half = power.apply("arith.shrsi", 1)  # 2^power itself may be out of range
-    for exponent in (half, power - half):
-        y *= (exponent + x.format.bias << x.format.mantissa).as_float()
-    return vanishes.choose(0.0, y)
+    return y, rounded.bits() - x.like(_ROUNDER).bits()
 
 
 def _saturating(above: Sequence[float], below: Sequence[float], limit: float, x: Number) -> Number:

@@ -135,6 +135,10 @@ def guard_reshape(build: Builder, op: Op) -> None:
         _require(build, "eq", build.product(before), build.product(after), message=_MISMATCH)
 
 
+def require_equal(build: Builder, size: Value | int, other: Value | int) -> None:
+    _require(build, "eq", size, other, message=_MISMATCH)
+
+
 def _require(
     build: Builder, predicate: str, left: Value | int, right: Value | int, *, message: str
 ) -> None:

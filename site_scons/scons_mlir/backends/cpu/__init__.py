@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.backends import host, lowering, scheduling
+from scons_mlir.backends.cpu.attention import BLOCKS, attend_in_blocks, check_blocks
 from scons_mlir.backends.cpu.choice import PickSchedule
 from scons_mlir.backends.cpu.partial_sums import split_long_reductions
 from scons_mlir.backends.cpu.registers import tile_in_registers
@@ -15,6 +16,7 @@ from scons_mlir.backends.cpu.tile import REGISTERS, check_tile
 from scons_mlir.backends.cpu.winograd import use_winograd
 from scons_mlir.backends.target import Target
 from scons_mlir.kernels.approximations import approximate_functions
+from scons_mlir.kernels.attention import FuseAttention
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.trial import Annotation, Takes
@@ -33,6 +35,7 @@ VECTORIZE = Stage(
         float_math.expand_expm1,
         approximate_functions,
         tile_in_registers,
+        attend_in_blocks,
         "canonicalize",
         "cse",
         scheduling.LOWER_SCRIPTED,
@@ -68,7 +71,7 @@ def target(name: str) -> Target | None:
         return None
     cpu = spelled[1] or "native"
     machine = Machine.named(cpu)
-    annotations = [Annotation(REGISTERS, check_tile)]
+    annotations = [Annotation(REGISTERS, check_tile), Annotation(BLOCKS, check_blocks)]
     choose = scheduling.choose_stage(
         PickSchedule(machine), _HERE / "schedules", annotations, Takes.LOOPS
     )
@@ -78,6 +81,7 @@ def target(name: str) -> Target | None:
     layout = Stage(
         "layout",
         passes=[
+            FuseAttention(machine),
             move_channels_last,
             *lowering.CLEAN_UP,
             split_long_reductions,

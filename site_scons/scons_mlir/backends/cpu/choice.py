@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Kernel, Map, Reduce, power_of_two_below
+from scons_mlir.analysis.kernel import Attention, Kernel, Map, Reduce, power_of_two_below
+from scons_mlir.backends.cpu.attention import Blocks
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
 from scons_mlir.kernels.machine import Machine
@@ -13,6 +14,7 @@ from scons_mlir.kernels.pairs import has_pairs
 from scons_mlir.kernels.vectors import is_vectorisable
 
 _REGISTERS = Path(__file__).with_name("schedules") / "registers.mlir"
+_ATTENTION = _REGISTERS.with_name("attention.mlir")
 #: The fewest points of a kernel's loops that a thread takes at a time.
 _RUN = 4096
 #: Bytes of the rows that meet each panel in turn: a good part of a second-level cache.
@@ -33,6 +35,8 @@ class PickSchedule:
     def __call__(self, kernel: Kernel) -> Schedule:
         if isinstance(kernel, Map):
             return _runs(kernel)
+        if isinstance(kernel, Attention):
+            return self._blocks(kernel)
         if not isinstance(kernel, Reduce) or not all(map(is_vectorisable, kernel.ops.values())):
             return plain(kernel)
         lanes = self.machine.lanes(kernel.main.outputs[0].element)
@@ -43,6 +47,15 @@ class PickSchedule:
         if not kernel.parallel:
             return plain(kernel)
         return self._across(kernel, (across or kernel.parallel)[-1], lanes)
+
+    def _blocks(self, kernel: Attention) -> Schedule:
+        """As many vectors as leave the fewest lanes idle. A single one needs more loads."""
+        lanes, rows = self.machine.lanes("f32"), kernel.count(kernel.softmax.rows)
+        vectors = min((3, 2, 1), key=lambda n: -(-rows // (n * lanes)) * max(n, 1.5))
+        copies = min(self.machine.accumulators // vectors, _MOST_ROWS)
+        blocks = Blocks(lanes, vectors, copies, keys=64 // copies * copies)
+        choices = {"vectors": [1, 2, 3, 4], "copies": [4, 6, 8, 12], "keys": [24, 48, 96, 192]}
+        return Schedule(_ATTENTION, asdict(blocks), choices)
 
     def _across(self, kernel: Kernel, loop: int, lanes: int) -> Schedule:
         """Vectors run along the result's columns, and rows share each that is loaded."""

@@ -43,3 +43,12 @@ transform.apply_patterns to %kernel {
     -> !transform.any_param
 transform.annotate %kernel "scons_mlir.registers" = %registers : {{ any }}, !transform.any_param
 {% endmacro %}
+
+{# For the CPU: has the stage 'vectorize' compute an attention, which must not have been tiled. #}
+{% macro in_blocks(lanes, vectors, copies, keys) %}
+// A thread takes `vectors` of `lanes` queries, and `keys` keys at a time. A register tile has those
+// vectors for `copies` keys, or for as many elements of a value.
+%blocks = transform.param.constant {lanes = {{ lanes }}, vectors = {{ vectors }}, copies = {{ copies }}, keys = {{ keys }}}
+    -> !transform.any_param
+transform.annotate %kernel "scons_mlir.blocks" = %blocks : {{ any }}, !transform.any_param
+{% endmacro %}

@@ -1,0 +1,89 @@
+"""The view of an attention's one linalg op, whose body computes an element by an online softmax.
+
+    peak, total, mixed = for key:             marked with ATTENTION
+        dot = for term: sum + query * key
+        score = any arithmetic on dot, positions and lookups
+        next peak = maximumf(peak, score)
+        next mixed = mixed * … + … * value
+    yield arithmetic on mixed and total
+
+Run as it stands, it is right, but computes each score again for each element of a result's row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.ir import Op, Value, attributes, linalg
+
+ATTENTION = "scons_mlir.attention"
+
+
+@dataclass(frozen=True)
+class OnlineSoftmax:
+    generic: Generic
+    #: The loop over the keys, and the one within it that gives a dot product.
+    keys: Op
+    dot: Op
+    query: Value
+    key: Value
+    value: Value
+    score: Value
+
+    @staticmethod
+    def of(op: Op) -> OnlineSoftmax | None:
+        """None also if folding has left too little of that form."""
+        marked = (
+            (n for n in op.body.ops if ATTENTION in n.attributes) if Generic.of(op) else iter(())
+        )
+        keys = next(marked, None)
+        dot = keys and next((inner for inner in keys.body.ops if inner.name == "scf.for"), None)
+        if not keys or not dot or len(keys.results) != 3:
+            return None
+        peak, _, mixed = keys.body.ops[-1].operands
+        scores = _operands(peak, "arith.maximumf")[1:]
+        terms = _operands(dot.body.ops[-1].operands[0], "arith.addf")[:1]
+        terms += _operands(mixed, "arith.addf")[1:]
+        factors = [factor for term in terms for factor in _operands(term, "arith.mulf")]
+        if not scores or len(factors) != 4:
+            return None
+        return OnlineSoftmax(Generic(op), keys, dot, factors[0], factors[1], factors[3], *scores)
+
+    @property
+    def depth(self) -> int:
+        """The terms of a dot product."""
+        return attributes.constant_integer(self.dot.operands[1]) or 0
+
+    @property
+    def columns(self) -> list[int]:
+        """The loops along a value."""
+        return sorted(self._loops(self.value) - self._loops(self.score, self.query, self.key))
+
+    @property
+    def rows(self) -> list[int]:
+        """The loops that share keys and values: the queries, and the heads of a group."""
+        return sorted({*self.generic.parallel} - self._loops(self.key, self.value))
+
+    @property
+    def batch(self) -> list[int]:
+        return sorted({*self.generic.parallel} - {*self.rows, *self.columns})
+
+    def sources(self, *values: Value) -> set[Value]:
+        """They, and all that they are computed from, up to the results of loops."""
+        found, waiting = set(values), list(values)
+        for value in waiting:  # it grows
+            op = value.producer
+            new = {*op.operands} - found if op and not op.regions else set()
+            found |= new
+            waiting += new
+        return found
+
+    def _loops(self, *values: Value) -> set[int]:
+        ops = (value.producer for value in self.sources(*values))
+        return {loop for op in ops if op and (loop := linalg.index_loop(op)) is not None}
+
+
+def _operands(value: Value, name: str) -> list[Value]:
+    op = value.made_by(name)
+    return list(op.operands) if op else []
