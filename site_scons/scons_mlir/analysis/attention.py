@@ -69,6 +69,15 @@ class OnlineSoftmax:
     def batch(self) -> list[int]:
         return sorted({*self.generic.parallel} - {*self.rows, *self.columns})
 
+    @property
+    def lookups(self) -> list[Op]:
+        """The loads of a score that vary both by row and by key."""
+        used, key, rows = self.sources(self.score), self.keys.body.arguments[0], {*self.rows}
+        loads = (op for op in self.keys.named("memref.load", "tensor.extract") if op.result in used)
+        return [
+            op for op in loads if key in self.sources(op.result) and self._loops(op.result) & rows
+        ]
+
     def sources(self, *values: Value) -> set[Value]:
         """They, and all that they are computed from, up to the results of loops."""
         found, waiting = set(values), list(values)

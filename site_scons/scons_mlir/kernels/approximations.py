@@ -38,10 +38,9 @@ def _exp(x: Number) -> Number:
 
 
 def exp_below_zero(x: Number) -> Number:
-    """Quicker, for an x that is not positive. A result that would be subnormal is zero."""
-    vanishes = x < -87.3
-    y, power = _exp_in_parts(vanishes.choose(0.0, x))
-    return vanishes.choose(0.0, y * (power + x.format.bias << x.format.mantissa).as_float())
+    """Quicker, for an x that is not positive. Most results that would be subnormal are zero."""
+    y, power = _exp_in_parts((x < -88.0).choose(-88.0, x))  # there the exponent's bits are zero
+    return y * (power + x.format.bias << x.format.mantissa).as_float()
 
 
 def _exp_in_parts(x: Number) -> tuple[Number, Number]:

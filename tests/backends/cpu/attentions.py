@@ -1,7 +1,6 @@
-"""Attention in many spellings. test_attention.py builds this file, and also runs it as a script."""
+"""Attention in many spellings. test_attention.py builds the model, and has PyTorch run it."""
 
 import math
-import sys
 
 import numpy as np
 import torch
@@ -72,8 +71,8 @@ def model():
     return Attentions(), tuple(inputs(19, 23)), (*axes, None)
 
 
-if __name__ == "__main__":
+def save_cases():
     cases = {"long": inputs(75, 301), "single": inputs(1, 1), "spoiled": spoiled()}
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         for name, given in cases.items():
-            np.savez(f"{sys.argv[1]}/{name}.npz", *given, *Attentions()(*given))
+            np.savez(f"{name}.npz", *given, *Attentions()(*given))

@@ -212,12 +212,52 @@ def test_the_code_for_a_named_processor_uses_its_vectors_and_no_wider_ones(built
     assert registers("haswell") == {"xmm", "ymm"}
 
 
+@pytest.mark.skipif(not Machine.named("native").has_bf16, reason="this CPU has no bf16 products")
+def test_activations_in_bf16_round_the_factors_and_nothing_else(project):
+    def rounded(array):
+        bits = array.astype("f4").view("u4")
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view("f4").astype("f8")
+
+    cases = {
+        "panels": product(13, 192, 20, transposed=True),
+        "last_panel": product(37, 53, 12),
+        "one_row": product(1, 160, 34, transposed=True),
+        "open_rows": product(50, 48, 70, open_sizes="m"),
+        "each_call": product(41, 35, 18, transposed=True, weights=(), open_sizes="mn"),
+        "halves": product(10, 32, 8, dtype="float16", sums="float32"),
+    }
+    cases["panels"].arrays[0][1:4, 5] = np.nan, np.inf, -np.inf
+    for case in cases.values():
+        a, b, c = case.arrays
+        b = b if len(b) == a.shape[1] else b.T
+        with np.errstate(invalid="ignore"):
+            case.expected = (2 * c + rounded(a) @ rounded(b)) * 2
+    cases |= {name: CASES[name] for name in ("packed_prime", "doubles", "bytes")}  # not rounded
+    convolution = network(1, 32, 6)
+    every = {**cases, "convolution": convolution}
+    project.write("net.mlir", "".join(case.text(name) for name, case in every.items()))
+    weights = {f"{name}{n}": c.arrays[n] for name, c in every.items() for n in c.weights}
+    save_weights(project.root / "weights/model.safetensors", weights)
+    project.write_sconstruct('env.MlirProgram("net", "net.mlir")')
+    project.scons("activations=bf16")
+
+    folder = project.root / "build/net/cpu"
+    assert "vdpbf16ps" in tool("new", "llvm-objdump", "-d", next(folder.glob("*-kernel-llc.o")))
+    for name, case in every.items():
+        inputs = [array for n, array in enumerate(case.arrays) if n not in case.weights]
+        options = ["--entry", name, "--checkpoint", project.root / "weights"]
+        (result,) = Executable(folder / "net")(*inputs, options=options)
+        scale = abs(case.expected[np.isfinite(case.expected)]).max()
+        error = 1e-2 if case is convolution else 3e-6
+        np.testing.assert_allclose(result, case.expected, 0, error * scale, err_msg=name)
+
+
 def test_the_table_of_vector_widths_agrees_with_llvm():
     for cpu in ("x86-64-v2", "x86-64-v3", "x86-64-v4", "alderlake", "icelake-server", "znver3",
                 "znver5", "skylake", "skylake-avx512", "sapphirerapids", "tremont"):  # fmt: skip
         macros = tool("new", "clang", f"-march={cpu}", "-dM", "-E", "-", input=b"")
         width = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
-        assert Machine.named(cpu).vector_bytes == width, cpu
+        assert Machine.named(cpu) == Machine(width, "__AVX512BF16__" in macros), cpu
 
 
 @pytest.mark.parametrize(

@@ -4,17 +4,20 @@ Vectors run along the queries. So a softmax never combines lanes, and both produ
 vectors on the stack by single elements of the keys or values, which may lie in memory in any way.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from scons_mlir.analysis.attention import OnlineSoftmax
+from scons_mlir.backends.cpu.transposition import transpose
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Body, Builder, Module, Number, Op, Value, attributes, linalg
 from scons_mlir.ir.builder import Index
 from scons_mlir.ir.rewriting import replace_ops
 from scons_mlir.kernels.approximations import exp_below_zero
 from scons_mlir.kernels.vectors import Span
+from scons_mlir.passes.pointers import buffer_at, first_address
 
 #: On a kernel: a dictionary with the fields of Blocks.
 BLOCKS = "scons_mlir.blocks"
@@ -45,6 +48,8 @@ class Blocks:
             least = 2 if name == "lanes" else 1
             if type(given[name]) is not int or not least <= given[name] <= most:
                 raise UserError(f"an attention's blocks take from {least} to {most} {name}")
+        if given["lanes"].bit_count() > 1:
+            raise UserError("an attention's blocks take a power of two for lanes")
         if not (softmax := next(filter(None, map(OnlineSoftmax.of, function.body.ops)), None)):
             raise UserError("blocks of keys are for an attention that has not been tiled")
         return Blocks(**given), softmax
@@ -75,28 +80,31 @@ class _Nest(Builder):
         self.span = Span(self, {}, 0, blocks.lanes)
         self.key_number, self.term = (op.body.arguments[0] for op in (softmax.keys, softmax.dot))
         self.visible = self._mask()
+        self.tile = blocks.lanes * blocks.vectors
 
         # Each has a vector of queries in its last axis.
         self.queries, self.scores = self._stack(softmax.depth), self._stack(blocks.keys)
         self.mixed, self.state = self._stack(self.width), self._stack(3)
         self.places = self._stack(len(softmax.rows), "i64")
         self.flags = self._stack(blocks.keys, "i32")
+        #: The bits of what a score reads by query and by key, such as a mask.
+        self.staged = {op: self._stack(blocks.keys, "i32") for op in softmax.lookups if _fits(op)}
         #: For each element of a value: zero, or NaN if a skipped key's is not finite.
         self.skipped = self.allocate(f"memref<{self.width}xf32>", "memref.alloca")
         self.point: dict[Value | int, Value] = {}
 
     def write(self) -> None:
-        softmax, each_tile = self.softmax, self.blocks.lanes * self.blocks.vectors
+        softmax = self.softmax
         rows = self.total([self.extents[loop] for loop in softmax.rows])
         batch = [self.extents[loop] for loop in softmax.batch]
-        with self.every(*batch, rows.pieces_of(each_tile)) as (*indices, tile):
+        with self.every(*batch, rows.pieces_of(self.tile)) as (*indices, tile):
             self.point = {n: index.value for n, index in zip(softmax.batch, indices, strict=True)}
-            first_row = tile * each_tile
+            first_row = tile * self.tile
             self._start(first_row, rows)
             length = self.number(softmax.keys.operands[1])
             with self.each(0, length, self.blocks.keys) as first:
                 self._block(first, (length - first).at_most(self.blocks.keys))
-            self._finish(first_row, (rows - first_row).at_most(each_tile))
+            self._finish(first_row, (rows - first_row).at_most(self.tile))
 
     def _mask(self) -> tuple[Value, bool] | None:
         """A condition that decides, without the dot product, whether a score is minus infinity."""
@@ -111,14 +119,15 @@ class _Nest(Builder):
 
     def _start(self, first_row: Number, rows: Number) -> None:
         """Lanes past the last query repeat it, and are never stored."""
-        softmax, lanes = self.softmax, self.blocks.lanes
-        with self.each(0, lanes * self.blocks.vectors, unroll=1) as lane:
+        softmax, by_query = self.softmax, self._transposed(self.queries)
+        with self.each(0, self.tile, unroll=1) as lane:
             place = self._place(softmax.rows, (first_row + lane).at_most(rows - 1))
             for number, loop in enumerate(softmax.rows):
                 self.store(self.as_i64(place[loop]), self.places, number, lane)
             with self.each(0, softmax.depth) as term:
                 query = self._evaluate(softmax.query, {**place, self.term: term.value})
-                self.store(query, self.queries, term, lane)
+                self.store(query, by_query, lane, term)
+        transpose(self, by_query, self.queries, self.blocks.lanes)
         zero = self.constant(0.0, "f32")
         for vector in range(self.blocks.vectors):
             self._put(softmax.keys.operands[3], self.state, _PEAK, vector)
@@ -139,8 +148,13 @@ class _Nest(Builder):
             place = self._place(softmax.columns, column)
             return self._evaluate(softmax.value, {**place, self.key_number: (first + number).value})
 
+        early = softmax.sources(self.visible[0]) if self.visible else set()
+        for lookup in (op for op in self.staged if op.result in early):
+            self._stage(lookup, first, count)
         is_seen = self._is_any_visible(first, count)
         with self.only_if(is_seen):
+            for lookup in (op for op in self.staged if op.result not in early):
+                self._stage(lookup, first, count)
             self._product(self.scores, count, key, self.queries, softmax.depth)
             with self.each(0, self.blocks.vectors, unroll=1) as vector:
                 self._softmax(first, count, vector)
@@ -154,6 +168,27 @@ class _Nest(Builder):
                 nothing = self.number(value(column, number)) * 0.0
                 self.store(nothing + self.load(self.skipped, column), self.skipped, column)
 
+    def _stage(self, lookup: Op, first: Number, count: Number) -> None:
+        (table, *indices), by_query = lookup.operands, self._transposed(self.staged[lookup])
+        is_run = indices[-1] is self.key_number and table.shaped.strides[-1] == 1
+        with self.each(0, self.tile, unroll=1) as lane:
+            known: dict[Value | int, Value] = {self.key_number: first.value}
+            for row, loop in enumerate(self.softmax.rows):
+                known[loop] = self.as_index(self.load(self.places, row, lane))
+            as_bytes = None
+            if table.element == "i1" and is_run and indices.count(self.key_number) == 1:
+                # LLVM does not vectorise loads of i1.
+                start = first_address(self, table, [self._evaluate(n, known) for n in indices])
+                as_bytes = buffer_at(self, start, f"memref<{self.blocks.keys}xi8>")
+            with self.each(0, count, unroll=1) as number:
+                known[self.key_number] = (first + number).value
+                if as_bytes:
+                    element = self.load(as_bytes, number)
+                else:
+                    element = self._evaluate(lookup.result, known)
+                self.store(self.number(element).bits("i32"), by_query, lane, number)
+        transpose(self, by_query, self.staged[lookup], self.blocks.lanes)
+
     def _is_any_visible(self, first: Number, count: Number) -> Number | None:
         """It leaves the mask's conditions in `flags`."""
         if not self.visible:
@@ -161,11 +196,9 @@ class _Nest(Builder):
         (condition, when), type = self.visible, f"vector<{self.blocks.lanes}xi32>"
         seen = [self.constant("dense<0>", type)]
         with self.each(0, self.blocks.vectors, carried=seen, unroll=1) as vector:
-            known = self._rows(vector)
+            rows = self._rows(vector)
             with self.each(0, count, carried=seen, unroll=1) as number:
-                holds = self._evaluate(
-                    condition, {**known, self.key_number: (first + number).value}
-                )
+                holds = self._evaluate(condition, rows | self._key(first, number, vector))
                 flags = self.make("arith.extsi", type, self.span.spread(holds))
                 self._put(flags, self.flags, number, vector)
                 if not when:
@@ -212,10 +245,10 @@ class _Nest(Builder):
 
     def _softmax(self, first: Number, count: Number, vector: Number) -> None:
         """Turns dot products into powers. The peak ignores a NaN, whose power spoils the total."""
-        softmax, known = self.softmax, self._rows(vector)
+        softmax, rows = self.softmax, self._rows(vector)
         peak = [earlier := self._get(self.state, _PEAK, vector)]
         with self.each(0, count, carried=peak, unroll=2) as number:
-            known[self.key_number] = (first + number).value
+            known = rows | self._key(first, number, vector)
             known[softmax.dot.result] = self._get(self.scores, number, vector)
             if self.visible:
                 flags = self._get(self.flags, number, vector)
@@ -242,11 +275,13 @@ class _Nest(Builder):
                 whole = self.binary("addf", self._get(self.mixed, column, vector), skipped)
                 known: _Known = {mixed: whole, total: self._get(self.state, _TOTAL, vector)}
                 self._put(self._evaluate(result, known), self.mixed, column, vector)
+        by_query = self._transposed(self.mixed)
+        transpose(self, self.mixed, by_query, self.blocks.lanes)
         with self.each(0, count, unroll=1) as lane, self.each(0, self.width) as column:
             place = self.point | self._place(softmax.rows, first_row + lane)
             place |= self._place(softmax.columns, column)
             indices = [place[loop] for loop in softmax.generic.parallel]
-            self.store(self.load(self.mixed, column, lane), self.result, *indices)
+            self.store(self.load(by_query, lane, column), self.result, *indices)
 
     def _place(self, loops: Sequence[int], number: Number) -> dict[Value | int, Value]:
         digits = number.digits([self.extents[loop] for loop in loops])
@@ -258,6 +293,13 @@ class _Nest(Builder):
             loop: self.make("arith.index_cast", type, self._get(self.places, number, vector))
             for number, loop in enumerate(self.softmax.rows)
         }
+
+    def _key(self, first: Number, number: Number, vector: Number) -> dict[Value | int, Value]:
+        known: dict[Value | int, Value] = {self.key_number: (first + number).value}
+        for lookup, buffer in self.staged.items():
+            from_bits = functools.partial(Number.from_bits, type=lookup.result.type)
+            known[lookup.result] = self._lanewise(from_bits, self._get(buffer, number, vector))
+        return known
 
     def _evaluate(self, wanted: Value, given: _Known) -> Value:
         """A value of the op's body. It is a vector if it depends on one."""
@@ -283,7 +325,12 @@ class _Nest(Builder):
         return values[result]
 
     def _stack(self, rows: int, element: str = "f32") -> Value:
-        type = f"memref<{rows}x{self.blocks.vectors * self.blocks.lanes}x{element}>"
+        return self._aligned(f"memref<{rows + -rows % self.blocks.lanes}x{self.tile}x{element}>")
+
+    def _transposed(self, buffer: Value) -> Value:
+        return self._aligned(f"memref<{self.tile}x{buffer.shaped.sizes[0]}x{buffer.element}>")
+
+    def _aligned(self, type: str) -> Value:
         return self.value(type, f"memref.alloca() {{alignment = 64}} : {type}")
 
     def _get(self, buffer: Value, row: Index, vector: Index) -> Value:
@@ -301,6 +348,10 @@ class _Nest(Builder):
 #: The rows of the state: the greatest score so far, the sum of the powers, and what the last block
 #: has multiplied the earlier powers by.
 _PEAK, _TOTAL, _FADING = range(3)
+
+
+def _fits(lookup: Op) -> bool:
+    return lookup.result.type in ("i1", "i8", "i16", "i32", "f16", "bf16", "f32")
 
 
 def _multiply_add(a: Number, b: Number, total: Number) -> Number:

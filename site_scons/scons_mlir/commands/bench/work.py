@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from scons_mlir.analysis.attention import OnlineSoftmax
 from scons_mlir.analysis.buffers import Buffer, buffers_of
 from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.kernel import roles_in
 from scons_mlir.analysis.scheduled import SCRIPTED
-from scons_mlir.ir import Op, Value
+from scons_mlir.ir import Op, Value, attributes
 from scons_mlir.ir.types import Extent
 
 _ARITHMETIC = {
@@ -61,9 +62,14 @@ def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Wor
         sizes = enumerate(_loop_sizes(generic, buffers, given))
         points = math.prod((of_result.get(loop) or 0) if n is None else n for loop, n in sizes)
         used = (value for n, value in enumerate(generic.op.operands) if generic.uses(n))
+        operations = points * sum(map(_operations, generic.op.walk()))
+        if softmax := OnlineSoftmax.of(generic.op):  # its two products, with masked keys too
+            width = math.prod(of_result[loop] or 0 for loop in softmax.columns)
+            length = softmax.keys.operands[1]
+            points *= given.get(length) or attributes.constant_integer(length) or 0
+            operations = 2 * points // width * (softmax.depth + width)
         for value in (*used, *generic.tables):
             reads[value] += points
-        operations = points * sum(map(_operations, generic.op.walk()))
         work += Work(0, operations, operations if _multiplies_halves(generic) else 0)
     for tensor, buffer in buffers.items():
         count = _elements(buffer, given)

@@ -34,7 +34,7 @@ LOWEST = -3.4028234663852886e38
 #: With fewer queries for each key the scores are few, and vectors along the queries half empty.
 _FEWEST_ROWS = 12
 #: A tile's queries and results are on the stack.
-_LARGEST_HEAD = 512
+_LARGEST_HEAD = 256
 #: Elementwise ops that a score is followed through, and that a mask may take to recompute.
 _DEEPEST, _CHEAP = 8, 40
 

@@ -1,0 +1,134 @@
+"""Attention as one kernel, against PyTorch and NumPy."""
+
+import json
+import re
+import resource
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pytorch_support import run_in_torch
+from support import Executable, Project, refusal
+
+HERE = Path(__file__).parent
+RANDOM = np.random.default_rng(3)
+INPUTS, IN_BF16 = 7, 5  # of attentions.py, and the position of a result
+# Wide vectors are compiled for this machine, which may lack them: LLVM then uses two narrow ones.
+SCONSTRUCT = """
+from scons_mlir.backends import find_target
+here = find_target("cpu").kernel_stages[-1]
+env.MlirProgram("torch", "attentions.py", target="cpu-haswell")
+env.MlirProgram("torch", "attentions.py", target="cpu-x86-64-v4",
+                edit=lambda stages: stages.replace(here.name, here))
+env.MlirProgram("spelled", "attentions.mlir", target="cpu-x86-64")
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("attention"), SCONSTRUCT)
+    for name in ("attentions.py", "attentions.mlir"):
+        shutil.copy(HERE / name, project.root)
+    project.scons()
+    run_in_torch(project.root, "import attentions; attentions.save_cases()")
+    return project.root
+
+
+def kinds_called(folder):
+    return re.findall(r"call @([a-z]+)_\w+\(", next(folder.glob("*-plan.mlir")).read_text())
+
+
+def random(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def attend(scores, values):
+    powers = np.exp(scores.astype("f8") - scores.max(-1, keepdims=True, initial=-np.inf))
+    return powers / powers.sum(-1, keepdims=True) @ values
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "x86-64-v4"])
+@pytest.mark.parametrize("case", ["long", "single", "spoiled"])
+def test_results_match_pytorch(built, cpu, case):
+    arrays = list(np.load(built / f"{case}.npz").values())
+    results = Executable(built / f"build/torch/cpu-{cpu}/torch")(*arrays[:INPUTS])
+    for number, (got, expected) in enumerate(zip(results, arrays[INPUTS:], strict=True)):
+        rtol = 2**-7 if number == IN_BF16 else 0
+        np.testing.assert_allclose(got, expected, rtol, 2e-5, err_msg=f"result {number}")
+
+
+def test_each_attention_is_one_kernel_and_nothing_else_is_taken_for_one(built):
+    called = kinds_called(built / "build/torch/cpu-haswell")
+    assert (called.count("attention"), called.count("matmul")) == (10, 4)
+    assert kinds_called(built / "build/spelled/cpu-x86-64") == ["attention"] * 2
+
+
+@pytest.fixture
+def spelled(built):
+    return Executable(built / "build/spelled/cpu-x86-64/spelled")
+
+
+def test_tosa_matches_numpy(spelled):
+    q, k, v, mask = random(6, 20, 8), random(6, 8, 37), random(6, 37, 8), random(2, 1, 20, 37)
+    mask[mask < -0.5] = -np.inf
+    (result,) = spelled(q, k, v, mask, options=["--entry", "tosa"])
+    np.testing.assert_allclose(result, attend(q @ k + mask.repeat(3, 0)[:, 0], v), 0, 1e-5)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(0, 3), (3, 0), (13, 65)])
+def test_linalg_matches_numpy(spelled, queries, keys):
+    q, k, v = random(queries, 4), random(4, keys), random(keys, 5)
+    (result,) = spelled(q, k, v, options=["--entry", "linalg"])
+    np.testing.assert_allclose(result, attend(q @ k, v), 0, 1e-5)
+
+
+def test_lengths_that_differ_are_an_error(spelled):
+    inputs = spelled.input_options([random(2, 4), random(4, 3), random(900, 5)])
+    assert "needs to be equal differ" in refusal(spelled.try_run("--entry", "linalg", *inputs))
+
+
+def test_scores_larger_than_the_memory_are_no_obstacle(spelled, tmp_path):
+    length, memory = 12_000, 300 * 2**20
+    q, k, v = random(length, 4), random(4, length), random(length, 5)
+    options = ["--entry", "linalg", "--threads", "2", "--output", tmp_path]
+    spelled.run(
+        *options,
+        *spelled.input_options([q, k, v]),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (memory, memory)),
+    )
+    np.testing.assert_allclose(np.load(tmp_path / "0.npy")[::999], attend(q[::999] @ k, v), 0, 1e-4)
+
+
+def test_a_stored_schedule_or_tuning_for_one_of_its_parts_stays_in_effect(project):
+    """The names are those that the parts had before there was a kernel for attention."""
+    product, total = "matmul_2x3x20x37x8_f32_6744cd47", "reduce_NxN_f32_003bcdff"
+    shutil.copy(HERE / "attentions.mlir", project.root)
+    project.write_sconstruct('env.MlirProgram("net", "attentions.mlir", target="cpu-haswell")')
+    script = '{% from "steps.mlir" import distribute %}{{ distribute(kernel, [1, 0, 0, 0]) }}'
+    project.write(f"schedules/net/cpu-haswell/{product}.mlir", script)
+
+    def build():
+        said = project.scons("until=choose").stderr
+        return said, next(project.root.glob("build/net/cpu-haswell/*-choose.mlir")).read_text()
+
+    said, chosen = build()
+    assert f"you have a schedule or tuning for {product}" in said
+    assert f'scons_mlir.schedule = "{product}"' in chosen
+    assert set(re.findall(r"@(attention_\w+)_f32", chosen)) == {"attention_Nx5"}
+
+    winners = {total: {"schedule": "registers", "parameters": {"ahead": 1234}}}
+    project.write("net.tuning.json", json.dumps({"format": 1, "targets": {"cpu-haswell": winners}}))
+    said, chosen = build()
+    assert "lacks" not in said
+    assert "ahead = 1234" in chosen
+    assert "@attention" not in chosen
+
+
+def test_blocks_that_cannot_be_made_are_refused(project):
+    shutil.copy(HERE / "attentions.mlir", project.root)
+    project.write("own.mlir", '{% from "steps.mlir" import in_blocks %}{{ in_blocks(6, 1, 4, 8) }}')
+    schedules = '{"attention_*": "own.mlir"}'
+    project.write_sconstruct(f'env.MlirProgram("net", "attentions.mlir", schedules={schedules})')
+    assert "a power of two for lanes" in refusal(project.try_scons("until=choose"))
