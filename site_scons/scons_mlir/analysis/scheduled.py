@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scons_mlir.analysis.parallel import LOOPS, is_mapped
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.ir import Block, Module, Op
 from scons_mlir.ir.types import is_vector
 
@@ -11,6 +12,11 @@ from scons_mlir.ir.types import is_vector
 SCRIPTED = "scons_mlir.scripted"
 #: On a model's function that a script has bufferized.
 BUFFERIZED = "scons_mlir.bufferized"
+
+
+def has_own_loops(kernel: Op) -> bool:
+    """Whether a script or its kind has written them, so that it takes no schedule."""
+    return SCRIPTED in kernel.attributes or KIND in kernel.attributes
 
 
 def is_scheduled(op: Op, function: Op) -> bool:

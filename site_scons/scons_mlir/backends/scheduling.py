@@ -11,7 +11,8 @@ from typing import Any
 
 from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.analysis.parallel import for_gpu, keep_mappings
-from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.scheduled import SCRIPTED, has_own_loops
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.errors import UserError, suggestion
@@ -118,7 +119,7 @@ class Choose:
         return Winner(name, schedule.parameters, script_digest(self.script_of(kernel)))
 
     def unscheduled(self, kernels: Sequence[Op]) -> list[Op]:
-        """The others come from a script over the whole model, and stay as they are."""
+        """The others have their loops already, and stay as they are."""
         for kernel in (kernel for kernel in kernels if SCRIPTED in kernel.attributes):
             if self.takes < Takes.MAPPINGS and (found := for_gpu(kernel)):
                 raise UserError(
@@ -127,7 +128,9 @@ class Choose:
             if self.takes < Takes.LOOPS:
                 raise UserError("the model has vector ops, which only cpu and sm_NN targets lower.")
             kernel.attributes[SCHEDULE] = quote("the model's own")
-        return [kernel for kernel in kernels if SCRIPTED not in kernel.attributes]
+        for kernel in (kernel for kernel in kernels if KIND in kernel.attributes):
+            kernel.attributes[SCHEDULE] = quote("its kind's own")
+        return [kernel for kernel in kernels if not has_own_loops(kernel)]
 
     def _doubtful(self, chosen: Sequence[tuple[Op, Schedule]]) -> Iterator[Script]:
         """Those that come from a file which people edit."""

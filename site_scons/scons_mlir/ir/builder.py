@@ -283,6 +283,15 @@ class Body(Builder):
         self._attributes[value] = attributes or {}
         return value
 
+    def buffer(self, shaped: Shaped, attributes: Attributes) -> Value:
+        """The parameters that the kernel ABI has for a memref, and their view as that."""
+        shaped = shaped.at_offset(0)
+        if not shaped.open_extents:
+            return self.parameter(shaped.memref, attributes)
+        base = self.parameter(f"memref<{shaped.element}>", attributes)
+        extents = [self.parameter("index") for _ in range(shaped.open_extents)]
+        return self.reinterpret(base, shaped, extents)
+
     def yielding(self, *values: _Scalar, by: str = "linalg.yield") -> Block:
         self.add(Op(by, _values(values)))
         return self.block

@@ -37,6 +37,13 @@ from scons_mlir.passes.scripts import refuse_unchecked
 from scons_mlir.passes.slices import keep_ranks_of_slices
 from scons_mlir.passes.split import keep_kernels, keep_program, split_kernels
 from scons_mlir.passes.uneven_maps import look_up_uneven_reads
+from scons_mlir.passes.whole import (
+    Divide,
+    describe_accesses,
+    drop_plain_bodies,
+    write_whole_kernels,
+)
+from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Makes, Stage, Transform
 
@@ -51,6 +58,7 @@ def _in_each_function(*passes: str) -> str:
 PREPARE = Stage(
     "prepare",
     passes=[
+        drop_plain_bodies,
         guard_tensors,  # these three before inline, which canonicalizes
         hide_tables,
         keep_ranks_of_slices,
@@ -62,6 +70,7 @@ PREPARE = Stage(
         refuse_calls,
         refuse_unchecked,
         normalize_ops,
+        drop_plain_bodies,  # of the calls that it has made
         reveal_tables,
         skip_empty_slices,
         expand_float_classes,
@@ -110,6 +119,7 @@ HOIST = Stage("hoist", passes=[hoist_weight_work, _in_each_function("canonicaliz
 GROUP = Stage(
     "group",
     passes=[
+        Divide(Threads.MANY),
         skip_empty_slices,
         group_kernels,
         separate_carried_tensors,
@@ -117,6 +127,7 @@ GROUP = Stage(
         view_argument_slices,
         make_constants_global,
         reopen_crowded_buffers,
+        describe_accesses,
     ],
     shared=True,
 )
@@ -139,6 +150,7 @@ SPLIT = Stage(
     "split",
     passes=[
         link_constants,
+        write_whole_kernels,
         copy_views_cast_to_contiguous,
         pin_carried_buffers,
         require_state_in_place,

@@ -9,6 +9,7 @@ import itertools
 from scons_mlir.analysis.generic import Generic, as_map, filled_with
 from scons_mlir.analysis.host import KERNEL
 from scons_mlir.analysis.scheduled import open_blocks
+from scons_mlir.analysis.whole import operands_of
 from scons_mlir.ir import Block, Builder, Module, Op, Value, attributes, linalg, tensors, users_in
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.tensors import behind_reshapes, empty_like
@@ -47,6 +48,13 @@ class _Grouping:
                 self._place_generic(build, generic)
             elif op.name == "tensor.insert_slice":
                 self._place_insertion(build, op)
+            elif op.name == "func.call":
+                first = len(operands_of(op)[0])
+                op.operands[first:] = [_own_blank(build, value) for value in op.operands[first:]]
+            elif op.name == "scf.for":  # or two that start as one empty tensor would share a buffer
+                op.operands = [
+                    empty_like(build, v) if v.made_by("tensor.empty") else v for v in op.operands
+                ]
             self.runs[op] = [*build.ops, op]
         block.ops = [op for run in self.runs.values() for op in run]
 
@@ -69,10 +77,7 @@ class _Grouping:
     def _place_insertion(self, build: Builder, op: Op) -> None:
         """The destination comes first, so that the source's producer can write straight into it."""
         source, destination = op.operands[:2]
-        if behind_reshapes(destination).made_by("tensor.empty"):
-            op.operands[1] = empty_like(build, destination)
-        elif scalar := filled_with(destination):
-            op.operands[1] = _refill(build, scalar, destination).result
+        op.operands[1] = _own_blank(build, destination)
         if producer := self._sole_producer(source):
             build.ops += self.runs.pop(producer)
         elif (collapse := source.made_by("tensor.collapse_shape")) in self.runs and collapse:
@@ -119,6 +124,14 @@ class _Grouping:
 
 def _is_simple_reduction(op: Op) -> bool:
     return len(op.results) == 1 and op.name == Generic.NAME and Generic(op).is_simple_reduction
+
+
+def _own_blank(build: Builder, destination: Value) -> Value:
+    """A new one in place of an empty or filled tensor, which other ops may share."""
+    if behind_reshapes(destination).made_by("tensor.empty"):
+        return empty_like(build, destination)
+    scalar = filled_with(destination)
+    return _refill(build, scalar, destination).result if scalar else destination
 
 
 def _refill(build: Builder, scalar: Value, like: Value) -> Op:

@@ -139,6 +139,15 @@ def require_equal(build: Builder, size: Value | int, other: Value | int) -> None
     _require(build, "eq", size, other, message=_MISMATCH)
 
 
+def require_shape(
+    build: Builder, sizes: Sequence[Value | int], wanted: Sequence[Value | int]
+) -> None:
+    """Also where both are known, as no verifier has compared them."""
+    for size, other in zip(sizes, wanted, strict=True):
+        if size != other:
+            build.require(build.compare("eq", build.index(size), other), _MISMATCH)
+
+
 def _require(
     build: Builder, predicate: str, left: Value | int, right: Value | int, *, message: str
 ) -> None:

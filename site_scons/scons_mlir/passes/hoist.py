@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
 from scons_mlir.analysis.scheduled import open_blocks
+from scons_mlir.analysis.whole import operands_of
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.attributes import Elements
@@ -22,7 +23,8 @@ from scons_mlir.ir.writer import write
 KEPT = "scons_mlir.kept"
 SETUP_PREFIX = "scons_mlir.setup"
 
-_WORK = (Generic.NAME, "tensor.insert_slice")
+_KERNELS = (Generic.NAME, "func.call")
+_WORK = (*_KERNELS, "tensor.insert_slice")
 _MOVABLE = (*_WORK, *VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
 #: A result that is kept may be twice as large as what it is made from, and this many bytes more.
 _SMALL = 2**20
@@ -101,14 +103,14 @@ def hoist_weight_work(module: Module) -> None:
 
 
 def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
-    """The last results of fixed work that other linalg ops read."""
+    """The last results of fixed work that other kernels read."""
     seen: set[Value] = set()
     waiting = [
         value
         for block in open_blocks(function)
         for op in block.ops
-        if op.name == Generic.NAME and not any(result in fixed for result in op.results)
-        for value in Generic(op).inputs
+        if op.name in _KERNELS and not any(result in fixed for result in op.results)
+        for value in _inputs(op)
     ]
     for value in waiting:  # it grows
         op = value.producer
@@ -119,7 +121,11 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
         if op.name in _WORK and 0 < _bytes(value) <= 2 * source + _SMALL:
             yield value
         elif op.name in (*_WORK, *VIEWS):
-            waiting += Generic(op).inputs if Generic.of(op) else op.operands[:1]
+            waiting += _inputs(op) if op.name in _KERNELS else op.operands[:1]
+
+
+def _inputs(kernel: Op) -> list[Value]:
+    return Generic(kernel).inputs if Generic.of(kernel) else operands_of(kernel)[0]
 
 
 def _declare(kept: _Kept) -> Op:

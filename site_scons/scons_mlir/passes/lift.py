@@ -147,17 +147,10 @@ class _Body(Body):
         if not value.is_memref:
             self.current[value] = self.parameter(value.type)
             return
-        shaped = value.shaped.at_offset(0)
         attributes: Attributes = {ALIGNMENT: str(alignment(value, WIDEST_LOAD))}
         if not self.overlaps:
             attributes["llvm.noalias"] = None
-        if shaped.open_extents:
-            base = self.parameter(f"memref<{shaped.element}>", attributes)
-            extents = [self.parameter("index") for _ in range(shaped.open_extents)]
-            buffer = self.reinterpret(base, shaped, extents)
-        else:
-            buffer = self.parameter(shaped.memref, attributes)
-        self.buffers[value] = buffer
+        self.buffers[value] = buffer = self.buffer(value.shaped, attributes)
         writable = " writable" if value in self.written else ""
         self.current[value] = self.to_tensor(buffer, f"restrict{writable}")
 

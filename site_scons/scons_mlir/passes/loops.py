@@ -76,7 +76,7 @@ def _first_destination(value: Value) -> tuple[Value, Op | None]:
     while op := value.producer:
         if op.name in ("tensor.insert", "tensor.insert_slice"):
             value = op.operands[1]
-        elif op.name in (Generic.NAME, "scf.for"):
+        elif op.name in (Generic.NAME, "scf.for", "func.call"):
             value = op.operands[op.results.index(value) - len(op.results)]
         elif op.name in _RETYPES:
             value = op.operands[0]

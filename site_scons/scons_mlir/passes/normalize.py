@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Body, Builder, Module, Op, Shaped, Value, linalg, tensors
 from scons_mlir.ir.arith import DIVISIONS
@@ -9,6 +10,7 @@ from scons_mlir.ir.attributes import kind, mixed_lists
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.types import bit_width, filled_in, signless
 from scons_mlir.passes.indexed import lower_gather, lower_scatter
+from scons_mlir.passes.whole.kind import Calls
 
 _CAST = "builtin.unrealized_conversion_cast"
 
@@ -17,12 +19,21 @@ def normalize_ops(module: Module) -> None:
     if not module.functions():
         raise UserError("the model has no public function. Remove `private` from its entry.")
     _inline_globals(module)
-    rewrite_ops(module.root, _normalize, *_LOWERINGS, within=host_blocks)
+    calls = Calls(module)
+
+    def normalize(build: Builder, op: Op) -> Value | list[Value] | None:
+        if op.name == "tensor.scatter":
+            return lower_scatter(calls.at(build), op)
+        is_on_tensors = all(value.is_tensor for value in op.results)
+        return _LOWERINGS[op.name](build, op) if is_on_tensors else None
+
+    rewrite_ops(module.root, normalize, "tensor.scatter", *_LOWERINGS, within=host_blocks)
 
 
 def refuse_calls(module: Module) -> None:
-    """After inlining. From here on, every call is to a kernel."""
-    for op in module.root.named("func.call"):
+    """After inlining. From here on, every call is to a kernel, or to what will be one."""
+    whole = {op.symbol for op in module.ops if KIND in op.attributes}
+    for op in (op for op in module.root.named("func.call") if op.callee not in whole):
         raise UserError(
             f"the call to {op.properties['callee']} cannot be inlined: the function is "
             "recursive or has no body. Define it in the file, without recursion."
@@ -44,11 +55,6 @@ def _inline_globals(module: Module) -> None:
                 "with the attribute scons_mlir.state."
             )
     module.ops = [op for op in module.ops if op.name != "ml_program.global"]
-
-
-def _normalize(build: Builder, op: Op) -> Value | list[Value] | None:
-    is_on_tensors = all(value.is_tensor for value in op.results)
-    return _LOWERINGS[op.name](build, op) if is_on_tensors else None
 
 
 def _splat(build: Builder, op: Op) -> Value:
@@ -142,7 +148,6 @@ _LOWERINGS: dict[str, Callable[[Builder, Op], Value | list[Value] | None]] = {
     "tensor.generate": _generate,
     "tensor.pad": _pad,
     "tensor.reshape": _reshape,
-    "tensor.scatter": lower_scatter,
     "tensor.splat": _splat,
     "ub.poison": _poison,
     _CAST: _bitcast,

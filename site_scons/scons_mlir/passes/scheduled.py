@@ -91,11 +91,7 @@ def _kernel_of(piece: Op) -> tuple[Op, list[Value]]:
         if not value.is_memref:
             copies[value] = body.parameter(value.type)
             continue
-        shaped = value.shaped.at_offset(0)
-        bare = f"memref<{shaped.element}>" if shaped.open_extents else shaped.memref
-        buffer = body.parameter(bare, {ALIGNMENT: str(alignment(value, WIDEST_LOAD))})
-        if extents := [body.parameter("index") for _ in range(shaped.open_extents)]:
-            buffer = body.reinterpret(buffer, shaped, extents)
+        buffer = body.buffer(value.shaped, {ALIGNMENT: str(alignment(value, WIDEST_LOAD))})
         copies[value] = body.cast("memref.cast", buffer, value.type)
     body.ops += piece.clone(copies).body.ops[:-1]
     made = body.function("kernel")

@@ -24,10 +24,14 @@ from scons_mlir.passes.scheduled import lift_scheduled
 
 #: The name of the module that holds them.
 LIBRARY = "kernels"
+#: That of a module which holds kernels that are already written.
+WHOLE_KERNELS = "scons_mlir.whole_kernels"
 
 
 def split_kernels(module: Module) -> None:
-    kernels: dict[str, Op] = {}
+    written = [op for op in module.ops if op.symbol == WHOLE_KERNELS]
+    module.ops = [op for op in module.ops if op not in written]
+    kernels = {kernel.symbol: kernel for op in written for kernel in op.body.ops}
     declarations: dict[str, Op] = {}
     for function in module.functions():
         scheduled = lift_scheduled(function)

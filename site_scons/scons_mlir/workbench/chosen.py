@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scons_mlir import backends
 from scons_mlir.analysis.kernel import Kernel
-from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.scheduled import has_own_loops
 from scons_mlir.backends.grid import kernels_and_helpers
 from scons_mlir.backends.scheduling import PARAMETERS, SCHEDULE, Choose
 from scons_mlir.engine.history import History
@@ -54,7 +54,7 @@ class Chosen:
         toolchains = {"new": Toolchains.for_project(root)["new"]}
         self._job = Job([build.file], build.file, build.file, toolchains)
         module = self._job.read(build.file)
-        kernels = (op for op in kernels_and_helpers(module)[0] if SCRIPTED not in op.attributes)
+        kernels = (op for op in kernels_and_helpers(module)[0] if not has_own_loops(op))
         self.kernels = {kernel.symbol: kernel for kernel in kernels}
         owners = (op for op in module.ops if op.name == "builtin.module" and op.symbol == OWN)
         self._own = {pair.symbol: pair.body.ops[1] for op in owners for pair in op.body.ops}

@@ -22,6 +22,8 @@ from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST, float_math
 from scons_mlir.passes.channels import move_channels_last
+from scons_mlir.passes.whole import Divide
+from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Stage
 
 _HERE = Path(__file__).parent
@@ -83,6 +85,7 @@ def target(name: str) -> Target | None:
         passes=[
             FuseAttention(machine),
             move_channels_last,
+            Divide(Threads.FEW),
             *lowering.CLEAN_UP,
             split_long_reductions,
             *lowering.CLEAN_UP,

@@ -29,6 +29,8 @@ from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.passes.float_math import keep_signs_of_zeros
+from scons_mlir.passes.whole import Divide
+from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Stage
 from scons_mlir.toolchain import Toolchains
 
@@ -46,7 +48,9 @@ def _diagnose(toolchains: Toolchains) -> Iterator[str | UserError]:
 DOCTOR = {"GPU": _diagnose}
 
 
-LAYOUT = Stage("layout", passes=[move_channels_last, order_filters, *lowering.CLEAN_UP])
+LAYOUT = Stage(
+    "layout", passes=[move_channels_last, order_filters, Divide(Threads.MANY), *lowering.CLEAN_UP]
+)
 
 BUFFERIZE = scheduling.BUFFERIZE.change(
     passes=[*lowering.BUFFERIZE, scheduling.LOWER_SCRIPTED, *lowering.TO_LOOPS],

@@ -12,6 +12,7 @@ from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.kernel import roles_in
 from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.ir import Op, Value, attributes
 from scons_mlir.ir.types import Extent
 
@@ -54,6 +55,8 @@ def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Wor
         return sum(
             map(work_of, (op.callee for op in calls), passed, itertools.repeat(kernels)), Work()
         )
+    if KIND in kernel.attributes:
+        return Work(sum(_elements(b, given) * b.shaped.width for b in buffers_of(kernel).values()))
     buffers, generics = buffers_of(kernel), list(map(Generic, roles_in(kernel.body).values()))
     of_result = dict(enumerate(_loop_sizes(generics[-1], buffers, given)))
     reads: Counter[Value] = Counter()

@@ -9,6 +9,7 @@ from pathlib import Path
 from scons_mlir.analysis.buffers import Buffer, buffers_of
 from scons_mlir.analysis.host import described_arguments
 from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.backends.gpu.marks import TEMPORARY
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.engine.cxx import Compile
@@ -70,7 +71,9 @@ class KernelCall:
 
 
 def _written(kernel: Op) -> list[Buffer]:
-    return [buffer for buffer in buffers_of(kernel).values() if buffer.is_written]
+    """A kernel that is written whole may leave parts of its outputs unset."""
+    buffers = () if KIND in kernel.attributes else buffers_of(kernel).values()
+    return [buffer for buffer in buffers if buffer.is_written]
 
 
 def _member_traces(launch: Op, names: dict[Value, str], kernels: dict[str, Op]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from scons_mlir.analysis.buffers import members_of
 from scons_mlir.analysis.kernel import Kernel
-from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.scheduled import has_own_loops
 from scons_mlir.backends.scheduling import Choose
 from scons_mlir.commands.tune.candidates import MOST_CANDIDATES, Candidates, Subject, Workshop
 from scons_mlir.commands.tune.search import Search
@@ -73,7 +73,7 @@ class Tuner:
                 share = took / total / len(members)  # a launch's members cannot be timed apart
                 found += [Subject(share, each, launch, entry["name"], sizes) for each in members]
         kernels = self.workshop.kernels
-        found = [slow for slow in found if SCRIPTED not in kernels[slow.kernel].attributes]
+        found = [slow for slow in found if not has_own_loops(kernels[slow.kernel])]
         largest = {slow.kernel: slow for slow in sorted(found)}
         return sorted((s for s in largest.values() if s.share >= _LEAST_SHARE), reverse=True)
 

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Hashable, Iterator
 
 from scons_mlir.analysis.host import VIEWING
-from scons_mlir.analysis.scheduled import SCRIPTED
+from scons_mlir.analysis.scheduled import has_own_loops
 from scons_mlir.backends.gpu.launches.calls import Call, Footprint
 from scons_mlir.backends.gpu.launches.runs import Run, form_runs
 from scons_mlir.backends.gpu.rows import Member
@@ -36,9 +36,7 @@ class _Library:
         self.module = module
         self.functions = {op.symbol: op for block in module.blocks() for op in block.ops}
         self.footprints = {
-            name: Footprint(op)
-            for name, op in self.functions.items()
-            if SCRIPTED not in op.attributes
+            name: Footprint(op) for name, op in self.functions.items() if not has_own_loops(op)
         }
         self.declarations: dict[str, Op] = {}
         self.name_member = functools.cache(self._name_member)

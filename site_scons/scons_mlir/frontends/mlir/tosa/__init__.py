@@ -12,11 +12,12 @@ from scons_mlir.frontends.mlir.tosa import elementwise, fourier, moves, pools, p
 from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_constants
 from scons_mlir.frontends.mlir.tosa.resize import resize
 from scons_mlir.frontends.mlir.tosa.view import Operator
-from scons_mlir.ir import Builder, Module, Op, rewrite
-from scons_mlir.ir.rewriting import Replacement
+from scons_mlir.ir import Builder, Module, Op
+from scons_mlir.ir.rewriting import Replacement, rewrite_ops
 from scons_mlir.ir.types import bit_width, is_float, is_unranked
 from scons_mlir.job import Job
 from scons_mlir.job.releases import major
+from scons_mlir.passes.whole.kind import Calls
 
 _PATTERNS: dict[str, Callable[[Builder, Operator], Replacement | None]] = {
     **elementwise.PATTERNS,
@@ -80,7 +81,13 @@ def _refuse_unsupported(module: Module) -> None:
                 )
 
 
-@rewrite(*(f"tosa.{name}" for name in _PATTERNS))
-def lower_operators(build: Builder, op: Op) -> Replacement | None:
-    operator = Operator(op)
-    return _PATTERNS[operator.name](build, operator)
+def lower_operators(module: Module) -> None:
+    calls = Calls(module)
+
+    def lower(build: Builder, op: Op) -> Replacement | None:
+        operator = Operator(op)
+        if operator.name == "scatter":
+            return moves.scatter(calls.at(build), operator)
+        return _PATTERNS[operator.name](build, operator)
+
+    rewrite_ops(module.root, lower, "tosa.scatter", *(f"tosa.{name}" for name in _PATTERNS))

@@ -1,7 +1,13 @@
-"""Slices and transposes with open sizes. Upstream fails unless it infers the very same type."""
+"""Scatters, and slices and transposes with open sizes.
+
+Upstream makes a loop on the host of a scatter. It fails on the others unless it infers their type.
+"""
 
 from scons_mlir.frontends.mlir.tosa.view import Operator
-from scons_mlir.ir import Builder, Value, tensors
+from scons_mlir.ir import Body, Builder, Value, linalg, tensors
+from scons_mlir.passes.preconditions import OUTSIDE
+from scons_mlir.passes.whole.kind import Calls
+from scons_mlir.passes.whole.scatter import overwrite
 
 
 def _slice(build: Builder, op: Operator) -> Value | None:
@@ -22,6 +28,19 @@ def _transpose(build: Builder, op: Operator) -> Value | None:
         return None
     turned = tensors.transpose(build, op.operands[0], op.numbers(1, "perms"))
     return build.cast("tensor.cast", turned, op.result.tensor)
+
+
+def scatter(calls: Calls, op: Operator) -> Value:
+    (values, indices, updates), build = op.operands, calls.build
+    body = Body(indices.element, "i64")
+    place = body.as_index(body.arguments[0])
+    body.require(body.compare("ult", place, build.sizes(values)[1]), OUTSIDE)
+    room = tensors.empty(build, [*build.sizes(indices), 1], "i64")
+    checked = linalg.generic(
+        [indices], room, body.yielding(body.as_i64(place)), [linalg.identity(2)]
+    )
+    written = overwrite(calls, build.add(checked).result, updates, values, 1)
+    return build.cast("tensor.cast", written, op.result.tensor)
 
 
 PATTERNS = {"slice": _slice, "transpose": _transpose}

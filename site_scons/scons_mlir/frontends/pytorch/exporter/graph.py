@@ -8,9 +8,14 @@ import sympy
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import (
+    free_symbols,
+    free_unbacked_symbols,
+    statically_known_true,
+)
 from torch.utils import _pytree as pytree
 
+from . import primitives
 from .decompositions import decomposition_table
 from .decompositions.views import memory_order
 from .dtypes import SPELLINGS
@@ -18,6 +23,7 @@ from .refusal import Refusal, blaming, source_lines
 
 aten = torch.ops.aten
 _STRIDED = (aten.as_strided.default, aten.as_strided_copy.default)
+_REPEATING = (aten.expand.default, aten.repeat.default, aten.clone.default)
 ONLY_ABOUT_TYPES = (
     aten._assert_tensor_metadata.default,
     aten.sym_constrain_range_for_size.default,
@@ -58,6 +64,7 @@ def flatten(exported: Any) -> Graph:
             )
         else:
             require_supported(node)
+    _unexpand_indices(graph)
     graph.eliminate_dead_code()
 
     inputs, weights = {}, {}
@@ -105,6 +112,27 @@ def _size_other_than_one(node: Any) -> Any:
         return None
     claim = getattr(getattr(node.args[0].meta.get("val"), "node", None), "expr", None)
     return claim.lhs if isinstance(claim, sympy.Ne) and claim.rhs == 1 else None
+
+
+def _unexpand_indices(graph: Any) -> None:
+    """A graph network expands its index over the features. Without that, rows move whole."""
+    for check in graph.find_nodes(op="call_function", target=primitives.checked_index):
+        given, users = check.args[0], check.users
+        if any(u.target != primitives.scatter or check in (u.args[0], u.args[3]) for u in users):
+            continue
+        while given.target in _REPEATING:
+            narrow = given.args[0]
+            ours, theirs = narrow.meta["val"].shape, check.meta["val"].shape
+            if len(ours) != len(theirs):
+                break
+            changed = {d for d, n in enumerate(ours) if not statically_known_true(n == theirs[d])}
+            is_scattered = any(user.args[1] in changed for user in users)
+            if is_scattered or not all(statically_known_true(ours[d] == 1) for d in changed):
+                break
+            given = narrow
+            check.update_arg(0, given)
+            check.meta["val"] = check.meta["val"].new_empty(ours)
+            check.meta.pop("tensor_meta", None)
 
 
 def _read_strides_from_memory(exported: Any) -> None:

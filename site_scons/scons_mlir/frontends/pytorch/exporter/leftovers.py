@@ -1,14 +1,18 @@
-"""Lowers the tm_tensor ops that torch-mlir leaves, on tensors, so that they can become kernels.
+"""Lowers the tm_tensor ops that torch-mlir leaves, and the exporter's own stand-ins for such.
 
 Each becomes a call of a function that is written as text, and is inlined afterwards.
 """
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 from typing import Any
 
 from torch_mlir import ir
 
+from . import whole
 from .building import made_by, ops_in
+from .linalg.reductions import STAND_IN, write_combiner
+from .texts import at, empty, filled, generic, indices, join, loops_of, sizes_of
 
 _GREATER = {"arith.cmpf": (2, 3, 9, 10), "arith.cmpi": (4, 5, 8, 9)}  # numbers of predicates
 _UNSIGNED = (6, 7, 8, 9)
@@ -18,41 +22,69 @@ class _Unsupported(Exception):
     pass
 
 
+class _Function:
+    """What replaces an op. It has the op's operands as %x0, %x1, …."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        #: The symbol of the op's region, as a function.
+        self.region = f"@{name}.region"
+        #: The text of the other functions that it calls.
+        self.callees = ""
+
+    def call(self, result: str, marked: whole.Marked, *operands: str) -> str:
+        self.callees += marked.text(symbol := f"@{self.name}.whole")
+        return f"{result} = func.call {symbol}({join(operands)}) : {marked.type}"
+
+
+def stand_ins(module: Any) -> list[Any]:
+    return [op for op in ops_in(module, STAND_IN) if "kind" in op.attributes]
+
+
 def lower_leftovers(module: Any, refuse: Callable[[Any, str], Exception]) -> None:
     writers = {"scan": _scan, "scatter": _scatter, "sort": _sort, "attention": _attention}
     ops = [op for op in ops_in(module, "tm_tensor.") if op.name != "tm_tensor.yield"]
-    for number, op in enumerate(ops):
+    writers[STAND_IN] = _stand_in
+    for number, op in enumerate(ops + stand_ins(module)):
         kind = op.name.removeprefix("tm_tensor.")
-        name = f"{kind}.{number}"
-        try:
-            if kind not in writers:
-                raise _Unsupported(f"torch-mlir leaves it as {op.name}")
-            body, results = writers[kind](op, f"@{name}.region")
-        except _Unsupported as error:
-            raise refuse(op.location, str(error)) from None
+        function = _Function(
+            f"{op.attributes['kind'].value if kind == STAND_IN else kind}.{number}"
+        )
         with op.location:
-            _replace(module, op, name, body, results)
+            try:
+                if kind not in writers:
+                    raise _Unsupported(f"torch-mlir leaves it as {op.name}")
+                body, results = writers[kind](op, function)
+            except _Unsupported as error:
+                raise refuse(op.location, str(error)) from None
+            _replace(module, op, function, body, results)
 
 
-def _replace(module: Any, op: Any, name: str, body: str, results: list[str]) -> None:
-    """The body has the op's operands as %x0, %x1, …. Results that it leaves out are unused."""
+def _replace(module: Any, op: Any, function: _Function, body: str, results: list[str]) -> None:
+    """Results that the body leaves out are unused."""
     types = [result.type for result in op.results][: len(results)]
-    parameters = _join(f"%x{n}: {operand.type}" for n, operand in enumerate(op.operands))
-    text = f"""func.func private @{name}({parameters}) -> ({_join(types)}) {{
+    parameters = join(f"%x{n}: {operand.type}" for n, operand in enumerate(op.operands))
+    text = f"""{function.callees}
+    func.func private @{function.name}({parameters}) -> ({join(types)}) {{
         {body}
-        return {_join(results)} : {_join(types)}
+        return {join(results)} : {join(types)}
     }}"""
     if region := next(iter(op.regions), None):
         block = region.blocks[0]
-        taken, given = (_join(v.type for v in vs) for vs in (block.arguments, _yielded(block)))
-        text += f"func.func private @{name}.region({taken}) -> ({given})"
+        taken, given = (join(v.type for v in vs) for vs in (block.arguments, _yielded(block)))
+        text += f"func.func private {function.region}({taken}) -> ({given})"
+    elif "combine" in op.attributes:
+        element = types[0].element_type
+        text += f"func.func private {function.region}({element}, {element}) -> {element}"
     parsed = ir.Module.parse(text)  # its ops do not keep it alive
     functions = list(parsed.body)
     if region:
-        _move_body(region.blocks[0], functions[1])
-    for function in functions:
-        module.body.append(function)
-    callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+        _move_body(region.blocks[0], functions[-1])
+    elif "combine" in op.attributes:
+        write_combiner(op, functions[-1])
+    for each in functions:
+        module.body.append(each)
+    callee = {"callee": ir.FlatSymbolRefAttr.get(function.name)}
     call = ir.Operation.create(
         "func.call", types, list(op.operands), callee, ip=ir.InsertionPoint(op)
     )
@@ -76,139 +108,115 @@ def _move_body(block: Any, function: Any) -> None:
     block.append_to(function.regions[0])
 
 
-def _scan(op: Any, combine: str) -> tuple[str, list[str]]:
-    """In log2(n) parallel steps: each element takes in the one that is 1, 2, 4, … before it."""
+def _stand_in(op: Any, function: _Function) -> tuple[str, list[str]]:
+    given = {name: op.attributes[name].value for name in op.attributes}
+    types, axis = [operand.type for operand in op.operands], given["axis"]
+    if given["kind"] == "sort":
+        marked = whole.sort(types[0], types[1], axis, given["unsigned"], given["descending"])
+    elif given["kind"] == "scan":
+        marked = whole.scan(types[0], axis, function.region)
+    else:
+        marked = whole.scatter(types[0], types[1], types[2], axis, function.region)
+    return function.call("%y", marked, *(f"%x{n}" for n in range(len(types)))), ["%y"]
+
+
+def _scan(op: Any, function: _Function) -> tuple[str, list[str]]:
     if not op.attributes["inclusive"].value or any(op.results[1].uses):
         raise _Unsupported("only an inclusive tm_tensor.scan without its total is supported")
-    type, dim = op.operands[0].type, op.attributes["dimension"].value
-    element, loops = type.element_type, _loops(type.rank)
-    step = f"""{_indices(type.rank)}
-        %has_earlier = arith.cmpi uge, %i{dim}, %distance : index
-        %back = arith.subi %i{dim}, %distance : index
-        %j = arith.select %has_earlier, %back, %i{dim} : index
-        %earlier = tensor.extract %sums[{_at(type.rank, dim, "%j")}] : {type}
-        %both = func.call {combine}(%earlier, %a0) : ({element}, {element}) -> {element}
-        %y = arith.select %has_earlier, %both, %a0 : {element}"""
-    return (
-        f"""{_sizes("%x0", type)}
-        %zero = arith.constant 0 : index
-        %one = arith.constant 1 : index
-        %bits = arith.constant 64 : index
-        %some = arith.maxui %n{dim}, %one : index
-        %last = arith.subi %some, %one : index
-        %wide = arith.index_cast %last : index to i64
-        %leading = math.ctlz %wide : i64
-        %spare = arith.index_cast %leading : i64 to index
-        %steps = arith.subi %bits, %spare : index
-        %scanned = scf.for %step = %zero to %steps step %one iter_args(%sums = %x0) -> {type} {{
-            %distance = arith.shli %one, %step : index
-            {_generic("%next", [("%sums", type, loops)], type, loops, step)}
-            scf.yield %next : {type}
-        }}""",
-        ["%scanned"],
-    )
+    marked = whole.scan(op.operands[0].type, op.attributes["dimension"].value, function.region)
+    return function.call("%y", marked, "%x0", "%x1"), ["%y"]
 
 
-def _scatter(op: Any, combine: str) -> tuple[str, list[str]]:
-    """A kernel cannot write where an index says, so each element looks through the updates."""
-    updates, indices, type = (operand.type for operand in op.operands)
-    element, rank = type.element_type, type.rank
-    indexed = list(op.attributes["dimension_map"])
-    first_sliced = rank - (updates.rank - 1)
-    lines = [_indices(rank + 1), "%inside0 = arith.constant true"]
-    for dim in range(rank):
+def _scatter(op: Any, function: _Function) -> tuple[str, list[str]]:
+    """Each element of the updates gets its own place in the flattened result."""
+    updates, points, type = (operand.type for operand in op.operands)
+    element, indexed = type.element_type, list(op.attributes["dimension_map"])
+    first_sliced, i64 = type.rank - (updates.rank - 1), ir.IntegerType.get_signless(64)
+    lines = [indices(updates.rank), "%place0 = arith.constant 0 : index"]
+    for dim in range(type.rank):
         start = f"%start{dim} = arith.constant 0 : index"
         if dim in indexed:  # torch-mlir passes on those that count from the end
             start = f"""%at{dim} = arith.index_cast %a{indexed.index(dim)}
-                    : {indices.element_type} to index
-                %is_negative{dim} = arith.cmpi slt, %at{dim}, %zero : index
-                %wrapped{dim} = arith.addi %at{dim}, %n{dim} : index
-                %start{dim} = arith.select %is_negative{dim}, %wrapped{dim}, %at{dim} : index
-                %is_valid{dim} = arith.cmpi ult, %start{dim}, %n{dim} : index
-                cf.assert %is_valid{dim}, "index out of range in an indexed write"
-                """
-        extent = f"%u{dim - first_sliced + 1}" if dim >= first_sliced else "%one"
+                    : {points.element_type} to index
+                %is_negative{dim} = arith.cmpi slt, %at{dim}, %place0 : index
+                %wrapped{dim} = arith.addi %at{dim}, %m{dim} : index
+                %start{dim} = arith.select %is_negative{dim}, %wrapped{dim}, %at{dim} : index"""
+        within = f"%i{dim - first_sliced + 1}" if dim >= first_sliced else "%place0"
         lines += [
             start,
-            f"%offset{dim} = arith.subi %i{dim}, %start{dim} : index",
-            f"%fits{dim} = arith.cmpi ult, %offset{dim}, {extent} : index",
-            f"%inside{dim + 1} = arith.andi %inside{dim}, %fits{dim} : i1",
-            f"%j{dim} = arith.select %fits{dim}, %offset{dim}, %zero : index",
+            f"%j{dim} = arith.addi %start{dim}, {within} : index",
+            f"%is_valid{dim} = arith.cmpi ult, %j{dim}, %m{dim} : index",
+            f'cf.assert %is_valid{dim}, "index out of range in an indexed write"',
+            f"%row{dim} = arith.muli %place{dim}, %m{dim} : index",
+            f"%place{dim + 1} = arith.addi %row{dim}, %j{dim} : index",
         ]
-    place = _join([f"%i{rank}", *(f"%j{dim}" for dim in range(first_sliced, rank))])
-    lines += [
-        f"%update = tensor.extract %x0[{place}] : {updates}",
-        f"%new = func.call {combine}(%update, %old) : ({element}, {element}) -> {element}",
-        f"%y = arith.select %inside{rank}, %new, %old : {element}",
-    ]
-    columns = [("%x1", indices, [f"d{rank}", str(column)]) for column in range(len(indexed))]
-    return (
-        f"""{_sizes("%x0", updates, "%u")}
-        {_sizes("%x2", type)}
-        %zero = arith.constant 0 : index
-        %one = arith.constant 1 : index
-        {_generic("%all", columns, type, _loops(rank), chr(10).join(lines), start="%x2")}
-        """,
-        ["%all"],
+    lines += [f"%y = arith.index_cast %place{type.rank} : index to i64"]
+    columns = [("%x1", points, ["d0", str(column)]) for column in range(len(indexed))]
+    places = ir.RankedTensorType.get(updates.shape, i64)
+    types = {"%places": places, "%x0": updates, "%x2": type}
+    flat = {name: _flattened(each) for name, each in types.items()}
+    axes = {name: [list(range(each.rank))] for name, each in types.items()}
+    collapses = (
+        f"{n}.flat = tensor.collapse_shape {n} {axes[n]} : {types[n]} into {flat[n]}"
+        if types[n].rank > 1
+        else f"{n}.flat = tensor.cast {n} : {types[n]} to {flat[n]}"
+        for n in types
     )
+    sizes = join(f"%m{d}" if type.is_dynamic_dim(d) else type.shape[d] for d in range(type.rank))
+    expansion = f"tensor.expand_shape %all {axes['%x2']} output_shape [{sizes}] : {flat['%x2']}"
+    combine = f"@{function.name}.combine"
+    function.callees += f"""
+    func.func private {combine}(%old: {element}, %new: {element}) -> {element} {{
+        %y = func.call {function.region}(%new, %old) : ({element}, {element}) -> {element}
+        return %y : {element}
+    }}"""
+    marked = whole.scatter(flat["%places"], flat["%x0"], flat["%x2"], 0, combine)
+    lines = [
+        sizes_of("%x0", updates),
+        sizes_of("%x2", type, "%m"),
+        generic("%places", columns, places, loops_of(updates.rank), "\n".join(lines)),
+        *collapses,
+        function.call("%all", marked, *(f"{name}.flat" for name in types)),
+        f"%shaped = {expansion} into {type}" * (type.rank > 1),
+    ]
+    return "\n".join(lines), ["%shaped" if type.rank > 1 else "%all"]
 
 
-def _sort(op: Any, _: str) -> tuple[str, list[str]]:
-    """An element's place is the number of those before it. It is stable, and NaN is greatest."""
+def _flattened(type: Any) -> Any:
+    size = math.prod(type.shape) if type.has_static_shape else ir.ShapedType.get_dynamic_size()
+    return ir.RankedTensorType.get([size], type.element_type)
+
+
+def _sort(op: Any, function: _Function) -> tuple[str, list[str]]:
     comparison, *rest = op.regions[0].blocks[0]
     if comparison.name not in _GREATER or len(rest) != 1:
         raise _Unsupported("only a tm_tensor.sort by one comparison is supported")
     predicate = comparison.attributes["predicate"].value
     type, dim = op.operands[0].type, op.attributes["dimension"].value
-    element, rank, loops = type.element_type, type.rank, _loops(type.rank)
-    along = [*loops[:dim], f"d{rank}", *loops[dim + 1 :]]
-    places = ir.RankedTensorType.get(type.shape, ir.IntegerType.get_signless(64), loc=op.location)
-
-    def less(name: str, a: str, b: str) -> str:
-        if comparison.name == "arith.cmpi":
-            return f"{name} = arith.cmpi {'su'[predicate in _UNSIGNED]}lt, {a}, {b} : {element}"
-        return f"""{name}.or_nan = arith.cmpf ult, {a}, {b} : {element}
-            {name}.is_number = arith.cmpf ord, {a}, {a} : {element}
-            {name} = arith.andi {name}.or_nan, {name}.is_number : i1"""
-
-    own, other = ("%a1", "%a0") if predicate in _GREATER[comparison.name] else ("%a0", "%a1")
-    count = f"""{_indices(rank + 1)}
-        {less("%ahead", other, own)}
-        {less("%behind", own, other)}
-        %earlier = arith.cmpi ult, %i{rank}, %i{dim} : index
-        %differs = arith.ori %ahead, %behind : i1
-        %before = arith.select %differs, %ahead, %earlier : i1
-        %more = arith.extui %before : i1 to i64
-        %y = arith.addi %old, %more : i64"""
-    invert = f"""{_indices(rank + 1)}
-        %here = arith.index_cast %i{dim} : index to i64
-        %from = arith.index_cast %i{rank} : index to i64
-        %arrives = arith.cmpi eq, %a0, %here : i64
-        %more = arith.select %arrives, %from, %none : i64
-        %y = arith.addi %old, %more : i64"""
-    compared = [("%x0", type, loops), ("%x0", type, along)]
+    rank, loops = type.rank, loops_of(type.rank)
+    places = ir.RankedTensorType.get(type.shape, ir.IntegerType.get_signless(64))
+    unsigned = comparison.name == "arith.cmpi" and predicate in _UNSIGNED
+    marked = whole.sort(type, places, dim, unsigned, predicate in _GREATER[comparison.name])
     lines = [
-        _sizes("%x0", type),
-        "%none = arith.constant 0 : i64",
-        _filled("%zeros", places, "%none"),
-        _generic("%places", compared, places, loops, count, start="%zeros"),
-        _generic("%origins", [("%places", places, along)], places, loops, invert, start="%zeros"),
+        sizes_of("%x0", type),
+        empty("%room", places, "%n"),
+        function.call("%origins", marked, "%x0", "%room"),
     ]
     for n, operand in enumerate(op.operands):
-        take = f"""{_indices(rank)}
+        take = f"""{indices(rank)}
             %j = arith.index_cast %a0 : i64 to index
-            %y = tensor.extract %x{n}[{_at(rank, dim, "%j")}] : {operand.type}"""
-        lines += [_generic(f"%sorted{n}", [("%origins", places, loops)], operand.type, loops, take)]
+            %y = tensor.extract %x{n}[{at(rank, dim, "%j")}] : {operand.type}"""
+        lines += [generic(f"%sorted{n}", [("%origins", places, loops)], operand.type, loops, take)]
     return "\n".join(lines), [f"%sorted{n}" for n in range(len(op.operands))]
 
 
-def _attention(op: Any, _: str) -> tuple[str, list[str]]:
+def _attention(op: Any, _: _Function) -> tuple[str, list[str]]:
     query, key, value, *masks, type = (operand.type for operand in op.operands)
     element = type.element_type
     if query.rank != 3:
         raise _Unsupported("only a tm_tensor.attention with one batch dimension is supported")
     scores = ir.RankedTensorType.get([*query.shape[:2], key.shape[1]], element, loc=op.location)
-    loops, summed = _loops(3), ["d0", "d1", "d3"]
+    loops, summed = loops_of(3), ["d0", "d1", "d3"]
     sizes = {
         "%n": ("%q0", "%q1", "%k1"),
         "%r": ("%q0", "%q1", "%v2"),
@@ -227,9 +235,9 @@ def _attention(op: Any, _: str) -> tuple[str, list[str]]:
         for dim, size in enumerate(group)
     )
     return (
-        f"""{_sizes("%x0", query, "%q")}
-        {_sizes("%x1", key, "%k")}
-        {_sizes("%x2", value, "%v")}
+        f"""{sizes_of("%x0", query, "%q")}
+        {sizes_of("%x1", key, "%k")}
+        {sizes_of("%x2", value, "%v")}
         %none = arith.constant 0 : index
         {chr(10).join(renamed)}
         %zero = arith.constant 0.0 : {element}
@@ -237,74 +245,13 @@ def _attention(op: Any, _: str) -> tuple[str, list[str]]:
         %count = arith.index_cast %q2 : index to i64
         %depth = arith.sitofp %count : i64 to {element}
         %scale = math.rsqrt %depth : {element}
-        {_filled("%no_scores", scores, "%zero")}
-        {_generic("%raw", factors, scores, loops, product, start="%no_scores")}
-        {_generic("%scores", to_scale, scores, loops, scaling)}
+        {filled("%no_scores", scores, "%zero")}
+        {generic("%raw", factors, scores, loops, product, start="%no_scores")}
+        {generic("%scores", to_scale, scores, loops, scaling)}
         %shares = linalg.softmax dimension(2) ins(%scores : {scores})
             outs(%no_scores : {scores}) -> {scores}
-        {_filled("%nothing", type, "%zero", "%r")}
-        {_generic("%mixed", shares, type, loops, product, start="%nothing")}
+        {filled("%nothing", type, "%zero", "%r")}
+        {generic("%mixed", shares, type, loops, product, start="%nothing")}
         """,
         ["%mixed"],
     )
-
-
-def _generic(
-    name: str,
-    inputs: list[tuple[str, Any, list[str]]],
-    type: Any,
-    loops: list[str],
-    body: str,
-    start: str | None = None,
-) -> str:
-    """The body makes %y from the inputs %a0, …. With `start`, one more loop reduces into %old."""
-    kinds = ['"parallel"'] * len(loops) + ['"reduction"'] * bool(start)
-    maps = (
-        f"affine_map<({_join(_loops(len(kinds)))}) -> ({_join(used)})>"
-        for used in [*(used for _, _, used in inputs), loops]
-    )
-    values, types, _ = zip(*inputs, strict=True)
-    elements = _join(f"%a{n}: {each.element_type}" for n, each in enumerate(types))
-    return f"""{"" if start else _empty(f"{name}.empty", type, "%n")}
-        {name} = linalg.generic
-            {{indexing_maps = [{_join(maps)}], iterator_types = [{_join(kinds)}]}}
-            ins({_join(values)} : {_join(types)}) outs({start or f"{name}.empty"} : {type}) {{
-        ^bb0({elements}, %old: {type.element_type}):
-            {body}
-            linalg.yield %y : {type.element_type}
-        }} -> {type}"""
-
-
-def _sizes(value: str, type: Any, prefix: str = "%n") -> str:
-    return "\n".join(
-        f"{prefix}.dim{dim} = arith.constant {dim} : index\n"
-        f"{prefix}{dim} = tensor.dim {value}, {prefix}.dim{dim} : {type}"
-        for dim in range(type.rank)
-    )
-
-
-def _empty(name: str, type: Any, sizes: str) -> str:
-    open_sizes = (f"{sizes}{dim}" for dim in range(type.rank) if type.is_dynamic_dim(dim))
-    return f"{name} = tensor.empty({_join(open_sizes)}) : {type}"
-
-
-def _filled(name: str, type: Any, scalar: str, sizes: str = "%n") -> str:
-    return f"""{_empty(f"{name}.empty", type, sizes)}
-        {name} = linalg.fill ins({scalar} : {type.element_type})
-            outs({name}.empty : {type}) -> {type}"""
-
-
-def _indices(count: int) -> str:
-    return "\n".join(f"%i{loop} = linalg.index {loop} : index" for loop in range(count))
-
-
-def _at(rank: int, dim: int, index: str) -> str:
-    return _join(index if loop == dim else f"%i{loop}" for loop in range(rank))
-
-
-def _loops(count: int) -> list[str]:
-    return [f"d{loop}" for loop in range(count)]
-
-
-def _join(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))

@@ -11,7 +11,7 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 from .building import made_by, ops_in
-from .leftovers import lower_leftovers
+from .leftovers import lower_leftovers, stand_ins
 from .refusal import Refusal
 from .tidying import tidy
 
@@ -76,8 +76,8 @@ def explaining(
 
 def lower(module: Any, refuse: _Refuse) -> None:
     """In place."""
-    for pipeline in (FROM_FX, _TO_LINALG):
-        run_passes(module, pipeline)
+    run_passes(module, FROM_FX)
+    _to_linalg(module)
     with module.context:
         lower_leftovers(module, refuse)
         tidy(module)
@@ -85,6 +85,21 @@ def lower(module: Any, refuse: _Refuse) -> None:
     for op in ops_in(module, "cf.assert"):
         if _always_fails(op):
             raise refuse(op.location, op.attributes["msg"].value)
+
+
+def _to_linalg(module: Any) -> None:
+    """The last pass only looks for ops that are left. It gets a copy without our stand-ins."""
+    if not stand_ins(module):
+        run_passes(module, _TO_LINALG)
+        return
+    passes = str(PassManager.parse(f"builtin.module({_TO_LINALG})", module.context))
+    passes, _, verify = passes.removeprefix("builtin.module(").removesuffix(")").rpartition(",")
+    run_passes(module, passes)
+    copy = module.operation.clone(False)
+    for op in stand_ins(copy):
+        op.result.replace_all_uses_with(op.operands[len(op.operands) - 1])
+        op.erase()
+    run_passes(copy, verify)
 
 
 def clean_up(module: Any) -> None:

@@ -51,5 +51,11 @@ def scan(x: Any, dim: int, combine: str) -> Any:
 
 @_operator("Tensor x, int dim, Tensor index, Tensor source, str combine")
 def scatter(x: Any, dim: int, index: Any, source: Any, combine: str) -> Any:
-    """As PyTorch's, but the other dimensions broadcast to those of `x`, and nothing is checked."""
+    """As PyTorch's, but sizes of 1 are broadcast, and a bad index is skipped."""
     return x.new_empty(x.shape)
+
+
+@_operator("Tensor x, int dim, SymInt count, bool descending")
+def first_in_order(x: Any, dim: int, count: Any, descending: bool) -> Any:
+    """The places of the first elements of a stable sort. NaN is the greatest."""
+    return x.new_empty([*x.shape[:dim], count, *x.shape[dim + 1 :]], dtype=torch.int64)

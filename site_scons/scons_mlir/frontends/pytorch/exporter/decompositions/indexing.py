@@ -57,7 +57,8 @@ def _combine(x: Any, dim: int, index: Any, source: Any, reduce: Any, include_sel
     if include_self and reduce != "mean":
         return primitives.scatter(x, dim, index, source, combine)
     start, one = wide(x), torch.ones([1] * x.ndim, dtype=torch.int64)
-    counts = primitives.scatter(torch.zeros_like(x, dtype=torch.int64), dim, index, one, "sum")
+    none = one.new_zeros([*index.shape[:dim], x.shape[dim], *index.shape[dim + 1 :]])
+    counts = primitives.scatter(none, dim, index, one, "sum")
     if not include_self and combine in ("sum", "prod"):
         start = start.masked_fill(counts > 0, int(combine == "prod"))
     elif not include_self:  # an extreme may count one element twice
@@ -81,17 +82,21 @@ def _scatter(
         source = x.new_full(index.shape, source)
     whole, index, source = torch.atleast_1d(x, index, source)
     dim %= whole.ndim
-    index = primitives.checked_index(index, whole.shape[dim], wraps=False)
     for d, size in enumerate(index.shape):
         if not statically_known_true(size == source.shape[d]):
             source = source.narrow(d, 0, size)
-    for d, size in enumerate(whole.shape):
-        if d != dim and not statically_known_true(size == index.shape[d]):
-            pads = [0, 0] * (whole.ndim - 1 - d) + [0, size - index.shape[d]]
-            index, source = (
-                aten.constant_pad_nd(t, pads, n) for t, n in ((index, -1), (source, 0))
-            )
-    return _combine(whole, dim, index, source, reduce, include_self).view(x.shape)
+
+    def write(part: Any, d: int) -> Any:
+        """Into as much of each dimension from `d` on as the index covers."""
+        if d == part.ndim:
+            checked = primitives.checked_index(index, part.shape[dim], wraps=False)
+            return _combine(part, dim, checked, source, reduce, include_self)
+        if d == dim or statically_known_true(part.shape[d] == index.shape[d]):
+            return write(part, d + 1)
+        written = write(part.narrow(d, 0, index.shape[d]), d + 1)
+        return part.slice_scatter(written, d, 0, index.shape[d])
+
+    return write(whole, 0).view(x.shape)
 
 
 decomposes(aten.scatter_add.default)(functools.partial(_scatter, reduce="sum"))
@@ -121,7 +126,8 @@ def _index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> 
 def _index_fill(x: Any, dim: int, index: Any, value: Any) -> Any:
     whole = torch.atleast_1d(x)
     index = primitives.checked_index(index.flatten(), whole.shape[dim], wraps=True)
-    chosen = (torch.arange(whole.shape[dim]).unsqueeze(1) == index).any(1)
+    none, true = torch.zeros(whole.shape[dim], dtype=torch.bool), torch.ones(1, dtype=torch.bool)
+    chosen = primitives.scatter(none, 0, index, true, "replace")
     return whole.masked_fill(along(chosen, dim, whole.ndim), value).view(x.shape)
 
 
@@ -132,7 +138,7 @@ def _put(x: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
 
 @decomposes(aten.index_put.default, aten._unsafe_index_put.default)
 def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False) -> Any:
-    """The indexed dimensions are moved to the front and merged, and so are the indices' own."""
+    """The indexed dimensions are brought together and merged, and so are the indices' own."""
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
         if len(given) > 1:
@@ -144,19 +150,18 @@ def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False
         place = checked if place is None else place * x.shape[dim] + checked
     assert place is not None
     first = min(given) if max(given) - min(given) < len(given) else 0
-    front = list(range(len(given)))
-    moved = x.movedim(list(given), front)
-    rest = list(moved.shape[len(given) :])
-    values = _fitted(values, [*rest[:first], *place.shape, *rest[first:]]).to(x.dtype)
-    values = values.movedim([first + d for d in range(place.ndim)], list(range(place.ndim)))
+    together = list(range(first, first + len(given)))
+    moved = x.movedim(list(given), together)
+    before, after = moved.shape[:first], moved.shape[first + len(given) :]
+    values = _fitted(values, [*before, *place.shape, *after]).to(x.dtype)
     written = primitives.scatter(
-        moved.flatten(0, len(given) - 1),
-        0,
-        along(place.flatten(), 0, 1 + len(rest)),
-        values.reshape([place.numel(), *rest]),
+        moved.flatten(first, together[-1]),
+        first,
+        along(place.flatten(), first, len(before) + 1 + len(after)),
+        values.reshape([*before, place.numel(), *after]),
         "sum" if accumulate else "replace",
     )
-    return written.view(moved.shape).movedim(front, list(given))
+    return written.view(moved.shape).movedim(together, list(given))
 
 
 def _fitted(values: Any, sizes: list[Any]) -> Any:

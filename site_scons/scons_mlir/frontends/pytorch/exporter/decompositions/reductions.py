@@ -110,4 +110,5 @@ def _histogram(x: Any, bins: int = 100, min: Any = 0, max: Any = 0) -> Any:
     low, high = low - is_point, high + is_point
     places = ((values - low) * bins / (high - low)).long().clamp_max(bins - 1)
     counted = (values >= low) & (values <= high)
-    return ((places == torch.arange(bins)[:, None]) & counted).sum(1).to(x.dtype)
+    zeros, one = places.new_zeros(bins), places.new_ones(1)
+    return primitives.scatter(zeros, 0, places.where(counted, -1), one, "sum").to(x.dtype)

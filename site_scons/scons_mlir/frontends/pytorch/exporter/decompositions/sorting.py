@@ -1,27 +1,32 @@
 """Operators that sort, or that search in what is sorted."""
 
 import functools
+import math
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from .registry import decomposes, positions, signed, take_along
+from .. import primitives
+from .registry import decomposes, positions, take_along
 
 aten = torch.ops.aten
-_LEAST = -(2**63)
+#: With no more members than this, comparing with each is faster than a search.
+_FEW_MEMBERS = 64
+
+
+def _first(x: Any, dim: int, count: Any, descending: bool) -> Any:
+    """The values and places that a sort begins with. A `count` of None is all."""
+    if not x.ndim:
+        return x.clone(), torch.zeros((), dtype=torch.int64)
+    count = x.shape[dim] if count is None else count
+    places = primitives.first_in_order(x, dim % x.ndim, count, descending)
+    return x.gather(dim, places), places
 
 
 @decomposes(aten.sort.default)
 def _sort(x: Any, dim: int = -1, descending: bool = False) -> Any:
-    if not x.ndim:
-        return x.clone(), torch.zeros((), dtype=torch.int64)
-    if x.dtype == torch.uint64:  # flipping the top bit keeps the order
-        values, places = aten.sort.default(x.long() ^ _LEAST, dim, descending)
-        return (values ^ _LEAST).to(x.dtype), places
-    if (keys := signed(x)) is x:
-        return NotImplemented
-    values, places = aten.sort.default(keys, dim, descending)
-    return values.to(x.dtype), places
+    return _first(x, dim, None, descending)
 
 
 @decomposes(aten.sort.stable)
@@ -32,7 +37,7 @@ def _sort_stably(x: Any, *, stable: Any, dim: int = -1, descending: bool = False
 
 @decomposes(aten.topk.default)
 def _top(x: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    return tuple(each.narrow(dim, 0, k) if x.ndim else each for each in x.sort(dim, largest))
+    return _first(x, dim, k, largest)
 
 
 def _pick(ordered: Any, dim: int, rank: Any, keepdim: bool) -> Any:
@@ -45,7 +50,7 @@ def _pick(ordered: Any, dim: int, rank: Any, keepdim: bool) -> Any:
 def _kth(x: Any, k: Any, dim: int = -1, keepdim: bool = False) -> Any:
     if not x.ndim:
         return _sort(x)
-    picked = (each.narrow(dim, k - 1, 1) for each in x.sort(dim))
+    picked = (each.narrow(dim, k - 1, 1) for each in _first(x, dim, k, False))
     return tuple(each if keepdim else each.squeeze(dim) for each in picked)
 
 
@@ -113,5 +118,14 @@ def _bucketize(values: Any, boundaries: Any, **options: Any) -> Any:
 
 @decomposes(aten.isin.Tensor_Tensor)
 def _is_in(x: Any, members: Any, *, assume_unique: bool = False, invert: bool = False) -> Any:
-    found = (x.unsqueeze(-1) == members.flatten()).any(-1)
+    if statically_known_true(members.numel() <= _FEW_MEMBERS):
+        found = (x.unsqueeze(-1) == members.flatten()).any(-1)
+    else:
+        common = torch.result_type(x, members)
+        x, ordered = x.to(common), members.flatten().to(common).sort()[0]
+        # NaNs come last, where they must not mislead the search. Nor may it end past them.
+        keys = ordered.where(ordered == ordered, math.inf) if common.is_floating_point else ordered
+        places = _search(keys, x)
+        padded = aten.constant_pad_nd(ordered, [0, 1], 0)
+        found = (take_along(padded, 0, places) == x) & (places < ordered.shape[0])
     return ~found if invert else found

@@ -1,7 +1,7 @@
 """Lowers the operators that compute on elements straight to linalg.
 
 torch-mlir's own lowerings lose the sign of uint8, NaNs and precision. It is left with the operators
-that only move elements, matrix products, convolutions, sorting and complex numbers.
+that only move elements, matrix products, convolutions and complex numbers.
 """
 
 from . import bessel, creation, gamma, lookups, pointwise, polynomials, reductions  # noqa: F401

@@ -1,6 +1,7 @@
 """Operators that combine many elements into one: over dimensions, windows, prefixes or indices."""
 
 import functools
+import json
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -10,23 +11,24 @@ import torch
 from torch_mlir import ir
 
 from .. import primitives
+from ..building import make
 from .pointwise import log_add_exp
 from .registry import lowers
-from .scalars import Scalar, element_type, where, widened
+from .scalars import Scalar, element_type, widened
 from .tensors import (
     Access,
     Size,
     Tensor,
-    broadcast,
     elementwise,
     empty,
     filled,
     generic,
-    loop_index,
     loops,
 )
 
 aten = torch.ops.aten
+#: It takes any operands and attributes. `leftovers` makes a marked call of it.
+STAND_IN = "builtin.unrealized_conversion_cast"
 #: Each takes a new element and the result so far.
 COMBINERS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "sum": operator.add,
@@ -104,43 +106,43 @@ def _pool(
     return _fold(combine, x.dtype, [(x, read), window], sizes, loops(x.ndim), taps_loops)
 
 
+def _stand_in(kind: str, *operands: Tensor, **options: object) -> Tensor:
+    """The last operand is the destination."""
+    attributes = {name: json.dumps(value) for name, value in {"kind": kind, **options}.items()}
+    values, result = [operand.value for operand in operands], operands[-1]
+    return Tensor(make(STAND_IN, values, result.value.type, **attributes), result.dtype)
+
+
+def write_combiner(stand_in: Any, function: Any) -> None:
+    """Gives the function its body, which takes the result so far and then a new element."""
+    dtype = getattr(torch, stand_in.attributes["dtype"].value.removeprefix("torch."))
+    block = function.regions[0].blocks.append(*[element_type(dtype)] * 2)
+    with ir.InsertionPoint(block):
+        old, new = (Scalar(argument, dtype) for argument in block.arguments)
+        combined = COMBINERS[stand_in.attributes["combine"].value](new, old)
+        ir.Operation.create("func.return", [], [combined.value])
+
+
 @lowers(primitives.scan)
 def _scan(result: Any, x: Tensor, dim: int, combine: str) -> Tensor:
-    """`leftovers` turns this op into linalg."""
     wide = _converted(x, widened(x.dtype))
-    sizes = x.sizes()
-    outputs = [empty(s, wide.dtype).value for s in (sizes, sizes[:dim] + sizes[dim + 1 :])]
-    attributes = {
-        "dimension": f"{dim} : i64",
-        "inclusive": "true",
-        "operandSegmentSizes": "array<i32: 1, 2>",
-    }
-    op = ir.Operation.create(
-        "tm_tensor.scan",
-        [output.type for output in outputs],
-        [wide.value, *outputs],
-        {name: ir.Attribute.parse(text) for name, text in attributes.items()},
-        regions=1,
-    )
-    block = op.regions[0].blocks.append(*[element_type(wide.dtype)] * 2)
-    with ir.InsertionPoint(block):
-        earlier, own = (Scalar(argument, wide.dtype) for argument in block.arguments)
-        ir.Operation.create("tm_tensor.yield", [], [COMBINERS[combine](own, earlier).value])
-    return _converted(Tensor(op.results[0], wide.dtype), x.dtype)
+    room, options = empty(x.sizes(), wide.dtype), {"combine": combine, "dtype": str(wide.dtype)}
+    return _converted(_stand_in("scan", wide, room, axis=dim, **options), x.dtype)
 
 
 @lowers(primitives.scatter)
 def _scatter(
     result: Any, x: Tensor, dim: int, index: Tensor, source: Tensor, combine: str
 ) -> Tensor:
-    """A kernel cannot write where an index says, so each element looks through the indices."""
-    sizes, along = x.sizes(), loops(x.ndim)
-    sizes[dim], along[dim] = index.size(dim), f"d{x.ndim}"
-
-    def body(place: Scalar, new: Scalar, old: Scalar) -> Scalar:
-        is_here = place.eq(Scalar.of_index(loop_index(dim)))
-        return where(is_here, COMBINERS[combine](new.to(old.dtype), old), old)
-
     start = x if combine == "replace" else _converted(x, widened(x.dtype))
-    reads = [broadcast(tensor, sizes, along) for tensor in (index, source)]
-    return _converted(generic(reads, (start, loops(x.ndim)), body, [x.ndim]), x.dtype)
+    operands = index, _converted(source, start.dtype), start
+    options = {"axis": dim, "combine": combine, "dtype": str(start.dtype)}
+    return _converted(_stand_in("scatter", *operands, **options), x.dtype)
+
+
+@lowers(primitives.first_in_order)
+def _first_in_order(result: Any, x: Tensor, dim: int, count: Size, descending: bool) -> Tensor:
+    sizes = x.sizes()
+    sizes[dim] = count
+    options = {"axis": dim, "unsigned": not x.dtype.is_signed, "descending": bool(descending)}
+    return _stand_in("sort", x, empty(sizes, torch.int64), **options)
