@@ -59,3 +59,9 @@ def scatter(x: Any, dim: int, index: Any, source: Any, combine: str) -> Any:
 def first_in_order(x: Any, dim: int, count: Any, descending: bool) -> Any:
     """The places of the first elements of a stable sort. NaN is the greatest."""
     return x.new_empty([*x.shape[:dim], count, *x.shape[dim + 1 :]], dtype=torch.int64)
+
+
+@_operator("Tensor x, int dim, Tensor index")
+def unchecked_gather(x: Any, dim: int, index: Any) -> Any:
+    """For an index that is sure to be in range."""
+    return x.new_empty(index.shape)

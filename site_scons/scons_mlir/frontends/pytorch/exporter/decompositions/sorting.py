@@ -21,7 +21,7 @@ def _first(x: Any, dim: int, count: Any, descending: bool) -> Any:
         return x.clone(), torch.zeros((), dtype=torch.int64)
     count = x.shape[dim] if count is None else count
     places = primitives.first_in_order(x, dim % x.ndim, count, descending)
-    return x.gather(dim, places), places
+    return primitives.unchecked_gather(x, dim, places), places
 
 
 @decomposes(aten.sort.default)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch_mlir import ir
 
 from .. import primitives
 from .registry import ORIGIN, lowers
@@ -77,14 +78,20 @@ def _index_select(result: Any, x: Tensor, dim: int, index: Tensor) -> Any:
     return _look_up(False, True, result, x, [*[None] * (dim % x.ndim), index])
 
 
-@lowers(aten.gather.default)
-def _gather(result: Any, x: Tensor, dim: int, index: Tensor, **_: Any) -> Tensor:
+def _gather(is_checked: bool, result: Any, x: Tensor, dim: int, index: Tensor, **_: Any) -> Tensor:
     dim %= x.ndim
     size = x.size(dim)
 
     def body(element: Scalar) -> Scalar:
         place = [loop_index(loop) for loop in range(x.ndim)]
-        place[dim] = _position(element, size, False, True).as_index()
-        return x.extract(place)
+        place[dim] = _position(element, size, False, is_checked).as_index()
+        found = x.extract(place)
+        if not is_checked:  # which spares it the pipeline's check too
+            found.value.owner.attributes["scons_mlir.in_bounds"] = ir.UnitAttr.get()
+        return found
 
     return generate(index.sizes(), x.dtype, [(index, loops(x.ndim))], body)
+
+
+lowers(aten.gather.default)(functools.partial(_gather, True))
+lowers(primitives.unchecked_gather)(functools.partial(_gather, False))
