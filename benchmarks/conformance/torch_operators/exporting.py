@@ -34,7 +34,7 @@ class NotImported(Failed):
 
 @dataclass
 class Function:
-    """`@forward`, in MLIR. It takes each case's tensors and then the constants."""
+    """`@forward` and its callees, in MLIR. It takes each case's tensors and then the constants."""
 
     text: str
     constants: list[Any]
@@ -61,9 +61,8 @@ def export(calls: list[Call]) -> Function:
     module = ir.Module.parse(
         stored["scons_mlir.program"].numpy().tobytes(), _lowering.new_context()
     )
-    (function,) = module.body
-    del function.attributes["scons_mlir.call"]
-    text = function.operation.get_asm(use_local_scope=True)
+    del module.body.operations[0].attributes["scons_mlir.call"]
+    text = _functions_of(module)
     return Function(_WEIGHT.sub("", text), [stored[name] for name in _WEIGHT.findall(text)])
 
 
@@ -84,9 +83,11 @@ def export_through_dialect(calls: list[Call]) -> Function:
             raise Failed(str(refusal)) from None
         if "dense_resource" in (text := file.read_text()):  # a function alone would lose the data
             raise NotImported
-    module = ir.Module.parse(text, _lowering.new_context())
-    (function,) = module.body
-    return Function(function.operation.get_asm(use_local_scope=True), [])
+    return Function(_functions_of(ir.Module.parse(text, _lowering.new_context())), [])
+
+
+def _functions_of(module: Any) -> str:
+    return "\n".join(each.operation.get_asm(use_local_scope=True) for each in module.body)
 
 
 def in_child(work: Callable[[], Any]) -> Any:

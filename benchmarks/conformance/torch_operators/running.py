@@ -1,6 +1,7 @@
 """Builds many functions as the entries of one executable, and calls them."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,10 @@ class Program:
         (folder / "SConstruct").write_text(_SCONSTRUCT)
 
     def build(self, functions: list[str]) -> None:
-        named = (text.replace("@forward", f"@entry{n}", 1) for n, text in enumerate(functions))
+        named = (
+            re.sub(r"@(?=[a-z]+\.\d)", f"@of{n}.", text).replace("@forward", f"@entry{n}", 1)
+            for n, text in enumerate(functions)
+        )
         (self.folder / "cases.mlir").write_text("\n".join(named))
         variables = ["model=cases.mlir", f"target={self.target}", "emulate=yes"]
         self._run([self.python, "-m", "SCons", "-Q", "-j1", *variables], None)
