@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,69 +12,98 @@ from pathlib import Path
 from contestants import Peer, Setup, checkpoint_of, output_of
 from figures import Figure, Round
 
-PROMPT, ANSWER = 80, 32  # the tokens of `llama --benchmark`
+from scons_mlir.kernels.machine import Machine
+
+PROMPT, LONG_PROMPT = 80, 1024
+ANSWER = 32  # the tokens that `llama --benchmark` decodes
+#: Seconds after which a virtual machine has given the memory of the last run back to its host.
+_IDLE = 3
 
 
 def llama(setup: Setup) -> Round:
+    has_bf16 = Machine.named("native").has_bf16
+    rounding = _build_with_bf16(setup) if has_bf16 else None
     built = setup.build("llama")
-    weights = sum(file.stat().st_size for file in checkpoint_of(built).glob("*.safetensors"))
-    llama_cpp = _LlamaCpp(setup, checkpoint_of(built))
+    checkpoint = checkpoint_of(built)
+    weights = sum(file.stat().st_size for file in checkpoint.glob("*.safetensors"))
+    f16 = _LlamaCpp(setup, checkpoint, "f16")
+    bf16 = _LlamaCpp(setup, checkpoint, "bf16") if has_bf16 else None
     types = ("float32", "bfloat16")
-    torches = [setup.peer("torch", "prefill", checkpoint_of(built), PROMPT, type) for type in types]
+    torches = [setup.peer("torch", "prefill", checkpoint, PROMPT, type) for type in types]
     torch = min(torches, key=Peer.seconds)
     in_torch = f"{torch.name}, {types[torches.index(torch)]}"
     any_problem = setup.problem("any", "reductions", "reduction_1d_static", "f32", 1024)
-    command = [str(built), "--threads", setup.threads]
-    generate = [*command, "--raw", "--prompt", " the" * PROMPT, "--tokens", str(ANSWER)]
+    generate = [str(built), "--threads", setup.threads, "--raw", "--prompt", " the" * PROMPT]
+    generate += ["--tokens", str(ANSWER)]
+
+    def at_length(tokens: int, share: float) -> list[Figure]:
+        bandwidth = setup.bench(any_problem)["peak"]["gb_per_s"]
+        prefill, decode = _rates(setup, built, tokens)
+        reads, writes = f"llama prefill, {tokens:,} tokens", f"llama decode after {tokens:,} tokens"
+        figures = [
+            Figure(writes, decode * weights / 1e9, "measured bandwidth", bandwidth, "GB/s", share),
+            Figure(writes, decode, f16.name, f16.decode(tokens), "tok/s"),
+            Figure(reads, prefill, f16.name, f16.prefill(tokens), "tok/s", 1.2),
+        ]
+        if tokens == PROMPT:
+            figures.append(Figure(reads, prefill, in_torch, PROMPT / torch.seconds(), "tok/s"))
+        if rounding and bf16:
+            what, prefill = f"{reads}, `activations=bf16`", _rates(setup, rounding, tokens)[0]
+            figures.append(Figure(what, prefill, bf16.name, bf16.prefill(tokens), "tok/s", 1.2))
+        return figures
 
     def one_round() -> list[Figure]:
-        bandwidth = setup.bench(any_problem)["peak"]["gb_per_s"]
-        rates = dict(re.findall(r"(\w+) ([\d.]+) tok/s", output_of(*command, "--benchmark", 5)))
-        prefill, decode = float(rates["prefill"]), float(rates["decode"])
-        reading, first = decode * weights / 1e9, f"llama prefill, {PROMPT} tokens"
-        memory = _peak_private_bytes(generate)
+        figures = [*at_length(PROMPT, 0.8), *at_length(LONG_PROMPT, 0.7)]
+        memory = _peak_private_bytes(generate) / 1e6
+        time.sleep(_IDLE)
+        first = _first_token(generate) * 1e3
         return [
-            Figure("llama decode", decode, llama_cpp.NAME, llama_cpp.decode(), "tok/s"),
-            Figure("llama decode", reading, "measured bandwidth", bandwidth, "GB/s", 0.75),
-            Figure(first, prefill, llama_cpp.NAME, llama_cpp.prefill(), "tok/s"),
-            Figure(first, prefill, in_torch, PROMPT / torch.seconds(), "tok/s"),
+            *figures,
             Figure(
-                "llama, peak private memory",
-                memory / 1e6,
-                "its weights",
-                weights / 1e6,
-                "MB",
-                1.5,
-                True,
+                "llama, peak private memory", memory, "its weights", weights / 1e6, "MB", 1.5, True
             ),
-            Figure(
-                "llama, first token", _first_token(generate) * 1e3, "the limit", 500, "ms", 1, True
-            ),
+            Figure("llama, first token", first, "the limit", 500, "ms", 1, True),
         ]
 
     return one_round
 
 
-class _LlamaCpp:
-    NAME = "llama.cpp, f16"
+def _build_with_bf16(setup: Setup) -> Path:
+    """A copy, as the default build takes its place."""
+    built, copy = setup.build("llama", "activations=bf16"), setup.folder / "bf16"
+    shutil.rmtree(copy, ignore_errors=True)
+    return Path(shutil.copytree(built.parent, copy, symlinks=True), built.name)
 
-    def __init__(self, setup: Setup, checkpoint: Path) -> None:
-        gguf = setup.folder / "f16.gguf"
+
+def _runs(tokens: int) -> int:
+    return 5 if tokens == PROMPT else 1
+
+
+def _rates(setup: Setup, built: Path, tokens: int) -> tuple[float, float]:
+    """Of the prefill, and of decoding after it."""
+    options = ["--threads", setup.threads, "--benchmark", _runs(tokens), "--length", tokens]
+    rates = dict(re.findall(r"(\w+) ([\d.]+) tok/s", output_of(built, *options)))
+    return float(rates["prefill"]), float(rates["decode"])
+
+
+class _LlamaCpp:
+    def __init__(self, setup: Setup, checkpoint: Path, type: str) -> None:
+        self.name, gguf = f"llama.cpp, {type}", setup.folder / f"{type}.gguf"
         if not gguf.exists():
             partial = gguf.with_name("partial.gguf")
             converter = setup.path("llama-cpp") / "convert_hf_to_gguf.py"
-            command, environment = setup.python(converter, checkpoint, "--outtype=f16")
+            command, environment = setup.python(converter, checkpoint, f"--outtype={type}")
             environment["PYTHONPATH"] = str(setup.path("packages"))
             output_of(*command, "--outfile", partial, env=environment)
             partial.rename(gguf)
         program = setup.options.llama_bench or setup.path("llama-cpp") / "build/bin/llama-bench"
-        self._command = [program, "-m", gguf, "-t", setup.threads, "-r", 5, "-o", "json"]
+        self._command = [program, "-m", gguf, "-t", setup.threads, "-o", "json"]
 
-    def prefill(self) -> float:
-        return self._rate("-p", PROMPT, "-n", 0)
+    def prefill(self, tokens: int) -> float:
+        return self._rate("-r", _runs(tokens), "-p", tokens, "-n", 0)
 
-    def decode(self) -> float:
-        return self._rate("-p", 0, "-n", ANSWER, "-d", PROMPT)
+    def decode(self, depth: int) -> float:
+        return self._rate("-r", _runs(depth), "-p", 0, "-n", ANSWER, "-d", depth)
 
     def _rate(self, *test: object) -> float:
         (measured,) = json.loads(output_of(*self._command, *test))

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from scons_mlir import Job, UserError
 TEMPLATE = Path(__file__).with_name("llama.mlir.jinja")
 #: The tokens that prefill takes at a time. TOSA needs fixed shapes.
 CHUNK = 16
+#: A multiple of that, for all but the end of a prompt. A CPU needs it to reach its speed.
+LONG_CHUNK = 64
 _LONGEST_CONTEXT = 2**24  # positions beyond this are not exact in f32
 _ELEMENTS = {"BF16": "bf16", "F16": "f16", "F32": "f32"}
 
@@ -28,7 +31,8 @@ class Weight:
         return _tensor(*self.shape, element=self.element)
 
 
-def export(context: int, job: Job) -> None:
+def export(context: int, chunks: Sequence[int], job: Job) -> None:
+    """The last of the `chunks` divides the others."""
     import jinja2
 
     if not 1 <= context <= _LONGEST_CONTEXT:
@@ -47,8 +51,9 @@ def export(context: int, job: Job) -> None:
         outer=outer,
         layer_weights=layers,
         frequencies=config.frequencies(),
-        chunk=CHUNK,
-        capacity=-(-context // CHUNK) * CHUNK,
+        long_chunks=[size for size in chunks[:-1] if size < context],
+        chunk=chunks[-1],
+        capacity=-(-context // chunks[-1]) * chunks[-1],
         tensor=_tensor,
         f32=_f32,
     )

@@ -9,12 +9,12 @@ using namespace scons_mlir;
 
 namespace {
 
-constexpr size_t benchmarkPrompt = 80, benchmarkAnswer = 32; // tokens
+constexpr size_t benchmarkAnswer = 32; // tokens
 
 struct Options {
   std::string prompt = "What is the capital of France?";
   std::string checkpoint, logits;
-  int64_t tokens = 128, seed = 0, benchmark = 0;
+  int64_t tokens = 128, seed = 0, benchmark = 0, length = 80;
   double temperature = 0, topP = 1;
   bool raw = false;
 };
@@ -30,6 +30,7 @@ struct Settings {
 class Model {
 public:
   Model(const std::string &folder, const Settings &settings) {
+    program.startsQuickly = true;
     loadWeights(program, folder, settings.isTied);
   }
 
@@ -133,6 +134,7 @@ void generate(const Options &options, const std::string &folder) {
 
 void benchmark(const Options &options, const std::string &folder) {
   const Settings settings;
+  const size_t benchmarkPrompt = options.length;
   if (settings.context < benchmarkPrompt + benchmarkAnswer)
     fail("--benchmark needs a build with context=", benchmarkPrompt + benchmarkAnswer, " or more");
   Model model(folder, settings);
@@ -166,6 +168,7 @@ int main(int argc, char **argv) {
   line.option("--checkpoint", options.checkpoint, "A folder with other weights of the same shape");
   line.option("--logits", options.logits, "Save the logits of the prompt's last token as .npy");
   line.option("--benchmark", options.benchmark, 1, "Time this many prefills and answers");
+  line.option("--length", options.length, 1, "The tokens in the prompt of --benchmark");
   return line.run(argc, argv, [&] {
     const std::string folder =
         options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;

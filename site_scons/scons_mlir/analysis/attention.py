@@ -1,7 +1,7 @@
 """The view of an attention's one linalg op, whose body computes an element by an online softmax.
 
     peak, total, mixed = for key:             marked with ATTENTION
-        dot = for term: sum + query * key
+        dot = for term, …: sum + query * key
         score = any arithmetic on dot, positions and lookups
         next peak = maximumf(peak, score)
         next mixed = mixed * … + … * value
@@ -23,9 +23,9 @@ ATTENTION = "scons_mlir.attention"
 @dataclass(frozen=True)
 class OnlineSoftmax:
     generic: Generic
-    #: The loop over the keys, and the one within it that gives a dot product.
+    #: The loop over the keys, and the nest within it that gives a dot product.
     keys: Op
-    dot: Op
+    dots: list[Op]
     query: Value
     key: Value
     value: Value
@@ -34,26 +34,23 @@ class OnlineSoftmax:
     @staticmethod
     def of(op: Op) -> OnlineSoftmax | None:
         """None also if folding has left too little of that form."""
-        marked = (
-            (n for n in op.body.ops if ATTENTION in n.attributes) if Generic.of(op) else iter(())
-        )
-        keys = next(marked, None)
-        dot = keys and next((inner for inner in keys.body.ops if inner.name == "scf.for"), None)
-        if not keys or not dot or len(keys.results) != 3:
+        loops = op.named("scf.for") if Generic.of(op) else []
+        if len(loops) < 2 or ATTENTION not in loops[0].attributes or len(loops[0].results) != 3:
             return None
+        keys, *dots = loops
         peak, _, mixed = keys.body.ops[-1].operands
         scores = _operands(peak, "arith.maximumf")[1:]
-        terms = _operands(dot.body.ops[-1].operands[0], "arith.addf")[:1]
+        terms = _operands(dots[-1].body.ops[-1].operands[0], "arith.addf")[:1]
         terms += _operands(mixed, "arith.addf")[1:]
         factors = [factor for term in terms for factor in _operands(term, "arith.mulf")]
         if not scores or len(factors) != 4:
             return None
-        return OnlineSoftmax(Generic(op), keys, dot, factors[0], factors[1], factors[3], *scores)
+        return OnlineSoftmax(Generic(op), keys, dots, factors[0], factors[1], factors[3], *scores)
 
     @property
-    def depth(self) -> int:
-        """The terms of a dot product."""
-        return attributes.constant_integer(self.dot.operands[1]) or 0
+    def depths(self) -> list[int]:
+        """The sizes of a dot product's loops."""
+        return [attributes.constant_integer(loop.operands[1]) or 0 for loop in self.dots]
 
     @property
     def columns(self) -> list[int]:

@@ -8,6 +8,7 @@
 #include "weight_file.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <future>
 #include <sys/mman.h>
@@ -58,17 +59,31 @@ std::vector<Entry> readEntries(const Json &list) {
   return entries;
 }
 
+constexpr size_t hugePage = 2 << 20;
+
+/// A virtual machine may have lent its free huge pages to its host, and takes many times as long
+/// to get one back as to find small ones. The kernel joins those later.
+void populate(char *start, char *end, bool isHurried) {
+  using namespace std::chrono_literals;
+  constexpr int advice = 23; // MADV_POPULATE_WRITE, of Linux 5.14
+  for (int slowInARow = 0; start < end && !(isHurried && slowInARow == 3); start += hugePage) {
+    const auto began = std::chrono::steady_clock::now();
+    madvise(start, hugePage, advice);
+    slowInARow = std::chrono::steady_clock::now() - began > 1ms ? slowInARow + 1 : 0;
+  }
+  for (const int step : {MADV_NOHUGEPAGE, advice, MADV_HUGEPAGE})
+    madvise(start, end - start, step);
+}
+
 /// The first `filled` bytes are about to be written in order, which would leave one thread at a
 /// time to clear each page. So two threads ask for them now. The kernel may ignore all of this.
-void useHugePages(device::Address address, size_t bytes, size_t filled) {
-  constexpr int populate = 23; // MADV_POPULATE_WRITE, of Linux 5.14
-  constexpr size_t hugePage = 2 << 20;
+void useHugePages(device::Address address, size_t bytes, size_t filled, bool isHurried) {
   char *start = reinterpret_cast<char *>(address);
   madvise(start, bytes, MADV_HUGEPAGE);
   if (const size_t half = filled / 2 / hugePage * hugePage) {
-    const auto upper = std::async(std::launch::async | std::launch::deferred,
-                                  [=] { madvise(start + half, half, populate); });
-    madvise(start, half, populate);
+    const auto upper = std::async(std::launch::async | std::launch::deferred, populate,
+                                  start + half, start + 2 * half, isHurried);
+    populate(start, start + half, isHurried);
   }
 }
 
@@ -238,8 +253,8 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
     explainingMemory([&] { arena = memory::allocate(arenaBytes()); });
     if (device::readsHostMemory) // not so for state, which is left to fill page by page
       useHugePages(arena.address, arenaBytes(),
-                   setups.empty() ? 0
-                                  : std::ranges::min(setups, {}, &Entry::arenaBytes).arenaBytes);
+                   setups.empty() ? 0 : std::ranges::min(setups, {}, &Entry::arenaBytes).arenaBytes,
+                   startsQuickly);
   }
   const memory::UsingPool own(pool.get());
   runSetups();

@@ -7,6 +7,7 @@ vectors on the stack by single elements of the keys or values, which may lie in 
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 
 from scons_mlir.analysis.attention import OnlineSoftmax
@@ -78,12 +79,12 @@ class _Nest(Builder):
         self.extents = self.sizes(self.result)
         self.width = math.prod(self.result.shaped.sizes[loop] or 0 for loop in softmax.columns)
         self.span = Span(self, {}, 0, blocks.lanes)
-        self.key_number, self.term = (op.body.arguments[0] for op in (softmax.keys, softmax.dot))
+        self.key_number = softmax.keys.body.arguments[0]
         self.visible = self._mask()
         self.tile = blocks.lanes * blocks.vectors
 
         # Each has a vector of queries in its last axis.
-        self.queries, self.scores = self._stack(softmax.depth), self._stack(blocks.keys)
+        self.queries, self.scores = self._stack(math.prod(softmax.depths)), self._stack(blocks.keys)
         self.mixed, self.state = self._stack(self.width), self._stack(3)
         self.places = self._stack(len(softmax.rows), "i64")
         self.flags = self._stack(blocks.keys, "i32")
@@ -109,7 +110,7 @@ class _Nest(Builder):
     def _mask(self) -> tuple[Value, bool] | None:
         """A condition that decides, without the dot product, whether a score is minus infinity."""
         select = self.softmax.score.made_by("arith.select")
-        if not select or self.softmax.dot.result in self.softmax.sources(select.operands[0]):
+        if not select or self.softmax.dots[0].result in self.softmax.sources(select.operands[0]):
             return None
         for chosen, is_visible in zip(select.operands[1:], (False, True), strict=True):
             constant = chosen.made_by("arith.constant")
@@ -124,8 +125,8 @@ class _Nest(Builder):
             place = self._place(softmax.rows, (first_row + lane).at_most(rows - 1))
             for number, loop in enumerate(softmax.rows):
                 self.store(self.as_i64(place[loop]), self.places, number, lane)
-            with self.each(0, softmax.depth) as term:
-                query = self._evaluate(softmax.query, {**place, self.term: term.value})
+            with self._nested(softmax.depths, []) as (term, digits):
+                query = self._evaluate(softmax.query, place | self._terms(digits))
                 self.store(query, by_query, lane, term)
         transpose(self, by_query, self.queries, self.blocks.lanes)
         zero = self.constant(0.0, "f32")
@@ -140,13 +141,15 @@ class _Nest(Builder):
     def _block(self, first: Number, count: Number) -> None:
         softmax = self.softmax
 
-        def key(number: Number, term: Number) -> Value:
-            known: _Known = {self.key_number: (first + number).value, self.term: term.value}
+        def key(number: Number, terms: Sequence[Number]) -> Value:
+            known = self._terms(terms) | {self.key_number: (first + number).value}
             return self._evaluate(softmax.key, known)
 
-        def value(column: Number, number: Number) -> Value:
+        def value(column: Number, numbers: Sequence[Number]) -> Value:
             place = self._place(softmax.columns, column)
-            return self._evaluate(softmax.value, {**place, self.key_number: (first + number).value})
+            return self._evaluate(
+                softmax.value, {**place, self.key_number: (first + numbers[0]).value}
+            )
 
         early = softmax.sources(self.visible[0]) if self.visible else set()
         for lookup in (op for op in self.staged if op.result in early):
@@ -155,17 +158,17 @@ class _Nest(Builder):
         with self.only_if(is_seen):
             for lookup in (op for op in self.staged if op.result not in early):
                 self._stage(lookup, first, count)
-            self._product(self.scores, count, key, self.queries, softmax.depth)
+            self._product(self.scores, count, key, self.queries, softmax.depths)
             with self.each(0, self.blocks.vectors, unroll=1) as vector:
                 self._softmax(first, count, vector)
-            self._product(self.mixed, self.number(self.width), value, self.scores, count)
+            self._product(self.mixed, self.number(self.width), value, self.scores, [count])
         if is_seen is not None:  # zero times an infinite value is NaN, even for a masked key
             with (
                 self.only_if(~is_seen),
                 self.each(0, count, unroll=1) as number,
                 self.each(0, self.width) as column,
             ):
-                nothing = self.number(value(column, number)) * 0.0
+                nothing = self.number(value(column, [number])) * 0.0
                 self.store(nothing + self.load(self.skipped, column), self.skipped, column)
 
     def _stage(self, lookup: Op, first: Number, count: Number) -> None:
@@ -211,9 +214,9 @@ class _Nest(Builder):
         self,
         out: Value,
         count: Number,
-        element: Callable[[Number, Number], Value],
+        element: Callable[[Number, Sequence[Number]], Value],
         factor: Value,
-        terms: Index,
+        terms: Sequence[Index],
     ) -> None:
         """Row n of `out` gets the sum of element(n, t) times row t of `factor`."""
         vectors, copies = range(self.blocks.vectors), self.blocks.copies
@@ -221,14 +224,31 @@ class _Nest(Builder):
             with self.each(begin, end, step, unroll=1) as first:
                 tile = [(first + copy, vector) for copy in range(step) for vector in vectors]
                 sums = [self._first_sum(out, *place) for place in tile]
-                with self.each(0, terms, carried=sums, unroll=2) as term:
+                with self._nested(terms, sums, unroll=2) as (term, digits):
                     loaded = [self._get(factor, term, vector) for vector in vectors]
                     for copy in range(step):
-                        scalar = self.span.spread(element(first + copy, term))
+                        scalar = self.span.spread(element(first + copy, digits))
                         for n, each in enumerate(loaded, copy * len(vectors)):
                             sums[n] = self._lanewise(_multiply_add, scalar, each, sums[n])
                 for total, place in zip(sums, tile, strict=True):
                     self._put(total, out, *place)
+
+    @contextmanager
+    def _nested(
+        self, counts: Sequence[Index], carried: list[Value], unroll: int = 0
+    ) -> Iterator[tuple[Number, list[Number]]]:
+        """Gives the number of the turn, and each loop's index."""
+        with ExitStack() as nest:
+            turn, digits = self.number(0), []
+            for depth, count in enumerate(counts, 1):
+                by = unroll if depth == len(counts) else 1
+                digits.append(nest.enter_context(self.each(0, count, 1, carried, by)))
+                turn = turn * count + digits[-1]
+            yield turn, digits
+
+    def _terms(self, digits: Sequence[Number]) -> dict[Value | int, Value]:
+        pairs = zip(self.softmax.dots, digits, strict=True)
+        return {loop.body.arguments[0]: digit.value for loop, digit in pairs}
 
     def _stretches(self, count: Number, copies: int) -> Iterator[tuple[Number, Number, int]]:
         """Whole register tiles, and then what is left: at once, if it is known."""
@@ -249,7 +269,7 @@ class _Nest(Builder):
         peak = [earlier := self._get(self.state, _PEAK, vector)]
         with self.each(0, count, carried=peak, unroll=2) as number:
             known = rows | self._key(first, number, vector)
-            known[softmax.dot.result] = self._get(self.scores, number, vector)
+            known[softmax.dots[0].result] = self._get(self.scores, number, vector)
             if self.visible:
                 flags = self._get(self.flags, number, vector)
                 known[self.visible[0]] = self._lanewise(lambda flag: flag < 0, flags)

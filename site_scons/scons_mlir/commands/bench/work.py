@@ -70,7 +70,7 @@ def work_of(name: str, indices: Sequence[int], kernels: Mapping[str, Op]) -> Wor
             width = math.prod(of_result[loop] or 0 for loop in softmax.columns)
             length = softmax.keys.operands[1]
             points *= given.get(length) or attributes.constant_integer(length) or 0
-            operations = 2 * points // width * (softmax.depth + width)
+            operations = 2 * points // width * (math.prod(softmax.depths) + width)
         for value in (*used, *generic.tables):
             reads[value] += points
         work += Work(0, operations, operations if _multiplies_halves(generic) else 0)

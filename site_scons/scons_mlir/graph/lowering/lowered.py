@@ -1,7 +1,9 @@
 """A model through its pipeline to objects: what programs, libraries and modules start from."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +56,7 @@ def lower(
     pipeline: str | Pipeline = "tuned",
     edit: Callable[[Pipeline], Pipeline] | None = None,
     export: Stage | None = None,
+    export_for: Mapping[str, Stage] | None = None,
     era: str | None = None,
     schedules: Mapping[str, Any] | None = None,
     transform: Any = None,
@@ -85,9 +88,11 @@ def lower(
         "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
     }
 
-    def for_model(stages: Pipeline) -> Pipeline:
+    def for_model(own: Stage | None, stages: Pipeline) -> Pipeline:
         stages = frontends.for_era(stages, reader) if reader else stages
         stages = without_note(stages) if transform is True else stages
+        if own:  # it and all that follows go to the target's folder
+            return stages.after_export(own).change(own.name, shared=False)
         return stages.after_export(export) if export else stages
 
     lowered = []
@@ -95,7 +100,10 @@ def lower(
         for option, apply in chosen.options.items():
             if value := options.get(option, variables.given(option)):
                 chosen = apply(chosen, value)
-        stages = for_model(choose_pipeline(pipeline, chosen, sources, weights))
+        exports = (export_for or {}).items()
+        matching = (stage for pattern, stage in exports if fnmatch(chosen.name, pattern))
+        adapt = functools.partial(for_model, next(matching, None))
+        stages = adapt(choose_pipeline(pipeline, chosen, sources, weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(with_transform(env, stages, transform))
         is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
@@ -125,7 +133,7 @@ def lower(
             inputs = [build.made.get(read) or build.outputs.get(read) for read in stage.reads]
             if all(inputs):  # a user's pipeline may have dropped them
                 add_rule(env, stage, build.folder / file, [*inputs, *identity])
-        lowered.append(Lowered(name, build, checkpoint, emulate, for_model, *identity))
+        lowered.append(Lowered(name, build, checkpoint, emulate, adapt, *identity))
     return lowered
 
 

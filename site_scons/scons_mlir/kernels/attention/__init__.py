@@ -1,8 +1,8 @@
 """Makes one kernel of each attention, in the form that `analysis.attention` describes."""
 
 import functools
-import math
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from scons_mlir.analysis.attention import ATTENTION
@@ -143,9 +143,10 @@ class _Body(Body):
         return mixed / total
 
     def _dot(self, found: Found) -> Value:
-        sizes, total = [axis.size or 0 for axis in found.depth], [self.constant(0.0, "f32")]
-        with self.each(0, math.prod(sizes), carried=total) as term:
-            self.point |= zip(found.depth, term.digits(sizes), strict=True)
+        total = [self.constant(0.0, "f32")]
+        with ExitStack() as nest:
+            for axis in found.depth:
+                self.point[axis] = nest.enter_context(self.each(0, self.lengths[axis], 1, total))
             total[0] = (self._factor(found.query) * self._factor(found.key) + total[0]).value
         return total[0]
 

@@ -112,6 +112,10 @@ public:
   /// Checks the inputs and puts them on the device. State starts as zeros and lasts across calls.
   Call prepare(const Entry &entry, const std::vector<Array> &inputs);
 
+  /// For a short run on the CPU: takes small pages, a few percent slower to read, where huge ones
+  /// are slow to come by. Set it before the first `prepare`.
+  bool startsQuickly = false;
+
 private:
   friend class Call;
 
