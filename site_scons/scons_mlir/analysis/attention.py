@@ -34,7 +34,7 @@ class OnlineSoftmax:
     @staticmethod
     def of(op: Op) -> OnlineSoftmax | None:
         """None also if folding has left too little of that form."""
-        loops = op.named("scf.for") if Generic.of(op) else []
+        loops = op.named("scf.for") if Generic.of(op) and not Generic(op).inputs else []
         if len(loops) < 2 or ATTENTION not in loops[0].attributes or len(loops[0].results) != 3:
             return None
         keys, *dots = loops

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from scons_mlir.analysis.attention import OnlineSoftmax
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import WEIGHT, described_arguments
 from scons_mlir.analysis.scheduled import open_blocks
@@ -125,6 +126,8 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
 
 
 def _inputs(kernel: Op) -> list[Value]:
+    if OnlineSoftmax.of(kernel):
+        return Generic(kernel).tables
     return Generic(kernel).inputs if Generic.of(kernel) else operands_of(kernel)[0]
 
 
