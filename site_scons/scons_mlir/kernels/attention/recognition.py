@@ -225,7 +225,8 @@ class _Matcher(Formulas):
         values = self.body(generic, point | {generic.reductions[0]: (self.column,)}) or {}
         so_far = generic.op.body.arguments[len(generic.inputs)]
         terms = operands_of(values.get(generic.op.body.ops[-1].operands[0]), *combiners)
-        start = _start(generic)
+        is_undefined = generic.outputs[0].behind(*_VIEWS).made_by("tensor.empty")
+        start = -math.inf if is_undefined else _start(generic)  # some exporters start a maximum so
         if so_far not in terms or start is None:
             raise _NoMatch
         return terms[terms[0] is so_far], start
