@@ -355,3 +355,105 @@ func.func @empty_window(%x: !open, %w: !open, %out: !open) -> !open {
   %r = linalg.conv_1d ins(%x, %w : !open, !open) outs(%out : !open) -> !open
   return %r : !open
 }
+func.func @scatter_apart(%x: tensor<3x?x2xf32>, %new: tensor<?x1x?xf32>, %at: tensor<?x1x2xi32>)
+    -> tensor<3x?x2xf32> {
+  %r = tensor.scatter %new into %x[%at] scatter_dims([0, 2]) unique
+      : (tensor<?x1x?xf32>, tensor<3x?x2xf32>, tensor<?x1x2xi32>) -> tensor<3x?x2xf32>
+  return %r : tensor<3x?x2xf32>
+}
+func.func @scatter_many(%x: tensor<3x2xf32>, %new: tensor<200x2xf32>, %at: tensor<200x1xi64>)
+    -> tensor<3x2xf32> {
+  %r = tensor.scatter %new into %x[%at] scatter_dims([0]) unique
+      : (tensor<200x2xf32>, tensor<3x2xf32>, tensor<200x1xi64>) -> tensor<3x2xf32>
+  return %r : tensor<3x2xf32>
+}
+func.func @counts(%places: tensor<?xindex>, %start: tensor<?xi32>) -> (tensor<?xi32>, index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %one = arith.constant 1 : i32
+  %n = tensor.dim %places, %c0 : tensor<?xindex>
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%counts = %start, %seen = %c0) -> (tensor<?xi32>, index) {
+    %place = tensor.extract %places[%i] : tensor<?xindex>
+    %old = tensor.extract %counts[%place] : tensor<?xi32>
+    %new = arith.addi %old, %one : i32
+    %next = tensor.insert %new into %counts[%place] : tensor<?xi32>
+    %more = arith.addi %seen, %c1 : index
+    scf.yield %next, %more : tensor<?xi32>, index
+  }
+  return %r#0, %r#1 : tensor<?xi32>, index
+}
+// Sorts the first %n elements by swapping neighbours, and steps back after each swap.
+func.func @swaps(%x: !open, %n: index) -> (!open, !open) {
+  %c1 = arith.constant 1 : index
+  %r:2 = scf.while (%v = %x, %i = %c1) : (!open, index) -> (!open, index) {
+    %goes_on = arith.cmpi ult, %i, %n : index
+    scf.condition(%goes_on) %v, %i : !open, index
+  } do {
+  ^bb0(%v: !open, %i: index):
+    %before = arith.subi %i, %c1 : index
+    %a = tensor.extract %v[%before] : !open
+    %b = tensor.extract %v[%i] : !open
+    %is_wrong = arith.cmpf ogt, %a, %b : f32
+    %next:2 = scf.if %is_wrong -> (!open, index) {
+      %half = tensor.insert %b into %v[%before] : !open
+      %both = tensor.insert %a into %half[%i] : !open
+      %back = arith.maxui %before, %c1 : index
+      scf.yield %both, %back : !open, index
+    } else {
+      %on = arith.addi %i, %c1 : index
+      scf.yield %v, %on : !open, index
+    }
+    scf.yield %next#0, %next#1 : !open, index
+  }
+  return %r#0, %x : !open, !open
+}
+func.func @old_and_new(%x: !v, %n: index) -> !v {
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c1 to %n step %c1 iter_args(%v = %x) -> !v {
+    %before = arith.subi %i, %c1 : index
+    %old = tensor.extract %x[%before] : !v
+    %next = tensor.insert %old into %v[%i] : !v
+    scf.yield %next : !v
+  }
+  return %r : !v
+}
+func.func @rows_apart(%x: tensor<200x9xf32>) -> tensor<200x9xf32> {
+  %r = scf.forall (%i) = (0) to (200) step (2) shared_outs(%out = %x) -> tensor<200x9xf32> {
+    %rows = tensor.extract_slice %x[%i, 0] [2, 9] [1, 1] : tensor<200x9xf32> to tensor<2x9xf32>
+    %zeros = arith.constant dense<0.0> : tensor<2xf32>
+    %sums = linalg.reduce { arith.addf } ins(%rows : tensor<2x9xf32>) outs(%zeros : tensor<2xf32>) dimensions = [1]
+    %wide = linalg.broadcast ins(%sums : tensor<2xf32>) outs(%rows : tensor<2x9xf32>) dimensions = [1]
+    %shares = arith.divf %rows, %wide : tensor<2x9xf32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %shares into %out[%i, 0] [2, 9] [1, 1] : tensor<2x9xf32> into tensor<200x9xf32>
+    }
+  }
+  return %r : tensor<200x9xf32>
+}
+func.func @overlapping(%x: tensor<?x9xf32>, %start: tensor<?x7xf32>) -> tensor<?x7xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : tensor<?x9xf32>
+  %windows = tensor.expand_shape %x [[0], [1, 2]] output_shape [%n, 3, 3] : tensor<?x9xf32> into tensor<?x3x3xf32>
+  %r = linalg.generic {indexing_maps = [affine_map<(b, i, j) -> (b, i, j)>, affine_map<(b, i, j) -> (b, i * 2 + j)>],
+                       iterator_types = ["parallel", "reduction", "reduction"]}
+      ins(%windows : tensor<?x3x3xf32>) outs(%start : tensor<?x7xf32>) {
+  ^bb0(%a: f32, %old: f32):
+    %sum = arith.addf %old, %a : f32
+    linalg.yield %sum : f32
+  } -> tensor<?x7xf32>
+  return %r : tensor<?x7xf32>
+}
+func.func @open_while(%x: !open, %n: index) -> !open {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r:2 = scf.while (%v = %x, %i = %c0) : (!open, index) -> (!open, index) {
+    %goes_on = arith.cmpi ult, %i, %n : index
+    scf.condition(%goes_on) %v, %i : !open, index
+  } do {
+  ^bb0(%v: !open, %i: index):
+    %reversed = tosa.reverse %v {axis = 0 : i32} : (!open) -> !open
+    %next = arith.addi %i, %c1 : index
+    scf.yield %reversed, %next : !open, index
+  }
+  return %r#0 : !open
+}

@@ -17,6 +17,12 @@ BYTES = np.uint8([0, 7, 200, 255])
 Z = np.complex64([1 + 2j, -3j, 2, -1 - 1j])
 NONE = np.zeros((3, 0), "f4")
 ROWS = np.float32([V, 2 * V])
+CUBE = np.arange(24, dtype="f4").reshape(3, 4, 2)
+MANY = np.arange(1, 1801, dtype="f4").reshape(200, 9)
+PLACES = np.random.default_rng(0).integers(3, size=200)
+LAST_WRITES = [np.flatnonzero(place == PLACES)[-1] for place in range(3)]
+#: Three windows of three, which start two apart.
+OVERLAPS = np.eye(7, dtype="f4")[[0, 1, 2, 2, 3, 4, 4, 5, 6]]
 
 
 def updated(array, index, values):
@@ -37,6 +43,17 @@ CASES = {
         [M[[2, 0], [1, 3]], M.T[[3, 0], :, None]],
     ),
     "scatter": ([M, ROWS, np.array([[2], [0]])], [updated(M, [2, 0], ROWS)]),
+    "scatter_apart": (
+        [CUBE, M[:2].reshape(2, 1, 4), np.int32([[[2, 1]], [[0, 0]]])],
+        [updated(CUBE, ([2, 0], slice(None), [1, 0]), M[:2])],
+    ),
+    "scatter_many": ([M[:, :2], MANY[:, :2], PLACES[:, None]], [MANY[LAST_WRITES, :2]]),
+    "counts": ([PLACES, np.int32([5, 0, 0])], [np.int32(np.bincount([*PLACES, *[0] * 5])), 200]),
+    "swaps": ([V, 4], [np.sort(V), V]),
+    "old_and_new": ([V, 4], [np.float32([1, 1, -2, 3])]),
+    "rows_apart": ([MANY], [MANY / MANY.sum(1, keepdims=True)]),
+    "overlapping": ([MANY, np.zeros((200, 7), "f4")], [MANY @ OVERLAPS]),
+    "open_while": ([V, 3], [V[::-1]]),
     "bitcast": ([V], [V.view("i4"), V.view("u4")]),
     "unsigned": ([BYTES], [BYTES.astype("f4"), BYTES // 2, BYTES[::-1], np.uint8([1, 254])]),
     "complex": ([Z], [Z * Z, np.abs(Z), np.exp(Z), Z.sum() + 1j]),
@@ -91,7 +108,7 @@ def test_only_explicit_element_ops_cross_to_the_host(built):
     program = next(built["sm_80"].path.parent.glob("*-addresses.mlir")).read_text()
     functions = re.findall(r"func\.func @entry\.(\w+)(.*?)\n  }", program, re.DOTALL)
     crossing = {name for name, body in functions if re.search("sconsMlir(Up|Down)load", body)}
-    assert crossing == {"from_elements", "reshape", "yields_twice"}
+    assert crossing == {"counts", "reshape", "yields_twice"}
 
 
 def test_random_numbers_are_the_same_on_both_targets(built):
@@ -100,12 +117,26 @@ def test_random_numbers_are_the_same_on_both_targets(built):
     assert 2 <= cpu.min() < cpu.max() <= 3
 
 
-def test_a_loop_frees_the_tensors_that_it_has_replaced(built):
+def test_short_turns_and_single_elements_take_no_launch_or_transfer_each(built, target):
+    program = next(built[target].path.parent.glob("*-plan.mlir")).read_text()
+    bodies = dict(re.findall(r"func\.func @(\w+)(\(.*?\{\n.*?)\n  }", program, re.DOTALL))
+    for name in ("counts", "swaps", "rows_apart"):
+        assert not re.search(r"scf\.(for|while)", bodies[name]), name
+
+
+def test_a_bad_index_stops_a_loop_over_elements(built, target):
+    for entry, inputs in {"counts": [PLACES, np.int32([0, 0])], "swaps": [V, 2**40]}.items():
+        options = built[target].input_options(inputs)
+        assert "outside its tensor" in refusal(built[target].try_run("--entry", entry, *options))
+
+
+@pytest.mark.parametrize("entry", ["open_loop", "open_while"])
+def test_a_loop_frees_the_tensors_that_it_has_replaced(built, entry):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 
     inputs = built["cpu"].input_options([np.zeros(2**20, "f4"), 256])  # 1 GiB if none is freed
-    built["cpu"].run("--entry", "open_loop", *inputs, preexec_fn=limit_memory)
+    built["cpu"].run("--entry", entry, *inputs, preexec_fn=limit_memory)
 
 
 def test_a_lookup_in_an_empty_table_is_refused(built, target):

@@ -20,7 +20,7 @@ def has_own_loops(kernel: Op) -> bool:
 
 
 def is_scheduled(op: Op, function: Op) -> bool:
-    if is_mapped(op) or op.name == "gpu.launch":
+    if is_mapped(op) or op.name == "gpu.launch" or KIND in op.attributes:
         return True
     if SCRIPTED not in function.attributes:
         return False

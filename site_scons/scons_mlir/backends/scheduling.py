@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from scons_mlir.analysis.kernel import Kernel
+from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.analysis.parallel import for_gpu, keep_mappings
 from scons_mlir.analysis.scheduled import SCRIPTED, has_own_loops
 from scons_mlir.analysis.whole import KIND
 from scons_mlir.backends import lowering
 from scons_mlir.backends.grid import kernels_and_helpers
+from scons_mlir.backends.partial_writes import share_partial_writes
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import rewrite_ops
@@ -29,6 +30,7 @@ from scons_mlir.kernels.trial import ONLY_FOR_NVIDIA, Annotation, Script, Takes,
 from scons_mlir.kernels.tuning_file import Winner, read_winners, script_digest
 from scons_mlir.passes import DECOMPOSE
 from scons_mlir.passes.scripts import OUTLINED
+from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Makes, Pipeline, Stage, Transform
 
 SCHEDULE = "scons_mlir.schedule"
@@ -316,12 +318,30 @@ def _report_fallback(module: Module, function: Op) -> None:
     del function.attributes[_FELL_BACK]
 
 
-APPLY = Stage(
-    "schedule",
-    passes=["transform-interpreter", APPLY_OWN, _drop_script, "canonicalize", "cse"],
-    makes=Makes.SCHEDULED,
-    per_kernel=True,
-)
+@dataclass(frozen=True)
+class SharePartialWrites:
+    """In the kernels that `plain` has left on one thread."""
+
+    threads: Threads
+
+    def __call__(self, module: Module) -> None:
+        for function in module.functions():
+            is_plain = function.string(SCHEDULE) == "plain" and "finish" in roles_in(function.body)
+            if is_plain and not (kernel := Kernel.of(function)).independent:
+                share_partial_writes(kernel, self.threads)
+
+
+def apply_stage(threads: Threads) -> Stage:
+    sharing = SharePartialWrites(threads)
+    return Stage(
+        "schedule",
+        passes=["transform-interpreter", APPLY_OWN, _drop_script, sharing, "canonicalize", "cse"],
+        makes=Makes.SCHEDULED,
+        per_kernel=True,
+    )
+
+
+APPLY = apply_stage(Threads.MANY)
 
 #: For a back end that takes any loops. It goes just before `lowering.TO_LOOPS`.
 LOWER_SCRIPTED = Transform(TEMPLATES / "scripted.mlir")

@@ -44,6 +44,7 @@ from scons_mlir.passes.whole import (
     write_whole_kernels,
 )
 from scons_mlir.passes.whole.kind import Threads
+from scons_mlir.passes.whole.serial import keep_elements_on_device
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Makes, Stage, Transform
 
@@ -69,6 +70,7 @@ PREPARE = Stage(
         _in_each_function("convert-elementwise-to-linalg", "linalg-generalize-named-ops"),
         refuse_calls,
         refuse_unchecked,
+        keep_elements_on_device,
         normalize_ops,
         drop_plain_bodies,  # of the calls that it has made
         reveal_tables,

@@ -34,8 +34,10 @@ def pin_carried_buffers(module: Module) -> None:
         if _PRIVATE in function.attributes:
             del function.attributes[_PRIVATE]
             pinned: dict[Value, Value] = {}
+            prologue = Builder()
             for loop in _loops(function):
-                _pin(loop, pinned)
+                _pin(loop, pinned, prologue)
+            function.body.ops[:0] = prologue.ops
             function.substitute(pinned)
 
 
@@ -86,9 +88,10 @@ def _first_destination(value: Value) -> tuple[Value, Op | None]:
     return value, user
 
 
-def _free_previous(loop: Op, position: int) -> None:
+def _free_previous(loop: Op, position: int, prologue: Builder) -> None:
     """Where every iteration allocates the next buffer, all but the first free the one they got."""
-    if loop.name != "scf.for":
+    if loop.name == "scf.while":
+        _free_owned(loop, position, prologue)
         return
     counter, *received = loop.body.arguments
     new = loop.body.ops[-1].operands[position].behind(*RESHAPES)
@@ -99,13 +102,31 @@ def _free_previous(loop: Op, position: int) -> None:
         loop.body.ops[-1:-1] = build.ops
 
 
-def _pin(loop: Op, pinned: dict[Value, Value]) -> None:
-    starts = loop.operands[3:] if loop.name == "scf.for" else loop.operands
+def _free_owned(loop: Op, position: int, prologue: Builder) -> None:
+    """An scf.while has no counter, so it also carries whether the buffer is one of its own."""
+    blocks = [(block, *_carried(loop, block)) for block in loop.blocks()]
+    if len(loop.operands) != len(loop.results):
+        return
+    loop.operands.append(prologue.constant("false", "i1"))
+    loop.results.append(Value("i1", loop))
+    for block, received, first in blocks:
+        block.arguments.append(is_owned := Value("i1"))
+        build, end = Builder(), block.ops[-1]
+        if end.operands[first + position].behind(*RESHAPES).made_by("memref.alloc") in block.ops:
+            with build.only_if(is_owned):
+                build.add(Op("memref.dealloc", [received[position]]))
+            is_owned = build.constant("true", "i1")
+        end.operands.append(is_owned)
+        block.ops[-1:-1] = build.ops
+
+
+def _pin(loop: Op, pinned: dict[Value, Value], prologue: Builder) -> None:
+    starts = loop.operands[3 * (loop.name == "scf.for") :]
     for position, (start, result) in enumerate(zip(starts, loop.results, strict=False)):
         if not start.is_memref or start.type != result.type:
             continue
         if not start.shaped.is_static:
-            _free_previous(loop, position)
+            _free_previous(loop, position, prologue)
             continue
         buffer = pinned[result] = pinned.get(start, start)
         for block in loop.blocks():

@@ -9,10 +9,13 @@ from scons_mlir.analysis.scheduled import (
     needs_one_kernel,
     unscheduled_blocks,
 )
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import replace_ops, rewrite_ops
+from scons_mlir.ir.syntax import quote
 from scons_mlir.ir.types import is_vector
+from scons_mlir.passes.fine_loops import as_kernel_loop, is_fine_grained
 from scons_mlir.passes.host_checks import UNCHECKABLE, checks_on_host
 from scons_mlir.passes.pieces import gather_pieces, touches_data
 
@@ -20,10 +23,21 @@ _DEEPEST = 8  # ops between a thread's number and an index
 
 
 def unschedule_loops(module: Module) -> None:
-    """Any other parallel loop launches its body's kernels, which have the device to themselves."""
+    """Any other parallel loop launches its body's kernels, unless those are small."""
     for function in module.functions():
         while loose := [op for op in _loops(function) if not _stays_whole(op, function)]:
+            if fine := [
+                op for op in loose if is_fine_grained(op) and checks_on_host(op) is not None
+            ]:
+                replace_ops(function, {op: _kept_whole(op) for op in fine})
+                continue
             run_in_order(function, keeping=[op for op in function.named(*LOOPS) if op not in loose])
+
+
+def _kept_whole(loop: Op) -> list[Op]:
+    build = Builder()
+    as_kernel_loop(build, loop).attributes[KIND] = quote("forall")
+    return build.ops
 
 
 def _loops(function: Op) -> list[Op]:
@@ -95,5 +109,6 @@ def _kernel_of(piece: Op) -> tuple[Op, list[Value]]:
         copies[value] = body.cast("memref.cast", buffer, value.type)
     body.ops += piece.clone(copies).body.ops[:-1]
     made = body.function("kernel")
-    made.attributes[SCRIPTED] = None
+    kinds = [op.attributes.pop(KIND) for op in made.body.ops if KIND in op.attributes]
+    made.attributes = {KIND: kinds[0]} if kinds else {SCRIPTED: None}
     return made, passed

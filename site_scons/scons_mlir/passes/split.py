@@ -13,6 +13,7 @@ from dataclasses import replace
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import KERNEL, VIEWS, alignment, underlying
 from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
+from scons_mlir.analysis.whole import KIND
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Block, Builder, Module, Op, Shaped, Value, linalg, users_in
 from scons_mlir.ir.builder import declaration
@@ -38,7 +39,7 @@ def split_kernels(module: Module) -> None:
         splitter = _Splitter(function, kernels, declarations)
         calls = [call for block in host_blocks(function) for call in splitter.split(block).items()]
         for place, kernel, passed in scheduled:
-            name = splitter.name(kernel, "scheduled")
+            name = splitter.name(kernel, kernel.string(KIND) or "scheduled")
             calls.append((place, call_kernel(name, passed, declarations)))
         replace_ops(function, dict(calls))
     library, taken = LIBRARY, {op.symbol for op in module.ops}

@@ -77,7 +77,14 @@ def target(name: str) -> Target | None:
     choose = scheduling.choose_stage(
         PickSchedule(machine), _HERE / "schedules", annotations, Takes.LOOPS
     )
-    stages = [choose, scheduling.APPLY, lowering.TO_BUFFERS, VECTORIZE, THREADS, LLVM]
+    stages = [
+        choose,
+        scheduling.apply_stage(Threads.FEW),
+        lowering.TO_BUFFERS,
+        VECTORIZE,
+        THREADS,
+        LLVM,
+    ]
     stages += [lowering.TRANSLATE, host.compile_for(cpu)]
 
     layout = Stage(

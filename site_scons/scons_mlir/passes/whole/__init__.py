@@ -10,11 +10,11 @@ from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.ir.types import is_memref
 from scons_mlir.passes.split import WHOLE_KERNELS, call_kernel
-from scons_mlir.passes.whole import scan, scatter, sort
+from scons_mlir.passes.whole import scan, scatter, serial, sort
 from scons_mlir.passes.whole.kernel import at_any_strides, likeness, make_kernel, narrowest_view
 from scons_mlir.passes.whole.kind import Calls, Kind, Threads
 
-KINDS = {kind.name: kind for kind in (*scan.KINDS, *scatter.KINDS, *sort.KINDS)}
+KINDS = {kind.name: kind for kind in (*scan.KINDS, *scatter.KINDS, *serial.KINDS, *sort.KINDS)}
 
 
 def drop_plain_bodies(module: Module) -> None:

@@ -17,8 +17,9 @@ from scons_mlir.passes.whole.kind import Calls, Kind, Threads
 from scons_mlir.passes.whole.lines import load, repeat_while, replaced, size_of
 from scons_mlir.passes.whole.sort_keys import LONGEST_PACKED, Item, key_of
 
-#: The length of the first runs, and the items that a thread merges in a pass.
-_GRAINS = {Threads.FEW: (16, 4096), Threads.MANY: (8, 8)}
+#: The length of the first runs, the items that a thread merges in a pass, and in how many streams
+#: side by side: each step of one waits for the last.
+_GRAINS = {Threads.FEW: (16, 4000, 4), Threads.MANY: (8, 8, 1)}
 #: The elements that one heap selects from, and the most that it keeps.
 _HEAP_RUN, _LARGEST_HEAP = 32768, 2048
 #: The elements that are compared with a heap's greatest together, in vectors.
@@ -40,7 +41,7 @@ def _divide(calls: Calls, sort: Whole, threads: Threads) -> list[Value]:
     def room(count: Number) -> list[Value]:
         return [tensors.empty(build, [*rows, count.held], "i64") for _ in range(words)]
 
-    run, grain = _GRAINS[threads]
+    run, grain, streams = _GRAINS[threads]
     longest_heap = _LARGEST_HEAP if length.known is None else min(_LARGEST_HEAP, length.known // 4)
     if threads is Threads.FEW and wanted.known and wanted.known <= longest_heap:
         run, count = wanted.known, length.pieces_of(_HEAP_RUN) * wanted
@@ -51,7 +52,7 @@ def _divide(calls: Calls, sort: Whole, threads: Threads) -> list[Value]:
 
     def merged(items: list[Value], into: list[Value], width: Index) -> list[Value]:
         given = [*items, build.index(width), wanted.value]
-        return calls.call(MERGE, given, into, grain=grain)
+        return calls.call(MERGE, given, into, grain=grain, streams=streams)
 
     if count.known is None:
         items = _merge_in_loop(build, merged, items, room(count), count.pieces_of(run), run)
@@ -120,7 +121,7 @@ def _merge(build: Builder, merge: Whole) -> None:
     """Joins each two runs of `width`, of which only the first `wanted` items count."""
     *items, width, wanted = merge.inputs
     *rows, length = map(build.number, build.sizes(items[0]))
-    grain, span = merge.options["grain"], build.number(width) * 2
+    grain, streams, span = merge.options["grain"], merge.options["streams"], build.number(width) * 2
     pieces = span.at_most(wanted).at_most(length).pieces_of(grain)
     with build.every(*rows, length.pieces_of(span), pieces) as (*row, pair, piece):
         left, done = pair * span, piece * grain
@@ -133,25 +134,38 @@ def _merge(build: Builder, merge: Whole) -> None:
         def item(position: Number) -> Item:
             return Item.load(build, items, *row, position)
 
-        def halve(low: Number, high: Number) -> list[Number]:
-            middle = (low + high) >> 1
-            is_taken = item(left + middle).precedes(item(right + done - middle - 1))
-            return [is_taken.choose(middle + 1, low), is_taken.choose(high, middle)]
+        def heads_after(count: Number) -> list[Value]:
+            """Where each run goes on once that many items are merged."""
 
-        with build.only_if(done.below(end)):
-            # How many of the items before this piece come from the left run.
-            bounds = [done.at_least(rights) - rights, done.at_most(lefts)]
+            def halve(low: Number, high: Number) -> list[Number]:
+                middle = (low + high) >> 1
+                is_taken = item(left + middle).precedes(item(right + count - middle - 1))
+                return [is_taken.choose(middle + 1, low), is_taken.choose(high, middle)]
+
+            bounds = [count.at_least(rights) - rights, count.at_most(lefts)]
             taken, _ = repeat_while(build, bounds, Number.below, halve)
-            last_left, right_end = left + lefts - 1, right + rights
-            last_right = rights.equals(0).choose(left, right_end - 1)
-            heads = [(left + taken).value, (right + done - taken).value]
-            with build.each(done, end, carried=heads) as place:
-                a, b = map(build.number, heads)
-                ours, theirs = item(a.at_most(last_left)), item(b.at_most(last_right))
-                goes_left = (b >= right_end) | ((a <= last_left) & ours.precedes(theirs))
-                theirs.unless(goes_left, ours).store(merge.outputs, *row, left + place)
-                step = goes_left.cast("index_castui", "index")
-                heads[:] = [(a + step).value, (b + (1 - step)).value]
+            return [(left + taken).value, (right + count - taken).value]
+
+        def advance(heads: list[Value], place: Number) -> list[Value]:
+            a, b = map(build.number, heads)
+            ours, theirs = item(a.at_most(last_left)), item(b.at_most(last_right))
+            goes_left = (b >= right_end) | ((a <= last_left) & ours.precedes(theirs))
+            theirs.unless(goes_left, ours).store(merge.outputs, *row, left + place)
+            step = goes_left.cast("index_castui", "index")
+            return [(a + step).value, (b + (1 - step)).value]
+
+        last_left, right_end = left + lefts - 1, right + rights
+        last_right = rights.equals(0).choose(left, right_end - 1)
+        with build.only_if(done.below(end)):
+            each = (end - done) // streams
+            firsts = [done + each * stream for stream in range(streams)]
+            heads = [head for first in firsts for head in heads_after(first)]
+            with build.each(0, each, carried=heads) as step:
+                for n, first in enumerate(firsts):
+                    heads[2 * n : 2 * n + 2] = advance(heads[2 * n : 2 * n + 2], first + step)
+            heads = heads[-2:]
+            with build.each(done + each * streams, end, carried=heads) as place:
+                heads[:] = advance(heads, place)
 
 
 class _Heap:
