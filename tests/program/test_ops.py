@@ -121,7 +121,7 @@ def test_short_turns_and_single_elements_take_no_launch_or_transfer_each(built, 
     program = next(built[target].path.parent.glob("*-plan.mlir")).read_text()
     bodies = dict(re.findall(r"func\.func @(\w+)(\(.*?\{\n.*?)\n  }", program, re.DOTALL))
     for name in ("counts", "swaps", "rows_apart"):
-        assert not re.search(r"scf\.(for|while)", bodies[name]), name
+        assert not re.search(r"\n {6}.*(call @|memref\.load|memref\.store)", bodies[name]), name
 
 
 def test_a_bad_index_stops_a_loop_over_elements(built, target):
