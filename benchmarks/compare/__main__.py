@@ -15,7 +15,9 @@ from pathlib import Path
 
 from contestants import ROOT, Setup
 from figures import Figure
-from rows import ROWS
+from rows import NETWORKS, ROWS
+
+_MEAN_GOAL = 1.3
 
 
 def main() -> int:
@@ -35,6 +37,7 @@ def main() -> int:
     print("| What | Ours | Against | Its figure | Ratio (least to most) | Goal | |")
     print("|---|---|---|---|---|---|---|", flush=True)
     met: list[bool] = []
+    ratios = {}
     for name in options.rows or ROWS:
         rounds: dict[tuple[str, str], list[Figure]] = defaultdict(list)
         with ExitStack() as peers:
@@ -43,6 +46,11 @@ def main() -> int:
                 for figure in one_round():
                     rounds[figure.what, figure.against].append(figure)
         met += map(report, rounds.values())
+        ratios[name] = statistics.median(each.ratio for each in next(iter(rounds.values())))
+    if NETWORKS.keys() <= ratios.keys():
+        mean = statistics.geometric_mean(ratios[name] for name in NETWORKS)
+        print(f"\nThe geometric mean of the networks is {mean:.2f}, and its goal {_MEAN_GOAL}.")
+        met.append(mean >= _MEAN_GOAL)
     return 0 if all(met) else 1
 
 

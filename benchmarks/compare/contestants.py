@@ -18,7 +18,7 @@ from scons_mlir.frontends.checkpoint import read_location
 from scons_mlir.toolchain import Toolchains
 
 ROOT = Path(__file__).resolve().parents[2]
-_SCONSTRUCT = "import scons_mlir\nEnvironment(tools=[scons_mlir.generate]).MlirModels()\n"
+_SCONSTRUCT = "import scons_mlir\nenv = Environment(tools=[scons_mlir.generate])\n"
 #: How long a turn is timed for.
 _SECONDS = 1.0
 #: Idle threads of PyTorch and ONNX Runtime spin for a while before they sleep.
@@ -45,7 +45,7 @@ class Setup:
         self.threads = str(options.threads)
         self.folder = Path(options.work).resolve() / row
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "SConstruct").write_text(_SCONSTRUCT)
+        (self.folder / "SConstruct").write_text(f"{_SCONSTRUCT}env.MlirModels()\n")
         self._peers = peers
 
     def path(self, option: str) -> Path:
@@ -61,6 +61,12 @@ class Setup:
     def build(self, model: str, *variables: str) -> Path:
         self.scons(f"model={ROOT / 'models' / model}", *variables)
         return self.folder / "build" / model / "cpu" / model
+
+    def export(self, file: Path, function: str) -> Path:
+        exported = f"env.MlirExport('net', {str(file)!r}, function={function!r})"
+        (self.folder / "SConstruct").write_text(f"{_SCONSTRUCT}env.MlirProgram('net', {exported})")
+        self.scons()
+        return self.folder / "build/net/cpu/net"
 
     def problem(self, name: str, *words: object) -> Path:
         """Made anew, as its script holds the back end's choice of the day."""

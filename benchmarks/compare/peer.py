@@ -16,13 +16,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import networks
 import numpy as np
 import torch
+from networks import Case
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
 THREADS = int(os.environ["OMP_NUM_THREADS"])
-
-Case = tuple[Any, dict[str, Any]]
 
 
 def script(path: str, *arguments: Any) -> Any:
@@ -104,6 +104,7 @@ def main() -> None:
         "prefill": prefill,
         "row_sums": row_sums,
         "matmul": matmul,
+        "network": lambda name: getattr(networks, name)(),
     }
     parser = argparse.ArgumentParser()
     parser.add_argument("--packages", default="")

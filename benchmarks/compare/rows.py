@@ -1,5 +1,6 @@
 """The rows of the table. Each prepares both sides, and returns a function that times one round."""
 
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,23 @@ GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 TOKENS = 128
 PRIMES = (1021, 1031, 1033)
 REDUCTION = (123, 45678)
+#: By their functions in networks.py. The list was fixed before any work on their speed.
+NETWORKS = {
+    "encoder": "A BERT of MiniLM's shape, 4 by 512 tokens",
+    "whisper": "Whisper tiny's encoder",
+    "vit": "ViT-S/16",
+    "convnext": "ConvNeXt Nano",
+    "mobilenet": "MobileNetV2",
+    "efficientnet": "EfficientNet-B0, 4 images",
+    "resnext": "ResNeXt-50",
+    "densenet": "DenseNet-121",
+    "unet": "A U-Net with group norm, 128 by 128",
+    "generator": "DCGAN's generator, 8 images",
+    "graph": "GraphSAGE, 100,000 edges",
+    "retrieval": "The top 10 of 20,000 documents, 16 queries",
+    "lstm": "An LSTM of 2 layers, 8 by 64 steps",
+    "recommender": "A recommender with embedding bags, 512 rows",
+}
 
 
 def _duel(setup: Setup, what: str, executable: Path, peer: Peer) -> Round:
@@ -42,6 +60,12 @@ def gpt2(setup: Setup) -> Round:
     built = setup.build("transformers", f"checkpoint={GPT2}", f"length={TOKENS}")
     peer = setup.peer("torch", "transformers", checkpoint_of(built), TOKENS)
     return _duel(setup, f"GPT-2, {TOKENS} tokens", built, peer)
+
+
+def network(name: str, setup: Setup) -> Round:
+    built = setup.export(Path(__file__).with_name("networks.py"), name)
+    peers = [setup.peer(runtime, "network", name) for runtime in ("onnx", "torch")]
+    return _duel(setup, NETWORKS[name], built, min(peers, key=Peer.seconds))
 
 
 def matmul(setup: Setup) -> Round:
@@ -76,4 +100,4 @@ def _last_level_cache() -> int:
 
 ROWS: dict[str, Callable[[Setup], Round]] = {
     row.__name__: row for row in (llama, resnet18, minilm, reduction, resnet50, gpt2, matmul)
-}
+} | {name: functools.partial(network, name) for name in NETWORKS}
