@@ -1,5 +1,7 @@
 """The convolutions that torch-mlir lacks or gets wrong."""
 
+import itertools
+import math
 from typing import Any
 
 import torch
@@ -7,6 +9,9 @@ import torch
 from .registry import along, decomposes, for_each, signed, wide
 
 aten = torch.ops.aten
+
+#: Each is a convolution of its own.
+_MOST_PHASES = 8
 
 
 @decomposes(aten.convolution.default)
@@ -55,13 +60,73 @@ def _transposed(
     """Each input element times the kernel is a patch, and the patches overlap."""
     batch, channels, *counts = x.shape
     _, made, *kernel = weight.shape
+    axes = zip(counts, kernel, stride, padding, dilation, output_padding, strict=True)
+    sizes = [(n - 1) * s - 2 * pad + gap * (k - 1) + more + 1 for n, k, s, pad, gap, more in axes]
+    if groups == 1 and x.is_floating_point() and _has_full_phases(x, sizes, stride):
+        return _by_phases(x, weight, sizes, stride, padding, dilation)
     left = weight.flatten(1).unflatten(0, (groups, channels // groups)).mT
     right = x.flatten(2).unflatten(1, (groups, channels // groups))
     products = left * right if channels == groups else left @ right
-    axes = zip(counts, kernel, stride, padding, dilation, output_padding, strict=True)
-    sizes = [(n - 1) * s - 2 * pad + gap * (k - 1) + more + 1 for n, k, s, pad, gap, more in axes]
     patches = products.reshape([batch, groups * made, *kernel, *counts])
     return _overlap(patches, sizes, stride, padding, dilation)
+
+
+def _has_full_phases(x: Any, sizes: list[Any], stride: Any) -> bool:
+    """Otherwise most of their products would be with the padding."""
+    if not all(isinstance(size, int) and size > 0 for size in x.shape[1:]):
+        return False
+    phases = math.prod(stride)
+    return phases <= _MOST_PHASES and 0 < math.prod(sizes) <= 2 * phases * math.prod(x.shape[2:])
+
+
+def _by_phases(
+    x: Any, weight: Any, sizes: list[int], stride: Any, padding: Any, dilation: Any
+) -> Any:
+    """The results that lie a stride apart are a plain convolution, with some of the taps."""
+    rank, counts = len(sizes), [-(-size // s) for size, s in zip(sizes, stride, strict=True)]
+    axes = zip(weight.shape[2:], stride, padding, dilation, strict=True)
+    # For each axis and phase: its taps, the last first, and how far from a result each reads.
+    reaches = [
+        [
+            {
+                t: (r + pad - t * gap) // s
+                for t in reversed(range(k))
+                if (r + pad - t * gap) % s == 0
+            }
+            for r in range(s)
+        ]
+        for k, s, pad, gap in axes
+    ]
+    offsets = [[0, *(n for phase in axis for n in phase.values())] for axis in reaches]
+    before = [-min(each) for each in offsets]
+    after = [
+        max(max(each) + n - held, 0)
+        for each, n, held in zip(offsets, counts, x.shape[2:], strict=True)
+    ]
+    margins = [n for pair in zip(before[::-1], after[::-1], strict=True) for n in pair]
+    x = torch.nn.functional.pad(x, margins) if any(margins) else x
+    gaps = [gap // math.gcd(gap, s) for gap, s in zip(dilation, stride, strict=True)]
+
+    def convolve(phase: tuple[dict[int, int], ...]) -> Any:
+        if not all(phase):
+            return x.new_zeros([x.shape[0], weight.shape[1], *counts])
+        image, filters = x, weight.transpose(0, 1)
+        for n, reach in enumerate(phase):
+            first, last = min(reach.values()), max(reach.values())
+            image = image.narrow(2 + n, before[n] + first, counts[n] + last - first)
+            step = stride[n] // math.gcd(dilation[n], stride[n])
+            filters = aten.slice(filters, 2 + n, min(reach), max(reach) + 1, step)
+        filters = filters.flip([*range(2, 2 + rank)])
+        return aten.convolution(
+            image, filters, None, [1] * rank, [0] * rank, gaps, False, [0] * rank, 1
+        )
+
+    stacked = torch.stack([*map(convolve, itertools.product(*reaches))], 2).unflatten(2, stride)
+    order = [axis for n in range(rank) for axis in (2 + rank + n, 2 + n)]
+    result = stacked.permute(0, 1, *order)
+    for n, size in enumerate(sizes):
+        result = result.flatten(2 + n, 3 + n).narrow(2 + n, 0, size)
+    return result
 
 
 def _overlap(patches: Any, sizes: list[Any], stride: Any, padding: Any, dilation: Any) -> Any:
