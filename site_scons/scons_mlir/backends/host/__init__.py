@@ -22,6 +22,9 @@ DEVICE = Native("host", [_HERE / "device.cpp", _HERE / "team.cpp"], precompiled=
 
 FEATURES_HEADER = _HERE / "cpu_features.h"
 FEATURES = "sconsMlirCpuFeatures"
+#: A loop that could fill a vector stays a loop. Otherwise LLVM unrolls it, and vectorises the loop
+#: around it with gathers and scatters.
+_UNROLLING = "-unroll-full-max-count=15"
 #: In team.cpp, and the type of the function that it calls.
 _SHARE, _PART = "sconsMlirShare", "(index, index, index) -> ()"
 
@@ -73,10 +76,11 @@ class CompileKernels:
         # Weak, as a program may have several such objects.
         needs = f'\n@{FEATURES} = weak constant [{len(names) + 1} x i8] c"{names}\\00"\n'
         flags += ["-O3", "-fPIC", "-mprefer-vector-width=512", "-Wno-override-module"]
+        flags += ["-mllvm", _UNROLLING]
         text += needs.encode()
         if is_later(job.toolchains["new"].version):  # the pinned clang cannot read its IR
             machine = ["-O3", "-mtriple=x86_64-unknown-linux-gnu", f"-mcpu={self.cpu}"]
-            optimised = job.run("opt", *machine, stdin=text)
+            optimised = job.run("opt", *machine, _UNROLLING, stdin=text)
             return job.run(
                 "llc", *machine, "-relocation-model=pic", "-filetype=obj", stdin=optimised
             )
