@@ -22,6 +22,7 @@ from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.ir.syntax import quote, unquote
 from scons_mlir.job import Job
 from scons_mlir.kernels.named import Wishes
+from scons_mlir.kernels.renaming import keeping_kernels
 from scons_mlir.kernels.scripts import APPLY_OWN, OWN, scheduled_in
 from scons_mlir.kernels.short_tiles import reserve_whole_tiles
 from scons_mlir.kernels.templates import TEMPLATES, Renderer, included_by, shortened
@@ -252,6 +253,15 @@ def override_schedules(
             passes = [*later.passes, reserve_whole_tiles]
             pipeline = pipeline.change(later.name, passes=passes, per_kernel=later.per_kernel)
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
+
+
+def keep_stored_kernels(pipeline: Pipeline) -> Pipeline:
+    """For a pipeline that will not be edited again."""
+    choose = (stage := pipeline.making(Makes.SCRIPTS)) and stage.function
+    if not isinstance(choose, Choose):
+        return pipeline
+    patterns = [pattern for pattern, _ in choose.overrides]
+    return keeping_kernels(pipeline, [*patterns, *_tuned_names(choose.tuning)])
 
 
 def _tuned_names(tuning: tuple[Path, str] | None) -> list[str]:

@@ -20,21 +20,23 @@ _Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
-class _Moved:
+class Moved:
     #: The tensor without its axes of 1, and with the channels last.
     stored: Value
     #: Where the channels were, not counting axes of 1.
     axis: int
+    #: How many axes they are, as a reshape may have split them.
+    count: int = 1
 
 
 def move_channels_last(module: Module) -> None:
     for function in module.functions():
-        rewrite_ops(function, _Mover().rewrite, within=open_blocks)
+        rewrite_ops(function, Mover().rewrite, within=open_blocks)
 
 
-class _Mover:
+class Mover:
     def __init__(self) -> None:
-        self.moved: dict[Value, _Moved] = {}
+        self.moved: dict[Value, Moved] = {}
 
     def rewrite(self, build: Builder, op: Op) -> Value | None:
         moved = None
@@ -45,39 +47,39 @@ class _Mover:
         elif op.name == "tensor.extract_slice":
             moved = self._extraction(build, op)
         elif op.name in tensors.RESHAPES and op.operands[0] in self.moved:
-            same = len(_long_axes(op.operands[0])) == len(_long_axes(op.result))
+            same = len(long_axes(op.operands[0])) == len(long_axes(op.result))
             moved = self.moved[op.operands[0]] if same else None
         if not moved:
             return None
         self.moved[op.result] = moved
-        return _restored(build, moved, op.result.shaped)
+        return restored(build, moved, op.result.shaped)
 
-    def _generic(self, build: Builder, generic: Generic) -> _Moved | None:
+    def _generic(self, build: Builder, generic: Generic) -> Moved | None:
         """Even an op whose result stays as it is reads what is moved."""
         *inputs, output = generic.op.operands
         *reads, write = generic.accesses
         followed = []
         for position, (value, read) in enumerate(zip(inputs, reads, strict=True)):
             if moved := self.moved.get(value):
-                axes = [read.axes[axis] for axis in _long_axes(value)]
+                axes = [read.axes[axis] for axis in long_axes(value)]
                 inputs[position] = moved.stored
-                reads[position] = Access(tuple(_to_end(axes, moved.axis)))
+                reads[position] = Access(tuple(to_end(axes, moved.axis)))
                 followed.append(reads[position])
         loop = _channel_loop(generic, followed, reads)
-        if loop is None or not generic.is_independent or len(_long_axes(output)) < len(write.axes):
+        if loop is None or not generic.is_independent or len(long_axes(output)) < len(write.axes):
             generic.op.operands, generic.accesses = [*inputs, output], (*reads, write)
             return None
         axis = write.plain_loops.index(loop)
-        destination = self._stored(build, output, axis)
-        write = Access(tuple(_to_end(write.axes, axis)))
+        destination = self.stored(build, output, axis)
+        write = Access(tuple(to_end(write.axes, axis)))
         new = generic.copy([*inputs, destination], [*reads, write]).op
-        return _Moved(build.add(new).result, axis)
+        return Moved(build.add(new).result, axis)
 
-    def _insertion(self, build: Builder, op: Op) -> _Moved | None:
+    def _insertion(self, build: Builder, op: Op) -> Moved | None:
         part, whole = op.operands[:2]
         bounds = _bounds(op, whole)
         in_part = [axis for axis, (_, size, _) in enumerate(bounds) if size != 1]
-        if len(in_part) != len(_long_axes(part)):
+        if len(in_part) != len(long_axes(part)):
             return None
         if whole in self.moved and self.moved[whole].axis in in_part:
             axis = self.moved[whole].axis
@@ -85,36 +87,38 @@ class _Mover:
             axis = in_part[self.moved[part].axis]
         else:
             return None
-        part = self._stored(build, part, in_part.index(axis))
-        whole = self._stored(build, whole, axis)
-        return _Moved(tensors.insert_slice(build, part, whole, _to_end(bounds, axis)), axis)
+        part = self.stored(build, part, in_part.index(axis))
+        whole = self.stored(build, whole, axis)
+        return Moved(tensors.insert_slice(build, part, whole, to_end(bounds, axis)), axis)
 
-    def _extraction(self, build: Builder, op: Op) -> _Moved | None:
+    def _extraction(self, build: Builder, op: Op) -> Moved | None:
         if not (whole := self.moved.get(op.operands[0])):
             return None
         bounds = _bounds(op, op.operands[0])
         in_part = [axis for axis, (_, size, _) in enumerate(bounds) if size != 1]
-        if whole.axis not in in_part or len(in_part) != len(_long_axes(op.result)):
+        if whole.axis not in in_part or len(in_part) != len(long_axes(op.result)):
             return None
-        bounds = _to_end(bounds, whole.axis)
+        bounds = to_end(bounds, whole.axis)
         sizes = [size for _, size, _ in bounds if size != 1]
         type = tensors.tensor_type(sizes, op.result.element)
         part = tensors.extract_slice(build, whole.stored, bounds, type)
-        return _Moved(part, in_part.index(whole.axis))
+        return Moved(part, in_part.index(whole.axis))
 
-    def _stored(self, build: Builder, value: Value, axis: int) -> Value:
+    def stored(self, build: Builder, value: Value, axis: int, count: int = 1) -> Value:
         """Any tensor, in the moved order."""
-        if value in self.moved and self.moved[value].axis == axis:
+        if value in self.moved and (self.moved[value].axis, 1) == (axis, count):
             return self.moved[value].stored
-        shaped, long = value.shaped, _long_axes(value)
-        sizes = [size for n, size in enumerate(build.sizes(value)) if n in long]
+        shaped, long = value.shaped, long_axes(value)
+        order = to_end(range(len(long)), axis, count)
+        every = build.sizes(value)
+        sizes = [every[long[n]] for n in order]
         if scalar := filled_with(value):
-            return tensors.filled(build, scalar, _to_end(sizes, axis))
+            return tensors.filled(build, scalar, sizes)
         if _is_blank(value):
-            return tensors.empty(build, _to_end(sizes, axis), shaped.element)
+            return tensors.empty(build, sizes, shaped.element)
         if len(long) < shaped.rank:
             value = tensors.collapse(build, value, _around(long, shaped.rank))
-        return tensors.transpose(build, value, _to_end(range(len(long)), axis))
+        return tensors.transpose(build, value, order)
 
 
 def _channel_loop(generic: Generic, followed: list[Access], reads: list[Access]) -> int | None:
@@ -133,10 +137,10 @@ def _channel_loop(generic: Generic, followed: list[Access], reads: list[Access])
     return filters[-1] if enough else None
 
 
-def _restored(build: Builder, moved: _Moved, wanted: Shaped) -> Value:
+def restored(build: Builder, moved: Moved, wanted: Shaped) -> Value:
     value, rank = moved.stored, moved.stored.shaped.rank
-    if moved.axis < rank - 1:
-        order = _to_end(range(rank), moved.axis)
+    if moved.axis + moved.count < rank:
+        order = to_end(range(rank), moved.axis, moved.count)
         value = tensors.transpose(build, value, [order.index(axis) for axis in range(rank)])
     if rank < wanted.rank:
         long = [axis for axis, size in enumerate(wanted.sizes) if size != 1]
@@ -148,7 +152,7 @@ def _restored(build: Builder, moved: _Moved, wanted: Shaped) -> Value:
 
 def _bounds(slice: Op, whole: Value) -> list[tuple[tensors.Index, ...]]:
     every = slice_bounds(slice)
-    return [every[axis] for axis in _long_axes(whole)]
+    return [every[axis] for axis in long_axes(whole)]
 
 
 def _is_blank(value: Value) -> bool:
@@ -156,7 +160,7 @@ def _is_blank(value: Value) -> bool:
     return bool(made_empty or filled_with(value))
 
 
-def _long_axes(value: Value) -> list[int]:
+def long_axes(value: Value) -> list[int]:
     return [axis for axis, size in enumerate(value.shaped.sizes) if size != 1]
 
 
@@ -166,5 +170,5 @@ def _around(long: list[int], rank: int) -> list[list[int]]:
     return [list(range(*span)) for span in zip(starts, [*long[1:], rank], strict=True)]
 
 
-def _to_end(items: Sequence[_Item], position: int) -> list[_Item]:
-    return [*items[:position], *items[position + 1 :], items[position]]
+def to_end(items: Sequence[_Item], first: int, count: int = 1) -> list[_Item]:
+    return [*items[:first], *items[first + count :], *items[first : first + count]]

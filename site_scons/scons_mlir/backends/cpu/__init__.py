@@ -9,6 +9,9 @@ from typing import Any
 from scons_mlir.backends import host, lowering, scheduling
 from scons_mlir.backends.cpu.attention import BLOCKS, attend_in_blocks, check_blocks
 from scons_mlir.backends.cpu.choice import PickSchedule
+from scons_mlir.backends.cpu.filters import turn_filters
+from scons_mlir.backends.cpu.groups import move_groups_last
+from scons_mlir.backends.cpu.margins import fill_margins
 from scons_mlir.backends.cpu.partial_sums import split_long_reductions
 from scons_mlir.backends.cpu.registers import tile_in_registers
 from scons_mlir.backends.cpu.threads import share_between_threads
@@ -19,6 +22,7 @@ from scons_mlir.kernels.approximations import approximate_functions
 from scons_mlir.kernels.attention import FuseAttention
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.packing import Pack
+from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST, float_math
 from scons_mlir.passes.channels import move_channels_last
@@ -91,12 +95,14 @@ def target(name: str) -> Target | None:
         "layout",
         passes=[
             FuseAttention(machine),
-            move_channels_last,
             Divide(Threads.FEW),
+            Renaming(move_groups_last, otherwise=move_channels_last),
             *lowering.CLEAN_UP,
             split_long_reductions,
             *lowering.CLEAN_UP,
             Pack(machine),
+            Renaming(turn_filters),
+            Renaming(fill_margins),
             *lowering.CLEAN_UP,
         ],
     )

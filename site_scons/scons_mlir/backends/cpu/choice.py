@@ -19,6 +19,9 @@ _ATTENTION = _REGISTERS.with_name("attention.mlir")
 _RUN = 4096
 #: Bytes of the rows that meet each panel in turn: a good part of a second-level cache.
 _ROW_BLOCK = 256 * 1024
+#: A product is cut into this many tiles for the threads, if each then has this many points.
+_FEWEST_TILES, _SHARE = 8, 2**18
+_LONG_ROW = 128  # pixels
 #: Independent sums that keep two multipliers busy.
 _IN_FLIGHT = 10
 _MOST_ROWS = 8  # each takes a register for its address
@@ -62,6 +65,8 @@ class PickSchedule:
         columns = [input for input in kernel.inputs if loop in input.loops]
         rows = [n for n in kernel.parallel if columns and all(n not in c.loops for c in columns)]
         lanes = min(lanes, power_of_two_below(kernel.size(loop)))
+        if pixels := _pixels(kernel, loop, lanes):
+            return self._sliding(kernel, RegisterTile(loop, lanes), pixels)
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
@@ -75,19 +80,39 @@ class PickSchedule:
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
         if count > height:
-            blocks = (_row_block(kernel, rows, height, _ROW_BLOCK * n // 4) for n in (4, 1, 2, 16))
+            fewest = _fewest_blocks(kernel, tile)
+            sizes = (_ROW_BLOCK * n // 4 for n in (4, 1, 2, 16))
+            blocks = (_row_block(kernel, rows, height, size, fewest) for size in sizes)
             tiles = [_grown(kernel, _with(tile, rows[0], block)) for block in blocks]
             fetching, others = replace(registers, fetch_next=True), [[n] for n in heights]
             return _schedule(fetching, tiles, on_demand=True, copies=others, fetch_next=[False])
-        panels = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
+        outer = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
         most = self.machine.accumulators // (height * vectors)
-        if panels and (streams := _streams(kernel.size(panels[0]), most)) > 1:
-            tile[panels[0]] = streams
-            registers = replace(registers, groups=[panels, *groups], copies=[streams, *copies])
+        if outer and (streams := _streams(kernel.size(outer[0]), most)) > 1:
+            tile[outer[0]] = streams
+            registers = replace(registers, groups=[outer, *groups], copies=[streams, *copies])
         if columns and columns[0].bytes > _STREAMED:
             row = kernel.size(loop) * columns[0].width  # a tile reads only a part, unless packed
             registers = replace(registers, ahead=_MOST_ROWS * row if tile[loop] else _AHEAD)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[2, 4, 8])
+
+    def _sliding(self, kernel: Kernel, registers: RegisterTile, pixels: list[int]) -> Schedule:
+        """A depthwise convolution, or one of narrow groups. A row's pixels share the weights.
+
+        They also share most inputs, which take half the registers.
+        """
+        *outer, row = pixels
+        groups = [n for n in kernel.parallel if n != registers.loop and n not in pixels][-1:]
+        width = max(self.machine.accumulators // 12, 1)
+        vectors = min(width, max(kernel.size(registers.loop) // registers.lanes, 1))
+        copies = [kernel.divisor(n, width // vectors) for n in groups] + [1] * len(outer[-1:])
+        copies.append(max(kernel.divisor(row, _MOST_ROWS), min(kernel.size(row), 4)))
+        named = [[n] for n in (*groups, *outer[-1:], row)]
+        registers = replace(registers, vectors=vectors, groups=named, copies=copies)
+        tile = [0 if n in (registers.loop, *groups, row) else 1 for n in kernel.parallel]
+        if kernel.size(row) > _LONG_ROW:
+            tile[row] = _MOST_ROWS * copies[-1]
+        return _schedule(registers, [_grown(kernel, tile)], vectors=[1, 2, 3])
 
     def _along(self, kernel: Kernel, loop: int, lanes: int) -> Schedule:
         """Vectors run along the reduction, and each that is loaded serves several results."""
@@ -116,6 +141,17 @@ class PickSchedule:
             ahead = _AHEAD if row >= _PAGE else max(row * math.prod(copies[:1]), _PAGE)
             registers = replace(registers, ahead=ahead)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[1, 2, 4, 8])
+
+
+def _pixels(kernel: Kernel, loop: int, lanes: int) -> list[int]:
+    """The loops along which a window slides, if few of the filters read each part of it."""
+    if len(kernel.inputs) != 2:
+        return []
+    image, filters = sorted(kernel.inputs, key=lambda input: not input.access.has_window)
+    groups = image.loops & filters.loops & {*kernel.parallel}
+    is_narrow = loop in groups or (groups and kernel.size(loop) <= 2 * lanes)
+    is_sliding = image.access.has_window and loop in filters.loops
+    return kernel.reusing(filters) if is_narrow and is_sliding else []
 
 
 def _streams(size: int, most: int) -> int:
@@ -175,7 +211,16 @@ def _cost(rows: int, height: int, vectors: int) -> float:
     return -(-rows // height) * (max(height * vectors, _IN_FLIGHT) + 0.5)
 
 
-def _row_block(kernel: Kernel, rows: list[int], height: int, most_bytes: int) -> int:
+def _fewest_blocks(kernel: Kernel, tile: list[int]) -> int:
+    """Of rows, so that a product with few panels still keeps all threads busy."""
+    panels = math.prod(-(-kernel.size(n) // size) for n, size in enumerate(tile) if size)
+    points = kernel.count([*kernel.parallel, *kernel.reductions])
+    return min(-(-_FEWEST_TILES // panels), points // (_SHARE * panels))
+
+
+def _row_block(
+    kernel: Kernel, rows: list[int], height: int, most_bytes: int, fewest: int = 1
+) -> int:
     """A tile for the first of these loops that leaves few rows of a register tile idle."""
     outer, inner = kernel.size(rows[0]), max(kernel.count(rows[1:]), 1)
     bytes_each = sum(
@@ -186,7 +231,9 @@ def _row_block(kernel: Kernel, rows: list[int], height: int, most_bytes: int) ->
     most = max(most_bytes // max(bytes_each, 1), -(-8 * height // inner))
     if kernel.sizes[rows[0]] is None:
         return most - most % height or most
-    if outer <= most * 3 // 2:
+    if fewest > 1:
+        most = min(most, max(outer // fewest, -(-height // inner)))
+    elif outer <= most * 3 // 2:
         return 0
 
     def tiles(block: int) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir import backends, frontends
+from scons_mlir.backends.scheduling import keep_stored_kernels
 from scons_mlir.backends.target import Target
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, variables
@@ -107,7 +108,7 @@ def lower(
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(with_transform(env, stages, transform))
         is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
-        stock = () if is_own else stages.stages
+        stock = () if is_own else keep_stored_kernels(stages).stages
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
@@ -115,6 +116,7 @@ def lower(
         stages = Pipeline(stages.name, [*map(with_cuda_tools, around_scripts(stages))])
         if isinstance(pipeline, Pipeline) and pipeline.name == stages.name:
             stages = with_interface(stages, chosen, weights, has_main)
+        stages = keep_stored_kernels(stages)
         chosen.check_toolchains(stages, project().toolchains)
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources)

@@ -1,0 +1,85 @@
+"""Steps that give a model other kernels, and are left out where the user has stored the former.
+
+A kernel's name holds a hash of its code, so only building it tells whether it is still there.
+"""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scons_mlir.engine.passes import apply_passes, run_steps
+from scons_mlir.errors import UserError
+from scons_mlir.ir import Module
+from scons_mlir.ir.rewriting import Rewrite
+from scons_mlir.job import Job, kept_after_failure
+from scons_mlir.passes.split import kernel_library
+from scons_mlir.stage import Makes, Pipeline, Stage
+
+
+@dataclass(frozen=True)
+class Renaming:
+    step: Rewrite
+    #: What serves in its place.
+    otherwise: Rewrite | None = None
+
+    def __call__(self, module: Module) -> None:
+        self.step(module)
+
+
+def keeping_kernels(pipeline: Pipeline, stored: Sequence[str]) -> Pipeline:
+    """`stored` has the patterns of the user's schedules, and the kernels of the tuning file."""
+    stages, split = list(pipeline), pipeline.making(Makes.SPLIT)
+    before = stages[: stages.index(split) + 1] if split and stored else []
+    for position, stage in enumerate(before):
+        if any(isinstance(step, Renaming) for step in stage.passes) and _names_no_file(stage):
+            later = [each for each in before[position + 1 :] if _runs_like(each, stage)]
+            keep = _Keep(stage, later, stored)
+            pipeline = pipeline.change(stage.name, passes=(), function=keep)
+    return pipeline
+
+
+def _names_no_file(stage: Stage) -> bool:
+    """The build finds the files of a pass's options only among a stage's own passes."""
+    return all(
+        callable(step) or (isinstance(step, str) and "=" not in step) for step in stage.passes
+    )
+
+
+def _runs_like(other: Stage, stage: Stage) -> bool:
+    tools = ((each.toolchain, each.needs, each.plugins) for each in (other, stage))
+    return bool(other.passes) and len(set(tools)) == 1
+
+
+@dataclass(frozen=True)
+class _Keep:
+    stage: Stage
+    #: Those from there to where kernels get their names.
+    later: Sequence[Stage]
+    stored: Sequence[str]
+
+    def __call__(self, job: Job) -> None:
+        output = apply_passes(self.stage, job)
+        if lost := self._lacking(job, output):
+            steps = (s.otherwise if isinstance(s, Renaming) else s for s in self.stage.passes)
+            quiet = replace(job, notes=[])
+            former = apply_passes(self.stage.change(passes=[*filter(None, steps)]), quiet)
+            still_lost = lost if former == output else self._lacking(job, former)
+            if len(still_lost) < len(lost):
+                output, job.notes[:] = former, quiet.notes
+                job.notes.append(
+                    f"the model keeps its former kernels, as you have a schedule or tuning for "
+                    f"{min(lost - still_lost)}. Remove those to get the faster ones."
+                )
+        job.output.write_bytes(output)
+
+    def _lacking(self, job: Job, text: bytes) -> set[str]:
+        job = replace(job, notes=[])
+        try:
+            for stage in self.later:
+                text = run_steps(stage, job, text)
+            library = kernel_library(job.read(text))
+        except UserError:  # that stage will report it
+            kept_after_failure(job.target)[0].unlink(missing_ok=True)
+            return set()
+        names = [kernel.symbol for block in library.blocks() for kernel in block.ops]
+        return {pattern for pattern in self.stored if not fnmatch.filter(names, pattern)}
