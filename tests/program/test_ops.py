@@ -124,6 +124,21 @@ def test_short_turns_and_single_elements_take_no_launch_or_transfer_each(built, 
         assert not re.search(r"\n {6}.*(call @|memref\.load|memref\.store)", bodies[name]), name
 
 
+def test_a_scatter_updates_state_in_place(project):
+    state = 'tensor<4x3x5xf32> {scons_mlir.state = "s"}'
+    project.write(
+        "net.mlir",
+        f"""
+        func.func @f(%new: tensor<2x3xf32>, %at: tensor<2x2xi32>, %s: {state}) -> ({state}) {{
+          %r = tensor.scatter %new into %s[%at] scatter_dims([0, 2]) unique
+              : (tensor<2x3xf32>, tensor<4x3x5xf32>, tensor<2x2xi32>) -> tensor<4x3x5xf32>
+          return %r : tensor<4x3x5xf32>
+        }}
+        """,
+    )
+    assert "call @copy" not in project.scons("-s", "model=net.mlir", "until=plan", "show").stdout
+
+
 def test_a_bad_index_stops_a_loop_over_elements(built, target):
     for entry, inputs in {"counts": [PLACES, np.int32([0, 0])], "swaps": [V, 2**40]}.items():
         options = built[target].input_options(inputs)

@@ -41,6 +41,7 @@ from scons_mlir.passes.whole import (
     Divide,
     describe_accesses,
     drop_plain_bodies,
+    drop_unused_calls,
     write_whole_kernels,
 )
 from scons_mlir.passes.whole.kind import Threads
@@ -121,6 +122,7 @@ HOIST = Stage("hoist", passes=[hoist_weight_work, _in_each_function("canonicaliz
 GROUP = Stage(
     "group",
     passes=[
+        drop_unused_calls,
         Divide(Threads.MANY),
         skip_empty_slices,
         group_kernels,

@@ -1,5 +1,7 @@
 """tensor.gather as a generic op, and tensor.scatter as a marked call. Upstream lowers neither."""
 
+from collections.abc import Sequence
+
 from scons_mlir.ir import Body, Builder, Op, Value, linalg, tensors
 from scons_mlir.ir.attributes import integers
 from scons_mlir.passes.guards import require_shape
@@ -26,49 +28,47 @@ def lower_gather(build: Builder, op: Op) -> Value:
 
 
 def lower_scatter(calls: Calls, op: Op) -> Value:
-    """The axes that the points choose from become one, and so do the points' own."""
+    """The axes from the first chosen one to the last become one, along which the updates lie."""
     (source, destination, points), build = op.operands, calls.build
     chosen, sizes = integers(op.properties["scatter_dims"]), build.sizes(destination)
-    batch, axis = build.sizes(points)[:-1], chosen[0]
+    batch, axis, after = build.sizes(points)[:-1], chosen[0], range(chosen[-1] + 1, len(sizes))
     axes = _slice_axes(destination, chosen, source.shaped.rank - len(batch))
     require_shape(
         build, build.sizes(source), batch + [1 if n in chosen else sizes[n] for n in axes]
     )
-    after = [n for n in range(axis, len(sizes)) if n not in chosen]
-    kept, count = [*range(axis), axis, *after], build.total(batch).held
+    merged = range(axis, after.start)
+    between = [n for n in merged if n not in chosen]
+    counts, kept = batch + [sizes[n] for n in between], [*range(axis + 1), *after]
 
-    def computed(body: Body, element: Value, along: dict[int, Value | int]) -> Value:
-        room = tensors.empty(build, [along.get(n, 1) for n in kept], element.type)
+    def update_at(body: Body) -> tuple[list[Value], dict[int, Value]]:
+        """Its point, and its indices along the axes that are not chosen."""
+        digits = [digit.value for digit in body.number(body.loop_index(axis)).digits(counts)]
+        within = {n: body.loop_index(loop) for loop, n in enumerate(kept) if n != axis}
+        return digits[: len(batch)], within | dict(zip(between, digits[len(batch) :], strict=True))
+
+    def computed(body: Body, element: Value, others: Sequence[Value | int]) -> Value:
+        shape = [build.total(counts).held if n == axis else others[n] for n in kept]
+        room = tensors.empty(build, shape, element.type)
         return build.add(linalg.generic([], room, body.yielding(element))).result
 
-    def point(body: Body) -> list[Value]:
-        return [digit.value for digit in body.number(body.loop_index(axis)).digits(batch)]
-
     body = Body("i64")
+    point, within = update_at(body)
+    within |= zip(chosen, _coordinates(body, points, point), strict=True)
     place = body.number(0)
-    for n, coordinate in zip(chosen, _coordinates(body, points, point(body)), strict=True):
-        body.require(body.compare("ult", coordinate, sizes[n]), OUTSIDE)
-        place = place * sizes[n] + coordinate
-    index = computed(body, body.as_i64(place), {axis: count})
+    for n in merged:
+        if n in chosen:
+            body.require(body.compare("ult", within[n], sizes[n]), OUTSIDE)
+        place = place * sizes[n] + within[n]
+    index = computed(body, body.as_i64(place), [1] * len(sizes))
 
     body = Body(source.element)
-    within = [0 if n in chosen else body.loop_index(kept.index(n)) for n in axes]
-    element = body.load(source, *point(body), *within)
-    updates = computed(body, element, dict(enumerate(sizes)) | {axis: count})
-
-    if len(chosen) == 1:
+    point, within = update_at(body)
+    updates = computed(body, body.load(source, *point, *(within.get(n, 0) for n in axes)), sizes)
+    if len(merged) == 1:
         return overwrite(calls, index, updates, destination, axis)
-    order = [*range(axis), *chosen, *after]
-    groups = [[n] for n in range(axis)] + [list(range(axis, axis + len(chosen)))]
-    groups += [[n] for n in range(axis + len(chosen), len(sizes))]
-    flat = tensors.collapse(build, _transposed(build, destination, order), groups)
-    written = overwrite(calls, index, updates, flat, axis)
-    written = tensors.expand(build, written, groups, [sizes[n] for n in order])
-    return _transposed(build, written, [order.index(n) for n in range(len(order))])
-
-
-def _transposed(build: Builder, tensor: Value, order: list[int]) -> Value:
-    return tensor if order == sorted(order) else tensors.transpose(build, tensor, order)
+    groups = [list(merged) if n == axis else [n] for n in kept]
+    written = overwrite(calls, index, updates, tensors.collapse(build, destination, groups), axis)
+    return tensors.expand(build, written, groups, sizes)
 
 
 def _slice_axes(whole: Value, chosen: list[int], rank: int) -> list[int]:

@@ -70,7 +70,7 @@ def require_state_in_place(module: Module) -> None:
         for result, given in zip(end.operands, attributes, strict=True):
             if STATE not in given:
                 results.append(result)
-            elif buffers.pop(given[STATE], None) is not result:
+            elif buffers.pop(given[STATE], None) is not result.behind(*host.RESHAPES):
                 raise UserError(
                     f"@{function.symbol} does not update state {given[STATE]} in place. Write it "
                     "with tensor.insert_slice, and do not read its old value afterwards."

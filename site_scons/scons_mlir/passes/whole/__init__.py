@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.whole import BODY, KIND, Whole, operands_of, options_of
 from scons_mlir.errors import UserError, suggestion
 from scons_mlir.ir import Body, Builder, Module, Op, Value
@@ -51,6 +52,26 @@ class Divide:
         rewrite_ops(module.root, divide, "func.call", within=host_blocks)
         called = {call.callee for call in module.root.named("func.call")}
         module.ops = [op for op in module.ops if KIND not in op.attributes or op.symbol in called]
+
+
+def drop_unused_calls(module: Module) -> None:
+    """Such as those that 'hoist' has copied into a setup. To upstream, a call has side effects."""
+    if not _marked(module):
+        return
+    used: set[Value] = set()
+
+    def keeps(op: Op) -> bool:
+        is_pure = op.name in ("func.call", Generic.NAME) or op.name.startswith("tensor.")
+        if is_pure and op.results and used.isdisjoint(op.results) and not op.named("cf.assert"):
+            return False
+        for block in () if is_pure else op.blocks():
+            block.ops = [inner for inner in block.ops[::-1] if keeps(inner)][::-1]
+        used.update(op.captures() if is_pure else op.operands)
+        return True
+
+    for function in module.functions():
+        if len(function.regions[0]) == 1:
+            keeps(function)
 
 
 def describe_accesses(module: Module) -> None:

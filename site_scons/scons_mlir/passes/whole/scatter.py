@@ -68,7 +68,7 @@ def _divide(calls: Calls, scatter: Whole, threads: Threads) -> list[Value]:
     groups = (
         _grouped(calls, index, size_of(build, result, axis), axis, threads) if is_shared else []
     )
-    body, read = _with_source(calls, scatter.body, source)
+    body, read = _with_source(calls, scatter.body, source, result)
     width = _WIDTH if threads is Threads.FEW else 1
     options = {"axis": axis, "width": width, "grouped": is_shared}
     return calls.call(UPDATE, [index, *groups, *read], [result], body, **options)
@@ -98,7 +98,9 @@ def _grouped(calls: Calls, index: Value, size: Number, axis: int, threads: Threa
     return calls.shared.setdefault(key, groups)
 
 
-def _with_source(calls: Calls, combine: Op | None, source: Value) -> tuple[Op, list[Value]]:
+def _with_source(
+    calls: Calls, combine: Op | None, source: Value, result: Value
+) -> tuple[Op, list[Value]]:
     """A body that takes the old element, the update's point and what it reads, and those values.
 
     It computes the source where nothing else needs that, so a graph's messages are never stored.
@@ -107,7 +109,12 @@ def _with_source(calls: Calls, combine: Op | None, source: Value) -> tuple[Op, l
     old, *given = body.arguments
     point = list(map(body.index, broadcast(source, given)))
     producer = as_map(source.producer)
-    if producer and sum(user.name != "tensor.dim" for user in calls.users[source]) == 1:
+    is_alone = sum(user.name != "tensor.dim" for user in calls.users[source]) == 1
+    # One that reads the result's old elements would keep it from being updated in place.
+    tables = {
+        v.behind(*tensors.VIEWS) for v in (producer.inputs + producer.tables if producer else ())
+    }
+    if producer and is_alone and result.behind(*tensors.VIEWS) not in tables:
         guard_loops(calls.build, producer.shaped)
         new, read = _computed(body, producer, point)
     else:
