@@ -23,9 +23,12 @@ def _operator(schema: str) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-@_operator("Tensor index, SymInt size, bool wraps")
-def checked_index(index: Any, size: Any, wraps: bool) -> Any:
-    """Stops the program unless each index is in range. If `wraps`, -1 becomes the last."""
+@_operator("Tensor index, SymInt size, bool wraps, bool clamps=True")
+def checked_index(index: Any, size: Any, wraps: bool, clamps: bool = True) -> Any:
+    """Stops the program unless each index is in range. If `wraps`, -1 becomes the last.
+
+    A scatter skips a bad index itself, and without `clamps` it can read the indices where they are.
+    """
     return index.new_empty(index.shape, dtype=torch.int64)
 
 

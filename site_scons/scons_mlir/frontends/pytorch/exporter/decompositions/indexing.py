@@ -89,7 +89,7 @@ def _scatter(
     def write(part: Any, d: int) -> Any:
         """Into as much of each dimension from `d` on as the index covers."""
         if d == part.ndim:
-            checked = primitives.checked_index(index, part.shape[dim], wraps=False)
+            checked = primitives.checked_index(index, part.shape[dim], wraps=False, clamps=False)
             return _combine(part, dim, checked, source, reduce, include_self)
         if d == dim or statically_known_true(part.shape[d] == index.shape[d]):
             return write(part, d + 1)
@@ -107,7 +107,7 @@ def _write_slices(
 ) -> Any:
     whole, source = torch.atleast_1d(x, source)
     dim %= whole.ndim
-    index = primitives.checked_index(index.flatten(), whole.shape[dim], wraps=False)
+    index = primitives.checked_index(index.flatten(), whole.shape[dim], wraps=False, clamps=False)
     index = along(index, dim, whole.ndim)
     return _combine(whole, dim, index, source, reduce, include_self).view(x.shape)
 

@@ -24,7 +24,9 @@ from .tensors import (
 aten = torch.ops.aten
 
 
-def _position(index: Scalar, size: Size, wraps: bool, is_checked: bool) -> Scalar:
+def _position(
+    index: Scalar, size: Size, wraps: bool, is_checked: bool, clamps: bool = True
+) -> Scalar:
     """An unchecked index is one that a decomposition keeps in range."""
     index = index.to(torch.int64)
     if wraps:
@@ -33,13 +35,15 @@ def _position(index: Scalar, size: Size, wraps: bool, is_checked: bool) -> Scala
         limit = f" for a dimension of size {size}" if isinstance(size, int) else ""
         require((index >= 0) & (index < size), f"index out of range in {ORIGIN.get()}{limit}")
         # Or the pipeline's own check of the lookup would fail too, and its message may come first.
-        index = index.apply("arith.minui", size - 1)
+        index = index.apply("arith.minui", size - 1) if clamps else index
     return index
 
 
 @lowers(primitives.checked_index)
-def _checked_index(result: Any, index: Tensor, size: Size, wraps: bool) -> Tensor:
-    return elementwise(torch.int64, lambda each: _position(each, size, wraps, True), index)
+def _checked_index(
+    result: Any, index: Tensor, size: Size, wraps: bool, clamps: bool = True
+) -> Tensor:
+    return elementwise(torch.int64, lambda each: _position(each, size, wraps, True, clamps), index)
 
 
 def _look_up(
