@@ -6,8 +6,9 @@ The call takes its inputs and then its destinations, and returns the destination
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+from scons_mlir.errors import UserError
 from scons_mlir.ir import Op, Value, attributes
 
 #: On the function, and on the kernel that is made of it: the name of its kind.
@@ -26,8 +27,13 @@ def operands_of(call: Op) -> tuple[list[Value], list[Value]]:
     return call.operands[:count], call.operands[count:]
 
 
+class _Options(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise UserError(f"a function with {KIND} lacks '{name}' in its {OPTIONS}")
+
+
 def options_of(function: Op) -> dict[str, Any]:
-    return dict(attributes.read(function.attributes.get(OPTIONS) or "{}"))
+    return _Options(attributes.read(function.attributes.get(OPTIONS) or "{}"))
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,15 @@ def unschedule_loops(module: Module) -> None:
     """Any other parallel loop launches its body's kernels, unless those are small."""
     for function in module.functions():
         while loose := [op for op in _loops(function) if not _stays_whole(op, function)]:
-            if fine := [
-                op for op in loose if is_fine_grained(op) and checks_on_host(op) is not None
-            ]:
-                replace_ops(function, {op: _kept_whole(op) for op in fine})
-                continue
-            run_in_order(function, keeping=[op for op in function.named(*LOOPS) if op not in loose])
+            if fine := {op: _kept_whole(op) for op in loose if _gains_whole(op)}:
+                replace_ops(function, fine)
+            else:
+                kept = [op for op in function.named(*LOOPS) if op not in loose]
+                run_in_order(function, keeping=kept)
+
+
+def _gains_whole(loop: Op) -> bool:
+    return is_fine_grained(loop) and checks_on_host(loop) is not None
 
 
 def _kept_whole(loop: Op) -> list[Op]:

@@ -44,3 +44,13 @@ func.func @layers(%edges: !edges, %x: !rows, %start: !nodes) -> !nodes {
   %twice = call @sum(%edges, %y, %once) : (!edges, !rows, !nodes) -> !nodes
   return %twice : !nodes
 }
+
+// -----
+
+// ERROR: lacks 'axis' in its scons_mlir.options
+func.func private @order(tensor<4xf32>, tensor<4xi64>) -> tensor<4xi64>
+    attributes {scons_mlir.kind = "sort"}
+func.func @f(%x: tensor<4xf32>, %room: tensor<4xi64>) -> tensor<4xi64> {
+  %r = call @order(%x, %room) : (tensor<4xf32>, tensor<4xi64>) -> tensor<4xi64>
+  return %r : tensor<4xi64>
+}

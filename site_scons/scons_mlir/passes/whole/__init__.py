@@ -24,7 +24,8 @@ def drop_plain_bodies(module: Module) -> None:
         function.properties.pop("no_inline", None)
         if any(map(is_memref, function.signature[0])):
             function.attributes.clear()
-        elif _kind(function):
+        else:
+            _kind(function)  # a wrong name is reported while the file is still the user's own
             function.regions = [[]]
 
 
@@ -45,9 +46,8 @@ class Divide:
             if not function or not (rule := _kind(function).divide):
                 return None
             body = calls.functions.get(function.string(BODY))
-            return rule(
-                calls.at(build), Whole(*operands_of(call), options_of(function), body), self.threads
-            )
+            whole = Whole(*operands_of(call), options_of(function), body)
+            return rule(calls.at(build), whole, self.threads)
 
         rewrite_ops(module.root, divide, "func.call", within=host_blocks)
         called = {call.callee for call in module.root.named("func.call")}

@@ -14,6 +14,7 @@ from scons_mlir.analysis.generic import Generic, as_map
 from scons_mlir.analysis.whole import Whole
 from scons_mlir.ir import Body, Builder, Number, Op, Shaped, Value, linalg, tensors
 from scons_mlir.passes.guards import guard_loops, require_shape
+from scons_mlir.passes.whole import sort
 from scons_mlir.passes.whole.kind import Calls, Kind, Threads
 from scons_mlir.passes.whole.lines import (
     broadcast,
@@ -24,13 +25,14 @@ from scons_mlir.passes.whole.lines import (
     share_lines,
     size_of,
 )
-from scons_mlir.passes.whole.sort import SORT
 
+#: One thread takes this many in turn.
 _FEW_UPDATES = 64
 #: With this many lines, the threads have enough to do without sharing any.
 _MANY_LINES = {Threads.FEW: 8192, Threads.MANY: 16384}
 #: The lines that a CPU's thread takes, and the fewest that repay grouping.
 _WIDTH, _LEAST_WIDTH = 512, 16
+#: The groups of a CPU. Their counters stay in its cache, and they outnumber its threads.
 _RANGES = 256
 
 
@@ -65,9 +67,8 @@ def _divide(calls: Calls, scatter: Whole, threads: Threads) -> list[Value]:
     if threads is Threads.FEW:
         is_row = axis < shaped.rank - 1 and index.shaped.sizes[-1] == 1
         is_shared &= is_row and (shaped.sizes[-1] or _LEAST_WIDTH) >= _LEAST_WIDTH
-    groups = (
-        _grouped(calls, index, size_of(build, result, axis), axis, threads) if is_shared else []
-    )
+    size = size_of(build, result, axis)
+    groups = _grouped(calls, index, size, axis, threads) if is_shared else []
     body, read = _with_source(calls, scatter.body, source, result)
     width = _WIDTH if threads is Threads.FEW else 1
     options = {"axis": axis, "width": width, "grouped": is_shared}
@@ -91,8 +92,7 @@ def _grouped(calls: Calls, index: Value, size: Number, axis: int, threads: Threa
         narrowed = body.yielding(body.number(body.arguments[0]).resized("i32"))
         keys = build.add(linalg.generic([index], tensors.empty(build, sizes, "i32"), narrowed))
         options = {"axis": axis, "unsigned": True, "descending": False}
-        assert SORT.divide
-        (order,) = SORT.divide(calls, Whole(keys.results, [order], options), threads) or ()
+        (order,) = sort.divide(calls, Whole(keys.results, [order], options), threads)
         spans = [tensors.empty(build, sizes, "i64") for _ in range(2)]
         groups = [order, *calls.call(PLACES, [keys.result, order], spans, axis=axis)]
     return calls.shared.setdefault(key, groups)
@@ -110,17 +110,19 @@ def _with_source(
     point = list(map(body.index, broadcast(source, given)))
     producer = as_map(source.producer)
     is_alone = sum(user.name != "tensor.dim" for user in calls.users[source]) == 1
-    # One that reads the result's old elements would keep it from being updated in place.
-    tables = {
-        v.behind(*tensors.VIEWS) for v in (producer.inputs + producer.tables if producer else ())
-    }
-    if producer and is_alone and result.behind(*tensors.VIEWS) not in tables:
+    if producer and is_alone and not _reads(producer, result):
         guard_loops(calls.build, producer.shaped)
         new, read = _computed(body, producer, point)
     else:
         new, read = body.load(body.parameter(source.type), *point), [source]
     body.yielding(inline(body, combine, old, new), by="func.return")
     return calls.define(body.function(""), "update"), read
+
+
+def _reads(producer: Generic, result: Value) -> bool:
+    """Inside the scatter, it would then keep the result from being updated in place."""
+    whole = result.behind(*tensors.VIEWS)
+    return any(value.behind(*tensors.VIEWS) is whole for value in producer.inputs + producer.tables)
 
 
 def _computed(body: Body, producer: Generic, point: list[Value]) -> tuple[Value, list[Value]]:

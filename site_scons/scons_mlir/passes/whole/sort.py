@@ -26,7 +26,7 @@ _HEAP_RUN, _LARGEST_HEAP = 32768, 2048
 _BLOCK = 32
 
 
-def _divide(calls: Calls, sort: Whole, threads: Threads) -> list[Value]:
+def divide(calls: Calls, sort: Whole, threads: Threads) -> list[Value]:
     (x,), (positions,), axis, build = sort.inputs, sort.outputs, sort.options["axis"], calls.build
     rows, result_rows = build.sizes(x), build.sizes(positions)
     length, wanted = build.number(rows.pop(axis)), build.number(result_rows.pop(axis))
@@ -224,7 +224,7 @@ def _select(build: Builder, sort: Whole) -> None:
             heap[kept - done] = greatest
 
 
-SORT = Kind("sort", divide=_divide)
+SORT = Kind("sort", divide=divide)
 RUNS = Kind("sort_runs", _sort_runs)
 SELECT = Kind("sort_select", _select)
 MERGE = Kind("sort_merge", _merge)

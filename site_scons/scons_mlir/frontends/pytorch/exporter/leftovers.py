@@ -47,9 +47,8 @@ def lower_leftovers(module: Any, refuse: Callable[[Any, str], Exception]) -> Non
     writers[STAND_IN] = _stand_in
     for number, op in enumerate(ops + stand_ins(module)):
         kind = op.name.removeprefix("tm_tensor.")
-        function = _Function(
-            f"{op.attributes['kind'].value if kind == STAND_IN else kind}.{number}"
-        )
+        name = op.attributes["kind"].value if kind == STAND_IN else kind
+        function = _Function(f"{name}.{number}")
         with op.location:
             try:
                 if kind not in writers:
