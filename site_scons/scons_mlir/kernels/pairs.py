@@ -12,7 +12,7 @@ from scons_mlir.ir import Block, Body, Builder, Number, Op, Value, affine, linal
 from scons_mlir.ir.linalg import Access
 from scons_mlir.kernels.splitting import split_axis
 
-#: On the op that gives the next sum, in the body of such a product.
+#: On the op that makes a pair, and on the one that gives such a product's next sum.
 PAIRS = "scons_mlir.bf16_pairs"
 
 
@@ -69,7 +69,9 @@ def pair_up(build: Builder, source: Value, order: list[int]) -> Value:
     ]
     body = Body(source.element, source.element, "i32")
     low, high = (_rounded(body.number(half)).bits("i32") for half in body.arguments[:2])
-    block, sizes = body.yielding(low | (high << 16)), build.sizes(source)
+    pair = low | (high << 16)
+    body.ops[-1].attributes[PAIRS] = None
+    block, sizes = body.yielding(pair), build.sizes(source)
     pairs = tensors.empty(build, [sizes[axis] for axis in kept], "i32")
     return build.add(linalg.generic([source, source], pairs, block, reads)).result
 

@@ -101,7 +101,8 @@ class Check:
             self.tracing.plain.trace(arguments) as plain,
         ):
             for number, (got, wanted) in enumerate(zip(built, plain, strict=False), 1):
-                if found := difference(got.array, wanted.array, got.element, narrowest):
+                found = difference(got.array, wanted.array, got.element, narrowest)
+                if found and not self._makes_pairs(got.kernel):
                     return (
                         f"The first kernel to differ from plain loops is {got.kernel}, with the "
                         f"schedule '{self._schedule_of(got.kernel)}': output {number} of the run "
@@ -111,6 +112,12 @@ class Check:
             "Every kernel agrees with plain loops, so the fault is in the reference or in a stage "
             "up to 'split'."
         )
+
+    def _makes_pairs(self, kernel: str) -> bool:
+        """Those are rounded floats in integers. The product that reads them shows any fault."""
+        text = self.kernels.read_text(encoding="utf-8") if self.kernels else ""
+        body = text.partition(f"@{kernel}(")[2].partition("func.func")[0]
+        return kernel.startswith("map_") and PAIRS in body
 
     def _schedule_of(self, kernel: str) -> str:
         assert self.tracing
