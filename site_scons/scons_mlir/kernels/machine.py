@@ -23,16 +23,19 @@ class Machine:
     vector_bytes: int
     #: Whether it has AVX-512's dot products of bf16. Here a wrong yes would not compile.
     has_bf16: bool = False
+    #: Whether a core reads memory fastest as one stream, prefetched into its first-level cache.
+    likes_one_stream: bool = False
 
     @staticmethod
     def named(cpu: str) -> "Machine":
         if cpu == "native":
             flags = this_cpu().split()
             width = 64 if "avx512f" in flags else 32 if "avx" in flags else 16
-            return Machine(width, "avx512_bf16" in flags)
+            return Machine(width, "avx512_bf16" in flags, width == 64 and "AuthenticAMD" in flags)
         has_avx = not _WITHOUT_AVX.fullmatch(cpu)
         width = 64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16
-        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)))
+        is_zen = cpu.startswith("znver")
+        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)), width == 64 and is_zen)
 
     @property
     def accumulators(self) -> int:

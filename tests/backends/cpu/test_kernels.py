@@ -257,7 +257,8 @@ def test_the_table_of_vector_widths_agrees_with_llvm():
                 "znver5", "skylake", "skylake-avx512", "sapphirerapids", "tremont"):  # fmt: skip
         macros = tool("new", "clang", f"-march={cpu}", "-dM", "-E", "-", input=b"")
         width = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
-        assert Machine.named(cpu) == Machine(width, "__AVX512BF16__" in macros), cpu
+        machine = Machine.named(cpu)
+        assert (machine.vector_bytes, machine.has_bf16) == (width, "__AVX512BF16__" in macros), cpu
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Attention, Kernel, Map, Reduce, power_of_two_below
+from scons_mlir.analysis.kernel import Attention, Kernel, Map, Reduce, Walk, power_of_two_below
 from scons_mlir.backends.cpu.attention import Blocks
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
@@ -27,7 +27,7 @@ _IN_FLIGHT = 10
 _MOST_ROWS = 8  # each takes a register for its address
 #: An input of more bytes than this is taken to come from further away than the second-level cache.
 _STREAMED = 128 * 1024
-_AHEAD, _PAGE = 512, 4096  # bytes
+_AHEAD, _FAR_AHEAD, _PAGE = 512, 10240, 4096  # bytes
 _DISTANCES = [0, _AHEAD, 4 * _AHEAD, 16 * _AHEAD]
 
 
@@ -88,10 +88,15 @@ class PickSchedule:
             return _schedule(fetching, tiles, on_demand=True, copies=others, fetch_next=[False])
         outer = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
         most = self.machine.accumulators // (height * vectors)
+        is_streamed = bool(columns) and columns[0].bytes > _STREAMED
+        is_one_run = is_streamed and not tile[loop] and _is_panels(kernel, columns)
+        if self.machine.likes_one_stream and is_one_run and height * vectors > 1:
+            registers = replace(registers, ahead=_FAR_AHEAD, to_l1=True)
+            return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES)
         if outer and (streams := _streams(kernel.size(outer[0]), most)) > 1:
             tile[outer[0]] = streams
             registers = replace(registers, groups=[outer, *groups], copies=[streams, *copies])
-        if columns and columns[0].bytes > _STREAMED:
+        if is_streamed:
             row = kernel.size(loop) * columns[0].width  # a tile reads only a part, unless packed
             registers = replace(registers, ahead=_MOST_ROWS * row if tile[loop] else _AHEAD)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[2, 4, 8])
@@ -139,7 +144,8 @@ class PickSchedule:
             # Short rows lie side by side, so what comes next is as many rows further on.
             row = kernel.count(kernel.reductions) * kernel.inputs[0].width
             ahead = _AHEAD if row >= _PAGE else max(row * math.prod(copies[:1]), _PAGE)
-            registers = replace(registers, ahead=ahead)
+            to_l1 = self.machine.likes_one_stream and row < _PAGE
+            registers = replace(registers, ahead=ahead, to_l1=to_l1)
         return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES, vectors=[1, 2, 4, 8])
 
 
@@ -152,6 +158,12 @@ def _pixels(kernel: Kernel, loop: int, lanes: int) -> list[int]:
     is_narrow = loop in groups or (groups and kernel.size(loop) <= 2 * lanes)
     is_sliding = image.access.has_window and loop in filters.loops
     return kernel.reusing(filters) if is_narrow and is_sliding else []
+
+
+def _is_panels(kernel: Kernel, columns: list[Walk]) -> bool:
+    """Of a product, and of a fixed size: beyond an open one, prefetches meet untouched pages."""
+    is_factor = len(columns) < len(kernel.inputs) and columns[0].access.is_permutation
+    return is_factor and columns[0].buffer.shaped.is_static
 
 
 def _streams(size: int, most: int) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.ir import Builder, Shaped, Value
 from scons_mlir.passes.pointers import POINTER, as_pointer, first_address
 
@@ -11,11 +12,11 @@ _LARGEST_PART = 2**19  # bytes; a larger one would push its own beginning out of
 
 
 def fetch_ahead(
-    build: Builder, buffer: Value, indices: Sequence[Value], elements: int, distance: int
+    build: Builder, buffer: Value, indices: Sequence[Value], elements: int, tile: RegisterTile
 ) -> None:
-    """As many elements as are read at these indices, but so many bytes further on."""
-    address = build.binary("addi", first_address(build, buffer, indices), distance)
-    _fetch(build, address, elements * buffer.shaped.width)
+    """As many elements as are read at these indices, but the tile's `ahead` bytes further on."""
+    address = build.binary("addi", first_address(build, buffer, indices), tile.ahead)
+    _fetch(build, address, elements * buffer.shaped.width, tile.to_l1)
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,11 @@ class NextPart:
         return build.binary("addi", address, self.stride)
 
 
-def _fetch(build: Builder, address: Value, bytes: int) -> None:
+def _fetch(build: Builder, address: Value, bytes: int, to_l1: bool = False) -> None:
     """Not memref.prefetch, whose indices must be in range."""
     for offset in range(0, bytes, _CACHE_LINE):
         pointer = as_pointer(build, build.binary("addi", address, offset))
-        options = "cache = 1 : i32, hint = 2 : i32, rw = 0 : i32"  # data, to the second level
+        options = f"cache = 1 : i32, hint = {3 if to_l1 else 2} : i32, rw = 0 : i32"  # of data
         build.op(f'"llvm.intr.prefetch"($0) <{{{options}}}> : ({POINTER}) -> ()', pointer)
 
 

@@ -177,7 +177,7 @@ class _Nest(Builder):
             loops = sorted(read.loops - {self.tile.loop})
             distinct = {tuple(span.point[loop] for loop in loops): span for span, *_ in by_copy}
             for span in distinct.values():
-                fetch_ahead(self, buffer, span.at(read), math.prod(width), self.tile.ahead)
+                fetch_ahead(self, buffer, span.at(read), math.prod(width), self.tile)
         spans = zip(itertools.chain(*by_copy), sums, strict=True)
         if self.tile.bf16_dots and width.lanes in _DOT_LANES and has_pairs(self.reduce):
             return [self._dot(span, sum) for span, sum in spans]

@@ -32,6 +32,8 @@ class RegisterTile:
     fetch_next: bool = False
     #: Whether a product of pairs of bf16 uses AVX-512's instruction for that.
     bf16_dots: bool = False
+    #: Whether `ahead` fetches into the first-level cache, and not the second.
+    to_l1: bool = False
 
     @staticmethod
     def read(text: str, reduction: Generic) -> "RegisterTile":
