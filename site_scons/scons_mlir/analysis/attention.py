@@ -38,6 +38,8 @@ class OnlineSoftmax:
         if len(loops) < 2 or ATTENTION not in loops[0].attributes or len(loops[0].results) != 3:
             return None
         keys, *dots = loops
+        if [inner for inner in keys.walk() if inner.regions] != loops:
+            return None
         peak, _, mixed = keys.body.ops[-1].operands
         scores = _operands(peak, "arith.maximumf")[1:]
         terms = _operands(dots[-1].body.ops[-1].operands[0], "arith.addf")[:1]
@@ -68,11 +70,14 @@ class OnlineSoftmax:
 
     @property
     def lookups(self) -> list[Op]:
-        """The loads of a score that vary both by row and by key."""
+        """The loads of a score that vary both by row and by key, whatever the dot product is."""
         used, key, rows = self.sources(self.score), self.keys.body.arguments[0], {*self.rows}
-        loads = (op for op in self.keys.named("memref.load", "tensor.extract") if op.result in used)
         return [
-            op for op in loads if key in self.sources(op.result) and self._loops(op.result) & rows
+            op
+            for op in self.keys.named("memref.load", "tensor.extract")
+            if op.result in used
+            and self.sources(op.result) & {key, self.dots[0].result} == {key}
+            and self._loops(op.result) & rows
         ]
 
     def sources(self, *values: Value) -> set[Value]:

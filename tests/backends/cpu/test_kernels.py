@@ -152,12 +152,23 @@ CASES = {
 }
 
 
+def write_model(project, cases):
+    project.write("net.mlir", "".join(case.text(name) for name, case in cases.items()))
+    weights = {f"{name}{n}": c.arrays[n] for name, c in cases.items() for n in c.weights}
+    save_weights(project.root / "build/net/weights/model.safetensors", weights)
+
+
+def result_of(folder, name, case):
+    inputs = [array for n, array in enumerate(case.arrays) if n not in case.weights]
+    options = ["--entry", name, "--checkpoint", folder.parent / "weights"]
+    (result,) = Executable(folder / "net")(*inputs, options=options)
+    return result
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("kernels"), SCONSTRUCT)
-    project.write("net.mlir", "".join(case.text(name) for name, case in CASES.items()))
-    weights = {f"{name}{n}": c.arrays[n] for name, c in CASES.items() for n in c.weights}
-    save_weights(project.root / "build/net/weights/model.safetensors", weights)
+    write_model(project, CASES)
     project.scons()
     return project.root / "build/net"
 
@@ -166,9 +177,7 @@ def built(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_results_match_numpy(built, cpu, name):
     case = CASES[name]
-    inputs = [array for n, array in enumerate(case.arrays) if n not in case.weights]
-    options = ["--entry", name, "--checkpoint", built / "weights"]
-    (result,) = Executable(built / f"cpu-{cpu}/net")(*inputs, options=options)
+    result = result_of(built / f"cpu-{cpu}", name, case)
     np.testing.assert_allclose(result, case.expected, 0, 3e-6 * abs(case.expected).max())
 
 
@@ -235,18 +244,14 @@ def test_activations_in_bf16_round_the_factors_and_nothing_else(project):
     cases |= {name: CASES[name] for name in ("packed_prime", "doubles", "bytes")}  # not rounded
     convolution = network(1, 32, 6)
     every = {**cases, "convolution": convolution}
-    project.write("net.mlir", "".join(case.text(name) for name, case in every.items()))
-    weights = {f"{name}{n}": c.arrays[n] for name, c in every.items() for n in c.weights}
-    save_weights(project.root / "weights/model.safetensors", weights)
+    write_model(project, every)
     project.write_sconstruct('env.MlirProgram("net", "net.mlir")')
     project.scons("activations=bf16")
 
     folder = project.root / "build/net/cpu"
     assert "vdpbf16ps" in tool("new", "llvm-objdump", "-d", next(folder.glob("*-kernel-llc.o")))
     for name, case in every.items():
-        inputs = [array for n, array in enumerate(case.arrays) if n not in case.weights]
-        options = ["--entry", name, "--checkpoint", project.root / "weights"]
-        (result,) = Executable(folder / "net")(*inputs, options=options)
+        result = result_of(folder, name, case)
         scale = abs(case.expected[np.isfinite(case.expected)]).max()
         error = 1e-2 if case is convolution else 3e-6
         np.testing.assert_allclose(result, case.expected, 0, error * scale, err_msg=name)

@@ -6,7 +6,7 @@ vectors on the stack by single elements of the keys or values, which may lie in 
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 
@@ -24,9 +24,12 @@ from scons_mlir.passes.pointers import buffer_at, first_address
 BLOCKS = "scons_mlir.blocks"
 
 _LIMITS = {"lanes": 64, "vectors": 8, "copies": 16, "keys": 512}
+#: The rows of the state: the greatest score so far, the sum of the powers, and what the last block
+#: has multiplied the earlier powers by.
+_PEAK, _TOTAL, _FADING = range(3)
 
 #: What stands for values of the op's body, and for its loops by their numbers.
-_Known = Mapping[Value | int, Value]
+_Known = dict[Value | int, Value]
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,8 @@ class _Nest(Builder):
         self.staged = {op: self._stack(blocks.keys, "i32") for op in softmax.lookups if _fits(op)}
         #: For each element of a value: zero, or NaN if a skipped key's is not finite.
         self.skipped = self.allocate(f"memref<{self.width}xf32>", "memref.alloca")
-        self.point: dict[Value | int, Value] = {}
+        #: The indices of the batch.
+        self.point: _Known = {}
 
     def write(self) -> None:
         softmax = self.softmax
@@ -146,10 +150,9 @@ class _Nest(Builder):
             return self._evaluate(softmax.key, known)
 
         def value(column: Number, numbers: Sequence[Number]) -> Value:
-            place = self._place(softmax.columns, column)
-            return self._evaluate(
-                softmax.value, {**place, self.key_number: (first + numbers[0]).value}
-            )
+            known = self._place(softmax.columns, column)
+            known[self.key_number] = (first + numbers[0]).value
+            return self._evaluate(softmax.value, known)
 
         early = softmax.sources(self.visible[0]) if self.visible else set()
         for lookup in (op for op in self.staged if op.result in early):
@@ -172,15 +175,16 @@ class _Nest(Builder):
                 self.store(nothing + self.load(self.skipped, column), self.skipped, column)
 
     def _stage(self, lookup: Op, first: Number, count: Number) -> None:
+        """Reads it along the keys, as it usually lies in memory, and transposes that."""
         (table, *indices), by_query = lookup.operands, self._transposed(self.staged[lookup])
         is_run = indices[-1] is self.key_number and table.shaped.strides[-1] == 1
+        is_run &= self.key_number not in self.softmax.sources(*indices[:-1])
         with self.each(0, self.tile, unroll=1) as lane:
-            known: dict[Value | int, Value] = {self.key_number: first.value}
+            known: _Known = {self.key_number: first.value}
             for row, loop in enumerate(self.softmax.rows):
                 known[loop] = self.as_index(self.load(self.places, row, lane))
             as_bytes = None
-            if table.element == "i1" and is_run and indices.count(self.key_number) == 1:
-                # LLVM does not vectorise loads of i1.
+            if table.element == "i1" and is_run:  # LLVM does not vectorise loads of i1
                 start = first_address(self, table, [self._evaluate(n, known) for n in indices])
                 as_bytes = buffer_at(self, start, f"memref<{self.blocks.keys}xi8>")
             with self.each(0, count, unroll=1) as number:
@@ -246,7 +250,7 @@ class _Nest(Builder):
                 turn = turn * count + digits[-1]
             yield turn, digits
 
-    def _terms(self, digits: Sequence[Number]) -> dict[Value | int, Value]:
+    def _terms(self, digits: Sequence[Number]) -> _Known:
         pairs = zip(self.softmax.dots, digits, strict=True)
         return {loop.body.arguments[0]: digit.value for loop, digit in pairs}
 
@@ -303,19 +307,19 @@ class _Nest(Builder):
             indices = [place[loop] for loop in softmax.generic.parallel]
             self.store(self.load(by_query, lane, column), self.result, *indices)
 
-    def _place(self, loops: Sequence[int], number: Number) -> dict[Value | int, Value]:
+    def _place(self, loops: Sequence[int], number: Number) -> _Known:
         digits = number.digits([self.extents[loop] for loop in loops])
         return {loop: digit.value for loop, digit in zip(loops, digits, strict=True)}
 
-    def _rows(self, vector: Number) -> dict[Value | int, Value]:
+    def _rows(self, vector: Number) -> _Known:
         type = f"vector<{self.blocks.lanes}xindex>"
         return {
             loop: self.make("arith.index_cast", type, self._get(self.places, number, vector))
             for number, loop in enumerate(self.softmax.rows)
         }
 
-    def _key(self, first: Number, number: Number, vector: Number) -> dict[Value | int, Value]:
-        known: dict[Value | int, Value] = {self.key_number: (first + number).value}
+    def _key(self, first: Number, number: Number, vector: Number) -> _Known:
+        known: _Known = {self.key_number: (first + number).value}
         for lookup, buffer in self.staged.items():
             from_bits = functools.partial(Number.from_bits, type=lookup.result.type)
             known[lookup.result] = self._lanewise(from_bits, self._get(buffer, number, vector))
@@ -327,7 +331,7 @@ class _Nest(Builder):
 
         def compute(value: Value) -> Value:
             op = value.producer
-            if value not in known and op in self.inside and op:
+            if op and op in self.inside and value not in known:
                 if (loop := linalg.index_loop(op)) is not None:
                     return known[loop]
                 operands = {each: compute(each) for each in op.operands}
@@ -365,11 +369,6 @@ class _Nest(Builder):
         return (self.number(vector) * self.blocks.lanes).value
 
 
-#: The rows of the state: the greatest score so far, the sum of the powers, and what the last block
-#: has multiplied the earlier powers by.
-_PEAK, _TOTAL, _FADING = range(3)
-
-
 def _fits(lookup: Op) -> bool:
     return lookup.result.type in ("i1", "i8", "i16", "i32", "f16", "bf16", "f32")
 
@@ -379,6 +378,4 @@ def _multiply_add(a: Number, b: Number, total: Number) -> Number:
 
 
 def _power(score: Number, peak: Number) -> Number:
-    # The difference must not fuse with a score's last product, or it could exceed zero.
-    below = Number(score.build, score.value) - peak
-    return exp_below_zero(Number(score.build, below.value, contracts=True))
+    return exp_below_zero(score - peak)

@@ -10,7 +10,7 @@ from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Number, Op, Value, linalg, tensors, users_in
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.kernels.attention.formulas import Applied, Axis, Element, Formula, within
+from scons_mlir.kernels.attention.formulas import RESHAPING, Applied, Axis, Element, Formula, within
 from scons_mlir.kernels.attention.recognition import LOWEST, Found, find_attention
 from scons_mlir.kernels.attention.stored import stored_name_for
 from scons_mlir.kernels.machine import Machine
@@ -49,7 +49,7 @@ def _attentions(function: Op) -> Iterator[Found]:
 
     def readers(value: Value) -> Iterator[Op]:
         for op in all_users()[value]:
-            if op.name in (*tensors.RESHAPES, "tensor.cast"):
+            if op.name in RESHAPING:
                 yield from readers(op.result)
             elif op.name != "tensor.dim":
                 yield op

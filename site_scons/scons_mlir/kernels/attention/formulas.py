@@ -13,6 +13,8 @@ from scons_mlir.analysis.generic import Generic, as_map, filled_with
 from scons_mlir.ir import Op, Value, attributes, linalg
 from scons_mlir.ir.tensors import RESHAPES
 
+RESHAPING = (*RESHAPES, "tensor.cast")
+
 
 @dataclass(eq=False)
 class Axis:
@@ -75,9 +77,9 @@ class Formulas:
     def producer(self, element: Element) -> tuple[Generic, Point] | None:
         """The linalg op behind any reshapes, and the point of its parallel loops."""
         tensor, indices = element.tensor, element.indices
-        if not tensor.behind(*RESHAPES, "tensor.cast").made_by(Generic.NAME):
+        if not tensor.behind(*RESHAPING).made_by(Generic.NAME):
             return None
-        while op := tensor.made_by(*RESHAPES, "tensor.cast"):
+        while op := tensor.made_by(*RESHAPING):
             if (before := _before(op, indices)) is None:
                 return None
             tensor, indices = op.operands[0], before
@@ -91,7 +93,7 @@ class Formulas:
         """What an elementwise op computes there."""
         if scalar := filled_with(element.tensor):
             return scalar
-        if not as_map(element.tensor.behind(*RESHAPES, "tensor.cast").producer):
+        if not as_map(element.tensor.behind(*RESHAPING).producer):
             return None
         found = self.producer(element)
         values = found and self.body(*found)
@@ -141,8 +143,14 @@ def within(formula: Formula) -> Iterator[Formula]:
                 waiting.append(operand)
 
 
+def axes_in(formula: Formula) -> set[Axis]:
+    """Those along which it varies."""
+    parts = (each.axes if isinstance(each, Element) else each for each in within(formula))
+    return {axis for axes in parts if isinstance(axes, set | tuple) for axis in axes}
+
+
 def operands_of(formula: Formula | None, *names: str) -> tuple[Formula, ...]:
-    """None unless one of these ops makes it."""
+    """Empty unless one of these ops makes it."""
     return formula.operands if isinstance(formula, Applied) and formula.op.name in names else ()
 
 

@@ -14,6 +14,7 @@ from scons_mlir.ir import Op, Value, attributes
 from scons_mlir.ir.arith import DIVISIONS
 from scons_mlir.ir.tensors import behind_reshapes
 from scons_mlir.kernels.attention.formulas import (
+    RESHAPING,
     Applied,
     Axis,
     Element,
@@ -22,6 +23,7 @@ from scons_mlir.kernels.attention.formulas import (
     Index,
     Point,
     Split,
+    axes_in,
     axes_of,
     element_at,
     number_of,
@@ -29,6 +31,7 @@ from scons_mlir.kernels.attention.formulas import (
     point_of,
     within,
 )
+from scons_mlir.kernels.vectors import is_vectorisable
 
 LOWEST = -3.4028234663852886e38
 #: With fewer queries for each key the scores are few, and vectors along the queries half empty.
@@ -72,7 +75,9 @@ def find_attention(product: Generic, sole_user: Callable[[Value], Op | None]) ->
         return None
     (start,), (loop,) = product.outputs, product.reductions
     for shares, values in (factors := (contraction.left, contraction.right), factors[::-1]):
-        if shares.prologue or not as_map(product.inputs[shares.position].behind(*_VIEWS).producer):
+        if shares.prologue or not as_map(
+            product.inputs[shares.position].behind(*RESHAPING).producer
+        ):
             continue
         along = values.access.plain_loops.index(loop)
         column = Axis(product.inputs[values.position], along, may_split=False)
@@ -88,9 +93,6 @@ def find_attention(product: Generic, sole_user: Callable[[Value], Op | None]) ->
     return None
 
 
-_VIEWS = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
-
-
 def _sum_of_products(generic: Generic) -> Contraction | None:
     """One in f32 that starts from zero, has no windows, and whose factors both take every term."""
     contraction = Contraction.of(generic) if generic.is_simple_reduction else None
@@ -102,7 +104,7 @@ def _sum_of_products(generic: Generic) -> Contraction | None:
 
 
 def _start(reduction: Generic) -> float | None:
-    tensor = reduction.outputs[0].behind(*_VIEWS)
+    tensor = reduction.outputs[0].behind(*RESHAPING)
     if scalar := filled_with(tensor):
         return number_of(scalar)
     splat = attributes.splat(tensor)
@@ -147,15 +149,26 @@ class _Matcher(Formulas):
             raise _NoMatch
         query, key, depth = self._factors(self.dot)
         columns = value.axes - self.dot.axes - {self.column}
-        used = (each.axes if isinstance(each, Element) else each for each in within(score))
-        _require(not any(isinstance(axes, set | tuple) and columns & {*axes} for axes in used))
+        _require(not columns & axes_in(score))
+        _require(all(map(is_vectorisable, self.opened)))
         rows = math.prod(typical(axis.size) for axis in self.rows - key.axes)
         _require(rows >= _FEWEST_ROWS and typical(self.column.size) > 1)
         for head in (depth, columns):
             _require(1 < math.prod(axis.size or 0 for axis in head) <= _LARGEST_HEAD)
         return Found(
-            *(self.product.op, self.indices, self.column, depth, query, key, value, self.dot),
-            *(score, least_total, division, softmax, self.opened | {self.product.op}),
+            product=self.product.op,
+            indices=self.indices,
+            column=self.column,
+            depth=depth,
+            query=query,
+            key=key,
+            value=value,
+            dot=self.dot,
+            score=score,
+            least_total=least_total,
+            division=division,
+            softmax=softmax,
+            replaced=self.opened | {self.product.op},
         )
 
     def _see(self, formula: Formula) -> Formula:
@@ -225,7 +238,7 @@ class _Matcher(Formulas):
         values = self.body(generic, point | {generic.reductions[0]: (self.column,)}) or {}
         so_far = generic.op.body.arguments[len(generic.inputs)]
         terms = operands_of(values.get(generic.op.body.ops[-1].operands[0]), *combiners)
-        is_undefined = generic.outputs[0].behind(*_VIEWS).made_by("tensor.empty")
+        is_undefined = generic.outputs[0].behind(*RESHAPING).made_by("tensor.empty")
         start = -math.inf if is_undefined else _start(generic)  # some exporters start a maximum so
         if so_far not in terms or start is None:
             raise _NoMatch
@@ -261,7 +274,7 @@ class _Matcher(Formulas):
     def _leads_to_dot(self, formula: Formula, depth: int) -> bool:
         if not isinstance(formula, Element) or not self._is_like_scores(formula) or not depth:
             return False
-        generic = Generic.of(formula.tensor.behind(*_VIEWS).producer)
+        generic = Generic.of(formula.tensor.behind(*RESHAPING).producer)
         if generic and _sum_of_products(generic) and self.rows <= formula.axes:
             self.dot = self.dot or formula
             return self.dot == formula
@@ -273,8 +286,7 @@ class _Matcher(Formulas):
         applied = [each for each in within(mask) if isinstance(each, Applied)]
         for each in applied:
             if each.op.name == "tensor.extract":
-                parts = (n.axes if isinstance(n, Element) else n for n in within(each))
-                if any(isinstance(axes, set | tuple) and self.rows & {*axes} for axes in parts):
+                if self.rows & axes_in(each):
                     return False
             elif not each.op.name.startswith("arith.") or each.op.name in DIVISIONS:
                 return False
@@ -303,7 +315,7 @@ class _Matcher(Formulas):
     def _unmoved(self, generic: Generic, factor: Factor, point: Point) -> Element:
         """Before the kernels that only transpose, repeat or widen it."""
         element = self._factor(generic, factor, point)
-        while (move := as_map(element.tensor.behind(*_VIEWS).producer)) and _only_moves(move):
+        while (move := as_map(element.tensor.behind(*RESHAPING).producer)) and _only_moves(move):
             moved = self.open(element)
             source = (*operands_of(moved, "arith.extf"), moved)[0]
             if not isinstance(source, Element):
