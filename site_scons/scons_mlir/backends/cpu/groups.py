@@ -61,7 +61,7 @@ class _GroupMover(Mover):
         return build.add(spread.copy([*spread.inputs, empty], [*reads, write]).op).result
 
     def _in_groups(self, build: Builder, generic: Generic) -> Moved | None:
-        """A grouped convolution, or an op that goes on from one or shuffles channels to pixels."""
+        """A grouped convolution, an op that goes on from one, or one that moves channels."""
         *inputs, output = generic.op.operands
         *reads, write = generic.accesses
         if not all(_is_plain(value) for value, _ in generic.shaped):
@@ -82,6 +82,8 @@ class _GroupMover(Mover):
                     continue
                 inputs[position] = known.stored
                 reads[position] = Access(tuple(to_end(read.axes, known.axis, known.count)))
+        if not loops and self.moved.keys().isdisjoint(inputs):
+            loops = _permuted_channels(generic)
         if not loops or (first := _place(loops, write)) is None:
             return None
         destination = self.stored(build, output, first, len(loops))
@@ -102,6 +104,16 @@ def _grouped_convolution(generic: Generic) -> tuple[int, Sequence[int | None]] |
             if (made := loops[-1]) is not None and made not in image.loops:
                 return (axis, loops) if (generic.sizes[made] or 0) >= _FEWEST_FILTERS else None
     return None
+
+
+def _permuted_channels(generic: Generic) -> Sequence[int | None]:
+    """Their loop, if a map takes an image with channels last to one with channels first."""
+    written = generic.accesses[-1].plain_loops
+    whole = {tuple(read.plain_loops) for _, read in generic.reads if len(read.axes) == len(written)}
+    for axis in (0, 1) if as_map(generic.op) else ():
+        if len(written) >= axis + 3 and whole == {tuple(to_end(written, axis))}:
+            return written[axis : axis + 1]
+    return ()
 
 
 def _place(loops: Sequence[int | None], write: Access) -> int | None:

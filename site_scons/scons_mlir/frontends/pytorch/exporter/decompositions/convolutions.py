@@ -1,5 +1,6 @@
 """The convolutions that torch-mlir lacks or gets wrong."""
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -10,8 +11,8 @@ from .registry import along, decomposes, for_each, signed, wide
 
 aten = torch.ops.aten
 
-#: Each is a convolution of its own.
-_MOST_PHASES = 8
+#: Of the patches that overlap at one result. Each is an operand of their sum.
+_MOST_LAYERS = 32
 
 
 @decomposes(aten.convolution.default)
@@ -62,8 +63,16 @@ def _transposed(
     _, made, *kernel = weight.shape
     axes = zip(counts, kernel, stride, padding, dilation, output_padding, strict=True)
     sizes = [(n - 1) * s - 2 * pad + gap * (k - 1) + more + 1 for n, k, s, pad, gap, more in axes]
-    if groups == 1 and x.is_floating_point() and _has_full_phases(x, sizes, stride):
-        return _by_phases(x, weight, sizes, stride, padding, dilation)
+    is_plain = groups == 1 and set(dilation) == {1}
+    if is_plain and all(
+        isinstance(n, int) and n > 0 for n in (*x.shape[1:], *weight.shape, *sizes)
+    ):
+        layers = [-(-k // s) for k, s in zip(kernel, stride, strict=True)]
+        if math.prod(layers) <= _MOST_LAYERS:
+            patches = x.movedim(1, -1) @ weight.movedim(1, -1).flatten(1)
+            return _shift_and_add(
+                patches.unflatten(-1, [*kernel, made]), layers, sizes, stride, padding
+            )
     left = weight.flatten(1).unflatten(0, (groups, channels // groups)).mT
     right = x.flatten(2).unflatten(1, (groups, channels // groups))
     products = left * right if channels == groups else left @ right
@@ -71,62 +80,33 @@ def _transposed(
     return _overlap(patches, sizes, stride, padding, dilation)
 
 
-def _has_full_phases(x: Any, sizes: list[Any], stride: Any) -> bool:
-    """Otherwise most of their products would be with the padding."""
-    if not all(isinstance(size, int) and size > 0 for size in x.shape[1:]):
-        return False
-    phases = math.prod(stride)
-    return phases <= _MOST_PHASES and 0 < math.prod(sizes) <= 2 * phases * math.prod(x.shape[2:])
-
-
-def _by_phases(
-    x: Any, weight: Any, sizes: list[int], stride: Any, padding: Any, dilation: Any
+def _shift_and_add(
+    patches: Any, layers: list[int], sizes: list[int], stride: Any, padding: Any
 ) -> Any:
-    """The results that lie a stride apart are a plain convolution, with some of the taps."""
-    rank, counts = len(sizes), [-(-size // s) for size, s in zip(sizes, stride, strict=True)]
-    axes = zip(weight.shape[2:], stride, padding, dilation, strict=True)
-    # For each axis and phase: its taps, the last first, and how far from a result each reads.
-    reaches = [
-        [
-            {
-                t: (r + pad - t * gap) // s
-                for t in reversed(range(k))
-                if (r + pad - t * gap) % s == 0
-            }
-            for r in range(s)
-        ]
-        for k, s, pad, gap in axes
-    ]
-    offsets = [[0, *(n for phase in axis for n in phase.values())] for axis in reaches]
-    before = [-min(each) for each in offsets]
-    after = [
-        max(max(each) + n - held, 0)
-        for each, n, held in zip(offsets, counts, x.shape[2:], strict=True)
-    ]
-    margins = [n for pair in zip(before[::-1], after[::-1], strict=True) for n in pair]
-    x = torch.nn.functional.pad(x, margins) if any(margins) else x
-    gaps = [gap // math.gcd(gap, s) for gap, s in zip(dilation, stride, strict=True)]
+    """As `_overlap`, in whole slices. Its dimensions are the batch, grid, patch and channels.
 
-    def convolve(phase: tuple[dict[int, int], ...]) -> Any:
-        if not all(phase):
-            return x.new_zeros([x.shape[0], weight.shape[1], *counts])
-        image, filters = x, weight.transpose(0, 1)
-        for n, reach in enumerate(phase):
-            first, last = min(reach.values()), max(reach.values())
-            image = image.narrow(2 + n, before[n] + first, counts[n] + last - first)
-            step = stride[n] // math.gcd(dilation[n], stride[n])
-            filters = aten.slice(filters, 2 + n, min(reach), max(reach) + 1, step)
-        filters = filters.flip([*range(2, 2 + rank)])
-        return aten.convolution(
-            image, filters, None, [1] * rank, [0] * rank, gaps, False, [0] * rank, 1
-        )
+    The products are padded and not the image, as zero times an infinite weight would be NaN.
+    """
+    rank, margins, steps = len(sizes), [], []
+    for n, (count, s) in enumerate(zip(patches.shape[1:], stride, strict=False)):
+        steps.append(max(count + layers[n] - 1, -(-(padding[n] + sizes[n]) // s)))
+        margins.append((layers[n] - 1, steps[n] - count))
+    margins += [(0, layers[n] * s - patches.shape[1 + rank + n]) for n, s in enumerate(stride)]
+    if any(map(any, margins)):
+        patches = torch.nn.functional.pad(patches, [0, 0, *itertools.chain(*margins[::-1])])
 
-    stacked = torch.stack([*map(convolve, itertools.product(*reaches))], 2).unflatten(2, stride)
-    order = [axis for n in range(rank) for axis in (2 + rank + n, 2 + n)]
-    result = stacked.permute(0, 1, *order)
+    def layer(shifts: tuple[int, ...]) -> Any:
+        part = patches
+        for n, shift in enumerate(shifts):
+            part = part.narrow(1 + n, layers[n] - 1 - shift, steps[n])
+            part = part.narrow(1 + rank + n, shift * stride[n], stride[n])
+        return part
+
+    total = functools.reduce(torch.add, map(layer, itertools.product(*map(range, layers))))
+    result = total.permute(0, *(1 + n + part for n in range(rank) for part in (0, rank)), -1)
     for n, size in enumerate(sizes):
-        result = result.flatten(2 + n, 3 + n).narrow(2 + n, 0, size)
-    return result
+        result = result.flatten(1 + n, 2 + n).narrow(1 + n, padding[n], size)
+    return result.movedim(-1, 1)
 
 
 def _overlap(patches: Any, sizes: list[Any], stride: Any, padding: Any, dilation: Any) -> Any:
