@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.analysis.parallel import for_gpu, keep_mappings
@@ -243,7 +242,6 @@ def override_schedules(
         )
     names = [file.stem for file in overrides.values()]
     choose = replace(stage.function, overrides=tuple(overrides.items()), names=names, tuning=tuning)
-    pipeline = _sparing(pipeline, [*overrides, *_tuned_names(tuning)])
     for later in pipeline if overrides else ():
         if "one-shot-bufferize" in later.passes and _leaves_packs(overrides.values()):
             passes = [DECOMPOSE, *later.passes]
@@ -269,16 +267,6 @@ def _tuned_names(tuning: tuple[Path, str] | None) -> list[str]:
         return sorted(read_winners(tuning[0]).get(tuning[1], {})) if tuning else []
     except UserError:  # 'choose' reports it
         return []
-
-
-def _sparing(pipeline: Pipeline, names: Sequence[str]) -> Pipeline:
-    """Tells each step that merges kernels which ones the user has stored something for."""
-    for stage in pipeline:
-        steps: Sequence[Any] = stage.passes
-        if any(hasattr(step, "sparing") for step in steps):
-            passes = [step.sparing(names) if hasattr(step, "sparing") else step for step in steps]
-            pipeline = pipeline.change(stage.name, passes=passes)
-    return pipeline
 
 
 def _leaves_packs(scripts: Iterable[Path]) -> bool:

@@ -4,6 +4,7 @@ A kernel's name holds a hash of its code, so only building it tells whether it i
 """
 
 import fnmatch
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -28,8 +29,9 @@ class Renaming:
 
 def keeping_kernels(pipeline: Pipeline, stored: Sequence[str]) -> Pipeline:
     """`stored` has the patterns of the user's schedules, and the kernels of the tuning file."""
-    stages, split = list(pipeline), pipeline.making(Makes.SPLIT)
-    before = stages[: stages.index(split) + 1] if split and stored else []
+    ends = pipeline.making(Makes.PLAN), pipeline.making(Makes.KERNELS)
+    is_needed = stored and pipeline.making(Makes.SPLIT)
+    before = [*itertools.takewhile(lambda stage: stage not in ends, pipeline)] if is_needed else []
     for position, stage in enumerate(before):
         if any(isinstance(step, Renaming) for step in stage.passes) and _names_no_file(stage):
             later = [each for each in before[position + 1 :] if _runs_like(each, stage)]
@@ -59,11 +61,11 @@ class _Keep:
 
     def __call__(self, job: Job) -> None:
         output = apply_passes(self.stage, job)
-        if lost := self._lacking(job, output):
-            steps = (s.otherwise if isinstance(s, Renaming) else s for s in self.stage.passes)
-            quiet = replace(job, notes=[])
-            former = apply_passes(self.stage.change(passes=[*filter(None, steps)]), quiet)
-            still_lost = lost if former == output else self._lacking(job, former)
+        steps = (s.otherwise if isinstance(s, Renaming) else s for s in self.stage.passes)
+        quiet = replace(job, notes=[])
+        former = apply_passes(self.stage.change(passes=[*filter(None, steps)]), quiet)
+        if former != output and (lost := self._lacking(job, output)):
+            still_lost = self._lacking(job, former)
             if len(still_lost) < len(lost):
                 output, job.notes[:] = former, quiet.notes
                 job.notes.append(

@@ -94,7 +94,7 @@ def target(name: str) -> Target | None:
     layout = Stage(
         "layout",
         passes=[
-            FuseAttention(machine),
+            Renaming(FuseAttention()),
             Divide(Threads.FEW),
             Renaming(move_groups_last, otherwise=move_channels_last),
             *lowering.CLEAN_UP,

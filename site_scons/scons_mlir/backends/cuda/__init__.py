@@ -7,6 +7,8 @@ from pathlib import Path
 
 from scons_mlir import emulator
 from scons_mlir.backends import lowering, scheduling
+from scons_mlir.backends.cuda import attention
+from scons_mlir.backends.cuda.attention.tiling import KEY_BLOCKS
 from scons_mlir.backends.cuda.chip import CHIPS, Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
@@ -49,7 +51,14 @@ DOCTOR = {"GPU": _diagnose}
 
 
 LAYOUT = Stage(
-    "layout", passes=[move_channels_last, order_filters, Divide(Threads.MANY), *lowering.CLEAN_UP]
+    "layout",
+    passes=[
+        attention.FUSE,
+        move_channels_last,
+        order_filters,
+        Divide(Threads.MANY),
+        *lowering.CLEAN_UP,
+    ],
 )
 
 BUFFERIZE = scheduling.BUFFERIZE.change(
@@ -75,9 +84,10 @@ OUTLINE = Stage(
 
 
 def _schedule(chip: Chip) -> Stage:
-    """Products are written out while their kernels still have the form that 'choose' saw."""
+    """Products and attentions are written out while they have the form that 'choose' saw."""
     passes = list(scheduling.APPLY.passes)
-    passes.insert(passes.index("canonicalize"), LowerProducts(chip))
+    place = passes.index("canonicalize")
+    passes[place:place] = LowerProducts(chip), attention.lower_attentions
     return scheduling.APPLY.change(passes=passes, per_kernel=True)
 
 
@@ -105,7 +115,11 @@ def target(name: str) -> Target | None:
         if re.fullmatch(r"sm_\d+", name):
             raise UserError(f"'{name}' is not a supported chip. Choose from: {', '.join(NAMES)}.")
         return None
-    chip, annotations = Chip(name), [Annotation(TILES, tiled_product)]
+    chip = Chip(name)
+    annotations = [
+        Annotation(TILES, tiled_product),
+        Annotation(KEY_BLOCKS, attention.tiled_attention),
+    ]
     choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations, Takes.MAPPINGS)
     stages = [choose, _schedule(chip), BUFFERIZE, OUTLINE, _nvvm(name)]
     stages += [*to_binary(chip, "nvvm", per_kernel=True), lowering.TRANSLATE, lowering.LLC]

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Attention, Kernel
+from scons_mlir.backends.cuda.attention.tiling import KEYS, QUERIES, best_tiling
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
 from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
@@ -17,6 +18,8 @@ class PickSchedule:
     chip: Chip
 
     def __call__(self, kernel: Kernel) -> Schedule:
+        if isinstance(kernel, Attention):
+            return _key_blocks(kernel)
         if not kernel.independent:
             return plain(kernel)
         spread = Spread(kernel)
@@ -33,6 +36,16 @@ class PickSchedule:
         factors = product.left, product.right
         runs = (Layout.of(product, factor).run * factor.walk.width for factor in factors)
         return tilings(product, self.chip, min(runs) == WIDEST_LOAD and not self.chip.is_turing)
+
+
+def _key_blocks(kernel: Attention) -> Schedule:
+    best = best_tiling(kernel)
+    choices = {
+        "queries": [n for n in QUERIES if not best._replace(queries=n).fault],
+        "keys": [n for n in KEYS if not best._replace(keys=n).fault],
+    }
+    parameters = {"queries": best.queries, "keys": best.keys}
+    return Schedule(SCHEDULES / "key_blocks.mlir", parameters, choices)
 
 
 def _tiles(product: Product, tiling: Tiling) -> Schedule:

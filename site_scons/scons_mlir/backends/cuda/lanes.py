@@ -114,7 +114,7 @@ class Lanes(SharedLoop):
         values = self._read_all(code)
         distance = min(self.threads, WARP) // 2
         while distance >= self.across:
-            values = self._fold(code, values, [_exchange(code, v, distance) for v in values])
+            values = self._fold(code, values, [exchange(code, v, distance) for v in values])
             distance //= 2
         self._write_all(code, values)
         if self.threads <= WARP:
@@ -179,7 +179,7 @@ class Lanes(SharedLoop):
         return [code.number(bits).from_bits(self.accumulator.element).value for bits in loaded]
 
 
-def _exchange(code: Code, value: Value, distance: int) -> Value:
+def exchange(code: Code, value: Value, distance: int) -> Value:
     """The value of the thread whose number differs in this bit. A shuffle moves 32 bits."""
     bits = -(-bit_width(value.type) // 32) * 32
     whole = Number(code, value).bits(f"i{bits}")

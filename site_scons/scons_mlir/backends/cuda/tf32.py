@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from scons_mlir.backends.cuda import attention
 from scons_mlir.backends.gpu.marks import TF32
 from scons_mlir.backends.target import Target
 from scons_mlir.ir import Module
@@ -15,6 +16,10 @@ def with_tf32(target: Target, value: str) -> Target:
 def _allow_tf32(pipeline: Pipeline) -> Pipeline:
     if not (kernels := pipeline.making(Makes.KERNELS)):
         return pipeline
+    for stage in pipeline:
+        if attention.FUSE in stage.passes:  # its one kernel does not use tensor cores
+            passes = [step for step in stage.passes if step != attention.FUSE]
+            pipeline = pipeline.change(stage.name, passes=passes)
     return pipeline.change(kernels.name, passes=[*kernels.passes, _mark_kernels])
 
 

@@ -1,15 +1,30 @@
 """A scheduled kernel as rounds of work, each of which one block does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
+from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.lanes import Lanes
 from scons_mlir.backends.gpu.rows import BLOCK
 from scons_mlir.backends.grid import Grid
-from scons_mlir.ir import Number, Op, Value, attributes
+from scons_mlir.ir import Module, Number, Op, Value, attributes
 
 #: On a kernel whose every point takes a whole block: the block's threads.
 WHOLE_BLOCK = "scons_mlir.whole_block"
+
+
+@contextmanager
+def write_by_block(module: Module, kernel: Kernel, threads: int) -> Iterator[Code]:
+    """The kernel's work becomes what is written here: a loop whose every turn takes a block."""
+    function = kernel.function
+    code = Code(function.symbol, threads)
+    replaced = {*kernel.ops.values(), *function.named("bufferization.materialize_in_destination")}
+    code.ops += [op for op in function.body.ops[:-1] if op not in replaced]
+    yield code
+    function.body.ops = [*code.ops, function.body.ops[-1]]
+    function.attributes[WHOLE_BLOCK] = str(threads)
+    module.ops += code.variables
 
 
 class Work:

@@ -69,14 +69,20 @@ class _NoMatch(Exception):
     pass
 
 
-def find_attention(product: Generic, sole_user: Callable[[Value], Op | None]) -> Found | None:
+def find_attention(
+    product: Generic, sole_user: Callable[[Value], Op | None], fewest_queries: int
+) -> Found | None:
     contraction = _sum_of_products(product)
     if not contraction or len(product.reductions) != 1:
         return None
     (start,), (loop,) = product.outputs, product.reductions
     for shares, values in (factors := (contraction.left, contraction.right), factors[::-1]):
-        if shares.prologue or not as_map(
-            product.inputs[shares.position].behind(*RESHAPING).producer
+        given, others = product.inputs[shares.position], shares.access.loops - {loop}
+        queries = math.prod(product.sizes[n] or math.inf for n in others)
+        if (
+            shares.prologue
+            or queries < fewest_queries
+            or not as_map(given.behind(*RESHAPING).producer)
         ):
             continue
         along = values.access.plain_loops.index(loop)

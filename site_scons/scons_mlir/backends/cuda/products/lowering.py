@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.products.tiling import TILES, Tiling
-from scons_mlir.backends.cuda.work import WHOLE_BLOCK
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Op
@@ -34,21 +32,13 @@ class LowerProducts:
     chip: Chip
 
     def __call__(self, module: Module) -> None:
+        from scons_mlir.backends.cuda.products.block import ProductBlock
+        from scons_mlir.backends.cuda.work import write_by_block
+
         for function in module.functions():
             if TILES in function.attributes:
-                module.ops += self._lower(function)
-
-    def _lower(self, function: Op) -> list[Op]:
-        from scons_mlir.backends.cuda.products.block import ProductBlock
-
-        product, tiling = tiled_product(function)
-        code = Code(function.symbol, tiling.threads)
-        stores = function.named("bufferization.materialize_in_destination")
-        replaced = {*product.kernel.ops.values(), *stores}
-        code.ops += [op for op in function.body.ops[:-1] if op not in replaced]
-        block = ProductBlock(code, product, tiling, self.chip)
-        with code.every(block.count()) as (number,):
-            block.write(number)
-        function.body.ops = [*code.ops, function.body.ops[-1]]
-        function.attributes[WHOLE_BLOCK] = str(tiling.threads)
-        return code.variables
+                product, tiling = tiled_product(function)
+                with write_by_block(module, product.kernel, tiling.threads) as code:
+                    block = ProductBlock(code, product, tiling, self.chip)
+                    with code.every(block.count()) as (number,):
+                        block.write(number)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import RESHAPES, described_arguments, underlying
-from scons_mlir.analysis.kernel import TYPICAL_SIZE, Kernel
+from scons_mlir.analysis.kernel import TYPICAL_SIZE, Attention, Kernel
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Rows
 from scons_mlir.ir import Op, Value
@@ -30,7 +30,7 @@ class Footprint:
         self.kernel = kernel = Kernel.of(function)
         self.work = kernel.count([*kernel.parallel, *kernel.reductions])
         #: Such a kernel takes all of a block's registers and shared memory.
-        self.is_tiled = Product.of(kernel) is not None
+        self.is_tiled = isinstance(kernel, Attention) or Product.of(kernel) is not None
         self.written = {each.parameter for each in kernel.buffers.values() if each.is_written}
         self.rows: dict[Value, Rows] = {}
         for generic in map(Generic, kernel.ops.values()):

@@ -71,6 +71,16 @@ def model():
     return Attentions(), tuple(inputs(19, 23)), (*axes, None)
 
 
+class Heads(torch.nn.Module):
+    def forward(self, q, k):
+        return tuple(attend(q[..., :n], k[..., :n], k[..., :n]) for n in (64, 80, 128, 256))
+
+
+def heads():
+    m, n = (torch.export.Dim(name, min=1) for name in "mn")
+    return Heads(), (torch.randn(1, 8, 19, 256), torch.randn(1, 8, 23, 256)), ({2: m}, {2: n})
+
+
 def save_cases():
     cases = {"long": inputs(75, 301), "single": inputs(1, 1), "spoiled": spoiled()}
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cuda_support import counted, machine_code, spilling
 from pytorch_support import run_in_torch
 from support import Executable, Project, refusal
 
@@ -22,7 +23,16 @@ here = find_target("cpu").kernel_stages[-1]
 env.MlirProgram("torch", "attentions.py", target="cpu-haswell")
 env.MlirProgram("torch", "attentions.py", target="cpu-x86-64-v4",
                 edit=lambda stages: stages.replace(here.name, here))
+env.MlirProgram("torch", "attentions.py", target="sm_80")
 env.MlirProgram("spelled", "attentions.mlir", target="cpu-x86-64")
+env.MlirProgram("spelled", "attentions.mlir", target="sm_80")
+env.MlirProgram("heads", env.MlirExport("heads", "attentions.py", function="heads"), target="sm_80")
+"""
+IN_BLOCKS = '{% from "steps.mlir" import in_blocks %}{{ in_blocks(6, 1, 4, 8) }}'
+KEY_BLOCKS = """
+%blocks = transform.param.constant {queries = 16, keys = 5} -> !transform.any_param
+transform.annotate %kernel "scons_mlir.key_blocks" = %blocks
+    : !transform.any_op, !transform.any_param
 """
 
 
@@ -31,7 +41,7 @@ def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("attention"), SCONSTRUCT)
     for name in ("attentions.py", "attentions.mlir"):
         shutil.copy(HERE / name, project.root)
-    project.scons()
+    project.scons("emulate=yes")
     run_in_torch(project.root, "import attentions; attentions.save_cases()")
     return project.root
 
@@ -49,11 +59,11 @@ def attend(scores, values):
     return powers / powers.sum(-1, keepdims=True) @ values
 
 
-@pytest.mark.parametrize("cpu", ["haswell", "x86-64-v4"])
+@pytest.mark.parametrize("target", ["cpu-haswell", "cpu-x86-64-v4", "sm_80"])
 @pytest.mark.parametrize("case", ["long", "single", "spoiled"])
-def test_results_match_pytorch(built, cpu, case):
+def test_results_match_pytorch(built, target, case):
     arrays = list(np.load(built / f"{case}.npz").values())
-    results = Executable(built / f"build/torch/cpu-{cpu}/torch")(*arrays[:INPUTS])
+    results = Executable(built / f"build/torch/{target}/torch")(*arrays[:INPUTS])
     for number, (got, expected) in enumerate(zip(results, arrays[INPUTS:], strict=True)):
         rtol = 2**-7 if number == IN_BF16 else 0
         np.testing.assert_allclose(got, expected, rtol, 2e-5, err_msg=f"result {number}")
@@ -65,9 +75,27 @@ def test_each_attention_is_one_kernel_and_nothing_else_is_taken_for_one(built):
     assert kinds_called(built / "build/spelled/cpu-x86-64") == ["attention"] * 2
 
 
-@pytest.fixture
-def spelled(built):
-    return Executable(built / "build/spelled/cpu-x86-64/spelled")
+def test_a_gpu_keeps_apart_only_those_with_few_queries(built):
+    assert kinds_called(built / "build/torch/sm_80").count("attention") == 8
+
+
+@pytest.mark.parametrize("order", ["reverse", "shuffle:1"])
+def test_a_gpu_takes_any_head_without_spills_or_bank_conflicts(built, monkeypatch, order):
+    program = Executable(built / "build/heads/sm_80/heads")
+    q, k = random(1, 8, 300, 256), random(1, 8, 70, 256)
+    results, counts = counted(monkeypatch, program, q, k, order=order)
+    for got, depth in zip(results, (64, 80, 128, 256), strict=True):
+        keys = k[..., :depth]
+        expected = attend(q[..., :depth] @ keys.swapaxes(2, 3) / depth**0.5, keys)
+        np.testing.assert_allclose(got, expected, 0, 2e-5)
+    assert [name.partition("_")[0] for name in counts["kernels"]] == ["attention"] * 4
+    assert not any(kernel["bank_conflicts_in_loops"] for kernel in counts["kernels"].values())
+    assert not spilling(machine_code(program))
+
+
+@pytest.fixture(params=["cpu-x86-64", "sm_80"])
+def spelled(built, request):
+    return Executable(built / "build/spelled" / request.param / "spelled")
 
 
 def test_tosa_matches_numpy(spelled):
@@ -89,7 +117,8 @@ def test_lengths_that_differ_are_an_error(spelled):
     assert "needs to be equal differ" in refusal(spelled.try_run("--entry", "linalg", *inputs))
 
 
-def test_scores_larger_than_the_memory_are_no_obstacle(spelled, tmp_path):
+def test_scores_larger_than_the_memory_are_no_obstacle(built, tmp_path):
+    spelled = Executable(built / "build/spelled/cpu-x86-64/spelled")
     length, memory = 12_000, 300 * 2**20
     q, k, v = random(length, 4), random(4, length), random(length, 5)
     options = ["--entry", "linalg", "--threads", "2", "--output", tmp_path]
@@ -116,19 +145,30 @@ def test_a_stored_schedule_or_tuning_for_one_of_its_parts_stays_in_effect(projec
     said, chosen = build()
     assert f"you have a schedule or tuning for {product}" in said
     assert f'scons_mlir.schedule = "{product}"' in chosen
-    assert set(re.findall(r"@(attention_\w+)_f32", chosen)) == {"attention_Nx5"}
+    assert "@attention" not in chosen
 
     winners = {total: {"schedule": "registers", "parameters": {"ahead": 1234}}}
     project.write("net.tuning.json", json.dumps({"format": 1, "targets": {"cpu-haswell": winners}}))
     said, chosen = build()
     assert "lacks" not in said
     assert "ahead = 1234" in chosen
-    assert "@attention" not in chosen
 
 
-def test_blocks_that_cannot_be_made_are_refused(project):
+def test_a_stored_schedule_for_a_member_of_a_launch_stays_in_effect(project):
     shutil.copy(HERE / "attentions.mlir", project.root)
-    project.write("own.mlir", '{% from "steps.mlir" import in_blocks %}{{ in_blocks(6, 1, 4, 8) }}')
+    project.write_sconstruct('env.MlirProgram("net", "attentions.mlir", target="sm_80")')
+    project.write("schedules/net/sm_80/reduce_NxN_f32_8f9aeb70.mlir", "")
+    assert "keeps its former kernels" in project.scons("until=choose").stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "script", "said"),
+    [("cpu", IN_BLOCKS, "a power of two for lanes"), ("sm_80", KEY_BLOCKS, "8, 16 or 32 keys")],
+    ids=["cpu", "sm_80"],
+)
+def test_blocks_that_cannot_be_made_are_refused(project, target, script, said):
+    shutil.copy(HERE / "attentions.mlir", project.root)
+    project.write("own.mlir", script)
     schedules = '{"attention_*": "own.mlir"}'
     project.write_sconstruct(f'env.MlirProgram("net", "attentions.mlir", schedules={schedules})')
-    assert "a power of two for lanes" in refusal(project.try_scons("until=choose"))
+    assert said in refusal(project.try_scons("until=choose", f"target={target}"))
