@@ -207,3 +207,35 @@ class _Recommender(nn.Module):  # type: ignore[misc]
 def recommender() -> Case:
     inputs = {"dense": torch.randn(512, 13), "ids": torch.randint(20_000, (8, 512, 10))}
     return _Recommender(), inputs
+
+
+@_seeded
+def shufflenet() -> Case:
+    return _vision("shufflenet_v2_x1_0")
+
+
+@_seeded
+def swin() -> Case:
+    return _timm("swin_tiny_patch4_window7_224")
+
+
+@_seeded
+def t5() -> Case:
+    """The encoder of t5-small, on 2 by 256 tokens."""
+    from transformers import T5Config, T5EncoderModel
+
+    return _FirstResult(T5EncoderModel(T5Config())), {"x": torch.randint(32000, (2, 256))}
+
+
+@_seeded
+def wav2vec2() -> Case:
+    """The base model, on 3 seconds."""
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    return _FirstResult(Wav2Vec2Model(Wav2Vec2Config())), {"x": torch.randn(1, 48000)}
+
+
+@_seeded
+def gru() -> Case:
+    network = nn.GRU(80, 192, batch_first=True, bidirectional=True)
+    return _FirstResult(network), {"x": torch.randn(4, 50, 80)}

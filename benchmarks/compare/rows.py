@@ -31,6 +31,14 @@ NETWORKS = {
     "lstm": "An LSTM of 2 layers, 8 by 64 steps",
     "recommender": "A recommender with embedding bags, 512 rows",
 }
+#: Added when that work was over, to show how well it carries over. Do not tune for them.
+HELD_OUT = {
+    "shufflenet": "ShuffleNet V2",
+    "swin": "Swin-T",
+    "t5": "T5 small's encoder, 2 by 256 tokens",
+    "wav2vec2": "wav2vec 2.0 base, 3 seconds",
+    "gru": "A bidirectional GRU, 4 by 50 steps",
+}
 
 
 def _duel(setup: Setup, what: str, executable: Path, peer: Peer) -> Round:
@@ -65,7 +73,7 @@ def gpt2(setup: Setup) -> Round:
 def network(name: str, setup: Setup) -> Round:
     built = setup.export(Path(__file__).with_name("networks.py"), name)
     peers = [setup.peer(runtime, "network", name) for runtime in ("onnx", "torch")]
-    return _duel(setup, NETWORKS[name], built, min(peers, key=Peer.seconds))
+    return _duel(setup, (NETWORKS | HELD_OUT)[name], built, min(peers, key=Peer.seconds))
 
 
 def matmul(setup: Setup) -> Round:
@@ -100,4 +108,4 @@ def _last_level_cache() -> int:
 
 ROWS: dict[str, Callable[[Setup], Round]] = {
     row.__name__: row for row in (llama, resnet18, minilm, reduction, resnet50, gpt2, matmul)
-} | {name: functools.partial(network, name) for name in NETWORKS}
+} | {name: functools.partial(network, name) for name in NETWORKS | HELD_OUT}

@@ -114,3 +114,19 @@ def test_models_of_one_name_have_their_own_overrides(project):
     assert "may belong to a/m.mlir, and not to b/m.mlir" in refusal(shown("b"))
     origin.write_text('{"format": 1, "model": "a/m.mlir"}')
     assert "constant 6 " in shown("b").stdout
+
+
+def test_a_target_with_an_export_of_its_own_takes_the_override_for_all_targets(project):
+    project.write("net.mlir", MODEL)
+    project.write_sconstruct(
+        "from scons_mlir import Stage\n"
+        'own = {"cpu*": Stage("export", passes=["canonicalize"])}\n'
+        'env.MlirProgram("net", "net.mlir", export=Stage("export", passes=["cse"]), export_for=own)'
+    )
+    project.scons("until=prepare", "target=sm_80")
+    succeeded(override(project.root, "prepare"))
+    make_it_nine(project.root / "overrides/net/prepare.mlir")
+    project.scons("until=fuse", "target=cpu")
+    assert "constant 9" in next(project.root.glob("build/net/cpu/*-fuse.mlir")).read_text()
+    assert "constant 5" in next(project.root.glob("build/net/cpu/*-export.mlir")).read_text()
+    assert "addi" in next(project.root.glob("build/net/*-export.mlir")).read_text()

@@ -23,8 +23,15 @@ from scons_mlir.system import shipped
 
 class Layout:
     def __init__(
-        self, env: Any, model_folder: Path, target: Target, pipeline: Pipeline, sources: list[Any]
+        self,
+        env: Any,
+        model_folder: Path,
+        target: Target,
+        pipeline: Pipeline,
+        sources: list[Any],
+        has_own_export: bool = False,
     ) -> None:
+        """With an export of its own, a target shares no file, but still takes shared overrides."""
         self.env = env
         self.target = target
         self.pipeline = pipeline
@@ -35,11 +42,12 @@ class Layout:
         self.outputs: dict[str, Any] = {}
         self._model = _first_source(sources)
         self._overrides = project().own_folder(env) / overrides.FOLDER
+        self._used: set[Path] = set()
         self._has_overrides = self._overrides.is_dir()
         if self._has_overrides:
             name, root = model_folder.relative_to(project().build), project().root
             self._overrides = overrides.folder_for(self._model, name, self._overrides, root)
-        self._add_stages()
+        self._add_stages(has_own_export)
         #: The outputs of the stages that say what they make.
         self.made = {s.makes: self.outputs[s.name] for s in reversed(pipeline.stages) if s.makes}
         self._list_files()
@@ -78,14 +86,17 @@ class Layout:
     def emulator(self) -> list[Any]:
         return add_emulator(self.env, self.folder, self.target)
 
-    def _add_stages(self) -> None:
+    def _add_stages(self, has_own_export: bool) -> None:
+        particular: set[Any] = set()  # the outputs that depend on the target
         for number, stage in enumerate(self.pipeline):
-            inputs = self.inputs(stage)
-            follows_target = any(node.dir.abspath == str(self.folder) for node in inputs)
-            can_share = stage.shared and not follows_target
-            for folder in (self.shared_folder, self.folder) if can_share else (self.folder,):
-                path = folder / _file_name(number, stage)
+            inputs, name = self.inputs(stage), _file_name(number, stage)
+            can_share = stage.shared and particular.isdisjoint(inputs)
+            is_apart = can_share and has_own_export
+            for folder in [self.shared_folder] * (can_share and not is_apart) + [self.folder]:
+                path = folder / name
                 override = self._override(stage, path)
+                if is_apart and not override:
+                    override = self._override(stage, self.shared_folder / name)
                 step = override.stage if override else stage
                 sources = [*inputs, file_node(self.env, override.copy)] if override else inputs
                 if folder == self.folder or not is_taken(step, path, sources):
@@ -99,6 +110,9 @@ class Layout:
                 override=override,
                 watch=_has_own_scripts(step),
             )
+            self._used |= {override.copy} if override else set()
+            if folder == self.folder and not is_apart:
+                particular.add(self.outputs[stage.name])
 
     def _override(self, stage: Stage, path: Path) -> Override | None:
         if self._has_overrides and (copy := self._copy_of(path)).is_file():
@@ -122,9 +136,7 @@ class Layout:
         )
         if self._has_overrides:
             folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
-            warn_of_unused(
-                sorted(folders), set(map(self._copy_of, files.values())), self.folder.name
-            )
+            warn_of_unused(sorted(folders), self._used, self.folder.name)
 
 
 def _first_source(sources: list[Any]) -> str:

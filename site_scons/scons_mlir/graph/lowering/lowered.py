@@ -89,11 +89,9 @@ def lower(
         "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
     }
 
-    def for_model(own: Stage | None, stages: Pipeline) -> Pipeline:
+    def for_model(export: Stage | None, stages: Pipeline) -> Pipeline:
         stages = frontends.for_era(stages, reader) if reader else stages
         stages = without_note(stages) if transform is True else stages
-        if own:  # it and all that follows go to the target's folder
-            return stages.after_export(own).change(own.name, shared=False)
         return stages.after_export(export) if export else stages
 
     lowered = []
@@ -102,8 +100,8 @@ def lower(
             if value := options.get(option, variables.given(option)):
                 chosen = apply(chosen, value)
         exports = (export_for or {}).items()
-        matching = (stage for pattern, stage in exports if fnmatch(chosen.name, pattern))
-        adapt = functools.partial(for_model, next(matching, None))
+        own = next((stage for pattern, stage in exports if fnmatch(chosen.name, pattern)), None)
+        adapt = functools.partial(for_model, own or export)
         stages = adapt(choose_pipeline(pipeline, chosen, sources, weights))
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(with_transform(env, stages, transform))
@@ -119,7 +117,7 @@ def lower(
         stages = keep_stored_kernels(stages)
         chosen.check_toolchains(stages, project().toolchains)
         chosen = with_runtime_for(stages, chosen, sources)
-        build = Layout(env, model_folder, chosen, stages, sources)
+        build = Layout(env, model_folder, chosen, stages, sources, has_own_export=bool(own))
         if {
             Makes.IMPORTED,
             Makes.CONSTANTS,
