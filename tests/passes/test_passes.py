@@ -14,6 +14,7 @@ import pytest
 
 from scons_mlir import UserError, backends
 from scons_mlir.backends import reference
+from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.testing import run_passes
 
 HERE = Path(__file__).parent
@@ -55,6 +56,7 @@ def test_pass(file, case, tmp_path):
 
 def test_every_rewrite_has_a_file():
     def name_of(step):
+        step = step.step if isinstance(step, Renaming) else step
         return step.__module__, getattr(step, "__name__", type(step).__name__)
 
     targets = [backends.find_target(backend.NAMES[0]) for backend in backends.known()]

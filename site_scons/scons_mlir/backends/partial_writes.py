@@ -19,6 +19,8 @@ _FEWEST_POINTS = 4096
 def share_partial_writes(kernel: Kernel, threads: Threads) -> None:
     """Threads take the loops that the written element determines. The others keep their order."""
     generic, function = kernel.main, kernel.function
+    if generic.op.named("memref.store"):  # a sparse kernel, which writes anywhere
+        return
     written = generic.accesses[len(generic.inputs) :]
     apart = [set().union(*(_determined(a, generic.sizes) for a in w.axes)) for w in written]
     shared = sorted(set.intersection(*apart))

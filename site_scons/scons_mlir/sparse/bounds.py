@@ -1,4 +1,4 @@
-"""Keeps the innermost loops inside their arrays, whatever the matrix's indices hold.
+"""Keeps loops inside their arrays, and finite, whatever the matrix's indices hold.
 
 'prepare' would clamp every lookup from both sides, which costs as much as the loop's own work.
 """
@@ -18,6 +18,28 @@ def bound_inner_loops(host: Builder, nest: Op, output: Value) -> None:
             _bound(host, build, loop, output)
 
     rewrite_ops(nest, bound, "scf.for")
+
+
+def dense_counters(nest: Op) -> list[tuple[Op, Value]]:
+    """Those of the loops that count along an axis until they have met each stored coordinate."""
+    found = []
+    for loop in nest.named("scf.while"):
+        test, body = loop.blocks()
+        turns = zip(test.ops[-1].operands[1:], body.arguments, body.ops[-1].operands, strict=False)
+        for given, old, new in turns:
+            is_tested = any(given in op.captures() for op in test.ops[:-1])
+            is_stepped = (step := new.made_by("arith.addi")) and step.operands[0] is old
+            if is_stepped and not is_tested:
+                found.append((loop, given))
+    return found
+
+
+def bound_counter(loop: Op, counter: Value, limit: Value) -> None:
+    """It would never meet a coordinate that is out of order."""
+    test = next(iter(loop.blocks()))
+    build, end = Builder(test.ops[:-1]), test.ops[-1]
+    end.operands[0] = (build.number(counter).below(limit) & end.operands[0]).value
+    test.ops = [*build.ops, end]
 
 
 def _walks_entries(loop: Op) -> bool:

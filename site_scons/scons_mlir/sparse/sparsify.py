@@ -1,17 +1,29 @@
 """Takes a model with sparse inputs to one on plain tensors."""
 
+import functools
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import STATE, WEIGHT, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, rewrite, tensors, users_in
+from scons_mlir.ir import (
+    Body,
+    Builder,
+    Module,
+    Number,
+    Op,
+    Value,
+    linalg,
+    rewrite,
+    tensors,
+    users_in,
+)
 from scons_mlir.ir.attributes import constant_integer, literal
 from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.job import Job
-from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED
+from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED, bound_counter, dense_counters
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
 from scons_mlir.sparse.validation import require_valid
@@ -250,6 +262,11 @@ class _Entry:
         is_plain = all(None not in access.plain_loops for access in Generic(op).accesses)
         matrices = self.matrices.values()
         checked = [m.parts["positions1"] for m in matrices if m.has_dense_level]
+        for loop, counter in dense_counters(loops):
+            every = (n for value, _ in Generic(op).shaped for n in self._sizes(host, value))
+            longest = functools.reduce(Number.at_least, every, host.number(0))
+            bound_counter(loop, counter, longest.value)
+            checked = []  # it may still pass the end of a shorter axis
         for inner in loops.walk():
             if inner.name == "memref.load":
                 inner.name, inner.properties = "tensor.extract", {}

@@ -46,6 +46,8 @@ _TEXT = Native(
     precompiled=True,
 )
 _STANDALONE = Native("standalone", [RUNTIME / "standalone/standalone.cpp"])
+#: No other is offered, as the linker would take it for any template that it happens to hold.
+_STANDALONE_CORE = ("array", "device_defaults", "memory", "memref")
 #: What upstream's lowerings and our public rewrites call.
 _CALLED = ["mgpu*", "memrefCopy", "_mlir_memref_to_llvm_*", "*sconsMlirConstant"]
 _OUR_FLAGS = ("-Wall", "-Werror", "-DNDEBUG")
@@ -97,11 +99,11 @@ def link_standalone_runtime(env: Any, path: Path, device: Native) -> Any:
     """For a program that calls no entry through the runtime."""
     from scons_mlir.commands.library.link import LinkStatic
 
-    core = [node for part in _CORE for node in _objects(env, part)]
-    called = [node for node in core if Path(node.name).stem in ("memref", "memory")]
-    required = [*_objects(env, _STANDALONE), *called, *_objects(env, device)]
-    stage = Stage("link", function=LinkStatic(len(required), exports=_CALLED))
-    return add_rule(env, stage, path, [*required, *(node for node in core if node not in called)])
+    core = (node for part in _CORE for node in _objects(env, part))
+    called = [node for node in core if Path(node.name).stem in _STANDALONE_CORE]
+    objects = [*_objects(env, _STANDALONE), *called, *_objects(env, device)]
+    stage = Stage("link", function=LinkStatic(len(objects), exports=_CALLED))
+    return add_rule(env, stage, path, objects)
 
 
 def compile_ours(env: Any, source: Any) -> Any:

@@ -51,15 +51,15 @@ class AttentionBlock:
 
     def _attend(self) -> None:
         code, tiling, count = self.code, self.tiling, len(self.own_rows)
-        self._stage(self.queries, tiling.queries, tiling.depth, tiling.depth_stride, self._query)
+        self._stage(self.queries, tiling.queries, tiling.depth_stride, self._query)
         # Each row's greatest score and this lane's part of its total, and then the runs of results.
         state = [self.softmax.keys.operands[3]] * count + [code.constant(0.0, "f32")] * count
         state += [code.zero(vector(RUN, "f32"))] * (count * len(self.own_runs))
         with code.each(0, self.length, tiling.keys, state, unroll=1) as first:
             self.first_key = first
             code.barrier()
-            self._stage(self.keys, tiling.keys, tiling.depth, tiling.depth_stride, self._key)
-            self._stage(self.values, tiling.keys, tiling.width, tiling.width, self._value)
+            self._stage(self.keys, tiling.keys, tiling.depth_stride, self._key)
+            self._stage(self.values, tiling.keys, tiling.width, self._value)
             code.barrier()
             mixed = []
             for n, dots in enumerate(self._dots()):
@@ -78,18 +78,13 @@ class AttentionBlock:
         return mixed[row * len(self.own_runs) :][: len(self.own_runs)]
 
     def _stage(
-        self,
-        memory: Value,
-        lines: int,
-        length: int,
-        stride: int,
-        element: Callable[[Number, Number], Value | Number],
+        self, memory: Value, lines: int, stride: int, element: Callable[[Number, Number], Number]
     ) -> None:
+        """With the lines' padding, so that a warp's stores meet no bank twice."""
         code = self.code
-        with code.each(code.thread(), lines * length, code.threads, unroll=4) as number:
-            line, place = number.digits([lines, length])
-            value = code.number(element(line, place)).value
-            code.store_to(code.at(memory, line * stride + place, "f32"), value)
+        with code.each(code.thread(), lines * stride, code.threads, unroll=4) as number:
+            value = element(*number.digits([lines, stride])).value
+            code.store_to(code.at(memory, number, "f32"), value)
 
     def _query(self, line: Number, term: Number) -> Number:
         return self._term(self.softmax.query, self._row(line), term)
