@@ -73,6 +73,10 @@ class PickSchedule:
         heights = range(min(self.machine.accumulators // vectors, _MOST_ROWS), 0, -1)
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
+        is_streamed = bool(columns) and columns[0].bytes > _STREAMED
+        if is_streamed and rows and count == height:  # fewer passes over, say, a decoder's cache
+            most = power_of_two_below(self.machine.accumulators // height)
+            vectors = max(vectors, math.gcd(fitting, most))
         groups, copies = ([rows], [height]) if rows else ([], [])
         dots = self.machine.has_bf16 and has_pairs(kernel.main.op)
         registers = RegisterTile(loop, lanes, vectors, groups, copies, bf16_dots=dots)
@@ -88,7 +92,6 @@ class PickSchedule:
             return _schedule(fetching, tiles, on_demand=True, copies=others, fetch_next=[False])
         outer = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
         most = self.machine.accumulators // (height * vectors)
-        is_streamed = bool(columns) and columns[0].bytes > _STREAMED
         is_one_run = is_streamed and not tile[loop] and _is_panels(kernel, columns)
         if self.machine.likes_one_stream and is_one_run and height * vectors > 1:
             registers = replace(registers, ahead=_FAR_AHEAD, to_l1=True)
