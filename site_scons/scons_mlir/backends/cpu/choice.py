@@ -22,8 +22,8 @@ _ROW_BLOCK = 256 * 1024
 #: A product is cut into this many tiles for the threads, if each then has this many points.
 _FEWEST_TILES, _SHARE = 8, 2**18
 _LONG_ROW = 128  # pixels
-#: Independent sums that keep two multipliers busy.
-_IN_FLIGHT = 10
+#: Independent sums that keep two multipliers busy, at four cycles each.
+_IN_FLIGHT = 8
 _MOST_ROWS = 8  # each takes a register for its address
 #: An input of more bytes than this is taken to come from further away than the second-level cache.
 _STREAMED = 128 * 1024
@@ -195,7 +195,9 @@ def _schedule(
 def _runs(kernel: Kernel) -> Schedule:
     """Plain loops, which LLVM vectorises, over runs of neighbouring elements."""
     single = [1] * len(kernel.parallel)
-    tiles = [_grown(kernel, single, run) for run in (_RUN, _RUN // 8, _RUN * 8)]
+    functions = len(kernel.main.op.named("math.exp", "math.tanh", "math.erf", "math.log"))
+    usual = _RUN // 4 if functions > 1 else _RUN  # a recurrent cell is small, but worth sharing
+    tiles = [_grown(kernel, single, run) for run in (usual, _RUN // 8, _RUN * 8)]
     return replace(plain(kernel), parameters={"tile": tiles[0]}, choices={"tile": tiles})
 
 
@@ -223,7 +225,7 @@ def _is_contiguous(kernel: Kernel, loop: int, lanes: int) -> bool:
 
 def _cost(rows: int, height: int, vectors: int) -> float:
     """Of a column of register tiles. Lower ones load more for each multiplication."""
-    return -(-rows // height) * (max(height * vectors, _IN_FLIGHT) + 0.5)
+    return -(-rows // height) * (max(height * vectors, _IN_FLIGHT) + 1)
 
 
 def _fewest_blocks(kernel: Kernel, tile: list[int]) -> int:
