@@ -81,8 +81,27 @@ def heads():
     return Heads(), (torch.randn(1, 8, 19, 256), torch.randn(1, 8, 23, 256)), ({2: m}, {2: n})
 
 
+class Edges(torch.nn.Module):
+    def forward(self, q, k, allowed, bias):
+        nothing = k[:, :, :0]
+        return (
+            attend(q, k, k, allowed, is_causal=True),
+            attend(q, k, k, bias, is_causal=True),
+            attend(q.where(q < 2, -math.inf), k.abs(), k),
+            attend(q, nothing, nothing),
+        )
+
+
+def edges():
+    torch.manual_seed(0)
+    q, k, bias = torch.randn(1, 2, 16, 8), torch.randn(1, 2, 16, 8), torch.randn(16, 16)
+    return Edges(), (q, k, bias > -0.5, bias)
+
+
 def save_cases():
     cases = {"long": inputs(75, 301), "single": inputs(1, 1), "spoiled": spoiled()}
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         for name, given in cases.items():
             np.savez(f"{name}.npz", *given, *Attentions()(*given))
+    module, given = edges()
+    np.savez("edges.npz", *given, *module(*given))

@@ -26,6 +26,7 @@ env.MlirProgram("torch", "attentions.py", target="cpu-x86-64-v4",
 env.MlirProgram("torch", "attentions.py", target="sm_80")
 env.MlirProgram("spelled", "attentions.mlir", target="cpu-x86-64")
 env.MlirProgram("spelled", "attentions.mlir", target="sm_80")
+env.MlirProgram("edges", env.MlirExport("edges", "attentions.py", function="edges"))
 env.MlirProgram("heads", env.MlirExport("heads", "attentions.py", function="heads"), target="sm_80")
 """
 IN_BLOCKS = '{% from "steps.mlir" import in_blocks %}{{ in_blocks(6, 1, 4, 8) }}'
@@ -67,6 +68,13 @@ def test_results_match_pytorch(built, target, case):
     for number, (got, expected) in enumerate(zip(results, arrays[INPUTS:], strict=True)):
         rtol = 2**-7 if number == IN_BF16 else 0
         np.testing.assert_allclose(got, expected, rtol, 2e-5, err_msg=f"result {number}")
+
+
+def test_two_masks_no_keys_and_rows_of_minus_infinity_match_pytorch(built):
+    arrays = list(np.load(built / "edges.npz").values())
+    results = Executable(built / "build/edges/cpu/edges")(*arrays[:4])
+    for got, expected in zip(results, arrays[4:], strict=True):
+        np.testing.assert_allclose(got, expected, 0, 2e-5)
 
 
 def test_each_attention_is_one_kernel_and_nothing_else_is_taken_for_one(built):

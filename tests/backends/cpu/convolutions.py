@@ -38,6 +38,7 @@ class Convolutions(nn.Module):
                 nn.Sequential(nn.ConvTranspose2d(48, 16, 4, 2, 1), nn.Flatten(2)),
                 nn.ConvTranspose2d(48, 9, 3, 2, 1, output_padding=(1, 0)),
                 nn.ConvTranspose2d(48, 8, (1, 4), (2, 3), (0, 2), dilation=(1, 2)),
+                nn.ConvTranspose2d(48, 6, (7, 8), (4, 6), 1, groups=3, dilation=(3, 4)),
                 nn.Sequential(nn.Flatten(2), nn.Conv1d(48, 48, 7, groups=48)),
             ]
         )

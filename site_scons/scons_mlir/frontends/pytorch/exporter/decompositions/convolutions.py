@@ -114,12 +114,19 @@ def _overlap(patches: Any, sizes: list[Any], stride: Any, padding: Any, dilation
     rank = len(sizes)
     taps, places, is_covered = [], [], torch.ones((), dtype=torch.bool)
     for n, size in enumerate(sizes):
-        count = patches.shape[n - rank]
-        taps.append(along(torch.arange(patches.shape[n - 2 * rank]), rank + n, 2 * rank))
-        start = along(torch.arange(size), n, 2 * rank) + padding[n] - taps[n] * dilation[n]
+        count, length = patches.shape[n - rank], patches.shape[n - 2 * rank]
+        position = along(torch.arange(size), n, 2 * rank) + padding[n]
+        # Only one tap in each period can land on a given result.
+        common = math.gcd(stride[n], dilation[n])
+        period = stride[n] // common
+        tap = along(torch.arange(0, length, period), rank + n, 2 * rank)
+        if period > 1:
+            tap = tap + position // common * pow(dilation[n] // common, -1, period) % period
+        taps.append(tap.clamp_max(length - 1))
+        start = position - tap * dilation[n]
         place = start.clamp_min(0).div(stride[n], rounding_mode="trunc").clamp_max(count - 1)
         places.append(place)
-        is_covered = is_covered & (place * stride[n] == start)
+        is_covered = is_covered & (place * stride[n] == start) & (tap < length)
     parts = aten._unsafe_index(patches, [*[None] * (patches.ndim - 2 * rank), *taps, *places])
     return parts.masked_fill(~is_covered, 0).sum(list(range(-rank, 0))).to(patches.dtype)
 

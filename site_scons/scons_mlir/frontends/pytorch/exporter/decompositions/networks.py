@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .reductions import variance_and_mean
 from .registry import along, decomposes, wide
@@ -88,18 +89,17 @@ def _attention(
         key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
     scores = wide(query) @ wide(key).transpose(-2, -1)
     scores = scores * (query.size(-1) ** -0.5 if scale is None else scale)
+    if attn_mask is not None and attn_mask.dtype != torch.bool:
+        scores, attn_mask = scores + attn_mask, None
     if is_causal:
         rows, columns = (torch.arange(tensor.size(-2)) for tensor in (query, key))
-        attn_mask = columns <= rows.unsqueeze(1)
-    if attn_mask is not None:
-        is_boolean = attn_mask.dtype == torch.bool
-        scores = torch.where(attn_mask, scores, -math.inf) if is_boolean else scores + attn_mask
-    greatest = scores.amax(-1, keepdim=True)
-    if attn_mask is None:
-        powers = (scores - greatest).exp()
-        shares = powers / powers.sum(-1, keepdim=True)
-    else:  # a row that is masked whole gives zeros; any other sums to at least one
-        powers = (scores - greatest.clamp_min(torch.finfo(scores.dtype).min)).exp()
+        is_earlier = columns <= rows.unsqueeze(1)
+        attn_mask = is_earlier if attn_mask is None else attn_mask & is_earlier
+    shares = scores if attn_mask is None else torch.where(attn_mask, scores, -math.inf)
+    if not statically_known_true(key.size(-2) == 0):
+        # A row of nothing but minus infinity gives zeros. Any other sums to at least one.
+        greatest = shares.amax(-1, keepdim=True).clamp_min(torch.finfo(scores.dtype).min)
+        powers = (shares - greatest).exp()
         shares = powers / powers.sum(-1, keepdim=True).clamp_min(1)
     shares = torch.dropout(shares, dropout_p, train=True) if dropout_p else shares
     return (shares @ wide(value)).to(query.dtype)
