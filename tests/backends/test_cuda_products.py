@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cuda_support import counted, machine_code, product, small_integers, spilling
-from support import Project, refusal
+from support import Executable, Project, refusal
 
 # name: (einsum, sizes, the factors' type, the sums' type)
 PRODUCTS = {
@@ -119,6 +119,23 @@ def test_the_schedule_of_a_large_product_reads_little_and_has_no_conflicts(proje
     assert factors == [4 * a.nbytes] * 2
     assert kernel["bank_conflicts"] == 0
     assert spilling(machine_code(executable)) == []
+
+
+def test_your_own_script_can_ask_for_tiles(project):
+    project.write("net.mlir", square(64))
+    project.write(
+        "mine.mlir",
+        "%t = transform.param.constant {tile = [32, 64], warps = [2, 1], stages = 2, blocks = 1}"
+        ' -> !transform.any_param\ntransform.annotate %kernel "scons_mlir.tiles" = %t'
+        " : !transform.any_op, !transform.any_param",
+    )
+    project.write_sconstruct(
+        'env.MlirProgram("net", "net.mlir", target="sm_80", schedules={"matmul*": "mine.mlir"})'
+    )
+    project.scons("emulate=yes")
+    a, c = small_integers([64, 64], "f16"), small_integers([64, 64], "f32", 1)
+    (result,) = Executable(project.root / "build/net/sm_80/net")(a, a, c)
+    np.testing.assert_array_equal(result, c + a.astype("f4") @ a)
 
 
 def test_tiles_that_cannot_work_are_refused(project):

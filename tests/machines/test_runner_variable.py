@@ -75,7 +75,7 @@ def args(*words):
 
 
 def test_run_takes_weights_and_inputs_there_and_brings_results_back(net, server, tmp_path):
-    there, given, results = tmp_path / f"far {ODD}", net.root / f"{ODD}.npy", tmp_path / ODD
+    there, given, results = tmp_path / f"far {ODD}", net.root / f"-{ODD}.npy", tmp_path / ODD
     there.mkdir()
     (there / "theirs").touch()
     np.save(given, X)
@@ -104,6 +104,13 @@ def test_only_results_of_an_earlier_run_are_removed(net, server, tmp_path, first
     assert run("two", *first_runner) == ["0.npy", "1.npy"]
     np.save(tmp_path / "out/2.npy", X)
     assert run("one", BOX) == ["0.npy", "2.npy"]
+    run("two", *first_runner)
+    (tmp_path / "out/1.npy").replace(tmp_path / "out/2.npy")
+    assert run("two", BOX) == ["0.npy", "1.npy", "2.npy"]
+
+
+def test_a_folder_that_would_hide_the_libraries_is_refused(net, server, tmp_path):
+    assert "cannot hold the folder" in refusal(net.try_scons(f"{BOX}{tmp_path}/a:b", "run"))
 
 
 def test_check_bench_and_tune_run_there(net, server):

@@ -253,13 +253,13 @@ def override_schedules(
     return pipeline.change(stage.name, function=choose, files=[*stage.files, *overrides.values()])
 
 
-def keep_stored_kernels(pipeline: Pipeline) -> Pipeline:
-    """For a pipeline that will not be edited again."""
+def keep_stored_kernels(pipeline: Pipeline, overridden: Sequence[str]) -> Pipeline:
+    """For a pipeline that will not be edited again. `overridden` has the kernels of overrides."""
     choose = (stage := pipeline.making(Makes.SCRIPTS)) and stage.function
     if not isinstance(choose, Choose):
         return pipeline
     patterns = [pattern for pattern, _ in choose.overrides]
-    return keeping_kernels(pipeline, [*patterns, *_tuned_names(choose.tuning)])
+    return keeping_kernels(pipeline, [*patterns, *_tuned_names(choose.tuning), *overridden])
 
 
 def _tuned_names(tuning: tuple[Path, str] | None) -> list[str]:

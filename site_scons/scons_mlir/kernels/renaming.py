@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scons_mlir.engine.passes import apply_passes, run_steps
+from scons_mlir.engine.perform import inputs_beside
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Module
 from scons_mlir.ir.rewriting import Rewrite
@@ -28,23 +29,16 @@ class Renaming:
 
 
 def keeping_kernels(pipeline: Pipeline, stored: Sequence[str]) -> Pipeline:
-    """`stored` has the patterns of the user's schedules, and the kernels of the tuning file."""
+    """`stored` has the patterns of the user's schedules, and the kernels of tuning and overrides."""
     ends = pipeline.making(Makes.PLAN), pipeline.making(Makes.KERNELS)
     is_needed = stored and pipeline.making(Makes.SPLIT)
     before = [*itertools.takewhile(lambda stage: stage not in ends, pipeline)] if is_needed else []
     for position, stage in enumerate(before):
-        if any(isinstance(step, Renaming) for step in stage.passes) and _names_no_file(stage):
+        if any(isinstance(step, Renaming) for step in stage.passes):
             later = [each for each in before[position + 1 :] if _runs_like(each, stage)]
-            keep = _Keep(stage, later, stored)
-            pipeline = pipeline.change(stage.name, passes=(), function=keep)
+            keep, files = _Keep(stage, later, stored), inputs_beside(stage)
+            pipeline = pipeline.change(stage.name, passes=(), function=keep, files=files)
     return pipeline
-
-
-def _names_no_file(stage: Stage) -> bool:
-    """The build finds the files of a pass's options only among a stage's own passes."""
-    return all(
-        callable(step) or (isinstance(step, str) and "=" not in step) for step in stage.passes
-    )
 
 
 def _runs_like(other: Stage, stage: Stage) -> bool:
@@ -59,6 +53,11 @@ class _Keep:
     later: Sequence[Stage]
     stored: Sequence[str]
 
+    @property
+    def passes(self) -> Sequence[object]:
+        """For the build to find the files that their options name."""
+        return self.stage.passes
+
     def __call__(self, job: Job) -> None:
         output = apply_passes(self.stage, job)
         steps = (s.otherwise if isinstance(s, Renaming) else s for s in self.stage.passes)
@@ -69,8 +68,8 @@ class _Keep:
             if len(still_lost) < len(lost):
                 output, job.notes[:] = former, quiet.notes
                 job.notes.append(
-                    f"the model keeps its former kernels, as you have a schedule or tuning for "
-                    f"{min(lost - still_lost)}. Remove those to get the faster ones."
+                    "the model keeps its former kernels, as you have a schedule, tuning or "
+                    f"override for {min(lost - still_lost)}. Remove those to get the faster ones."
                 )
         job.output.write_bytes(output)
 

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from cuda_support import counted, machine_code, spilling
+from editing_support import override
 from pytorch_support import run_in_torch
-from support import Executable, Project, refusal
+from support import Executable, Project, refusal, succeeded
 
 HERE = Path(__file__).parent
 RANDOM = np.random.default_rng(3)
@@ -151,7 +152,7 @@ def test_a_stored_schedule_or_tuning_for_one_of_its_parts_stays_in_effect(projec
         return said, next(project.root.glob("build/net/cpu-haswell/*-choose.mlir")).read_text()
 
     said, chosen = build()
-    assert f"you have a schedule or tuning for {product}" in said
+    assert f"you have a schedule, tuning or override for {product}" in said
     assert f'scons_mlir.schedule = "{product}"' in chosen
     assert "@attention" not in chosen
 
@@ -167,6 +168,22 @@ def test_a_stored_schedule_for_a_member_of_a_launch_stays_in_effect(project):
     project.write_sconstruct('env.MlirProgram("net", "attentions.mlir", target="sm_80")')
     project.write("schedules/net/sm_80/reduce_NxN_f32_8f9aeb70.mlir", "")
     assert "keeps its former kernels" in project.scons("until=choose").stderr
+
+
+def test_an_override_of_the_former_kernels_stays_in_effect(project):
+    shutil.copy(HERE / "attentions.mlir", project.root)
+    edit = 'edit=lambda p: p.change("layout", passes=%s)'
+    program = f'env.MlirProgram("net", "attentions.mlir", {edit})'
+    project.write_sconstruct(program % 'p["layout"].passes[1:]')
+    project.scons("until=schedule")
+    succeeded(override(project.root, "schedule"))
+    project.write_sconstruct(program % '[*p["layout"].passes, "canonicalize{top-down=true}"]')
+    assert "keeps its former kernels" in project.scons().stderr
+    q, k, v = random(13, 4), random(4, 9), random(9, 5)
+    (result,) = Executable(project.root / "build/net/cpu/net")(
+        q, k, v, options=["--entry", "linalg"]
+    )
+    np.testing.assert_allclose(result, attend(q @ k, v), 0, 1e-5)
 
 
 @pytest.mark.parametrize(

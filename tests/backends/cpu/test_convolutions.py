@@ -72,7 +72,10 @@ def test_a_kernel_that_was_stored_with_the_release_stays_in_effect(project):
         return said, next(project.root.glob("build/net/cpu-haswell/*-choose.mlir")).read_text()
 
     said, chosen = build(released)
-    assert f"keeps its former kernels, as you have a schedule or tuning for {released}" in said
+    assert (
+        f"keeps its former kernels, as you have a schedule, tuning or override for {released}"
+        in said
+    )
     assert "ahead = 1234" in chosen
 
     said, chosen = build("window_1_f32_00000000")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from scons_mlir.analysis.kernel import Kernel
+from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.lanes import Lanes
 from scons_mlir.backends.gpu.rows import BLOCK
@@ -24,6 +25,7 @@ def write_by_block(module: Module, kernel: Kernel, threads: int) -> Iterator[Cod
     yield code
     function.body.ops = [*code.ops, function.body.ops[-1]]
     function.attributes[WHOLE_BLOCK] = str(threads)
+    function.attributes.pop(SCRIPTED, None)  # a user's script has only given the numbers
     module.ops += code.variables
 
 

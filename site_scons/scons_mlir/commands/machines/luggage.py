@@ -30,6 +30,7 @@ class Luggage:
         self.texts: dict[Path, str] = {}
         #: Those of an earlier run, which the program may remove.
         self.results: set[Path] = set()
+        self.outputs: set[Path] = set()
         self._named: list[Path] = []
         linked = _linked_by(program.path)
         self.files.update(linked)
@@ -59,7 +60,7 @@ class Luggage:
         self.texts[file] = f"{self.there(toolchain)}\n"
 
     def _argument(self, before: str, word: str) -> str:
-        if word.startswith("-"):
+        if word.startswith("-") and before not in (*_READ, "--output"):
             option, equals, value = word.partition("=")
             return option + equals + self._value(option, value)
         return self._value(before, word)
@@ -78,6 +79,7 @@ class Luggage:
         if not (is_file or is_folder or is_written) or word == "/":
             return word  # text, or a path on the other machine
         self._named.append(path)
+        self.outputs |= {path} if option == "--output" else set()
         if is_folder or has_place:
             self.folders.add(path if is_folder else path.parent)
         if is_file:

@@ -18,6 +18,13 @@ def earlier_results(folder: Path) -> list[Path]:
     return marked + (unmarked if folder / "0.npy" in unmarked else [])
 
 
+def mark_as_result(path: Path) -> None:
+    """As the program did on the other machine."""
+    with contextlib.suppress(OSError):  # the file system may have no attributes
+        if path.suffix == ".npy" and path.stem.isdecimal():
+            os.setxattr(path, _ATTRIBUTE, _mark_for(path))
+
+
 def _stored_mark(path: Path) -> bytes:
     with contextlib.suppress(OSError):
         return os.getxattr(path, _ATTRIBUTE)

@@ -23,6 +23,7 @@ from scons_mlir.commands.machines.address import parse_address
 from scons_mlir.commands.machines.connection import Connection
 from scons_mlir.commands.machines.luggage import Luggage
 from scons_mlir.commands.machines.machine import Command, OtherMachine, Program
+from scons_mlir.commands.machines.results import mark_as_result
 from scons_mlir.errors import UserError
 from scons_mlir.system import processes
 from scons_mlir.system.digests import Digests
@@ -38,10 +39,11 @@ _PASSED = (
 _DEFAULT_FOLDER = '"${XDG_CACHE_HOME:-$HOME/.cache}/scons-mlir/remote"'
 _WORTH_A_NOTE = 50_000_000  # bytes
 
-_PREPARE = """
+_PREPARE = r"""
 fail() { echo "$*"; exit 1; }
 [ "$(uname -sm)" = "Linux x86_64" ] || fail "it is $(uname -sm). Choose an x86-64 Linux machine."
 command -v rsync >/dev/null || fail "rsync is not installed. Install it there."
+case $root in *[:\;]*) fail "LD_LIBRARY_PATH cannot hold the folder $root. Name another."; esac
 (umask 077; mkdir -p "$root/kept") && cd "$root" && mktemp -d "$PWD/session.XXXXXX" ||
   fail "Name a folder that you can write to, as in runner=ssh://HOST/FOLDER."
 """
@@ -152,6 +154,8 @@ class OverSsh(OtherMachine):
             raise
         except OSError as error:
             raise UserError(f"cannot write {path}: {error.strerror}") from None
+        if path.parent in luggage.outputs:
+            mark_as_result(path)
 
     def _close(self, connection: Connection) -> None:
         for file in self._sent:

@@ -1,6 +1,7 @@
 """The numbered files of one pipeline for one target, and their rules."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from scons_mlir.graph.rules.rule import add_rule, file_node, is_taken
 from scons_mlir.stage import MODEL, Makes, Pipeline, Stage
 from scons_mlir.system import shipped
 
+_KERNEL = rb"\b[a-z]+_\w{1,200}?_[0-9a-f]{8}(?![0-9a-z])"
+
 
 class Layout:
     def __init__(
@@ -36,17 +39,13 @@ class Layout:
         self.target = target
         self.pipeline = pipeline
         self.sources = sources
-        is_default = pipeline.name == "tuned"
-        self.folder = model_folder / (target.name + ("" if is_default else f"-{pipeline.name}"))
-        self.shared_folder = model_folder if is_default else self.folder
+        self.folder = _folder_of(model_folder, target, pipeline)
+        self.shared_folder = model_folder if pipeline.name == "tuned" else self.folder
         self.outputs: dict[str, Any] = {}
         self._model = _first_source(sources)
-        self._overrides = project().own_folder(env) / overrides.FOLDER
-        self._used: set[Path] = set()
+        self._overrides = _overrides_of(env, model_folder, self._model)
         self._has_overrides = self._overrides.is_dir()
-        if self._has_overrides:
-            name, root = model_folder.relative_to(project().build), project().root
-            self._overrides = overrides.folder_for(self._model, name, self._overrides, root)
+        self._used: set[Path] = set()
         self._add_stages(has_own_export)
         #: The outputs of the stages that say what they make.
         self.made = {s.makes: self.outputs[s.name] for s in reversed(pipeline.stages) if s.makes}
@@ -137,6 +136,28 @@ class Layout:
         if self._has_overrides:
             folders = {self._copy_of(f / "any").parent for f in (self.folder, self.shared_folder)}
             warn_of_unused(sorted(folders), self._used, self.folder.name)
+
+
+def overridden_kernels(
+    env: Any, model_folder: Path, target: Target, pipeline: Pipeline, sources: list[Any]
+) -> list[str]:
+    """Those that the overrides for this target define or call."""
+    copies = _overrides_of(env, model_folder, _first_source(sources))
+    copies /= _folder_of(model_folder, target, pipeline).relative_to(project().build)
+    files = (file for file in copies.glob("*") if file.is_file())
+    return sorted({n.decode() for file in files for n in re.findall(_KERNEL, file.read_bytes())})
+
+
+def _folder_of(model_folder: Path, target: Target, pipeline: Pipeline) -> Path:
+    return model_folder / (target.name + ("" if pipeline.name == "tuned" else f"-{pipeline.name}"))
+
+
+def _overrides_of(env: Any, model_folder: Path, model: str) -> Path:
+    usual, name = (
+        project().own_folder(env) / overrides.FOLDER,
+        model_folder.relative_to(project().build),
+    )
+    return overrides.folder_for(model, name, usual, project().root) if usual.is_dir() else usual
 
 
 def _first_source(sources: list[Any]) -> str:

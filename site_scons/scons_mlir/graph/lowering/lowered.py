@@ -15,7 +15,7 @@ from scons_mlir.graph import aliases, variables
 from scons_mlir.graph.commands.show import add_show
 from scons_mlir.graph.lowering.chains import with_cuda_tools, with_interface
 from scons_mlir.graph.lowering.export import resolve
-from scons_mlir.graph.lowering.layout import Layout
+from scons_mlir.graph.lowering.layout import Layout, overridden_kernels
 from scons_mlir.graph.lowering.pairing import add_identity, identity_object
 from scons_mlir.graph.lowering.pipelines import choose_pipeline, with_runtime_for
 from scons_mlir.graph.lowering.schedules import with_own_schedules
@@ -106,7 +106,8 @@ def lower(
         stages = with_own_schedules(env, stages, model_folder, chosen, own_schedules)
         stages = chosen.edit(with_transform(env, stages, transform))
         is_own = isinstance(pipeline, Pipeline) and stages.name == pipeline.name
-        stock = () if is_own else keep_stored_kernels(stages).stages
+        overridden = overridden_kernels(env, model_folder, chosen, stages, sources)
+        stock = () if is_own else keep_stored_kernels(stages, overridden).stages
         if edit:
             stages = edit(stages)
             if not isinstance(stages, Pipeline):
@@ -114,7 +115,7 @@ def lower(
         stages = Pipeline(stages.name, [*map(with_cuda_tools, around_scripts(stages))])
         if isinstance(pipeline, Pipeline) and pipeline.name == stages.name:
             stages = with_interface(stages, chosen, weights, has_main)
-        stages = keep_stored_kernels(stages)
+        stages = keep_stored_kernels(stages, overridden)
         chosen.check_toolchains(stages, project().toolchains)
         chosen = with_runtime_for(stages, chosen, sources)
         build = Layout(env, model_folder, chosen, stages, sources, has_own_export=bool(own))

@@ -31,7 +31,8 @@ _watches: list[tuple["Watch", Signer]] = []
 def may_read_more(stage: Stage, signer: Signer) -> bool:
     if signer.users_files or stage.plugins or stage.tool not in _PLAIN_TOOLS:
         return True
-    passes = (step for step in stage.passes if isinstance(step, str))
+    steps = stage.passes or getattr(stage.function, "passes", ())
+    passes = (step for step in steps if isinstance(step, str))
     options = [step.partition("=" if step.startswith("-") else "{")[2] for step in passes]
     options += (word for word in stage.arguments if isinstance(word, str))
     names = [*options, *(option.partition("=")[2] for option in options)]
