@@ -109,8 +109,9 @@ def test_only_results_of_an_earlier_run_are_removed(net, server, tmp_path, first
     assert run("two", BOX) == ["0.npy", "1.npy", "2.npy"]
 
 
-def test_a_folder_that_would_hide_the_libraries_is_refused(net, server, tmp_path):
-    assert "cannot hold the folder" in refusal(net.try_scons(f"{BOX}{tmp_path}/a:b", "run"))
+def test_the_emulator_is_found_in_a_folder_with_a_colon(net, server, tmp_path):
+    emulated = "target=sm_80", "emulate=yes", "check"
+    assert "agrees with" in net.scons(f"{BOX}{tmp_path}/a:b", *emulated).stdout
 
 
 def test_check_bench_and_tune_run_there(net, server):

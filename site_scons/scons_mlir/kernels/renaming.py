@@ -29,7 +29,7 @@ class Renaming:
 
 
 def keeping_kernels(pipeline: Pipeline, stored: Sequence[str]) -> Pipeline:
-    """`stored` has the patterns of the user's schedules, and the kernels of tuning and overrides."""
+    """`stored` has the user's schedules' patterns, and the kernels of tuning and overrides."""
     ends = pipeline.making(Makes.PLAN), pipeline.making(Makes.KERNELS)
     is_needed = stored and pipeline.making(Makes.SPLIT)
     before = [*itertools.takewhile(lambda stage: stage not in ends, pipeline)] if is_needed else []

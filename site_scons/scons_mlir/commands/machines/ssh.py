@@ -43,7 +43,6 @@ _PREPARE = r"""
 fail() { echo "$*"; exit 1; }
 [ "$(uname -sm)" = "Linux x86_64" ] || fail "it is $(uname -sm). Choose an x86-64 Linux machine."
 command -v rsync >/dev/null || fail "rsync is not installed. Install it there."
-case $root in *[:\;]*) fail "LD_LIBRARY_PATH cannot hold the folder $root. Name another."; esac
 (umask 077; mkdir -p "$root/kept") && cd "$root" && mktemp -d "$PWD/session.XXXXXX" ||
   fail "Name a folder that you can write to, as in runner=ssh://HOST/FOLDER."
 """
@@ -167,7 +166,8 @@ class OverSsh(OtherMachine):
 def _start_script(program: Program, luggage: Luggage, run: str) -> str:
     lines = [f"echo $$ >{quote(run)}/group && cd {quote(luggage.there(program.folder))} || exit"]
     lines += [f"export {name}={quote(os.environ[name])}" for name in _PASSED if name in os.environ]
-    if folders := ":".join(map(luggage.there, luggage.library_folders)):
+    # Relative, as the folder there may hold a separator.
+    if folders := ":".join(os.path.relpath(f, program.folder) for f in luggage.library_folders):
         lines.append(
             f'export LD_LIBRARY_PATH={quote(folders)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
         )
