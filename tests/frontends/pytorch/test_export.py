@@ -364,3 +364,33 @@ def test_a_branch_on_a_small_size_is_found_however_little_it_shows(project):
         assert f"dimension 0 of {name} must be at least 2" in error(number)
     assert "traced only for left.shape[0] != 1 or right.shape[0] != 1" in error(4, 5)
     assert program(*inputs(4))[3] == 12
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+def test_one_variable_builds_a_model_in_16_bits(project, dtype):
+    project.write(
+        "net.py",
+        "import torch\nfrom torch import nn\n"
+        "def model():\n"
+        "    net = nn.Sequential(nn.Linear(64, 48), nn.LayerNorm(48), nn.GELU())\n"
+        "    return net, torch.randn(40, 64)\n",
+    )
+    done = project.scons("model=net.py", "target=sm_80", f"export_dtype={dtype}", "check")
+    assert "agrees" in done.stdout
+    exported = (project.root / "build/net.py/00-export.mlir").read_text()
+    (entry,) = (line for line in exported.splitlines() if "@forward" in line)
+    assert all(type in entry for type in (f"<48x64x{dtype}>", "<40x64xf32>", "<40x48xf32>"))
+
+
+def test_a_write_to_an_input_is_not_lost_in_16_bits(project):
+    project.write(
+        "net.py",
+        "import torch\n"
+        "class Net(torch.nn.Module):\n"
+        "    def forward(self, x):\n"
+        "        return x.add_(1) * 2\n"
+        "def model():\n"
+        "    return Net(), torch.randn(4)\n",
+    )
+    done = project.try_scons("model=net.py", "export_dtype=bf16")
+    assert "Give that input as bf16" in refusal(done)

@@ -40,6 +40,8 @@ class Export:
     python: str | None
     #: The file that says where the checkpoint is, from the project's root.
     checkpoint: str | None
+    #: What the model's f32 becomes.
+    dtype: str | None = None
 
     def __call__(self, job: Job) -> None:
         arguments = dict(self.arguments)
@@ -52,6 +54,7 @@ class Export:
                 "root": str(Path.cwd()),
                 "function": self.function,
                 "arguments": arguments,
+                "dtype": self.dtype,
                 "handover": scratch,
                 "output": str(job.output.absolute()),
             }

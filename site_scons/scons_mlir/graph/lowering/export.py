@@ -51,11 +51,14 @@ def mlir_export(
     checkpoint: Any = None,
     files: Sequence[Any] = (),
     python: str | Path | None = None,
+    dtype: str = "f32",
 ) -> list[Any]:
     """Returns build/<model>/export/model.safetensors, which is a source for MlirProgram."""
     nodes = [file_node(env, item) for item in env.Flatten([source])]
     if len(nodes) != 1 or nodes[0].suffix.lower() not in _SUFFIXES:
         raise UserError(f"MlirExport takes one .py or .pt2 file, not {', '.join(map(str, nodes))}")
+    variables.mlir_variable(env, "export_dtype", dtype, "bf16 or f16 converts the model's f32")
+    dtype = variables.choice("export_dtype", ["f32", "bf16", "f16"], dtype)
     name_of = project().name_of
     export = pytorch.Export(
         name_of(path_of(nodes[0])),
@@ -63,6 +66,7 @@ def mlir_export(
         _as_json(arguments or {}),
         _interpreter(python) if python else None,
         name_of(path_of(location_of(env, checkpoint))) if checkpoint else None,
+        None if dtype == "f32" else dtype,
     )
     stage = Stage(
         "export",

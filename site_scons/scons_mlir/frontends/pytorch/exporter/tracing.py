@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from .calling import describe_call, tensors_in
 from .guards import guards_of
 from .loading import Example, from_saved, from_script
+from .narrowing import narrow
 from .reads import Reads
 from .refusal import Refusal, blaming
 from .small_sizes import Axis, copy_of, limit_small_sizes
@@ -73,6 +74,8 @@ def trace(request: dict[str, Any], reads: Reads) -> Traced:
         else:
             root = Path(request["root"])
             example = from_script(source, request["function"], request["arguments"], root)
+        if request["dtype"]:
+            narrow(example, request["dtype"])
         with torch.no_grad():
             return trace_example(example)
 
