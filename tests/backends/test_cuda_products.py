@@ -18,6 +18,8 @@ PRODUCTS = {
     "batch": ("bkm,bkn->nbm", {"b": 2, "m": 28, "n": 37, "k": 19}, "f32", "f32"),
     "doubles": ("mk,kn->mn", {"m": 25, "n": 34, "k": 18}, "f64", "f64"),
     "bytes": ("mk,kn->mn", {"m": 25, "n": 36, "k": 40}, "i8", "i32"),
+    "open_and_long": ("Mk,kn->Mn", {"M": 20, "n": 40, "k": 1100}, "f16", "f32"),
+    "all_open_and_long": ("MK,NK->MN", {"M": 30, "N": 33, "K": 700}, "f32", "f32"),
     "open_and_empty": ("mK,Kn->mn", {"m": 24, "n": 24, "K": 0}, "f32", "f32"),
 }
 ON_TURING = ["halves", "turned_brain_floats"]
@@ -35,6 +37,16 @@ func.func @convolution(%image: tensor<2x5x17x15xf32>, %filters: tensor<26x5x3x3x
 }"""
 
 
+MIXED = """
+func.func @{0}(%a: tensor<40x520xf32>, %wide: tensor<520x72xf32>) -> tensor<40x72xf32> {{
+  %b = arith.truncf %wide : tensor<520x72xf32> to tensor<520x72x{0}>
+  %zero = arith.constant dense<0.0> : tensor<40x72xf32>
+  %c = linalg.matmul ins(%a, %b : tensor<40x520xf32>, tensor<520x72x{0}>)
+      outs(%zero : tensor<40x72xf32>) -> tensor<40x72xf32>
+  return %c : tensor<40x72xf32>
+}}"""
+
+
 def build(folder, target, names, *arguments, more=""):
     text = "".join(product(name, *PRODUCTS[name]) for name in names)
     return Project(folder).build_text(text + more, target, *arguments)
@@ -42,11 +54,12 @@ def build(folder, target, names, *arguments, more=""):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("products"), "sm_80", PRODUCTS, more=CONVOLUTION)
+    more = CONVOLUTION + MIXED.format("bf16") + MIXED.format("f16")
+    return build(tmp_path_factory.mktemp("products"), "sm_80", PRODUCTS, more=more)
 
 
 def assert_right(monkeypatch, executable, name):
-    """Returns the name of the product's kernel."""
+    """Returns the name of the product's kernel, and its counts."""
     loops, sizes, element, summed = PRODUCTS[name]
     a, b, c = (
         small_integers([sizes[axis] for axis in axes], type, seed)
@@ -58,13 +71,37 @@ def assert_right(monkeypatch, executable, name):
     np.testing.assert_array_equal(result, c + np.einsum(loops, a.astype("f8"), b.astype("f8")))
     (kernel,) = (name for name in counts["kernels"] if name.startswith("matmul"))
     assert counts["kernels"][kernel]["shared_requests"]
-    return kernel
+    return kernel, counts["kernels"][kernel]
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_product(built, monkeypatch, name):
-    code = machine_code(built)[assert_right(monkeypatch, built, name)]
-    assert ("HMMA" in code) == (PRODUCTS[name][2] in ("f16", "bf16"))
+    kernel, counts = assert_right(monkeypatch, built, name)
+    assert ("HMMA" in machine_code(built)[kernel]) == (PRODUCTS[name][2] in ("f16", "bf16"))
+    assert counts["blocks"] > 1 or "long" not in name
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+def test_f32_by_16_bits_keeps_its_accuracy_on_tensor_cores(built, monkeypatch, element):
+    random = np.random.default_rng(0)
+    a = (
+        random.standard_normal((40, 520), np.float32)
+        * np.logspace(-30, 30, 40, dtype="f4")[:, None]
+    )
+    b = (
+        random.integers(-2000, 2000, (520, 72))
+        if element == "f16"
+        else small_integers((520, 72), "")
+    )
+    b = b.astype("f4")
+    a[3, 7], a[4, 9], a[5], b[11, 5] = np.inf, np.nan, 0, -np.inf
+    a[6], b[0] = np.eye(520)[0] * np.finfo("f4").max, 0.5
+    (result,), counts = counted(monkeypatch, built, a, b, options=["--entry", element])
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("mk,kn->mn", a.astype("f8"), b.astype("f8"))
+    scales = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(1, keepdims=True) + 1e-40
+    np.testing.assert_allclose(result / scales, expected / scales, 0, 2e-5)
+    assert sum(kernel["tensor_multiply_adds"] for kernel in counts["kernels"].values())
 
 
 def test_convolution_with_its_finish(built, monkeypatch):
@@ -86,69 +123,68 @@ def test_nothing_spills(built):
 def test_turing_has_tensor_cores_for_f16_alone(tmp_path, monkeypatch):
     executable = build(tmp_path, "sm_75", ON_TURING)
     code = machine_code(executable)
-    halves, brain_floats = (code[assert_right(monkeypatch, executable, n)] for n in ON_TURING)
+    halves, brain_floats = (code[assert_right(monkeypatch, executable, n)[0]] for n in ON_TURING)
     assert "HMMA.1688.F32" in halves
     assert "HMMA" not in brain_floats
 
 
-def test_tf32_is_used_where_it_is_allowed(tmp_path, monkeypatch):
-    executable = build(tmp_path, "sm_80", WITH_TF32, "tf32=yes")
+@pytest.mark.parametrize(
+    ("option", "instruction"),
+    [("tf32=yes", "HMMA.1688.F32.TF32"), ("activations=bf16", "HMMA.16816.F32.BF16")],
+)
+def test_f32_is_rounded_where_that_is_allowed(tmp_path, monkeypatch, option, instruction):
+    executable = build(tmp_path, "sm_80", WITH_TF32, option)
     code = machine_code(executable)
     for name in WITH_TF32:
-        assert "HMMA.1688.F32.TF32" in code[assert_right(monkeypatch, executable, name)]
+        assert instruction in code[assert_right(monkeypatch, executable, name)[0]]
 
 
 def square(size):
     return product("f", "mk,kn->mn", dict.fromkeys("mnk", size), "f16", "f32")
 
 
-def test_the_schedule_of_a_large_product_reads_little_and_has_no_conflicts(project, monkeypatch):
-    def schedule():
-        text = next(project.root.glob("build/net.mlir/sm_80/*-schedule.mlir")).read_text()
-        return re.search(r"scons_mlir.tiles = {.*?}", text)[0]
+def ask_for_tiles(project, size, numbers):
+    project.write("net.mlir", square(size))
+    project.write(
+        "mine.mlir",
+        f"%t = transform.param.constant {{{numbers}}} -> !transform.any_param\n"
+        'transform.annotate %kernel "scons_mlir.tiles" = %t'
+        " : !transform.any_op, !transform.any_param",
+    )
+    project.write_sconstruct(
+        'env.MlirProgram("net", "net.mlir", target="sm_80", schedules={"matmul*": "mine.mlir"})'
+    )
 
+
+def with_tiles(project, size, numbers):
+    ask_for_tiles(project, size, numbers)
+    project.scons("emulate=yes")
+    return Executable(project.root / "build/net/sm_80/net")
+
+
+def test_the_schedule_of_a_large_product_reads_little_and_has_no_conflicts(project, monkeypatch):
     project.build_text(square(4096), "sm_80", "until=schedule")
-    large = schedule()
-    executable = project.build_text(square(512), "sm_80")
-    assert schedule() == large
+    text = next(project.root.glob("build/net.mlir/sm_80/*-schedule.mlir")).read_text()
+    assert int(re.search(r"shared_bytes = (\d+)", text)[1]) > 48 * 1024
+    executable = with_tiles(project, 512, re.search(r"scons_mlir.tiles = {(.*?)}", text)[1])
     a, b = (small_integers((512, 512), "f16", seed) for seed in (0, 1))
     (result,), counts = counted(monkeypatch, executable, a, b, np.zeros((512, 512), "f4"))
     np.testing.assert_array_equal(result, a.astype("f4") @ b.astype("f4"))
     (kernel,) = (counts["kernels"][name] for name in counts["kernels"] if name.startswith("matmul"))
     factors = [each["reads"] for each in kernel["arguments"] if each["traffic"] == a.nbytes]
-    assert factors == [4 * a.nbytes] * 2
+    assert sum(factors) == 6 * a.nbytes
     assert kernel["bank_conflicts"] == 0
     assert spilling(machine_code(executable)) == []
 
 
 def test_your_own_script_can_ask_for_tiles(project):
-    project.write("net.mlir", square(64))
-    project.write(
-        "mine.mlir",
-        "%t = transform.param.constant {tile = [32, 64], warps = [2, 1], stages = 2, blocks = 1}"
-        ' -> !transform.any_param\ntransform.annotate %kernel "scons_mlir.tiles" = %t'
-        " : !transform.any_op, !transform.any_param",
-    )
-    project.write_sconstruct(
-        'env.MlirProgram("net", "net.mlir", target="sm_80", schedules={"matmul*": "mine.mlir"})'
-    )
-    project.scons("emulate=yes")
+    executable = with_tiles(project, 64, "tile = [32, 64], warps = [2, 1], stages = 2, blocks = 1")
     a, c = small_integers([64, 64], "f16"), small_integers([64, 64], "f32", 1)
-    (result,) = Executable(project.root / "build/net/sm_80/net")(a, a, c)
-    np.testing.assert_array_equal(result, c + a.astype("f4") @ a)
+    np.testing.assert_array_equal(executable(a, a, c)[0], c + a.astype("f4") @ a)
 
 
 def test_tiles_that_cannot_work_are_refused(project):
-    project.write("net.mlir", square(64))
-    project.write(
-        "mine.mlir",
-        "%t = transform.param.constant {tile = [48, 64], warps = [2, 2], stages = 2, blocks = 1}"
-        ' -> !transform.any_param\ntransform.annotate %kernel "scons_mlir.tiles" = %t'
-        " : !transform.any_op, !transform.any_param",
-    )
-    project.write_sconstruct(
-        'env.MlirProgram("net", "net.mlir", target="sm_80", schedules={"matmul*": "mine.mlir"})'
-    )
+    ask_for_tiles(project, 64, "tile = [48, 64], warps = [2, 2], stages = 2, blocks = 1")
     said = refusal(project.try_scons("until=schedule"))
     assert "mine.mlir:1: " in said
     assert "two powers of two" in said

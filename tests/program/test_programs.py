@@ -1,6 +1,8 @@
 """Control flow, state, and what the program checks as it runs."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -137,6 +139,22 @@ def test_a_product_and_what_follows_it_are_one_kernel(project):
     project.scons("model=net.mlir", "until=plan")
     program = next(project.root.glob("build/net.mlir/cpu/*-plan.mlir")).read_text()
     assert re.findall(r"call @([a-z]+)", program) == ["map", "matmul"]  # exp is not redone
+
+
+def test_state_that_is_computed_anew_is_kept(project):
+    text = """
+    func.func @f(%w: tensor<4x4xf32>, %s: tensor<4xf32> {scons_mlir.state = "s"})
+        -> (tensor<4xf32>, tensor<4xf32> {scons_mlir.state = "s"}) {
+      %one = arith.constant dense<1.0> : tensor<4xf32>
+      %sum = linalg.matvec ins(%w, %s : tensor<4x4xf32>, tensor<4xf32>)
+          outs(%one : tensor<4xf32>) -> tensor<4xf32>
+      %next = math.sqrt %sum : tensor<4xf32>
+      return %next, %next : tensor<4xf32>, tensor<4xf32>
+    }"""
+    project.scons(f"model={project.write('net.mlir', text)}", "module")
+    script = "import net, numpy as np; w = np.full((4, 4), 2, 'f4'); net.f(w); print(net.f(w)[0])"
+    folder = project.root / "build/net.mlir/cpu"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=folder) == b"3.0\n"
 
 
 def test_state_that_would_be_copied_fails_the_build(project):

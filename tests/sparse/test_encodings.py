@@ -1,8 +1,10 @@
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 from sparse_support import call, input_options, random_matrix
@@ -24,6 +26,24 @@ def test_each_encoding_multiplies_a_vector(built, entry):
         a = random_matrix(rows, columns, density)
         x, y = random.standard_normal(columns), random.standard_normal(rows)
         assert_allclose(call(built, entry, a, x, y)[0], y + a @ x, atol=1e-12)
+
+
+@pytest.mark.parametrize("entry", ENCODINGS)
+def test_a_gpu_shares_every_encoding_and_long_rows(encodings, entry, monkeypatch, tmp_path):
+    random = np.random.default_rng(4)
+    dense = random.standard_normal((250, 255)) * (random.random((250, 255)) < 0.01)
+    dense[::50] = random.standard_normal((5, 255))
+    dense[249, :33], dense[7] = 1, 0
+    x, y = random.standard_normal(255), random.standard_normal(250)
+    monkeypatch.setenv("SCONS_MLIR_EMULATOR_COUNTS", str(tmp_path / "counts.json"))
+    for order in ("reverse", "shuffle:1"):
+        monkeypatch.setenv("SCONS_MLIR_EMULATOR_ORDER", order)
+        (result,) = call(encodings("sm_80"), entry, scipy.sparse.coo_array(dense), x, y)
+        assert_allclose(result, y + dense @ x, atol=1e-12)
+    kernels = json.loads((tmp_path / "counts.json").read_text())["kernels"].values()
+    product = max(kernels, key=lambda kernel: kernel["multiply_adds"])
+    # A thread for each row would make three requests for each entry of the long ones.
+    assert product["requests"] < np.count_nonzero(dense) / 2
 
 
 def test_sparse_products_mix_with_dense_work(built):

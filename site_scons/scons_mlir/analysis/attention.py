@@ -55,6 +55,11 @@ class OnlineSoftmax:
         return [attributes.constant_integer(loop.operands[1]) or 0 for loop in self.dots]
 
     @property
+    def length(self) -> int | None:
+        """The number of keys, if it is fixed."""
+        return attributes.constant_integer(self.keys.operands[1])
+
+    @property
     def columns(self) -> list[int]:
         """The loops along a value."""
         return sorted(self._loops(self.value) - self._loops(self.score, self.query, self.key))

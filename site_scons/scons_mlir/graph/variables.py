@@ -18,8 +18,8 @@ DECLARED = {
     "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",
     "winograd": "yes makes the CPU's convolutions quicker, but lets a NaN or a huge pixel spoil "
     "its neighbours (default: no)",
-    "activations": "bf16 lets a CPU with bf16 dot products round the inputs of products "
-    "(default: f32)",
+    "activations": "bf16 rounds the inputs of products, on an NVIDIA GPU or a CPU with bf16 dot "
+    "products (default: f32)",
     "transform": "yes applies the transform script in the model's file; or the path of a script",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",

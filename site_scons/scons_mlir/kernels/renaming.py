@@ -35,10 +35,15 @@ def keeping_kernels(pipeline: Pipeline, stored: Sequence[str]) -> Pipeline:
     before = [*itertools.takewhile(lambda stage: stage not in ends, pipeline)] if is_needed else []
     for position, stage in enumerate(before):
         if any(isinstance(step, Renaming) for step in stage.passes):
-            later = [each for each in before[position + 1 :] if _runs_like(each, stage)]
+            later = [_former(each) for each in before[position + 1 :] if _runs_like(each, stage)]
             keep, files = _Keep(stage, later, stored), inputs_beside(stage)
             pipeline = pipeline.change(stage.name, passes=(), function=keep, files=files)
     return pipeline
+
+
+def _former(stage: Stage) -> Stage:
+    steps = (s.otherwise if isinstance(s, Renaming) else s for s in stage.passes)
+    return stage.change(passes=[*filter(None, steps)])
 
 
 def _runs_like(other: Stage, stage: Stage) -> bool:
@@ -49,7 +54,7 @@ def _runs_like(other: Stage, stage: Stage) -> bool:
 @dataclass(frozen=True)
 class _Keep:
     stage: Stage
-    #: Those from there to where kernels get their names.
+    #: Those from there to where kernels get their names. Each makes its own choice afterwards.
     later: Sequence[Stage]
     stored: Sequence[str]
 
@@ -60,9 +65,8 @@ class _Keep:
 
     def __call__(self, job: Job) -> None:
         output = apply_passes(self.stage, job)
-        steps = (s.otherwise if isinstance(s, Renaming) else s for s in self.stage.passes)
         quiet = replace(job, notes=[])
-        former = apply_passes(self.stage.change(passes=[*filter(None, steps)]), quiet)
+        former = apply_passes(_former(self.stage), quiet)
         if former != output and (lost := self._lacking(job, output)):
             still_lost = self._lacking(job, former)
             if len(still_lost) < len(lost):

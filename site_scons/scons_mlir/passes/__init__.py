@@ -23,6 +23,7 @@ from scons_mlir.passes.loops import pin_carried_buffers, separate_carried_tensor
 from scons_mlir.passes.normalize import normalize_ops, refuse_calls
 from scons_mlir.passes.open_sizes import trace_open_sizes
 from scons_mlir.passes.ownership import (
+    copy_new_states,
     protect_arguments,
     require_state_in_place,
     view_argument_slices,
@@ -30,6 +31,7 @@ from scons_mlir.passes.ownership import (
 from scons_mlir.passes.partial import protect_partial_accesses
 from scons_mlir.passes.plan import plan_arena
 from scons_mlir.passes.preconditions import state_preconditions
+from scons_mlir.passes.regrouping import KeepOneWay
 from scons_mlir.passes.reopen import reopen_crowded_buffers
 from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
 from scons_mlir.passes.scheduled import unschedule_loops
@@ -122,11 +124,13 @@ HOIST = Stage("hoist", passes=[hoist_weight_work, _in_each_function("canonicaliz
 GROUP = Stage(
     "group",
     passes=[
+        KeepOneWay(regroups=False),
         drop_unused_calls,
         Divide(Threads.MANY),
         skip_empty_slices,
         group_kernels,
         separate_carried_tensors,
+        copy_new_states,
         protect_arguments,
         view_argument_slices,
         make_constants_global,

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 
 from scons_mlir.analysis import host
+from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.host import STATE, described_arguments
 from scons_mlir.errors import UserError
-from scons_mlir.ir import Builder, Module, Op, Shaped, Value
+from scons_mlir.ir import Builder, Module, Op, Shaped, Value, attributes
 from scons_mlir.ir.builder import set_argument_attributes, update_signature
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
+from scons_mlir.ir.tensors import RESHAPES
 
 
 def protect_arguments(module: Module) -> None:
@@ -17,6 +19,30 @@ def protect_arguments(module: Module) -> None:
             if argument.is_tensor:
                 given["bufferization.writable"] = "true" if STATE in given else "false"
         set_argument_attributes(function, described.values())
+
+
+def copy_new_states(module: Module) -> None:
+    """A state that is computed anew, and not from its old buffer, is copied there at the end."""
+    for function in module.functions():
+        states, block = state_of(function), function.regions[0][-1]
+        build, end = Builder(block.ops[:-1]), block.ops[-1]
+        described = host.attributes_of(function, "res_attrs", len(end.operands))
+        for position, given in enumerate(described):
+            value, state = end.operands[position], states.get(given.get(STATE))
+            if state and value.type == state.type and (blank := _blank_of(value)):
+                # Or it would be computed in place, while its old value may still be read.
+                blank.name = "bufferization.alloc_tensor"
+                attributes.set_segments(blank, len(blank.operands), 0, 0)
+                copy = "bufferization.materialize_in_destination"
+                end.operands[position] = build.make(copy, state.type, value, state)
+        block.ops = [*build.ops, end]
+
+
+def _blank_of(tensor: Value) -> Op | None:
+    """The tensor.empty that linalg ops have filled to make it."""
+    while op := (tensor := tensor.behind(*RESHAPES)).made_by(Generic.NAME):
+        tensor = Generic(op).outputs[op.results.index(tensor)]
+    return tensor.made_by("tensor.empty")
 
 
 def view_argument_slices(module: Module) -> None:
@@ -29,13 +55,13 @@ def view_argument_slices(module: Module) -> None:
 
 
 def _view_slices(function: Op) -> None:
-    attributes = described_arguments(function)
+    described = described_arguments(function)
     prologue = Builder()
     buffers: dict[Value, Value] = {}
 
     def view(build: Builder, op: Op) -> Value | None:
         whole, *open_bounds = op.operands
-        if open_bounds or STATE in attributes.get(whole, [STATE]) or not (part := _slice_type(op)):
+        if open_bounds or STATE in described.get(whole, [STATE]) or not (part := _slice_type(op)):
             return None
         if whole not in buffers:
             buffers[whole] = prologue.to_buffer(whole)
@@ -65,9 +91,9 @@ def require_state_in_place(module: Module) -> None:
     for function in module.functions():
         buffers = state_of(function)
         end = function.regions[0][-1].ops[-1]
-        attributes = host.attributes_of(function, "res_attrs", len(end.operands))
+        described = host.attributes_of(function, "res_attrs", len(end.operands))
         results = []
-        for result, given in zip(end.operands, attributes, strict=True):
+        for result, given in zip(end.operands, described, strict=True):
             if STATE not in given:
                 results.append(result)
             elif buffers.pop(given[STATE], None) is not result.behind(*host.RESHAPES):

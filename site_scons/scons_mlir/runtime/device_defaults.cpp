@@ -6,6 +6,10 @@
 
 namespace scons_mlir::device {
 
+[[gnu::weak]] void uploadWhileReading(Address to, const void *from, size_t bytes) {
+  upload(to, from, bytes);
+}
+
 [[gnu::weak]] void pin(void *, size_t) {}
 
 [[gnu::weak]] void downloadLater(void *to, Address from, size_t bytes) {

@@ -115,7 +115,7 @@ Buffer allocate(size_t bytes) {
   return owning(address, [=] { device::release(address, bytes); });
 }
 
-Buffer place(const Array &array) {
+Buffer place(const Array &array, bool isMapped) {
   const size_t bytes = array.type.bytes();
   const auto host = reinterpret_cast<device::Address>(array.data);
   if (device::readsHostMemory && array.owner && bytes && host % array.type.element->width == 0)
@@ -131,7 +131,7 @@ Buffer place(const Array &array) {
   } else {
     buffer = allocate(bytes);
   }
-  device::upload(buffer.address, array.data, bytes);
+  (isMapped ? device::uploadWhileReading : device::upload)(buffer.address, array.data, bytes);
   return buffer;
 }
 

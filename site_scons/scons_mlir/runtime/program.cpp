@@ -211,8 +211,8 @@ void Program::setWeight(const std::string &name, const Array &array) {
   weights.erase(name); // first, as the device may not hold both
   finishedSetups.clear();
   Buffer placed;
-  const auto place = [&] { explainingMemory([&] { placed = memory::place(array); }); };
   const std::shared_ptr<WeightFile> file = WeightFile::mappedBy(array.owner);
+  const auto place = [&] { explainingMemory([&] { placed = memory::place(array, bool(file)); }); };
   file ? whileUnchanged({file}, place) : place();
   weights[name] = placed;
   const bool isInPlace = file && WeightFile::mappedBy(placed.owner);

@@ -83,9 +83,7 @@ def test_each_attention_is_one_kernel_and_nothing_else_is_taken_for_one(built):
     assert (called.count("attention"), called.count("matmul")) == (10, 4)
     assert kinds_called(built / "build/spelled/cpu-x86-64") == ["attention"] * 2
 
-
-def test_a_gpu_keeps_apart_only_those_with_few_queries(built):
-    assert kinds_called(built / "build/torch/sm_80").count("attention") == 8
+    assert kinds_called(built / "build/torch/sm_80").count("attention") == 10
 
 
 @pytest.mark.parametrize("order", ["reverse", "shuffle:1"])
@@ -99,6 +97,7 @@ def test_a_gpu_takes_any_head_without_spills_or_bank_conflicts(built, monkeypatc
         np.testing.assert_allclose(got, expected, 0, 2e-5)
     assert [name.partition("_")[0] for name in counts["kernels"]] == ["attention"] * 4
     assert not any(kernel["bank_conflicts_in_loops"] for kernel in counts["kernels"].values())
+    assert sum(bool(kernel["tensor_multiply_adds"]) for kernel in counts["kernels"].values()) == 3
     assert not spilling(machine_code(program))
 
 

@@ -1,5 +1,5 @@
 // Replaces an attention whose schedule asks for blocks of keys by the code of its blocks.
-// PASSES: backends.cuda.attention:lower_attentions
+// PASSES: backends.cuda.attention:LowerAttentions(Chip("sm_80"))
 
 // CHECK-LABEL: func.func @attention
 // CHECK-SAME: scons_mlir.whole_block = 128
@@ -8,7 +8,7 @@
 // CHECK: shfl.sync
 // CHECK-NOT: linalg.
 func.func @attention(%x: memref<16x4xf32>, %y: memref<16x4xf32>)
-    attributes {scons_mlir.key_blocks = {queries = 16, keys = 8}} {
+    attributes {scons_mlir.key_blocks = {queries = 16, keys = 8, blocks = 1}} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c4 = arith.constant 4 : index

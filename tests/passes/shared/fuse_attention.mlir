@@ -1,5 +1,5 @@
 // Makes one op of two products and the softmax between them.
-// PASSES: linalg-generalize-named-ops; kernels.attention:FuseAttention(fewest_queries=16); canonicalize
+// PASSES: linalg-generalize-named-ops; kernels.attention:FuseAttention(); canonicalize
 
 // CHECK-LABEL: @attention
 // CHECK: linalg.generic {{.*}} outs(%{{.*}} : tensor<16x4xf32>)

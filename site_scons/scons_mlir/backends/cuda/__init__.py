@@ -21,16 +21,18 @@ from scons_mlir.backends.cuda.products.filters import order_filters
 from scons_mlir.backends.cuda.products.lowering import LowerProducts, tiled_product
 from scons_mlir.backends.cuda.products.tiling import TILES
 from scons_mlir.backends.cuda.reference import reference_stages
+from scons_mlir.backends.cuda.rounding import with_activations, with_tf32
 from scons_mlir.backends.cuda.spread import SCHEDULES
 from scons_mlir.backends.cuda.stock_runtime import with_stock_runtime
-from scons_mlir.backends.cuda.tf32 import with_tf32
 from scons_mlir.backends.gpu import launches
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
+from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.passes.float_math import keep_signs_of_zeros
+from scons_mlir.passes.regrouping import KeepOneWay
 from scons_mlir.passes.whole import Divide
 from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Stage
@@ -53,6 +55,7 @@ DOCTOR = {"GPU": _diagnose}
 LAYOUT = Stage(
     "layout",
     passes=[
+        Renaming(KeepOneWay(regroups=True)),
         attention.FUSE,
         move_channels_last,
         order_filters,
@@ -87,7 +90,7 @@ def _schedule(chip: Chip) -> Stage:
     """Products and attentions are written out while they have the form that 'choose' saw."""
     passes = list(scheduling.APPLY.passes)
     place = passes.index("canonicalize")
-    passes[place:place] = LowerProducts(chip), attention.lower_attentions
+    passes[place:place] = LowerProducts(chip), attention.LowerAttentions(chip)
     return scheduling.APPLY.change(passes=passes, per_kernel=True)
 
 
@@ -117,8 +120,8 @@ def target(name: str) -> Target | None:
         return None
     chip = Chip(name)
     annotations = [
-        Annotation(TILES, tiled_product),
-        Annotation(KEY_BLOCKS, attention.tiled_attention),
+        Annotation(TILES, functools.partial(tiled_product, chip)),
+        Annotation(KEY_BLOCKS, functools.partial(attention.tiled_attention, chip)),
     ]
     choose = scheduling.choose_stage(PickSchedule(chip), SCHEDULES, annotations, Takes.MAPPINGS)
     stages = [choose, _schedule(chip), BUFFERIZE, OUTLINE, _nvvm(name)]
@@ -131,7 +134,11 @@ def target(name: str) -> Target | None:
         host_device=_device("host_device.cpp"),
         inserted={"fuse": [LAYOUT, HOIST], "split": [launches.STAGE]},
         reference_stages=functools.partial(reference_stages, name),
-        options={"tf32": with_tf32, "cuda_runtime": with_stock_runtime},
+        options={
+            "tf32": with_tf32,
+            "activations": with_activations,
+            "cuda_runtime": with_stock_runtime,
+        },
         check_toolchains=functools.partial(require_chip, name),
         inspect=add_ptx,
     )

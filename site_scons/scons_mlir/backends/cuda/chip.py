@@ -16,6 +16,9 @@ class Release(NamedTuple):
     renamed: tuple[int, str] | None = None
 
 
+#: About what a large GPU has.
+PROCESSORS = 128
+
 CHIPS = {
     **dict.fromkeys(("sm_75", "sm_80", "sm_86"), Release(71, 13, (11, 1))),
     "sm_87": Release(74, 16, (11, 4)),
@@ -38,6 +41,11 @@ class Chip:
     def capability(self) -> int:
         """80 for sm_80."""
         return int(re.findall(r"\d+", self.name)[0])
+
+    @property
+    def shared_bytes(self) -> int:
+        """What a block may have on it, and on every later GPU that runs its code."""
+        return (64 if self.is_turing else 99) * 1024
 
     @property
     def is_turing(self) -> bool:

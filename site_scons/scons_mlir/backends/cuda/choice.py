@@ -7,6 +7,7 @@ from typing import Any
 from scons_mlir.analysis.kernel import WIDEST_LOAD, Attention, Kernel
 from scons_mlir.backends.cuda.attention.tiling import KEYS, QUERIES, best_tiling
 from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.products.operands import Operands
 from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
 from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
 from scons_mlir.backends.gpu.product import Product
@@ -19,7 +20,7 @@ class PickSchedule:
 
     def __call__(self, kernel: Kernel) -> Schedule:
         if isinstance(kernel, Attention):
-            return _key_blocks(kernel)
+            return _key_blocks(kernel, self.chip)
         if not kernel.independent:
             return plain(kernel)
         spread = Spread(kernel)
@@ -27,7 +28,7 @@ class PickSchedule:
         product = Product.of(kernel)
         if not product:
             return untiled
-        best, *others = map(partial(_tiles, product), self._tilings(product))
+        best, *others = map(partial(_tiles, product, self.chip), self._tilings(product))
         return replace(best, alternatives=[*others[:3], untiled])
 
     def _tilings(self, product: Product) -> list[Tiling]:
@@ -35,20 +36,23 @@ class PickSchedule:
 
         factors = product.left, product.right
         runs = (Layout.of(product, factor).run * factor.walk.width for factor in factors)
-        return tilings(product, self.chip, min(runs) == WIDEST_LOAD and not self.chip.is_turing)
+        element = Operands.of(product, self.chip).element
+        are_copied = not self.chip.is_turing and all(each.element == element for each in factors)
+        return tilings(product, self.chip, are_copied and min(runs) == WIDEST_LOAD)
 
 
-def _key_blocks(kernel: Attention) -> Schedule:
-    best = best_tiling(kernel)
+def _key_blocks(kernel: Attention, chip: Chip) -> Schedule:
+    best = best_tiling(kernel, chip)
+    tried = {"queries": QUERIES, "keys": KEYS, "blocks": (2 * best.blocks, best.blocks // 2, 1)}
     choices = {
-        "queries": [n for n in QUERIES if not best._replace(queries=n).fault],
-        "keys": [n for n in KEYS if not best._replace(keys=n).fault],
+        name: [n for n in values if not best._replace(**{name: n}).fault(kernel, chip)]
+        for name, values in tried.items()
     }
-    parameters = {"queries": best.queries, "keys": best.keys}
+    parameters = {name: getattr(best, name) for name in tried}
     return Schedule(SCHEDULES / "key_blocks.mlir", parameters, choices)
 
 
-def _tiles(product: Product, tiling: Tiling) -> Schedule:
+def _tiles(product: Product, chip: Chip, tiling: Tiling) -> Schedule:
     (down, across), blocks = tiling.warps, tiling.blocks
     choices: dict[str, list[Any]] = {
         "blocks": [2 * blocks, blocks // 2, 1],
@@ -56,5 +60,5 @@ def _tiles(product: Product, tiling: Tiling) -> Schedule:
         "stages": [2, 3, 4, 6],
     }
     for name, values in choices.items():
-        values[:] = [v for v in values if not replace(tiling, **{name: v}).fault(product)]
+        values[:] = [v for v in values if not replace(tiling, **{name: v}).fault(product, chip)]
     return Schedule(SCHEDULES / "tiles.mlir", asdict(tiling), choices)

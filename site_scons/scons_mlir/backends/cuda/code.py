@@ -16,6 +16,8 @@ class Code(Builder):
         self.threads = threads
         #: What the module must declare for this code.
         self.variables = [] if variables is None else variables
+        #: The dynamic shared memory that its launch must ask for.
+        self.dynamic_bytes = 0
 
     def thread(self) -> Number:
         return Number(self, self.value("index", f"gpu.thread_id x upper_bound {self.threads}"))
@@ -28,6 +30,11 @@ class Code(Builder):
 
     def shared_memory(self, bytes: int) -> Value:
         return self._variable("()", f"!llvm.array<{bytes} x i8>", 3)
+
+    def dynamic_shared_memory(self, bytes: int) -> Value:
+        """It may exceed 48 KiB, and all who ask for it in a launch get the same."""
+        self.dynamic_bytes = max(self.dynamic_bytes, bytes)
+        return self._variable("()", "!llvm.array<0 x i8>", 3, "external")
 
     def shared_buffer(self, bytes: int) -> Value:
         """Shared memory as a memref."""
@@ -65,10 +72,10 @@ class Code(Builder):
     def unpack(self, packed: Value) -> list[Value]:
         return [self.lane(packed, n) for n in range(_lanes(packed.type))]
 
-    def _variable(self, initial: str, type: str, space: int) -> Value:
+    def _variable(self, initial: str, type: str, space: int, linkage: str = "internal") -> Value:
         name = f"@{self.name}_{'shared' if space == 3 else 'global'}{len(self.variables)}"
         given = f"{{addr_space = {space} : i32, alignment = 128 : i64}}"
-        Builder(self.variables).op(f"llvm.mlir.global internal {name}{initial} {given} : {type}")
+        Builder(self.variables).op(f"llvm.mlir.global {linkage} {name}{initial} {given} : {type}")
         pointer = f"!llvm.ptr<{space}>"
         return self.value(pointer, f"llvm.mlir.addressof {name} : {pointer}")
 

@@ -2,11 +2,42 @@
 
 #include "driver.h"
 
+#include <cstring>
 #include <memory>
 
 namespace scons_mlir::device {
 
 using cuda::driver;
+
+namespace {
+
+/// Pinned memory, which the GPU reads without the host's help. While one half of it is on its way,
+/// the host fills the other.
+class Staging {
+public:
+  Staging() { pin(halves, sizeof halves); }
+
+  void send(Address to, const char *from, size_t bytes) {
+    for (size_t count; bytes; to += count, from += count, bytes -= count) {
+      if (used == halfBytes) {
+        sent[half].record();
+        sent[half ^= 1].wait();
+        used = 0;
+      }
+      count = std::min(bytes, halfBytes - used);
+      upload(to, std::memcpy(halves[half] + used, from, count), count);
+      used += count;
+    }
+  }
+
+private:
+  static constexpr size_t halfBytes = 4 << 20;
+  alignas(4096) char halves[2][halfBytes];
+  cuda::Event sent[2];
+  size_t half = 0, used = 0;
+};
+
+} // namespace
 
 const bool readsHostMemory = false;
 
@@ -29,6 +60,11 @@ void upload(Address to, const void *from, size_t bytes) {
   const cuda::Driver &cuda = driver();
   if (bytes)
     cuda.check(cuda.cuMemcpyHtoDAsync(to, from, bytes, cuda.stream), "copying to the GPU");
+}
+
+void uploadWhileReading(Address to, const void *from, size_t bytes) {
+  static Staging &staging = *new Staging; // the driver may be gone before a destructor runs
+  staging.send(to, static_cast<const char *>(from), bytes);
 }
 
 void pin(void *memory, size_t bytes) {

@@ -125,10 +125,14 @@ void Event::record() {
   driver().check(driver().cuEventRecord(handle, driver().stream), "recording an event");
 }
 
+void Event::wait() const {
+  driver().check(driver().cuEventSynchronize(handle), "waiting for the GPU");
+}
+
 double Event::secondsSince(const Event &earlier) const {
   const Driver &cuda = driver();
   float milliseconds;
-  cuda.check(cuda.cuEventSynchronize(handle), "waiting for the GPU");
+  wait();
   cuda.check(cuda.cuEventElapsedTime(&milliseconds, earlier.handle, handle), "reading a time");
   return milliseconds / 1e3;
 }

@@ -51,6 +51,8 @@ public:
   ~Event();
 
   void record();
+  /// Returns at once if it was never recorded.
+  void wait() const;
   /// Waits for this event.
   double secondsSince(const Event &earlier) const;
 

@@ -111,6 +111,7 @@ class FusedLaunch:
     ) -> Launch:
         members = [*repeated, *(member for chain in chains for member in chain.members)]
         code = Code(name, max(map(_threads, members)))
+        code.dynamic_bytes = max(member.work.dynamic_bytes for member in members)
         host.threads = code.threads
         passed = dict(zip(function.body.arguments, self.source.body.arguments, strict=True))
         on_host = _block_counts(host, chains, passed, bool(repeated))
@@ -154,8 +155,15 @@ def _unfit(
         splits = member.work.team and member.work.team.blocks > 1
         straddles = not member.wanted_rows.survives(member.allowed_rows)
         is_tied = member in chained + repeated
-        if member.work.takes_whole_block or (is_tied and (splits or straddles)):
+        if member.work.takes_whole_block:
+            if is_tied or member.work.hands_over or any(_differ(member, m) for m in members):
+                yield member
+        elif is_tied and (splits or straddles):
             yield member
+
+
+def _differ(tiled: _Member, other: _Member) -> bool:
+    return not other.work.takes_whole_block or other.work.threads != tiled.work.threads
 
 
 def _threads(member: _Member) -> int:

@@ -29,13 +29,17 @@ class Launch:
 
     def start(self, host: Code, arguments: Sequence[Value]) -> None:
         grid, block = self.sizes
-        passed = ", ".join(f"${n} : {value.type}" for n, value in enumerate(arguments, 6))
+        shared = [host.constant(bytes, "i32") for bytes in [self.code.dynamic_bytes] if bytes]
+        numbered = enumerate(arguments, 6 + len(shared))
+        passed = ", ".join(f"${n} : {value.type}" for n, value in numbered)
         with host.only_if(host.number(0).below(host.total(grid))):  # an empty grid is refused
             host.op(
                 f"gpu.launch_func @kernels::@{self.code.name} blocks in ($0, $1, $2)"
-                f" threads in ($3, $4, $5) args({passed})",
+                f" threads in ($3, $4, $5){' dynamic_shared_memory_size $6' * len(shared)}"
+                f" args({passed})",
                 *grid,
                 *map(host.constant, block),
+                *shared,
                 *arguments,
             )
 

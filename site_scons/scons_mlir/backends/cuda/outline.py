@@ -63,6 +63,7 @@ def _alone(kernel: Op, host: Code) -> Launch:
     passed = dict(zip(work.arguments, kernel.body.arguments, strict=True))
     blocks = work.rounds(host, work.extents_for(host, passed))
     code = Code(kernel.symbol, work.threads)
+    code.dynamic_bytes = work.dynamic_bytes
     work.begin(code)
     work.write_round(code, code.block())
     return Launch(work.kernel, code, blocks)

@@ -7,12 +7,15 @@ from scons_mlir.analysis.kernel import Kernel
 from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.backends.cuda.lanes import Lanes
+from scons_mlir.backends.cuda.long_rows import LongRows
 from scons_mlir.backends.gpu.rows import BLOCK
 from scons_mlir.backends.grid import Grid
 from scons_mlir.ir import Module, Number, Op, Value, attributes
 
 #: On a kernel whose every point takes a whole block: the block's threads.
 WHOLE_BLOCK = "scons_mlir.whole_block"
+#: Beside that: the bytes of its dynamic shared memory, and whether blocks hand sums over.
+_SHARED_BYTES, _HANDS_OVER = "scons_mlir.shared_bytes", "scons_mlir.hands_over"
 
 
 @contextmanager
@@ -24,7 +27,9 @@ def write_by_block(module: Module, kernel: Kernel, threads: int) -> Iterator[Cod
     code.ops += [op for op in function.body.ops[:-1] if op not in replaced]
     yield code
     function.body.ops = [*code.ops, function.body.ops[-1]]
-    function.attributes[WHOLE_BLOCK] = str(threads)
+    function.attributes |= {WHOLE_BLOCK: str(threads), _SHARED_BYTES: str(code.dynamic_bytes)}
+    if function.named("llvm.atomicrmw"):
+        function.attributes[_HANDS_OVER] = None
     function.attributes.pop(SCRIPTED, None)  # a user's script has only given the numbers
     module.ops += code.variables
 
@@ -36,7 +41,11 @@ class Work:
         self.kernel = kernel.clone()
         self.arguments, self.grid = self.kernel.body.arguments, Grid(self.kernel)
         self.team = Lanes.find(self.grid, kernel.symbol)
+        self.long_rows = LongRows.find(self.grid)
         self.takes_whole_block = WHOLE_BLOCK in kernel.attributes
+        self.dynamic_bytes = attributes.integer(kernel.attributes.get(_SHARED_BYTES, "0"))
+        #: Through variables that all its calls share, so two of them cannot run side by side.
+        self.hands_over = _HANDS_OVER in kernel.attributes
         _unroll_tile_loops(self.grid)
         #: The threads for each point, and the fewest that a block should have.
         self.lanes, self.threads = 1, BLOCK
@@ -97,6 +106,9 @@ class Work:
     ) -> None:
         if self.team:
             self.team.write(code, first, end, part, parts, full)
+            return
+        if self.long_rows:
+            self.long_rows.write(code, first, end)
             return
         point = first if self.takes_whole_block else first + code.thread()
         with code.only_if(None if full else point.below(end)):

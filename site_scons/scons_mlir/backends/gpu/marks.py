@@ -8,3 +8,5 @@ TEMPORARY = "scons_mlir.temporary"
 MEMBERS = "scons_mlir.members"
 #: On a kernel: its f32 products may keep only 10 bits of each factor's 23.
 TF32 = "scons_mlir.tf32"
+#: On a kernel: its products may round their factors to bf16.
+BF16 = "scons_mlir.bf16"

@@ -76,6 +76,8 @@ class Member:
     rows: Rows | None
     #: Of each block.
     threads: int
+    #: Whether it is a tiled product that runs beside others.
+    is_beside_tiles: bool = False
 
     @staticmethod
     def of(kernel: Op) -> Member | None:
@@ -83,8 +85,9 @@ class Member:
             return None
         given = attributes.read(kernel.attributes[_MEMBER])
         rows = Rows(tuple(given["rows"])) if "rows" in given else None
-        return Member(rows, given["threads"])
+        return Member(rows, given["threads"], "beside_tiles" in given)
 
     def mark(self, kernel: Op) -> None:
         rows = f"rows = {attributes.array(self.rows.factors)}, " if self.rows else ""
-        kernel.attributes[_MEMBER] = f"{{{rows}threads = {self.threads} : i64}}"
+        beside = "beside_tiles = true, " * self.is_beside_tiles
+        kernel.attributes[_MEMBER] = f"{{{beside}{rows}threads = {self.threads} : i64}}"

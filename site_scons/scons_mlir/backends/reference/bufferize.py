@@ -16,6 +16,7 @@ from scons_mlir.passes.expansions import spell_out_expansions
 from scons_mlir.passes.float_classes import expand_float_classes
 from scons_mlir.passes.normalize import normalize_ops
 from scons_mlir.passes.partial import forget_kept_outputs, protect_partial_accesses
+from scons_mlir.passes.regrouping import KeepOneWay
 from scons_mlir.passes.rounding import expand_rounding_modes, round_integers_once
 from scons_mlir.sparse.scatter import resolve_output_accesses
 from scons_mlir.stage import Stage
@@ -64,6 +65,7 @@ def stage(variant: _Passes, owns_buffers: bool) -> Stage:
     return Stage(
         "bufferize",
         passes=[
+            KeepOneWay(regroups=False),
             *([merge_inner_modules] if owns_buffers else _TO_SCF),
             "convert-elementwise-to-linalg",
             "linalg-generalize-named-ops",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scons_mlir.analysis.scheduled import SCRIPTED
-from scons_mlir.backends.gpu.marks import TF32
+from scons_mlir.backends.gpu.marks import BF16, TF32
 from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
 from scons_mlir.commands.check.runs import Runner
 from scons_mlir.errors import UserError
@@ -86,9 +86,8 @@ class Check:
         )
         used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
         kernels = self.kernels.read_bytes() if self.kernels else b""
-        used |= {
-            type for mark, type in ((TF32, "f16"), (PAIRS, "bf16")) if mark.encode() in kernels
-        }
+        marks = {TF32: "f16", BF16: "bf16", PAIRS: "bf16"}
+        used |= {type for mark, type in marks.items() if mark.encode() in kernels}
         return max(used, key=TOLERANCES.__getitem__, default="f32")
 
     def _blame(self, arguments: list[str], narrowest: str) -> str:

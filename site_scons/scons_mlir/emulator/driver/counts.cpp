@@ -40,7 +40,11 @@ void writeSums(std::span<const GlobalCounts> parts) {
 
 /// ptxas has accepted the name, so it needs no escapes.
 void writeKernel(const std::string &name, const KernelCounts &kernel) {
-  fprintf(file, "\n  \"%s\": {\"launches\": %lu, ", name.c_str(), kernel.launches);
+  fprintf(file,
+          "\n  \"%s\": {\"launches\": %lu, \"blocks\": %lu, \"multiply_adds\": %lu, "
+          "\"tensor_multiply_adds\": %lu, ",
+          name.c_str(), kernel.launches, kernel.blocks, kernel.multiplyAdds,
+          kernel.tensorMultiplyAdds);
   writeSums(kernel.global);
   fprintf(file,
           ", \"shared_requests\": %lu, \"bank_conflicts\": %lu, \"bank_conflicts_in_loops\": %lu, "

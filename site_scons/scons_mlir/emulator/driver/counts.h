@@ -14,7 +14,8 @@ struct GlobalCounts {
 };
 
 struct KernelCounts {
-  u64 launches, sharedRequests, bankConflicts, bankConflictsInLoops;
+  u64 launches, blocks, sharedRequests, bankConflicts, bankConflictsInLoops;
+  u64 multiplyAdds, tensorMultiplyAdds;
   /// One for each parameter, and a last one for what came through none of them.
   std::vector<GlobalCounts> global;
 };

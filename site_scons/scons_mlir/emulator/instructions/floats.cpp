@@ -1,5 +1,7 @@
 // Float arithmetic, in every precision.
 
+#include "../driver/settings.h"
+#include "../machine/watch.h"
 #include "rounding.h"
 
 #include <math.h>
@@ -122,6 +124,9 @@ void arithmetic(Decoder &d) {
                                                                          : 1;
   if (d.operandCount() != 1 + arity && !(isExtreme && d.operandCount() == 4))
     d.refuse();
+
+  if (settings.watches && d.isAny({"mul", "fma", "mad"}))
+    d.emit(countMultiplyAdds, {}, {}).constant = type.count;
 
   std::vector<Slots> sources(type.count);
   const Type leading = d.hasType() ? d.takeType() : type; // in mixed precision, of all but the last

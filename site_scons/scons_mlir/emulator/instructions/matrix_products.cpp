@@ -1,6 +1,8 @@
 // mma.sync and wmma.mma. Floats are summed in f32, or in f64, which holds integers' sums exactly
 // too.
 
+#include "../driver/settings.h"
+#include "../machine/watch.h"
 #include "matrices.h"
 #include "rounding.h"
 
@@ -101,6 +103,9 @@ void decodeProduct(Decoder &d, bool isWmma) {
   const bool saturates = !dType.isFloat() && d.take("satfinite"),
              isWide = !dType.isFloat() || dType.isWide();
   d.ignore({"rn"});
+
+  if (settings.watches)
+    d.emit(countTensorMultiplyAdds, {}, {}).constant = shape.m * shape.n * shape.k;
 
   const Slots a = readNumbers(d, 1, aType), b = readNumbers(d, 2, bType),
               c = readNumbers(d, 3, cType);

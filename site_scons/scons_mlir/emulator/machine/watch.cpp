@@ -208,6 +208,7 @@ void emulator::watchLaunch(const Launch &next) {
   const u32 parameterCount = next.kernel.parameters.size();
   kernelCounts = &counts().kernels[next.kernel.name];
   ++kernelCounts->launches;
+  kernelCounts->blocks += next.gridSize.count();
   if (kernelCounts->global.size() <= parameterCount) // modules may use one name for several
     kernelCounts->global.resize(parameterCount + 1);
   footprint = &(immortal<Footprint>() = {});
@@ -217,6 +218,14 @@ void emulator::watchLaunch(const Launch &next) {
 }
 
 void emulator::watchBarrier() { ++phase; }
+
+void emulator::countMultiplyAdds(Warp &, const Instruction &instruction, u32 lanes) {
+  kernelCounts->multiplyAdds += instruction.constant * __builtin_popcount(lanes);
+}
+
+void emulator::countTensorMultiplyAdds(Warp &, const Instruction &instruction, u32) {
+  kernelCounts->tensorMultiplyAdds += instruction.constant;
+}
 
 void emulator::watchArrival(const Warp &warp, u32 lane, const PendingCopy &copy) {
   const u64 address = windowOf(Space::Shared) + (copy.to - warp.block->shared);

@@ -70,8 +70,8 @@ def lower_tosa(job: Job) -> None:
 
 def upgrade(job: Job, *, script_follows: bool = False) -> None:
     from scons_mlir.frontends.mlir import backport, migrate, sequential
+    from scons_mlir.frontends.mlir.sparsify import sparsify
     from scons_mlir.frontends.mlir.wrapping import NOT_APPLIED, has_wrapping, unwrap
-    from scons_mlir.sparse.sparsify import sparsify
 
     code = migrate.to_21(without_scripts(job.source.read_text(encoding="utf-8")))
     if eras.has_later_new(job):

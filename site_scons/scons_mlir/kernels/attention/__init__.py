@@ -7,12 +7,12 @@ from scons_mlir.ir import Module
 
 @dataclass(frozen=True)
 class FuseAttention:
-    #: In all heads and batches together. With fewer, an attention stays several kernels.
-    fewest_queries: int = 0
+    #: Whether the back end shares the keys among its threads, as few queries and many keys need.
+    splits_keys: bool = False
 
     def __call__(self, module: Module) -> None:
         from scons_mlir.kernels.attention.fusion import fuse_attentions
 
         for function in module.functions():
             if function.named("math.exp"):
-                fuse_attentions(function, self.fewest_queries)
+                fuse_attentions(function, self.splits_keys)

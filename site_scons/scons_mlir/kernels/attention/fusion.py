@@ -14,12 +14,12 @@ from scons_mlir.kernels.attention.recognition import LOWEST, Found, find_attenti
 from scons_mlir.passes.guards import require_equal
 
 
-def fuse_attentions(function: Op, fewest_queries: int) -> None:
-    if found := {each.product: each for each in _attentions(function, fewest_queries)}:
+def fuse_attentions(function: Op, splits_keys: bool) -> None:
+    if found := {each.product: each for each in _attentions(function, splits_keys)}:
         _replace(function, found)
 
 
-def _attentions(function: Op, fewest_queries: int) -> Iterator[Found]:
+def _attentions(function: Op, splits_keys: bool) -> Iterator[Found]:
     all_users = functools.cache(lambda: users_in(function))
 
     def readers(value: Value) -> Iterator[Op]:
@@ -35,7 +35,7 @@ def _attentions(function: Op, fewest_queries: int) -> Iterator[Found]:
 
     for block in open_blocks(function):
         for generic in filter(None, map(Generic.of, block.ops)):
-            if generic.reductions and (found := find_attention(generic, sole_user, fewest_queries)):
+            if generic.reductions and (found := find_attention(generic, sole_user, splits_keys)):
                 # Where the shares are wanted for something else, they are stored anyway.
                 made = (value for op in found.softmax for value in op.results)
                 if all(found.replaced.issuperset(readers(value)) for value in made):

@@ -36,6 +36,7 @@ from scons_mlir.kernels.vectors import is_vectorisable
 LOWEST = -3.4028234663852886e38
 #: With fewer queries for each key the scores are few, and vectors along the queries half empty.
 _FEWEST_ROWS = 12
+_MANY_KEYS = 256
 #: A tile's queries and results are on the stack.
 _LARGEST_HEAD = 256
 #: Elementwise ops that a score is followed through, and that a mask may take to recompute.
@@ -70,19 +71,15 @@ class _NoMatch(Exception):
 
 
 def find_attention(
-    product: Generic, sole_user: Callable[[Value], Op | None], fewest_queries: int
+    product: Generic, sole_user: Callable[[Value], Op | None], splits_keys: bool
 ) -> Found | None:
     contraction = _sum_of_products(product)
     if not contraction or len(product.reductions) != 1:
         return None
     (start,), (loop,) = product.outputs, product.reductions
     for shares, values in (factors := (contraction.left, contraction.right), factors[::-1]):
-        given, others = product.inputs[shares.position], shares.access.loops - {loop}
-        queries = math.prod(product.sizes[n] or math.inf for n in others)
-        if (
-            shares.prologue
-            or queries < fewest_queries
-            or not as_map(given.behind(*RESHAPING).producer)
+        if shares.prologue or not as_map(
+            product.inputs[shares.position].behind(*RESHAPING).producer
         ):
             continue
         along = values.access.plain_loops.index(loop)
@@ -91,7 +88,8 @@ def find_attention(
         while True:
             indices = tuple(tuple(leaf for axis in each for leaf in axis.leaves) for each in axes)
             try:
-                return _Matcher(product, indices, column).match(shares, values, sole_user)
+                matcher = _Matcher(product, indices, column, splits_keys)
+                return matcher.match(shares, values, sole_user)
             except Split:
                 continue
             except _NoMatch:
@@ -118,8 +116,11 @@ def _start(reduction: Generic) -> float | None:
 
 
 class _Matcher(Formulas):
-    def __init__(self, product: Generic, indices: tuple[Index, ...], column: Axis) -> None:
+    def __init__(
+        self, product: Generic, indices: tuple[Index, ...], column: Axis, splits_keys: bool
+    ) -> None:
         super().__init__()
+        self.splits_keys = splits_keys
         self.product, self.indices, self.column = product, indices, column
         self.point = point_of(product.accesses[-1], indices) | {product.reductions[0]: (column,)}
         #: The axes along which the values do not vary.
@@ -158,7 +159,8 @@ class _Matcher(Formulas):
         _require(not columns & axes_in(score))
         _require(all(map(is_vectorisable, self.opened)))
         rows = math.prod(typical(axis.size) for axis in self.rows - key.axes)
-        _require(rows >= _FEWEST_ROWS and typical(self.column.size) > 1)
+        keys = typical(self.column.size)
+        _require((rows >= _FEWEST_ROWS and keys > 1) or (self.splits_keys and keys >= _MANY_KEYS))
         for head in (depth, columns):
             _require(1 < math.prod(axis.size or 0 for axis in head) <= _LARGEST_HEAD)
         return Found(

@@ -4,73 +4,95 @@ import math
 from typing import Any, NamedTuple
 
 from scons_mlir.analysis.kernel import Attention
+from scons_mlir.backends.cuda.chip import PROCESSORS, Chip
 
-#: On a kernel: a dictionary with a tiling's `queries` and `keys`.
+#: On a kernel: a dictionary with a tiling's `queries`, `keys` and `blocks`.
 KEY_BLOCKS = "scons_mlir.key_blocks"
-#: A block's threads are groups of lanes. A group has its own queries, and its lanes share the keys.
-GROUPS, LANES = 16, 8
+THREADS = 128
 #: The floats that a thread reads at a time.
 RUN = 4
 QUERIES, KEYS = (64, 32, 16), (32, 16, 8)
 
-_SHARED_BYTES = 48 * 1024
-_MOST_SUMS = 32  # of a thread
-_PROCESSORS = 128
+_MOST_BLOCKS_FOR_A_TILE = 64
 
 
 class Tiling(NamedTuple):
     #: Of a block, and of one of its steps.
     queries: int
     keys: int
+    #: The most that share a tile of queries, each with some of the keys.
+    blocks: int
     #: The lengths of a key and of a value, rounded up to whole reads.
     depth: int
     width: int
 
     @staticmethod
-    def of(kernel: Attention, queries: Any, keys: Any) -> "Tiling":
+    def of(kernel: Attention, queries: Any, keys: Any, blocks: Any) -> "Tiling":
         depth, width = math.prod(kernel.softmax.depths), kernel.count(kernel.softmax.columns)
-        return Tiling(queries, keys, depth + -depth % RUN, width + -width % (RUN * LANES))
+        return Tiling(queries, keys, blocks, depth + -depth % 8, width + -width % 32)
+
+    def has_tensor_cores(self, chip: Chip) -> bool:
+        """Each warp then takes the 16 rows of an mma.sync."""
+        return self.queries == max(QUERIES) and not chip.is_turing
+
+    # Each stride makes neighbouring lines start in other banks.
 
     @property
     def depth_stride(self) -> int:
-        """An odd number of reads, so that neighbouring lines start in other banks."""
-        return (self.depth // RUN | 1) * RUN
+        return self.depth + RUN
+
+    @property
+    def value_stride(self) -> int:
+        return self.width + RUN
 
     @property
     def power_stride(self) -> int:
-        """The same for the lanes' stores."""
-        return (self.keys // LANES | 1) * LANES
+        return (self.keys // 8 | 1) * 8
 
     @property
-    def parts(self) -> list[int]:
+    def result_stride(self) -> int:
+        """A row of results is followed by its greatest score and its total."""
+        return self.width + 2 * RUN
+
+    def parts(self, chip: Chip) -> list[int]:
         """The floats of the queries, the keys, the values and the powers."""
-        lines = self.queries, self.keys, self.keys, self.queries
-        strides = self.depth_stride, self.depth_stride, self.width, self.power_stride
+        lines = self.queries, self.keys, self.keys, self.queries * (not self.has_tensor_cores(chip))
+        strides = self.depth_stride, self.depth_stride, self.value_stride, self.power_stride
         return [count * stride for count, stride in zip(lines, strides, strict=True)]
 
-    @property
-    def fault(self) -> str | None:
+    def shared_bytes(self, chip: Chip) -> int:
+        return 4 * max(sum(self.parts(chip)), self.queries * self.result_stride)
+
+    def fault(self, kernel: Attention, chip: Chip) -> str | None:
         if {type(self.queries), type(self.keys)} != {int} or not (
             self.queries in QUERIES and self.keys in KEYS
         ):
             return "an attention's blocks take 16, 32 or 64 queries, and 8, 16 or 32 keys"
-        if 4 * sum(self.parts) > _SHARED_BYTES:
-            return f"these blocks need more than {_SHARED_BYTES} bytes of shared memory"
-        if self.queries * self.width > _MOST_SUMS * GROUPS * LANES:
+        if type(self.blocks) is not int or not 1 <= self.blocks <= PROCESSORS:
+            return f"an attention's blocks must be from 1 to {PROCESSORS}"
+        if self.blocks > 1 and None in kernel.sizes:
+            return "blocks can share an attention's keys only if its result has a fixed shape"
+        if self.shared_bytes(chip) > chip.shared_bytes:
+            return f"these blocks need more than {chip.shared_bytes} bytes of shared memory"
+        if self.queries * self.width > THREADS * (64 if self.has_tensor_cores(chip) else 32):
             return "the results of that many queries do not fit in a block's registers"
         return None
 
 
-def best_tiling(kernel: Attention) -> Tiling:
-    """The largest that leaves a block for each processor, and not half of it empty."""
-    rows, batch = kernel.count(kernel.softmax.rows), kernel.count(kernel.softmax.batch)
-    every = (Tiling.of(kernel, queries, keys) for queries in QUERIES for keys in KEYS)
-    fitting = [t for t in every if not t.fault and t.queries <= 2 * t.keys]
+def best_tiling(kernel: Attention, chip: Chip) -> Tiling:
+    """The largest that is not half empty, with a block for each processor if the keys allow."""
+    softmax = kernel.softmax
+    rows, batch = kernel.count(softmax.rows), kernel.count(softmax.batch)
 
-    def keeps_busy(tiling: Tiling) -> bool:
-        blocks = batch * -(-rows // tiling.queries)
-        return tiling.queries == min(QUERIES) or (
-            blocks >= _PROCESSORS and 2 * rows > tiling.queries
-        )
+    def suits(tiling: Tiling) -> bool:
+        # A thread holds its share of a step's keys and values in registers.
+        is_held = tiling.keys * (tiling.depth + tiling.width) <= 48 * THREADS
+        is_filled = tiling.queries == min(QUERIES) or 2 * rows >= tiling.queries
+        return is_held and is_filled and not tiling.fault(kernel, chip)
 
-    return next(filter(keeps_busy, fitting))
+    best = next(filter(suits, (Tiling.of(kernel, n, keys, 1) for n in QUERIES for keys in KEYS)))
+    if None in kernel.sizes:
+        return best
+    wanted = -(-PROCESSORS // (batch * -(-rows // best.queries)))
+    worthwhile = softmax.length // (2 * best.keys) if softmax.length is not None else wanted
+    return best._replace(blocks=max(min(wanted, worthwhile, _MOST_BLOCKS_FOR_A_TILE), 1))

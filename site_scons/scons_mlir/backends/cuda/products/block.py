@@ -1,15 +1,18 @@
 """What one block does for a tile of a product: a pipelined loop along K, and then the finish."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.chip import PROCESSORS, Chip
 from scons_mlir.backends.cuda.code import Cell, Code, vector
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.cuda.products.cores import Cores, PlainCores, TensorCores
+from scons_mlir.backends.cuda.products.operands import Operands
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
-from scons_mlir.backends.cuda.products.tiling import Tiling
+from scons_mlir.backends.cuda.products.tiling import Tiling, fewest_steps
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.linalg import Access
@@ -17,6 +20,8 @@ from scons_mlir.ir.types import byte_width
 
 #: After each row of sums in shared memory, so that neighbouring rows start in other banks.
 _PADDING = 8  # elements
+#: For the sums that blocks hand over, where sizes are open.
+_HANDED_OVER = 8 * 2**20  # bytes
 
 
 class ProductBlock:
@@ -24,20 +29,29 @@ class ProductBlock:
         self.code, self.product, self.tiling = code, product, tiling
         sides = zip((product.left, product.right), tiling.tile, strict=True)
         self.panels = [Panel(code, product, factor, lines, chip) for factor, lines in sides]
-        self.stage_bytes = sum(panel.bytes for panel in self.panels)
+        self.operands = Operands.of(product, chip)
+        self.stage_bytes = tiling.stage_bytes(self.operands)
         self.sizes = [self._loop_size(loop) for loop in range(len(product.kernel.sizes))]
         self.batch, self.m, self.n, self.k = (
             code.total([self.sizes[loop] for loop in loops]) for loops in product.loops
         )
         rows, columns = tiling.tile
         self.tiles = [self.batch, self.m.pieces_of(rows), self.n.pieces_of(columns)]
-
-    def count(self) -> Number:
-        return self.code.total([*self.tiles, self.tiling.blocks])
+        self.steps = self.k.pieces_of(self.panels[0].depth)
+        self.part_bytes = rows * columns * byte_width(product.summed)
+        tiles = code.total(self.tiles)
+        #: The blocks of each tile, and the most blocks in all that hand their sums over.
+        self.parts, self.places = code.number(tiling.blocks), (tiles.known or 0) * tiling.blocks
+        if None in product.kernel.sizes and tiling.blocks > 1:
+            self.places = min(2 * PROCESSORS, _HANDED_OVER // self.part_bytes)
+            room = code.number(self.places) // tiles.at_least(1)
+            worthwhile = self.steps // fewest_steps(self.operands)
+            self.parts = self.parts.at_most(room).at_most(worthwhile).at_least(1)
+        self.count = tiles * self.parts
 
     def write(self, block: Number) -> None:
         code, tiling = self.code, self.tiling
-        tile, part = block // tiling.blocks, block % tiling.blocks
+        tile, part = block // self.parts, block % self.parts
         batch, row, column = tile.digits(self.tiles)
         corner = row * tiling.tile[0], column * tiling.tile[1]
         for panel, first_line in zip(self.panels, corner, strict=True):
@@ -45,12 +59,11 @@ class ProductBlock:
         kind = TensorCores if self.panels[0].cores else PlainCores
         cores = kind(code, self.product, tiling, self.panels)
         slab_bytes = self._slab_rows * (tiling.tile[1] + _PADDING) * byte_width(self.product.summed)
-        memory = code.shared_memory(max(tiling.stages * self.stage_bytes, slab_bytes))
+        memory = code.dynamic_shared_memory(max(tiling.stages * self.stage_bytes, slab_bytes))
 
-        steps = self.k.pieces_of(self.panels[0].depth)
-        each = steps.pieces_of(tiling.blocks)
-        self._sum(cores, memory, part * each, (part * each + each).at_most(steps))
-        is_last = self._hand_over(cores, memory, tile, part) if tiling.blocks > 1 else None
+        each = self.steps.pieces_of(self.parts)
+        self._sum(cores, memory, part * each, (part * each + each).at_most(self.steps))
+        is_last = self._hand_over(cores, memory, tile, part) if self.parts.known != 1 else None
         with code.only_if(is_last):
             self._finish(cores, memory, batch, corner)
 
@@ -94,24 +107,27 @@ class ProductBlock:
 
     def _hand_over(self, cores: Cores, flag: Value, tile: Number, part: Number) -> Value:
         """Whether this block is the tile's last. It then has the sums of all its blocks."""
-        code, blocks, cells = self.code, self.tiling.blocks, cores.sums.values()
-        tiles, part_bytes = code.total(self.tiles).known or 0, len(cells) * code.threads * CHUNK
-        parts = code.global_memory(tiles * blocks * part_bytes)
+        code, blocks, cells = self.code, self.parts, cores.sums.values()
+        parts = code.global_memory(self.places * self.part_bytes)
+        counters = code.counters(self.places)
 
         def places(part: Number) -> list[Value]:
-            own = code.at(parts, (tile * blocks + part) * part_bytes + code.thread() * CHUNK)
+            own = code.at(parts, (tile * blocks + part) * self.part_bytes + code.thread() * CHUNK)
             return [code.at(own, number * code.threads * CHUNK) for number in range(len(cells))]
 
-        for cell, place in zip(cells, places(part), strict=True):
-            code.store_to(place, cell.get())
-        is_last = comes_last(code, code.at(code.counters(tiles), tile, "i32"), blocks, flag)
-        with code.only_if(is_last):
-            cores.clear()
-            with code.each(0, blocks, unroll=1) as other:
-                for cell, place in zip(cells, places(other), strict=True):
-                    theirs = code.load_from(place, cell.buffer.element, volatile=True)
-                    cell.set(self._add(cell.get(), theirs))
-        return is_last
+        is_last = Cell(code, "i1")
+        is_last.set(code.constant("true", "i1"))
+        with code.only_if(None if blocks.known else code.number(1).below(blocks)):
+            for cell, place in zip(cells, places(part), strict=True):
+                code.store_to(place, cell.get())
+            is_last.set(comes_last(code, code.at(counters, tile, "i32"), blocks, flag))
+            with code.only_if(is_last.get()):
+                cores.clear()
+                with code.each(0, blocks, unroll=1) as other:
+                    for cell, place in zip(cells, places(other), strict=True):
+                        theirs = code.load_from(place, cell.buffer.element, volatile=True)
+                        cell.set(self._add(cell.get(), theirs))
+        return is_last.get()
 
     @property
     def _slab_rows(self) -> int:
@@ -143,14 +159,34 @@ class ProductBlock:
                 at_row, at_run = (done + code.thread()).digits([rows, columns // run])
                 m, n = corner[0] + slab + at_row, corner[1] + at_run * run
                 with code.only_if(m.below(self.m) & n.below(self.n)):
-                    sums = code.load_from(place(memory, at_row, at_run * run), vector(run, summed))
+                    first = place(memory, at_row, at_run * run)
+                    if self.operands.is_split:
+                        self._mend(first, run, [batch, m, n])
+                    sums = code.load_from(first, vector(run, summed))
                     self._finish_run(code.unpack(sums), [batch, m, n])
 
-    def _finish_run(self, sums: list[Value], position: Sequence[Number]) -> None:
-        code, ops = self.code, self.product.kernel.ops
+    def _mend(self, first: Value, run: int, position: Sequence[Number]) -> None:
+        """Sums a run again, term by term, unless it is finite: split, an infinity gives NaN."""
+        code, (batch, m, n) = self.code, position
+        sums = map(code.number, code.unpack(code.load_from(first, vector(run, "f32"))))
+        is_spoiled = functools.reduce(operator.add, (x * 0.0 for x in sums)).is_nan()
+        with code.only_if(is_spoiled), code.each(0, run, unroll=1) as more:
+            total = [code.constant(0.0, "f32")]
+            with code.each(0, self.k, carried=total, unroll=1) as k:
+                point = self._point([batch, m, n + more, k])
+                indices = [point[loop].value for loop in sorted(point)]
+                total[0] = self._evaluate("reduce", indices, total[0])
+            code.store_to(code.at(first, more, "f32"), total[0])
+
+    def _point(self, position: Sequence[Number]) -> dict[int, Number]:
+        """For places along the batch, M, N and perhaps K."""
         point: dict[int, Number] = {}
         for loops, index in zip(self.product.loops, position, strict=False):
             point.update(zip(loops, index.digits([self.sizes[n] for n in loops]), strict=True))
+        return point
+
+    def _finish_run(self, sums: list[Value], position: Sequence[Number]) -> None:
+        code, ops, point = self.code, self.product.kernel.ops, self._point(position)
         last, results = self.product.right.loops[-1], []
         for n, total in enumerate(sums):
             indices = [(point[loop] + (n if loop == last else 0)).value for loop in sorted(point)]
@@ -173,7 +209,7 @@ class ProductBlock:
         raise AssertionError("linalg takes each loop's size from an operand")
 
     def _evaluate(self, role: str, indices: Sequence[Value], accumulator: Value) -> Value:
-        """What an op without a reduction yields at one point."""
+        """What an op yields at one point."""
         op, values = self.product.kernel.ops[role], {}
         generic = Generic(op)
         for position, element in enumerate(op.body.arguments):

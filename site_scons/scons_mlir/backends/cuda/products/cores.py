@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
 from scons_mlir.backends.cuda.products.tiling import Tiling
+from scons_mlir.backends.cuda.tensor_cores import load_matrices, mma, round_to_tf32
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.types import byte_width
-
-_FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
 
 
 class Cores(ABC):
@@ -26,7 +25,7 @@ class Cores(ABC):
 
     def __init__(self, code: Code, product: Product, tiling: Tiling, panels: list[Panel]) -> None:
         self.code, self.product, self.panels = code, product, panels
-        self.type = panels[0].cores
+        self.type = panels[0].cores or ""
         self.shape = tiling.warp_tile
         self.lane = code.thread() % WARP
         warp = (code.thread() // WARP).digits(tiling.warps)
@@ -109,11 +108,6 @@ class PlainCores(Cores):
 
 
 class TensorCores(Cores):
-    """Uses mma.sync.m16n8, whose operands the PTX manual gives as matrices of 8 lines by 16 bytes.
-
-    A register holds four bytes of each: lane l has those of line l / 4, from byte 4 * (l % 4).
-    """
-
     def _lay_out(self) -> None:
         self.own = self.corner[0] + self.lane // 4, self.corner[1] + self.lane % 4 * 2
         #: The matrices along K that one instruction takes.
@@ -126,11 +120,19 @@ class TensorCores(Cores):
         sums = self._each_sum()
         rows, columns = range(0, self.shape[0], 16), range(0, self.shape[1], 8)
         for k in range(0, self.panels[0].depth, 2 * CHUNK // self.panels[0].width):
-            left, right = (self._read(side, memories[side], k) for side in (0, 1))
-            for first, row, column in itertools.product(range(0, 2, self.deep), rows, columns):
+            lefts, rights = (
+                [self._read(side, panel.part(memories[side], n), k) for n in range(panel.parts)]
+                for side, panel in enumerate(self.panels)
+            )
+            # The product of two low parts is as small as what the split has lost.
+            pairs = list(itertools.product(lefts, rights))[:3]
+            tiles = itertools.product(pairs, range(0, 2, self.deep), rows, columns)
+            for (left, right), first, row, column in tiles:
                 halves = range(first, first + self.deep)
                 places = list(itertools.product((row, row + 8), (column, column + 1)))
-                results = self._mma(
+                results = mma(
+                    self.code,
+                    self.type,
                     [left[line, half] for half in halves for line in (row, row + 8)],
                     [right[column, half] for half in halves],
                     [sums[place] for place in places],
@@ -155,37 +157,13 @@ class TensorCores(Cores):
             else:
                 own = self.corner[side] + eights * 8, chunks * chunk
                 own = (own[0] + within, own[1]) if panel.along_k else (own[0], own[1] + within)
-                registers = self._load_matrices(panel.place(memory, *own, line, k), panel.along_k)
+                registers = load_matrices(code, panel.place(memory, *own, line, k), panel.along_k)
             for (a, b), register in zip(order, registers, strict=True):
                 read[line + 8 * a, b] = self._as_operand(register)
         return read
 
-    def _load_matrices(self, place: Value, along_k: bool) -> list[Value]:
-        given = f"{{layout = #nvvm.mma_layout<{'row' if along_k else 'col'}>, num = 4 : i32}}"
-        type = _FOUR.format("i32")
-        syntax = f"nvvm.ldmatrix $0 {given} : ({place.type}) -> {type}"
-        return self._members(self.code.value(type, syntax, place), "i32")
-
     def _as_operand(self, register: Value) -> Value:
         code = self.code
-        if self.type == "tf32":  # the instruction itself would cut the low bits off
-            rounding = "nvvm.convert.float.to.tf32 $0 {rnd = #nvvm.fp_rnd_mode<rna>}"
-            return code.value("i32", rounding, code.cast("arith.bitcast", register, "f32"))
+        if self.type == "tf32":
+            return round_to_tf32(code, code.cast("arith.bitcast", register, "f32"))
         return code.cast("llvm.bitcast", register, "vector<2xf16>" if self.type == "f16" else "i32")
-
-    def _mma(self, left: list[Value], right: list[Value], sums: list[Value]) -> list[Value]:
-        numbers = itertools.count()
-        a, b, c = (", ".join(f"${next(numbers)}" for _ in part) for part in (left, right, sums))
-        depth, type = self.deep * CHUNK // self.panels[0].width, _FOUR.format("f32")
-        syntax = (
-            f"nvvm.mma.sync A[{a}] B[{b}] C[{c}] {{shape = #nvvm.shape<m = 16, n = 8, k = {depth}>,"
-            " layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>,"
-            f" multiplicandAPtxType = #nvvm.mma_type<{self.type}>,"
-            f" multiplicandBPtxType = #nvvm.mma_type<{self.type}>}}"
-            f" : ({left[0].type}, {right[0].type}, f32) -> {type}"
-        )
-        return self._members(self.code.value(type, syntax, *left, *right, *sums), "f32")
-
-    def _members(self, four: Value, type: str) -> list[Value]:
-        extractions = (f"llvm.extractvalue $0[{n}] : {four.type}" for n in range(4))
-        return [self.code.value(type, syntax, four) for syntax in extractions]

@@ -14,7 +14,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Module, Op
 
 
-def tiled_product(function: Op) -> tuple[Product, Tiling]:
+def tiled_product(chip: Chip, function: Op) -> tuple[Product, Tiling]:
     product = Product.of(Kernel.of(function)) if "finish" in roles_in(function.body) else None
     if not product:
         raise UserError(
@@ -22,7 +22,7 @@ def tiled_product(function: Op) -> tuple[Product, Tiling]:
             "schedule leaves whole. Use another schedule."
         )
     tiling = Tiling.of(function)
-    if fault := tiling.fault(product):
+    if fault := tiling.fault(product, chip):
         raise UserError(f"{function.symbol}: {fault}")
     return product, tiling
 
@@ -37,8 +37,8 @@ class LowerProducts:
 
         for function in module.functions():
             if TILES in function.attributes:
-                product, tiling = tiled_product(function)
+                product, tiling = tiled_product(self.chip, function)
                 with write_by_block(module, product.kernel, tiling.threads) as code:
                     block = ProductBlock(code, product, tiling, self.chip)
-                    with code.every(block.count()) as (number,):
+                    with code.every(block.count) as (number,):
                         block.write(number)

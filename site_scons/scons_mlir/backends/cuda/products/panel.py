@@ -2,7 +2,7 @@
 
 A panel is a tile's rows of the left factor, or its columns of the right, for one step along K.
 Both are called lines here. It lies in shared memory in the direction that is contiguous in global
-memory, so a copy never transposes.
+memory, so a copy never transposes. A factor that is split has its low parts after its high ones.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, vector
-from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES, tensor_type
-from scons_mlir.backends.gpu.product import HALVES, Factor, Product
+from scons_mlir.backends.cuda.products.operands import Operands
+from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES
+from scons_mlir.backends.gpu.product import Factor, Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.builder import Index
 from scons_mlir.ir.types import byte_width
@@ -52,15 +53,16 @@ class Panel:
         self, code: Code, product: Product, factor: Factor, lines: int, chip: Chip
     ) -> None:
         self.code, self.product, self.factor = code, product, factor
-        self.lines, self.chip, self.cores = lines, chip, tensor_type(product, chip)
-        self.element = self.cores if self.cores and self.cores in HALVES else product.summed
+        self.lines, self.chip = lines, chip
+        self.element, self.cores, parts = Operands.of(product, chip)
+        self.parts = parts[factor is product.right]
         self.width = byte_width(self.element)
         self.depth = DEPTH_BYTES // self.width
-        self.bytes = lines * DEPTH_BYTES
+        self.bytes = self.parts * lines * DEPTH_BYTES
         layout = Layout.of(product, factor)
         self.along_k, self.run = layout.along_k, min(layout.run, CHUNK // self.width)
-        self.widens = self.element != factor.element
-        self.is_async = not chip.is_turing and not self.widens and self.run * self.width >= 4
+        self.converts = self.element != factor.element
+        self.is_async = not chip.is_turing and not self.converts and self.run * self.width >= 4
         self.held: list[Cell] = []
 
     def begin(self, sizes: Sequence[Number], batch: Number, first_line: Number) -> None:
@@ -113,10 +115,13 @@ class Panel:
     def put(self, memory: Value) -> None:
         """Stores what `fetch` left in registers."""
         for cell, (more_lines, more_k, _) in zip(self.held, self.items, strict=False):
-            value = cell.get()
-            if self.widens:
-                value = self.code.pack([self._widen(one) for one in self.code.unpack(value)])
-            self.code.store_to(self.place(memory, *self.own, more_lines, more_k), value)
+            values = self._converted(cell.get()) if self.converts else [cell.get()]
+            for part, value in enumerate(values):
+                place = self.place(self.part(memory, part), *self.own, more_lines, more_k)
+                self.code.store_to(place, value)
+
+    def part(self, memory: Value, number: int) -> Value:
+        return self.code.at(memory, number * self.lines * DEPTH_BYTES) if number else memory
 
     def place(
         self, memory: Value, line: Index, k: Index, more_lines: int = 0, more_k: int = 0
@@ -140,10 +145,21 @@ class Panel:
 
     @property
     def _loaded_type(self) -> str:
-        if self.widens:
+        if self.converts:
             return vector(self.run, self.factor.element)
         bytes = self.run * self.width
         return vector(bytes // 4, "i32") if bytes >= 4 else f"i{8 * bytes}"
+
+    def _converted(self, loaded: Value) -> list[Value]:
+        """Each part is what the earlier ones have left over, rounded."""
+        code = self.code
+        rest = code.pack([self._widen(one) for one in code.unpack(loaded)])
+        narrow, parts = vector(self.run, self.element), list[Value]()
+        while len(parts) < self.parts:
+            if parts:
+                rest = code.binary("subf", rest, code.cast("arith.extf", parts[-1], rest.type))
+            parts.append(code.cast("arith.truncf", rest, narrow))
+        return parts
 
     def _widen(self, value: Value) -> Value:
         for op in self.factor.prologue:

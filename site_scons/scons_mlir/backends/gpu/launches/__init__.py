@@ -14,14 +14,15 @@ from scons_mlir.backends.gpu.launches.runs import Run, form_runs
 from scons_mlir.backends.gpu.rows import Member
 from scons_mlir.ir import Block, Module, Op, Value, users_in
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
+from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.passes.split import call_kernel, kernel_library, name_by_text
 from scons_mlir.stage import Stage
 
 
-def merge_launches(module: Module) -> None:
+def merge_launches(module: Module, joins_tiles: bool = True) -> None:
     library = _Library(kernel_library(module))
     for function in module.functions():
-        _Merger(function, library).merge()
+        _Merger(function, library).merge(joins_tiles)
     declared = [op for op in module.ops if op.name == "func.func" and not op.regions[0]]
     called = _callees(module.functions())
     library.keep(called)
@@ -73,10 +74,10 @@ class _Merger:
         for allocation, buffer in self.scalars.reserved.items():
             self.new[allocation] += filter(None, [buffer.producer])
 
-    def merge(self) -> None:
+    def merge(self, joins_tiles: bool) -> None:
         for block in host_blocks(self.function):
             for calls in self._uninterrupted(block):
-                for run in form_runs(calls, self._callers):
+                for run in form_runs(calls, self._callers, joins_tiles):
                     self._replace(run)
         replace_ops(self.function, self.new)
 
@@ -129,6 +130,6 @@ STAGE = Stage(
     passes=[
         # Equal sizes become the same value, which removes the checks that they are equal.
         "func.func(resolve-shaped-type-result-dims, lower-affine, canonicalize, cse, canonicalize)",
-        merge_launches,
+        Renaming(merge_launches, otherwise=functools.partial(merge_launches, joins_tiles=False)),
     ],
 )

@@ -29,8 +29,9 @@ class Footprint:
         self.described = described_arguments(function)
         self.kernel = kernel = Kernel.of(function)
         self.work = kernel.count([*kernel.parallel, *kernel.reductions])
+        self.product = Product.of(kernel)
         #: Such a kernel takes all of a block's registers and shared memory.
-        self.is_tiled = isinstance(kernel, Attention) or Product.of(kernel) is not None
+        self.is_tiled = isinstance(kernel, Attention) or self.product is not None
         self.written = {each.parameter for each in kernel.buffers.values() if each.is_written}
         self.rows: dict[Value, Rows] = {}
         for generic in map(Generic, kernel.ops.values()):

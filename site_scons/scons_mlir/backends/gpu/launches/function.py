@@ -37,7 +37,8 @@ class LaunchFunction(Body):
         made = []
         for call in calls:
             chain = next((chain for chain in run.chains if call in chain.calls), None)
-            member = Member(chain.rows if chain else Rows(), threads)
+            is_beside_tiles = call.footprint.is_tiled and len(calls) > 1
+            member = Member(chain.rows if chain else Rows(), threads, is_beside_tiles)
             made.append(self._call(call, name_member(call.footprint.function, member)))
             mark = {CHAIN: str(run.chains.index(chain))} if chain else {REPEATED: None}
             made[-1].attributes.update(mark)

@@ -4,6 +4,7 @@ A launch costs about as much as a block's pass over some ten thousand elements. 
 exchange rows share one if there are rows for all of a GPU, or if each row is about that short.
 """
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from scons_mlir.ir import Op, Value
 _SHORT_ROW, _WORTH_A_BLOCK = 2**15, 2**7
 #: The most that every block of a launch may repeat, in points and in bytes of results.
 _REPEATED_WORK, _REPEATED_BYTES = 2**14, 2**15 + 2**10
+#: A product with this many results fills a GPU alone.
+_FILLING_RESULT = 2**21
 #: Each launch compiles its own copy of its kernels.
 _MOST_CALLS = 8
 #: Of 8 bytes each. Older drivers take 4 KiB.
@@ -49,8 +52,10 @@ class Run:
     #: Before the chains, in every block.
     repeated: list[Call] = field(default_factory=list)
 
-    def take(self, call: Call) -> bool:
-        if self.calls and not (len(self.calls) < _MOST_CALLS and _may_share([*self.calls, call])):
+    def take(self, call: Call, joins_tiles: bool) -> bool:
+        calls = [*self.calls, call]
+        are_alike = _are_untiled(calls) or (joins_tiles and _are_projections(calls))
+        if self.calls and not (are_alike and _may_share(calls)):
             return False
         cuts = {other: cut for other in self.calls if (cut := call.rows_shared_with(other))}
         joined = [chain for chain in self.chains if not cuts.keys().isdisjoint(chain.calls)]
@@ -64,22 +69,24 @@ class Run:
         return True
 
 
-def form_runs(calls: Sequence[Call], callers: Callable[[Hashable], set[Op] | None]) -> list[Run]:
+def form_runs(
+    calls: Sequence[Call], callers: Callable[[Hashable], set[Op] | None], joins_tiles: bool
+) -> list[Run]:
     """`callers` gives the calls that use a buffer, or None if anything else does too."""
     runs: list[Run] = []
-    for run in _greedy_runs(calls):
+    for run in _greedy_runs(calls, joins_tiles):
         if runs and _can_repeat(runs[-1], run, callers):
             run.repeated = runs.pop().calls
         runs.append(run)
     return runs
 
 
-def _greedy_runs(calls: Sequence[Call]) -> list[Run]:
+def _greedy_runs(calls: Sequence[Call], joins_tiles: bool) -> list[Run]:
     runs: list[Run] = []
     for call in calls:
-        if not (runs and runs[-1].take(call)):
+        if not (runs and runs[-1].take(call, joins_tiles)):
             runs.append(Run())
-            runs[-1].take(call)
+            runs[-1].take(call, joins_tiles)
     return runs
 
 
@@ -90,8 +97,28 @@ def _coarsened(rows: Rows, call: Call) -> Rows:
     return rows
 
 
+def _are_untiled(calls: Sequence[Call]) -> bool:
+    return not any(call.footprint.is_tiled for call in calls)
+
+
+def _are_projections(calls: Sequence[Call]) -> bool:
+    """Independent products of one input, which gain more from a launch than from splitting K."""
+    products = [call.footprint.product for call in calls if call.footprint.product]
+    if len(products) < len(calls) or not set.intersection(*(call.touched for call in calls)):
+        return False
+    kernels = [product.kernel for product in products]
+    if any(kernel.label != "matmul" or None in kernel.sizes for kernel in kernels):
+        return False
+    rows, columns, depths = (
+        [each.kernel.count(each.loops[n]) for each in products] for n in (1, 2, 3)
+    )
+    is_few = max(map(operator.mul, rows, columns)) < _FILLING_RESULT
+    are_apart = not any(calls[-1].rows_shared_with(other) for other in calls[:-1])
+    return is_few and are_apart and max(depths) <= 2 * sum(columns)
+
+
 def _may_share(calls: Sequence[Call]) -> bool:
-    if any(call.footprint.is_tiled or None in call.touched for call in calls):
+    if len(calls) > _MOST_CALLS or any(None in call.touched for call in calls):
         return False
     if sum(len(call.footprint.function.body.arguments) for call in calls) > _MOST_PARAMETERS:
         return False
@@ -101,7 +128,7 @@ def _may_share(calls: Sequence[Call]) -> bool:
 def _can_repeat(first: Run, second: Run, callers: Callable[[Hashable], set[Op] | None]) -> bool:
     """Whether a small run's results are for the next run alone, and fit in shared memory."""
     calls = [*first.calls, *second.calls]
-    if first.repeated or len(calls) > _MOST_CALLS or not _may_share(calls):
+    if first.repeated or not _are_untiled(calls) or not _may_share(calls):
         return False
     written_later = written_by(second.calls)
     for call in first.calls:

@@ -42,6 +42,10 @@ void synchronize();
 
 using Work = std::function<void()>;
 
+/// Like `upload`, for memory that is slow to read, as a mapped file is. The device copies one piece
+/// while the host reads the next.
+void uploadWhileReading(Address to, const void *from, size_t bytes);
+
 /// Lets `downloadLater` write to this memory without waiting. The memory is never freed.
 void pin(void *memory, size_t bytes);
 /// Like `download`, to pinned memory, but it need only have arrived after the next wait.

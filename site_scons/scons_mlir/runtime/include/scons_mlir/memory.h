@@ -60,8 +60,8 @@ std::string spell(size_t bytes);
 /// Zeroed, and given back to the device with its last copy.
 Buffer allocate(size_t bytes);
 
-/// The array where kernels can read it: a copy, or the array itself.
-Buffer place(const Array &array);
+/// The array where kernels can read it: a copy, or the array itself. `isMapped`: from a file.
+Buffer place(const Array &array, bool isMapped = false);
 
 /// Takes back a block that the program allocated. False if there is none at this address.
 bool release(device::Address address);

@@ -23,6 +23,8 @@ from scons_mlir.ir.builder import function as make_function
 from scons_mlir.ir.rewriting import host_blocks, replace_ops, rewrite_ops
 from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.job import Job
+from scons_mlir.passes.regrouping import either, regroup, regrouped
+from scons_mlir.passes.whole.kind import Calls
 from scons_mlir.sparse.bounds import IN_BOUNDS, VALIDATED, bound_counter, dense_counters
 from scons_mlir.sparse.encoding import ENCODING, SPARSE, Encoding, is_sparse
 from scons_mlir.sparse.loops import as_generic
@@ -46,13 +48,16 @@ def sparsify(job: Job, text: bytes) -> bytes:
     module = job.read(text, _TO_GENERIC)
     _expand_conversions(module)
     ops = [op for op in module.walk() if op.name == Generic.NAME and _reads_sparse(op)]
+    others = {op: other for op in ops if (other := regrouped(op))}
+    ops += others.values()
     alone = [_outline(op, f"op{number}") for number, op in enumerate(ops)]
     loops: dict[Op, Op] = {}
     if ops:
         written = job.read(Module.of(alone), _SPARSIFIER)
         loops = dict(zip(ops, written.functions(), strict=True))
+    calls = Calls(module)
     for function in module.functions():
-        _Entry(function, loops).make_plain()
+        _Entry(function, loops, others, calls).make_plain()
     _refuse_the_rest(module)
     return job.opt(module)
 
@@ -162,8 +167,10 @@ class _Matrix:
 
 
 class _Entry:
-    def __init__(self, function: Op, loops: dict[Op, Op]) -> None:
-        self.function = function
+    def __init__(
+        self, function: Op, loops: dict[Op, Op], regrouped: dict[Op, Op], calls: Calls
+    ) -> None:
+        self.function, self.regrouped, self.calls = function, regrouped, calls
         #: For each op on a sparse matrix, the function that the sparsifier made of it.
         self.loops = loops
         self.matrices: dict[Value, _Matrix] = {}
@@ -212,8 +219,25 @@ class _Entry:
                 if not (matrix.has_dense_level and _takes_any_order(op, self.loops[op])):
                     self.in_order.update(sparse)
                 self._require_equal_sizes(build, op)
+                if op in self.regrouped:
+                    return self._both_ways(build, op, matrix)
                 return self._inline(build, op, self.loops[op])
         return None
+
+    def _both_ways(self, build: Builder, op: Op, matrix: _Matrix) -> Value:
+        other, regrouping, scattering = self.regrouped[op], Body(), Body()
+        position = next(n for n, value in enumerate(op.operands) if is_sparse(value.type))
+        stand_in = other.operands[position]
+        now = op.clone({op.operands[position]: stand_in})  # earlier results have been replaced
+        encoding = Encoding.of(stand_in.type)
+        parts = regroup(
+            self.calls.at(regrouping), matrix.parts, matrix.encoding, encoding.by_columns
+        )
+        self.matrices[stand_in] = _Matrix(encoding, parts)
+        regrouping.yielding(self._inline(regrouping, now, self.loops[other]), by="scf.yield")
+        del self.matrices[stand_in]
+        scattering.yielding(self._inline(scattering, op, self.loops[op]), by="scf.yield")
+        return either(build, regrouping, scattering)
 
     def _sizes(self, build: Builder, value: Value) -> list[Value | int]:
         if matrix := self.matrices.get(value):

@@ -1,0 +1,45 @@
+"""mma.sync.m16n8, whose operands the PTX manual gives as matrices of 8 lines by 16 bytes.
+
+A register holds four bytes of each: lane l has those of line l / 4, from byte 4 * (l % 4).
+"""
+
+import itertools
+from collections.abc import Sequence
+
+from scons_mlir.backends.cuda.code import Code
+from scons_mlir.ir import Value
+
+_FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
+
+
+def load_matrices(code: Code, place: Value, along_k: bool = True) -> list[Value]:
+    """Four of them. Each lane gives the address of one line."""
+    given = f"{{layout = #nvvm.mma_layout<{'row' if along_k else 'col'}>, num = 4 : i32}}"
+    type = _FOUR.format("i32")
+    syntax = f"nvvm.ldmatrix $0 {given} : ({place.type}) -> {type}"
+    return _members(code, code.value(type, syntax, place), "i32")
+
+
+def round_to_tf32(code: Code, value: Value) -> Value:
+    """mma.sync itself would cut the low bits off."""
+    return code.value("i32", "nvvm.convert.float.to.tf32 $0 {rnd = #nvvm.fp_rnd_mode<rna>}", value)
+
+
+def mma(
+    code: Code, type: str, left: Sequence[Value], right: Sequence[Value], sums: Sequence[Value]
+) -> list[Value]:
+    numbers = itertools.count()
+    a, b, c = (", ".join(f"${next(numbers)}" for _ in part) for part in (left, right, sums))
+    depth, results = len(right) * (4 if type == "tf32" else 8), _FOUR.format("f32")
+    syntax = (
+        f"nvvm.mma.sync A[{a}] B[{b}] C[{c}] {{shape = #nvvm.shape<m = 16, n = 8, k = {depth}>,"
+        " layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>,"
+        f" multiplicandAPtxType = #nvvm.mma_type<{type}>,"
+        f" multiplicandBPtxType = #nvvm.mma_type<{type}>}}"
+        f" : ({left[0].type}, {right[0].type}, f32) -> {results}"
+    )
+    return _members(code, code.value(results, syntax, *left, *right, *sums), "f32")
+
+
+def _members(code: Code, four: Value, type: str) -> list[Value]:
+    return [code.value(type, f"llvm.extractvalue $0[{n}] : {four.type}", four) for n in range(4)]
