@@ -2,7 +2,6 @@
 
 import json
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,6 @@ from scons_mlir import Job, UserError
 TEMPLATE = Path(__file__).with_name("llama.mlir.jinja")
 #: The tokens that prefill takes at a time. TOSA needs fixed shapes.
 CHUNK = 16
-#: A multiple of that, for all but the end of a prompt. A CPU needs it to reach its speed.
-LONG_CHUNK = 64
 _LONGEST_CONTEXT = 2**24  # positions beyond this are not exact in f32
 _ELEMENTS = {"BF16": "bf16", "F16": "f16", "F32": "f32"}
 
@@ -31,8 +28,21 @@ class Weight:
         return _tensor(*self.shape, element=self.element)
 
 
-def export(context: int, chunks: Sequence[int], job: Job) -> None:
-    """The last of the `chunks` divides the others."""
+@dataclass(frozen=True)
+class Form:
+    """How the model is written for a kind of device."""
+
+    #: Multiples of CHUNK, which prefill takes for all but the end of a prompt.
+    long_chunks: tuple[int, ...] = ()
+    #: The tokens that the entry `extend` takes, if there is one.
+    extension: int | None = None
+    #: Whether the pairs that RoPE turns lie side by side in queries and keys.
+    turns_pairs: bool = False
+    #: The type of the KV cache.
+    cached: str = "f32"
+
+
+def export(context: int, form: Form, job: Job) -> None:
     import jinja2
 
     if not 1 <= context <= _LONGEST_CONTEXT:
@@ -46,14 +56,18 @@ def export(context: int, chunks: Sequence[int], job: Job) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    capacity = -(-context // CHUNK) * CHUNK
     text = template.render(
         **vars(config),
         outer=outer,
         layer_weights=layers,
         frequencies=config.frequencies(),
-        long_chunks=[size for size in chunks[:-1] if size < context],
-        chunk=chunks[-1],
-        capacity=-(-context // chunks[-1]) * chunks[-1],
+        long_chunks=[size for size in form.long_chunks if size < context],
+        extensions=[form.extension] if form.extension and form.extension <= capacity else [],
+        turns_pairs=form.turns_pairs,
+        cached=form.cached,
+        chunk=CHUNK,
+        capacity=capacity,
         tensor=_tensor,
         f32=_f32,
     )

@@ -2,6 +2,8 @@
 
 #include "weights.h"
 
+#include <utility>
+
 /// JSON from llama_chat.py.
 extern "C" const char llamaSettings[];
 
@@ -10,6 +12,8 @@ using namespace scons_mlir;
 namespace {
 
 constexpr size_t benchmarkAnswer = 32; // tokens
+/// So few tokens take `prefill` no longer than a padded chunk takes `extend`.
+constexpr size_t shortPrompt = 48;
 
 struct Options {
   std::string prompt = "What is the capital of France?";
@@ -37,13 +41,41 @@ public:
   size_t vocabulary() const { return program.entry("decode").results[1].type.count(); }
 
   /// Each returns the likeliest token, or a negative number if a logit is not finite.
-  int32_t prefill(const std::vector<int32_t> &ids) { return run("prefill", ids); }
-  int32_t decode(int32_t token, int32_t position) { return run("decode", {token, position}); }
+  int32_t prefill(const std::vector<int32_t> &ids) {
+    const bool hasExtend = std::ranges::count(program.entries(), "extend", &Entry::name);
+    hasExtend &&ids.size() > shortPrompt ? takeInChunks(ids) : run("prefill", ids);
+    return likeliest();
+  }
+  int32_t decode(int32_t token, int32_t position) {
+    run("decode", {token, position});
+    return likeliest();
+  }
 
   Array logits() const { return last->result(1); }
 
 private:
-  int32_t run(const std::string &entry, const std::vector<int32_t> &input) {
+  int32_t likeliest() const { return *static_cast<const int32_t *>(last->result(0).data); }
+
+  /// The odd tokens go first, so that later ones overwrite their padding and none leaves the cache.
+  void takeInChunks(const std::vector<int32_t> &ids) {
+    const size_t chunk = program.entry("extend").arguments[0].type.count() - 2;
+    size_t count = (ids.size() - 1) % chunk + 1;
+    for (size_t position = 0; position < ids.size(); position += std::exchange(count, chunk)) {
+      std::vector<int32_t> step(&ids[position], &ids[position] + count);
+      if (count <= shortPrompt) {
+        run("prefill", step);
+        continue;
+      }
+      step.resize(chunk, step.back());
+      step.insert(step.end(), {int32_t(position), int32_t(count - 1)});
+      run("extend", step);
+    }
+    lastShape = {};
+    last = program.prepare(program.entry("predict"), {});
+    last->run();
+  }
+
+  void run(const std::string &entry, const std::vector<int32_t> &input) {
     const Array array{{&Element::named("i32"), {int64_t(input.size())}}, input.data(), {}};
     if (const std::pair shape(entry, input.size()); shape == lastShape) {
       last->setInput(0, array); // a GPU would be idle while `prepare` looks up every weight
@@ -53,7 +85,6 @@ private:
       lastShape = shape;
     }
     last->run();
-    return *static_cast<const int32_t *>(last->result(0).data);
   }
 
   Program program;

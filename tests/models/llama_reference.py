@@ -1,4 +1,4 @@
-"""Runs in the `torch` toolchain: makes tiny checkpoints, and says what transformers gives in f32.
+"""Runs in the `torch` toolchain: makes tiny checkpoints, and says what transformers gives.
 
 Reads a JSON list of requests on standard input and prints a JSON list of answers.
 """
@@ -51,7 +51,7 @@ def answer(model, tokenizer, prompt, tokens, raw=False):
     }
 
 
-def serve(folder, prompts, make=None, edits=None):
+def serve(folder, prompts, make=None, edits=None, dtype="float32"):
     """`edits`: by a JSON file's name, the members to set in it."""
     if make:
         make_checkpoint(folder, **make)
@@ -59,7 +59,7 @@ def serve(folder, prompts, make=None, edits=None):
         file = Path(folder, name)
         before = json.loads(file.read_bytes()) if file.exists() else {}
         file.write_text(json.dumps(before | members))
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return [answer(model, tokenizer, **prompt) for prompt in prompts]
 

@@ -57,17 +57,17 @@ def test_run_prints_only_the_answer_and_says_that_it_is_emulated(built):
 def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
     program = next((built[0].root / "build/llama/sm_80").glob("*-plan.mlir")).read_text()
     calls = Counter(re.findall(r"call @(\w+)", program))
-    assert len(calls) <= 30
-    assert calls.total() <= 30 * (11 + 6) + 10
+    assert len(calls) <= 36
+    assert calls.total() <= 30 * (9 + 9 + 5) + 15
     assert sum(n for name, n in calls.items() if re.match(r"(copy|fill)_\d", name)) <= 1
-    assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 500_000
+    assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 3_000_000
 
 
-def test_decoding_is_six_launches_a_layer_that_the_host_need_not_wait_for(built):
+def test_decoding_is_five_launches_a_layer_that_the_host_need_not_wait_for(built):
     program = next((built[0].root / "build/llama/sm_80").glob("*-addresses.mlir")).read_text()
     decode = program.partition("func.func @entry.decode")[2].partition("\n  }")[0]
     calls = [name for name in re.findall(r"call @(\w+)", decode) if name != "sconsMlirConstant"]
-    assert 30 < len(calls) <= 30 * 6 + 3
+    assert 30 < len(calls) <= 30 * 5 + 3
     assert not any(name.startswith("sconsMlir") for name in calls)
     assert spilling(machine_code(built[1]["sm_80"])) == []
 
