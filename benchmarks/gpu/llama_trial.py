@@ -11,9 +11,8 @@ from programs import COMPILED, EAGER
 from torch.nn import functional
 from trial import Timing, Trial, Wrong
 
-PROMPT, ANSWER = 80, 32  # tokens, as in `llama --benchmark`
-#: Of the largest logit.
-TOLERANCE = 5e-3
+Step = Callable[[Any, Any], Any]
+ANSWER = 32  # tokens, as in `llama --benchmark`
 
 
 class Llama(torch.nn.Module):  # type: ignore[misc]
@@ -34,11 +33,10 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
             self.register_buffer(name, buffer)
 
     def forward(self, ids: Any, positions: Any, every: bool = False) -> Any:
-        """The logits after the last of the ids, or after every one."""
+        """The logits after the last of the ids, or after every one. Several ids start at 0."""
         x = self._weight("embed_tokens")[ids]
         turn = self.cos[positions], self.sin[positions]
-        seen = self.places <= positions.repeat(self.group)[:, None]
-        mask = torch.where(seen, 0.0, -torch.inf).to(x.dtype)
+        mask = torch.where(self.places <= positions[:1, None], 0.0, -torch.inf).to(x.dtype)
         for number in range(self.layers):
             x = x + self._attend(number, x, positions, turn, mask)
             normed = self._norm(x, f"layers_{number}_post_attention_layernorm")
@@ -59,9 +57,12 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
         q, k = (t * cos + torch.cat([-t[..., half:], t[..., :half]], -1) * sin for t in (q, k))
         keys = getattr(self, f"k{number}").index_copy_(2, positions, k)
         values = getattr(self, f"v{number}").index_copy_(2, positions, v)
-        # A group's heads pass as one long query. With `enable_gqa`, a mask rules out fused kernels.
-        grouped = q.reshape(1, -1, self.group * len(x), self.size)
-        mixed = functional.scaled_dot_product_attention(grouped, keys, values, mask)
+        if len(x) > 1:
+            k, v = (t.repeat_interleave(self.group, 1) for t in (k, v))
+            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        else:  # a group's heads pass as rows: with `enable_gqa`, a mask rules out fused kernels
+            grouped = q.reshape(1, -1, self.group, self.size)
+            mixed = functional.scaled_dot_product_attention(grouped, keys, values, mask)
         mixed = mixed.reshape(q.shape).transpose(1, 2).reshape(len(x), -1)
         return self._project(mixed, number, "self_attn_o")
 
@@ -78,11 +79,11 @@ class Llama(torch.nn.Module):  # type: ignore[misc]
 def try_llama(trial: Trial) -> None:
     config, lengths = trial.program["config"], trial.program["prompts"]
     weights = {
-        name: (torch.randn(shape) * shape[-1] ** -0.5 + (len(shape) == 1)).bfloat16()
-        for name, shape in llama_shapes(config).items()
+        name: (torch.randn(n, device=trial.device) * n[-1] ** -0.5 + (len(n) == 1)).bfloat16()
+        for name, n in llama_shapes(config).items()
     }
     write_llama(
-        trial.scratch, config, lambda name: weights[name].view(torch.int16).numpy().tobytes()
+        trial.scratch, config, lambda name: weights[name].cpu().view(torch.int16).numpy().tobytes()
     )
 
     def peer(dtype: Any, context: int) -> Llama:
@@ -93,13 +94,17 @@ def try_llama(trial: Trial) -> None:
     for length in lengths:
         _check(trial, exact, length)
     del exact
-    decode = _time(trial, peer(torch.bfloat16, PROMPT + ANSWER))
-    trial.against_bandwidth(decode, sum(2 * each.numel() for each in weights.values()), "decode")
+    if not trial.emulated:
+        torch.cuda.empty_cache()
+    for length in trial.program["timed"]:
+        decode = _time(trial, peer(torch.bfloat16, length + ANSWER), length)
+        read = sum(2 * each.numel() for each in weights.values())
+        trial.against_bandwidth(decode, read, f"decode after {length}")
 
 
 def _check(trial: Trial, exact: Llama, length: int) -> None:
     """Random weights give near ties, so each token need only be about as likely as PyTorch's."""
-    ids = torch.randint(len(LETTERS), (length,)).tolist()
+    ids, tolerance = torch.randint(len(LETTERS), (length,)).tolist(), trial.program["tolerance"]
     logits = trial.scratch / "logits.npy"
     text = trial.run(
         *("--checkpoint", trial.scratch, "--raw", "--prompt", "".join(map(spell, ids))),
@@ -111,23 +116,26 @@ def _check(trial: Trial, exact: Llama, length: int) -> None:
         raise Wrong(f"it printed {text!r} where {ANSWER} tokens were asked for")
     given = torch.tensor(ids + answer[:-1], device=trial.device)
     expected = exact(given, exact.places[: len(given)], every=True)[length - 1 :]
-    trial.compare(f"the prefill of {length} tokens", np.load(logits), expected[0], TOLERANCE)
+    trial.compare(f"the prefill of {length} tokens", np.load(logits), expected[0], tolerance)
     chosen = expected[range(ANSWER), answer].cpu().numpy()
-    trial.compare("each decoded token's logit", chosen, expected.amax(1), 2 * TOLERANCE)
+    trial.compare("each decoded token's logit", chosen, expected.amax(1), 2 * tolerance)
 
 
-def _time(trial: Trial, model: Llama) -> float:
+def _time(trial: Trial, model: Llama, length: int) -> float:
     """Returns our seconds for a decoded token."""
-    said = trial.run("--checkpoint", trial.scratch, "--benchmark", trial.runs(5))
+    said = trial.run(
+        "--checkpoint", trial.scratch, "--benchmark", trial.runs(5), "--length", length
+    )
     rates = {phase: float(rate) for phase, rate in re.findall(r"(\w+) (\S+) tok/s", said)}
-    prompt = torch.arange(PROMPT, device=trial.device)
-    prefill = trial.seconds(lambda: int(model(prompt, prompt).argmax()), 5)
-    trial.timings.append(Timing("prefill", PROMPT / rates["prefill"], EAGER, prefill, counts=False))
+    prompt = torch.arange(length, device=trial.device)
 
-    def step(token: Any, position: Any) -> Any:
-        return model(token, position).argmax(-1, keepdim=True)
+    def step(tokens: Any, positions: Any) -> Any:
+        return model(tokens, positions).argmax(-1, keepdim=True)
 
-    def time_decoding(peer: str, step: Callable[[Any, Any], Any]) -> None:
+    def prefill(step: Step) -> float:
+        return trial.seconds(lambda: int(step(prompt, prompt)), 5)
+
+    def decode(step: Step) -> float:
         def answer() -> None:
             token, position = prompt[:1].clone(), prompt[-1:].clone()
             for _ in range(ANSWER):
@@ -135,10 +143,14 @@ def _time(trial: Trial, model: Llama) -> float:
                 token = step(token, position).clone()  # a graph's next run overwrites its result
                 int(token)  # ours too brings each token to the host
 
-        theirs = trial.seconds(answer, 5) / ANSWER
-        trial.timings.append(Timing("decode", 1 / rates["decode"], peer, theirs))
+        return trial.seconds(answer, 5) / ANSWER
 
-    time_decoding(EAGER, step)
-    with trial.compiler() as compile:
-        time_decoding(COMPILED, compile(step))
+    for what, ours, theirs in (
+        (f"prefill of {length}", length / rates["prefill"], prefill),
+        (f"decode after {length}", 1 / rates["decode"], decode),
+    ):
+        trial.timings.append(Timing(what, ours, EAGER, theirs(step)))
+        if COMPILED in trial.program["goals"].get(what, ()):  # each takes a minute to compile
+            with trial.compiler() as compile:
+                trial.timings.append(Timing(what, ours, COMPILED, theirs(compile(step))))
     return 1 / rates["decode"]

@@ -33,14 +33,15 @@ SAMPLE, SMALL_SAMPLE = 300, 10
 def llama(project: Path, program: dict[str, Any]) -> list[str]:
     """A build reads only the shapes of the weights, so their file is one hole."""
     write_llama(project / "shapes", program["config"], values=None)
-    return [f"model={ROOT / 'models/llama'}", "checkpoint=shapes"]
+    return [f"model={ROOT / 'models/llama'}", "checkpoint=shapes", f"context={program['context']}"]
 
 
-def resnet(project: Path, program: dict[str, Any]) -> list[str]:
-    shutil.copy(HERE / "resnet.py", project)
+def network(project: Path, program: dict[str, Any]) -> list[str]:
+    shutil.copy(HERE / "architectures.py", project)
+    made = f"NETWORKS[{program['network']!r}](*{program['arguments']})"
     (project / "net.py").write_text(
-        "import torch\nfrom resnet import resnet18\n\ndef model():\n"
-        f"    return resnet18({program['width']}), torch.randn({program['image']})\n"
+        "import torch\nfrom networks import NETWORKS\n\ndef model():\n"
+        f"    return {made}, torch.randn({program['shape']})\n"
     )
     return ["model=net.py"]
 
@@ -54,7 +55,7 @@ def problem(project: Path, program: dict[str, Any]) -> list[str]:
 #: For each kind of program: what writes its sources and gives scons's variables, and its file.
 KINDS: dict[str, tuple[Callable[[Path, dict[str, Any]], list[str]], str]] = {
     "llama": (llama, "llama/{}/llama"),
-    "resnet": (resnet, "net.py/{}/net"),
+    "network": (network, "net.py/{}/net"),
     "matmul": (problem, "problem.mlir/{}/problem"),
     "reduction": (problem, "problem.mlir/{}/problem"),
 }

@@ -27,14 +27,16 @@ HERE = Path(__file__).resolve().parent
 
 
 def rows(trial: Trial) -> list[str]:
-    goals, lines = dict(trial.program.get("goals", {})), []
+    given, lines = trial.program.get("goals", {}), []
+    goals = {(what, peer): ratio for what in given for peer, ratio in given[what].items()}
     for timing in trial.timings:
-        ratio, goal = timing.theirs / timing.ours, timing.counts and goals.pop(timing.peer, None)
+        ratio, goal = timing.theirs / timing.ours, goals.pop((timing.what, timing.peer), None)
         figures = [f"{timing.ours * 1e3:.4f}", f"{timing.theirs * 1e3:.4f}", f"{ratio:.2f}"]
         figures.append(f"{goal}: {'met' if ratio >= goal else 'MISSED'}" if goal else "")
         what = f"{trial.name} {timing.what}".strip()
         lines.append([what, timing.peer, *(["-"] * 4 if trial.emulated else figures)])
-    lines += [[trial.name, peer, "", "", "", f"{goals[peer]}: not measured"] for peer in goals]
+    for (what, peer), goal in goals.items():
+        lines.append([f"{trial.name} {what}".strip(), peer, "", "", "", f"{goal}: not measured"])
     return [f"| {' | '.join(line)} |" for line in lines]
 
 
@@ -64,6 +66,7 @@ def main() -> int:
             try:
                 TRIALS[trial.program["kind"]](trial)
                 table += rows(trial)
+                print(*rows(trial), sep="\n", flush=True)  # in case the run is cut short
             except (Wrong, subprocess.TimeoutExpired) as error:
                 trial.say(f"WRONG: {error}")
                 wrong.append(name)

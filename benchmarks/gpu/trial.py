@@ -31,8 +31,6 @@ class Timing:
     ours: float
     peer: str
     theirs: float
-    #: Whether the program's goals are about this.
-    counts: bool = True
 
 
 @dataclass

@@ -1,10 +1,12 @@
 """For each kind of program: random inputs, PyTorch's answer, and the peers to time."""
 
+import copy
+
 import torch
 from checkpoints import write_safetensors
 from llama_trial import try_llama
+from architectures import NETWORKS
 from programs import COMPILED, CUBLAS, EAGER
-from resnet import resnet18
 from trial import Trial, Wrong
 
 from cases import try_cases
@@ -35,25 +37,31 @@ def try_matmul(trial: Trial) -> None:
     trial.against(CUBLAS, ours, lambda: a @ b)
 
 
-def try_resnet(trial: Trial) -> None:
-    net, image = resnet18(trial.program["width"]), torch.randn(trial.program["image"])
+def try_network(trial: Trial) -> None:
+    program = trial.program
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[program["dtype"]]
+    net = NETWORKS[program["network"]](*program["arguments"]).to(trial.device, dtype)
     weights = {name: each for name, each in net.state_dict().items() if each.is_floating_point()}
-    shapes = {name: each.shape for name, each in weights.items()}
-    write_safetensors(trial.scratch, shapes, "F32", lambda name: weights[name].numpy().tobytes())
-    exact = net(image)  # on the CPU, as cuDNN would use tf32
-    tolerance = trial.program["tolerance"]
-    ours = trial.check_and_time([image], exact, tolerance, "--checkpoint", trial.scratch)
-    net, image = net.to(trial.device), image.to(trial.device)
-    trial.against(EAGER, ours, lambda: net(image))
+    write_safetensors(
+        trial.scratch,
+        {name: each.shape for name, each in weights.items()},
+        program["dtype"].upper(),
+        lambda name: weights[name].cpu().view(torch.uint8).numpy().tobytes(),
+    )
+    x = torch.randn(program["shape"], device=trial.device).to(dtype)
+    exact = copy.deepcopy(net).double()(x.double())  # in f32, cuDNN would use tf32
+    options = ["--checkpoint", trial.scratch] if weights else []
+    ours = trial.check_and_time([x.float()], exact, program["tolerance"], *options)
+    trial.against(program["peer"], ours, lambda: net(x))
     with trial.compiler() as compile:
         compiled = compile(net)
-        trial.against(COMPILED, ours, lambda: compiled(image))
+        trial.against(COMPILED, ours, lambda: compiled(x))
 
 
 TRIALS = {
     "cases": try_numeric_cases,
     "reduction": try_reduction,
     "matmul": try_matmul,
-    "resnet": try_resnet,
+    "network": try_network,
     "llama": try_llama,
 }

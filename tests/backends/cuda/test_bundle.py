@@ -36,9 +36,13 @@ def run(bundle, *arguments):
 def test_it_checks_and_times_every_program(bundle):
     said = succeeded(run(bundle, "--emulate")).stdout
     assert "cases: 12 of 12 are right on the emulator" in said
-    for name in ("reduction", "matmul", "resnet18", "llama"):
+    for name in ("reduction", "matmul", "resnet18", "attention", "bert", "llama"):
         assert f"\n{name}: the " in said
-    for row in ("matmul | cuBLAS", "resnet18 | torch.compile", "llama decode | torch.compile"):
+    for row in (
+        "matmul | cuBLAS",
+        "resnet18 | torch.compile",
+        "llama decode after 80 | torch.compile",
+    ):
         assert f"| {row} | - |" in said
 
 
