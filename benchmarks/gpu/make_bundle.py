@@ -40,7 +40,7 @@ def network(project: Path, program: dict[str, Any]) -> list[str]:
     shutil.copy(HERE / "architectures.py", project)
     made = f"NETWORKS[{program['network']!r}](*{program['arguments']})"
     (project / "net.py").write_text(
-        "import torch\nfrom networks import NETWORKS\n\ndef model():\n"
+        "import torch\nfrom architectures import NETWORKS\n\ndef model():\n"
         f"    return {made}, torch.randn({program['shape']})\n"
     )
     return ["model=net.py"]

@@ -3,9 +3,9 @@
 import copy
 
 import torch
+from architectures import NETWORKS
 from checkpoints import write_safetensors
 from llama_trial import try_llama
-from architectures import NETWORKS
 from programs import COMPILED, CUBLAS, EAGER
 from trial import Trial, Wrong
 

@@ -43,7 +43,10 @@ public:
   /// Each returns the likeliest token, or a negative number if a logit is not finite.
   int32_t prefill(const std::vector<int32_t> &ids) {
     const bool hasExtend = std::ranges::count(program.entries(), "extend", &Entry::name);
-    hasExtend &&ids.size() > shortPrompt ? takeInChunks(ids) : run("prefill", ids);
+    if (hasExtend && ids.size() > shortPrompt)
+      takeInChunks(ids);
+    else
+      run("prefill", ids);
     return likeliest();
   }
   int32_t decode(int32_t token, int32_t position) {
