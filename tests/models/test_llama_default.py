@@ -59,7 +59,8 @@ def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
     calls = Counter(re.findall(r"call @(\w+)", program))
     assert len(calls) <= 36
     assert calls.total() <= 30 * (9 + 9 + 5) + 15
-    assert sum(n for name, n in calls.items() if re.match(r"(copy|fill)_\d", name)) <= 1
+    copies = [name.split("_")[1] for name in calls.elements() if re.match(r"(copy|fill)_\d", name)]
+    assert sorted(copies) == ["576", "9216"]  # the last token's row, and a short chunk's
     assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 3_000_000
 
 

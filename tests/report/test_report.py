@@ -69,7 +69,7 @@ def test_llama_shows_every_stage_and_kernel(project, open_report):
     program = files["plan"].read_text()
     for name, row in kernels.items():
         assert int(row["Uses"]) == program.count(f"call @{name}(")
-        assert re.fullmatch(r"grid [\d?x]+, block [\dx]+", row["Launch"])
+        assert re.fullmatch(r"grid [\d?x]+, block [\dx]+(, \d+ bytes shared)?", row["Launch"])
         for schedule in row["Schedule"].split(" + "):
             assert list(ROOT.glob(f"site_scons/**/schedules/{schedule}.mlir"))
         assert row["Spills"] == "0 B"

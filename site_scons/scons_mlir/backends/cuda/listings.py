@@ -63,7 +63,7 @@ def _describe(job: Job, kernels: Sequence[KernelReport], dump: str) -> None:
         kernel.listings["PTX"] = _INDENTED.sub("  ", entries.get(name, ""))
         if name in usages:
             kernel.registers, stack, shared = usages[name]
-            kernel.resources = f"{shared} bytes of shared memory, {stack} bytes of stack"
+            kernel.resources = f"{shared} bytes of static shared memory, {stack} bytes of stack"
             kernel.spills = _spills(job, name, dump) if stack else 0
 
 

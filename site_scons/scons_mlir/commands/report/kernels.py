@@ -20,7 +20,7 @@ _SCHEDULE = re.compile(rf'{re.escape(SCHEDULE)} = ("(?:[^"\\]|\\.)*")')
 _MEMBERS = re.compile(rf"{re.escape(MEMBERS)} = (\[.*?\])")
 _LAUNCH = re.compile(
     rf"gpu\.launch_func .*?({_SYMBOL})::({_SYMBOL})"
-    r".*?blocks in \((.*?)\) threads in \((.*?)\)"
+    r".*?blocks in \((.*?)\) threads in \((.*?)\)(?: +dynamic_shared_memory_size (\S+))?"
 )
 _CONSTANT = re.compile(r"(%[\w.$-]+) = (?:arith\.constant |llvm\.mlir\.constant\()(\d+)")
 
@@ -96,7 +96,7 @@ def _launched(text: str, scheduled: dict[str, KernelReport]) -> list[KernelRepor
     others: dict[tuple[str, str], KernelReport] = {}
     for function in functions:
         constants = dict(_CONSTANT.findall(function.text))
-        for *symbols, grid, block in _LAUNCH.findall(function.text):
+        for *symbols, grid, block, shared in _LAUNCH.findall(function.text):
             module, name = map(unquote, symbols)
             if not (kernel := scheduled.get(name)):
                 # A scheduled kernel may be outlined as several, each launched once for each call.
@@ -109,6 +109,8 @@ def _launched(text: str, scheduled: dict[str, KernelReport]) -> list[KernelRepor
                 kernel.uses += whole.uses
             kernel.module = module
             kernel.launch = f"grid {_shape(grid, constants)}, block {_shape(block, constants)}"
+            if constants.get(shared, shared) not in ("", "0"):
+                kernel.launch += f", {_shape(shared, constants)} bytes shared"
             kernel.listings["GPU dialect"] = sources.get((module, name), "")
     return list(others.values())
 
