@@ -82,6 +82,14 @@ def test_product(built, monkeypatch, name):
 
 
 @pytest.mark.parametrize("element", ["bf16", "f16"])
+def test_f32_by_16_bits_loses_no_bit_beside_an_offset(built, element):
+    a = 1000 + np.random.default_rng(0).standard_normal((40, 520), np.float32)
+    b = np.eye(520, 72, dtype="f4") - np.eye(520, 72, -1, dtype="f4")
+    (result,) = built(a, b, options=["--entry", element])
+    np.testing.assert_array_equal(result, a[:, :72] - a[:, 1:73])
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16"])
 def test_f32_by_16_bits_keeps_its_accuracy_on_tensor_cores(built, monkeypatch, element):
     random = np.random.default_rng(0)
     a = (
@@ -100,7 +108,7 @@ def test_f32_by_16_bits_keeps_its_accuracy_on_tensor_cores(built, monkeypatch, e
     with np.errstate(invalid="ignore"):
         expected = np.einsum("mk,kn->mn", a.astype("f8"), b.astype("f8"))
     scales = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(1, keepdims=True) + 1e-40
-    np.testing.assert_allclose(result / scales, expected / scales, 0, 2e-5)
+    np.testing.assert_allclose(result / scales, expected / scales, 0, 2e-6)
     assert sum(kernel["tensor_multiply_adds"] for kernel in counts["kernels"].values())
 
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
+from scons_mlir.backends.cuda.products.operands import MOST_PARTS
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
 from scons_mlir.backends.cuda.products.tiling import Tiling
 from scons_mlir.backends.cuda.tensor_cores import load_matrices, mma, round_to_tf32
@@ -124,8 +125,8 @@ class TensorCores(Cores):
                 [self._read(side, panel.part(memories[side], n), k) for n in range(panel.parts)]
                 for side, panel in enumerate(self.panels)
             )
-            # The product of two low parts is as small as what the split has lost.
-            pairs = list(itertools.product(lefts, rights))[:3]
+            # The products of lower parts are below an f32's last bit.
+            pairs = [(x, y) for n, x in enumerate(lefts) for y in rights[: MOST_PARTS - n]]
             tiles = itertools.product(pairs, range(0, 2, self.deep), rows, columns)
             for (left, right), first, row, column in tiles:
                 halves = range(first, first + self.deep)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from scons_mlir.analysis.kernel import Kernel, roles_in
 from scons_mlir.backends.cuda.chip import Chip
+from scons_mlir.backends.cuda.products.operands import Operands
 from scons_mlir.backends.cuda.products.tiling import TILES, Tiling
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.errors import UserError
@@ -21,7 +22,7 @@ def tiled_product(chip: Chip, function: Op) -> tuple[Product, Tiling]:
             f"{function.symbol}: {TILES} is for a matrix product or a convolution that its "
             "schedule leaves whole. Use another schedule."
         )
-    tiling = Tiling.of(function)
+    tiling = Tiling.of(function).with_room_for(Operands.of(product, chip), chip)
     if fault := tiling.fault(product, chip):
         raise UserError(f"{function.symbol}: {fault}")
     return product, tiling

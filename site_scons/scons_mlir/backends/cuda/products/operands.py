@@ -8,13 +8,18 @@ from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.gpu.marks import BF16, TF32
 from scons_mlir.backends.gpu.product import HALVES, Product
 
+#: How many bf16 add up to a float of each type exactly.
+_PARTS = {"bf16": 1, "f16": 2}
+MOST_PARTS = 3
+
 
 class Operands(NamedTuple):
     #: In shared memory.
     element: str
     #: What the tensor cores multiply, if they can be used.
     cores: str | None = None
-    #: For each factor: 2 if it is split into a high and a low bf16, which keep 16 bits of it.
+    #: For each factor: the bf16 that each element is split into. Two would keep 16 of an f32's 24
+    #: bits, which shows where inputs have a large offset.
     parts: tuple[int, ...] = (1, 1)
 
     @staticmethod
@@ -30,7 +35,7 @@ class Operands(NamedTuple):
         if TF32 in marks:
             return Operands("f32", "tf32")
         if any(element in HALVES for element in elements):
-            return Operands("bf16", "bf16", tuple(1 + (each != "bf16") for each in elements))
+            return Operands("bf16", "bf16", tuple(_PARTS.get(x, MOST_PARTS) for x in elements))
         return Operands("f32")
 
     @property

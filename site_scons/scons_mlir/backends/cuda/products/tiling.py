@@ -69,6 +69,11 @@ class Tiling:
     def stage_bytes(self, operands: Operands) -> int:
         return DEPTH_BYTES * sum(map(operator.mul, self.tile, operands.parts))
 
+    def with_room_for(self, operands: Operands, chip: Chip) -> Tiling:
+        """The same schedule suits split factors too, with as many of its stages as then fit."""
+        fitting = chip.shared_bytes // max(self.stage_bytes(operands), 1)
+        return replace(self, stages=min(self.stages, fitting)) if operands.is_split else self
+
     def fault(self, product: Product, chip: Chip) -> str | None:
         numbers = [*self.tile, *self.warps]
         if len(self.tile) != 2 or len(self.warps) != 2 or any(n < 1 or n & n - 1 for n in numbers):
