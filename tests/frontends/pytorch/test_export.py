@@ -394,3 +394,33 @@ def test_a_write_to_an_input_is_not_lost_in_16_bits(project):
     )
     done = project.try_scons("model=net.py", "export_dtype=bf16")
     assert "Give that input as bf16" in refusal(done)
+
+
+IN_16_BITS = """
+import torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.plain = torch.eye(4) * {}
+    def forward(self, x, mask):
+        return ({} @ self.plain + mask).softmax(-1)
+def model():
+    return Net(), (torch.randn(4, 4), torch.zeros(4, 4))
+"""
+
+
+def test_a_mask_stays_finite_in_16_bits(project):
+    project.write("net.py", IN_16_BITS.format(1, "x"))
+    project.scons("model=net.py", "export_dtype=bf16")
+    net = Executable(project.root / "build/net.py/cpu/net")
+    (shares,) = net(np.ones((4, 4), "f4"), np.full((4, 4), np.finfo("f4").min))
+    np.testing.assert_array_equal(shares, np.full((4, 4), 0.25))
+
+
+@pytest.mark.parametrize(
+    ("weight", "factor", "said"),
+    [(1e5, "x", "holds 100000, which is too large"), (1, "x.float()", "With export_dtype=f16")],
+)
+def test_a_model_that_needs_f32_is_told_so(project, weight, factor, said):
+    project.write("net.py", IN_16_BITS.format(weight, factor))
+    assert said in refusal(project.try_scons("model=net.py", "export_dtype=f16"))

@@ -16,6 +16,8 @@ from scons_mlir.commands.check.runs import Runner
 from scons_mlir.errors import UserError
 from scons_mlir.kernels.pairs import PAIRS
 
+_ROUNDING = "\ntf32= or activations= rounds its products, which may be the cause. Check without it."
+
 
 @dataclass(frozen=True)
 class Tracing:
@@ -73,6 +75,7 @@ class Check:
                 raise UserError(
                     f"{name} disagrees with {source}: result {position} {found}.\n"
                     + self._blame(arguments, narrowest)
+                    + _ROUNDING * bool(self._rounded_types())
                 )
         error = max(map(error_of, results, expected))
         return (
@@ -85,10 +88,12 @@ class Check:
             r"(?:arith\.(?:add|sub|mul|div|trunc)f|(?:math|linalg|tosa)\.\w+)[ \"].*?(b?f\d\d)>*$"
         )
         used = set(re.findall(rounded, text, re.MULTILINE)) & TOLERANCES.keys()
+        return max(used | self._rounded_types(), key=TOLERANCES.__getitem__, default="f32")
+
+    def _rounded_types(self) -> set[str]:
         kernels = self.kernels.read_bytes() if self.kernels else b""
         marks = {TF32: "f16", BF16: "bf16", PAIRS: "bf16"}
-        used |= {type for mark, type in marks.items() if mark.encode() in kernels}
-        return max(used, key=TOLERANCES.__getitem__, default="f32")
+        return {type for mark, type in marks.items() if mark.encode() in kernels}
 
     def _blame(self, arguments: list[str], narrowest: str) -> str:
         if not self.tracing:

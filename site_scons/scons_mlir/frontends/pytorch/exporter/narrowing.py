@@ -10,6 +10,8 @@ from .loading import Example
 from .refusal import Refusal
 
 _DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16}
+#: From here on a number is a mask's, which stands for an infinity but must stay finite.
+_MASKING = 1e9
 
 
 def narrow(example: Example, name: str) -> None:
@@ -20,16 +22,31 @@ def narrow(example: Example, name: str) -> None:
         )
     dtype, copies = _DTYPES[name], list[Any]()
 
-    def cast(nested: Any, old: Any, new: Any) -> Any:
-        return pytree.tree_map_only(
-            torch.Tensor, lambda x: x.to(new) if x.dtype == old else x, nested
+    def narrowed(x: Any) -> Any:
+        if x.dtype != torch.float32:
+            return x
+        most, size = torch.finfo(dtype).max, x.abs()
+        return torch.where((size >= _MASKING) & (size < torch.inf), x.clamp(-most, most), x).to(
+            dtype
         )
 
+    def stored(weight: Any) -> Any:
+        new = narrowed(weight)
+        if new is not weight and (lost := weight[new.isinf() & weight.isfinite()]).numel():
+            raise Refusal(
+                f"a weight holds {float(lost[0]):g}, which is too large for export_dtype={name}. "
+                "Use bf16."
+            )
+        return new
+
+    def widened(x: Any) -> Any:
+        return x.float() if x.dtype == dtype else x
+
     def before(_: Any, *inputs: Any) -> Any:
-        narrowed = cast(inputs, torch.float32, dtype)
-        pairs = zip(tensors_in(inputs), tensors_in(narrowed), strict=True)
+        given = pytree.tree_map_only(torch.Tensor, narrowed, inputs)
+        pairs = zip(tensors_in(inputs), tensors_in(given), strict=True)
         copies[:] = [(new, new._version) for old, new in pairs if new is not old]
-        return narrowed
+        return given
 
     def after(_: Any, inputs: Any, result: Any) -> Any:
         if any(copy._version != version for copy, version in copies):
@@ -38,8 +55,12 @@ def narrow(example: Example, name: str) -> None:
                 f"change. Give that input as {name} in the example."
             )
         copies.clear()
-        return cast(result, dtype, torch.float32)
+        return pytree.tree_map_only(torch.Tensor, widened, result)
 
-    example.model._apply(lambda weight: cast(weight, torch.float32, dtype))
+    example.model._apply(stored)
+    for module in example.model.modules():
+        for key, member in list(vars(module).items()):
+            if isinstance(member, torch.Tensor):
+                setattr(module, key, stored(member))
     example.model.register_forward_pre_hook(before, with_kwargs=True)
     example.model.register_forward_hook(after)

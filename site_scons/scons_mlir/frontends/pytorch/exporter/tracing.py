@@ -74,13 +74,18 @@ def trace(request: dict[str, Any], reads: Reads) -> Traced:
         else:
             root = Path(request["root"])
             example = from_script(source, request["function"], request["arguments"], root)
-        if request["dtype"]:
-            narrow(example, request["dtype"])
+        advice = ""
+        if dtype := request["dtype"]:
+            narrow(example, dtype)
+            advice = (
+                f"With export_dtype={dtype}, its weights and inputs are no longer f32. Give the "
+                "tensors that it makes their type, or build without that variable."
+            )
         with torch.no_grad():
-            return trace_example(example)
+            return trace_example(example, advice)
 
 
-def trace_example(example: Example) -> Traced:
+def trace_example(example: Example, advice: str = "") -> Traced:
     if any(x.layout != torch.strided for x in tensors_in((example.arguments, example.keywords))):
         raise Refusal(
             "the model takes a sparse tensor, which cannot be exported. Pass a dense one."
@@ -89,7 +94,7 @@ def trace_example(example: Example) -> Traced:
     arguments, keywords = _copy_of_inputs(example)
     given = tensors_in((arguments, keywords))
     memory = [tensor.untyped_storage() for tensor in given]
-    with blaming("the model failed on its example inputs"):
+    with blaming("the model failed on its example inputs", advice):
         model = example.model if example.is_module else example.model.module()
         result = model(*arguments, **keywords)
     changed = _changed(inputs, given, memory)
