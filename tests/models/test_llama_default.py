@@ -40,7 +40,10 @@ def expected(built):
     return dict(zip(REQUESTS, llama_support.ask_transformers([request])[0], strict=True))
 
 
-@pytest.mark.parametrize("name", REQUESTS)
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [*(("cpu", name) for name in REQUESTS), ("sm_80", "short"), ("sm_80", "long")],
+)
 def test_text_and_logits_are_those_of_transformers(built, expected, target, name):
     assert expected["long"]["length"] > 100
     llama_support.assert_same_answer(built[1][target], REQUESTS[name], expected[name])
