@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import uuid
 import venv
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def test_init_builds_and_runs_and_llama_builds(installed, tmp_path):
     assert "Paris" in scons("-s", "model=llama", "run", question).stdout
     # An upgrade may change only what the exporter imports.
     (imported,) = installed.glob("lib/*/site-packages/scons_mlir/*/llama/llama_config.py")
-    imported.write_text(f"{imported.read_text()}# {root}\n")
+    imported.write_text(f"{imported.read_text()}# {uuid.uuid4()}\n")  # new to the cache too
     assert "export" in stages_run(scons("model=llama", "until=export"))
     succeeded(command(installed / "bin/scons-mlir", "override", "export", cwd=root))
     assert list(root.glob("models/llama/overrides/**/export.mlir"))
