@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 _MOST_SECONDS = 120
+#: Most of a case's time is the driver's start. Each takes half a gigabyte of the GPU's memory.
+_MOST_AT_A_TIME = 6
 
 
 class Failed(Exception):
@@ -125,13 +128,15 @@ def try_cases(bundle: Path, has_gpu: bool) -> list[str]:
     files, bad = sorted(bundle.glob("cases/*/*.npz")), []
     if not files:
         sys.exit("error: there are no cases here. Unpack the archive that make_bundle.py writes.")
-    for file in files:
-        complaints = _complaints(
-            Case.load(file), file.with_name("program"), bundle / "emulator", has_gpu
-        )
-        for complaint in complaints:
-            print(f"case {file.stem}: {complaint}", flush=True)
-        bad += [file.stem] * bool(complaints)
+
+    def complain(file: Path) -> list[str]:
+        return _complaints(Case.load(file), file.with_name("program"), bundle / "emulator", has_gpu)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_A_TIME)) as pool:
+        for file, complaints in zip(files, pool.map(complain, files), strict=True):
+            for complaint in complaints:
+                print(f"case {file.stem}: {complaint}", flush=True)
+            bad += [file.stem] * bool(complaints)
     where = "the GPU and on the emulator, which agree" if has_gpu else "the emulator"
     print(f"cases: {len(files) - len(bad)} of {len(files)} are right on {where}", flush=True)
     return bad
