@@ -103,6 +103,18 @@ def test_it_takes_the_latest_ptx_that_fits_however_it_is_packed(cuda, tmp_path, 
     assert result_of(cuda, image) == 3
 
 
+def test_ptx_for_one_capability_runs_only_there(cuda, tmp_path, tmp_path_factory):
+    image = fatbin(tmp_path, {90: 1, "90a": 2, 80: 3})
+    assert result_of(cuda, image) == 2
+    built = Built(emulator_for("sm_120", tmp_path_factory.getbasetemp()), [])
+    with built.open(tmp_path_factory.mktemp("later")) as later:
+        assert result_of(later, image) == 1
+        with fails(later, "NO_BINARY_FOR_GPU", "for sm_90a, and this .* sm_120"):
+            result_of(later, kernel("", "sm_90a").encode())
+    with fails(cuda, "NOT_SUPPORTED", "only PTX with .target sm_90a may use 'wgmma'"):
+        result_of(cuda, kernel("wgmma.fence.sync.aligned;", "sm_90").encode())
+
+
 def test_what_it_cannot_load_is_refused(cuda, tmp_path):
     (tmp_path / "kernel.ptx").write_text(kernel(""))
     tool("cuda", "ptxas", "-arch=sm_90", tmp_path / "kernel.ptx", "-o", tmp_path / "cubin")
@@ -124,7 +136,7 @@ def test_what_it_cannot_load_is_refused(cuda, tmp_path):
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("wgmma.fence.sync.aligned;", "wgmma.fence.sync.aligned"),
+        ("mbarrier.inval.shared.b64 [%r2];", "mbarrier.inval.shared.b64"),
         ("tex.1d.v4.u32.s32 {%r1, %r2, %r3, %r4}, [%rd1, {%r5}];", "tex.1d.v4.u32.s32"),
         ("cvt.rs.f16x2.f32 %r1, %r2, %r3, %r4;", "cvt.rs.f16x2.f32"),
         ("fma.rn.oob.f16x2 %r1, %r2, %r3, %r4;", "fma.rn.oob.f16x2"),

@@ -19,7 +19,7 @@ MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
     triton = Toolchains.for_project(COMPILERS)["triton"]
-    command = [triton.tool("python"), COMPILERS / "triton_kernels.py", "80"]
+    command = [triton.tool("python"), COMPILERS / "triton_kernels.py"]
     environment = triton.environment() | {"TRITON_HOME": str(tmp_path_factory.mktemp("triton"))}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     return json.loads(succeeded(done).stdout)
@@ -27,7 +27,7 @@ def kernels(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=EVERY_SETTING, ids=str)
 def run(kernels, request, tmp_path_factory):
-    built = Built(emulator_for("sm_80", tmp_path_factory.getbasetemp()), [])
+    built = Built(emulator_for("sm_90a", tmp_path_factory.getbasetemp()), [])
     with built.open(tmp_path_factory.mktemp("run"), **request.param) as cuda:
 
         def run(name, *arguments, grid=1):
@@ -60,6 +60,7 @@ def test_they_use_what_they_are_here_for(kernels):
         "shfl.sync",
         "ldmatrix.sync",
         "mma.sync",
+        "wgmma.fence",
         "cp.async",
         "atom.global",
         "st.shared",
@@ -79,6 +80,26 @@ def test_matmul(run, random, type, factors, sums):
     a, b = (random.integers(-99, 99, shape) for shape in [(64, 160), (160, 64)])
     arrays = a.astype(factors), b.astype(factors), np.zeros((64, 64), sums)
     np.testing.assert_array_equal(run(f"matmul_{type}", *arrays, np.int32(160))[2], a @ b)
+
+
+@pytest.mark.parametrize(
+    ("type", "step", "transposes"),
+    [("f16", 64, 0), ("f16", 32, 1), ("f16", 16, 2), ("tf32", 32, 0)],
+)
+def test_wgmma_in_a_pipeline(run, random, type, step, transposes):
+    a, b = random.integers(-99, 99, (2, 128, 320))
+    factors = [
+        np.ascontiguousarray(x.T if transposes & bit else x, "f2" if type == "f16" else "f4")
+        for x, bit in [(a, 1), (b, 2)]
+    ]
+    name, out = f"product_{type}_{step}_{transposes}", np.zeros((128, 128), "f4")
+    np.testing.assert_array_equal(run(name, *factors, out, np.int32(320))[2], a @ b.T)
+
+
+def test_wgmma_with_a_in_registers(run, random):
+    a, b = random.integers(-5, 6, (2, 64, 64))
+    found = run("two_products", a.astype("f2"), b.astype("f2"), np.zeros((64, 64), "f4"))[2]
+    np.testing.assert_array_equal(found, a @ b @ b)
 
 
 def test_attention(run, random):

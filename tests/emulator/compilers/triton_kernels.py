@@ -1,4 +1,4 @@
-"""Triton kernels. Run with Triton's Python, it prints the PTX of each for one chip, as JSON."""
+"""Triton kernels. Run with Triton's Python, it prints the PTX of each, as JSON."""
 
 import json
 import sys
@@ -49,6 +49,27 @@ def attention(q, k, v, out, length):
 
 
 @triton.jit
+def product(a, b, c, depth, step: tl.constexpr, transposes: tl.constexpr):
+    """For 128 by 128 results. Each bit of `transposes` makes a factor MN-major."""
+    side, along = tl.arange(0, 128), tl.arange(0, step)
+    sums = tl.zeros((128, 128), tl.float32)
+    for first in range(0, depth, step):
+        k = first + along
+        x = side[:, None] + k[None, :] * 128 if transposes & 1 else side[:, None] * depth + k
+        y = side[None, :] + k[:, None] * 128 if transposes & 2 else side * depth + k[:, None]
+        sums = tl.dot(tl.load(a + x), tl.load(b + y), sums)
+    tl.store(c + side[:, None] * 128 + side[None, :], sums)
+
+
+@triton.jit
+def two_products(a, b, c):
+    """The second has its A in registers."""
+    places = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    y = tl.load(b + places)
+    tl.store(c + places, tl.dot(tl.dot(tl.load(a + places), y).to(y.dtype), y))
+
+
+@triton.jit
 def scatter(values, places, sums, highest):
     along = tl.program_id(0) * 128 + tl.arange(0, 128)
     value, place = tl.load(values + along), tl.load(places + along)
@@ -74,14 +95,23 @@ KERNELS = {
     "scatter": (scatter, "*fp32 *i32 *fp32 *fp32"),
     "order": (order, "*i32 *i32 *i32 *i32"),
 }
+#: What Triton makes wgmma of.
+HOPPER_KERNELS = {
+    "product_f16_64_0": (product, "*fp16 *fp16 *fp32 i32", 64, 0),
+    "product_f16_32_1": (product, "*fp16 *fp16 *fp32 i32", 32, 1),
+    "product_f16_16_2": (product, "*fp16 *fp16 *fp32 i32", 16, 2),
+    "product_tf32_32_0": (product, "*fp32 *fp32 *fp32 i32", 32, 0),
+    "two_products": (two_products, "*fp16 *fp16 *fp32"),
+}
 
 
-def compiled(function, types, capability):
-    signature = dict(zip(function.arg_names, types.split(), strict=True))
-    aligned = range(len(signature) - (function is softmax))
-    source = ASTSource(
-        function, signature, attrs={(n,): [["tt.divisibility", 16]] for n in aligned}
-    )
+def compiled(capability, function, types, *constants):
+    kinds = types.split() + ["constexpr"] * len(constants)
+    signature = dict(zip(function.arg_names, kinds, strict=True))
+    count = len(types.split())
+    aligned = {(n,): [["tt.divisibility", 16]] for n in range(count - (function is softmax))}
+    values = dict(zip(function.arg_names[count:], constants, strict=True))
+    source = ASTSource(function, signature, values, aligned)
     kernel = triton.compile(source, target=GPUTarget("cuda", capability, 32))
     return {
         "ptx": kernel.asm["ptx"],
@@ -91,4 +121,6 @@ def compiled(function, types, capability):
     }
 
 
-json.dump({name: compiled(*each, int(sys.argv[1])) for name, each in KERNELS.items()}, sys.stdout)
+made = {name: compiled(80, *each) for name, each in KERNELS.items()}
+made |= {name: compiled(90, *each) for name, each in HOPPER_KERNELS.items()}
+json.dump(made, sys.stdout)

@@ -34,7 +34,7 @@ struct Entry {
 constexpr char fatbinMagic[] = "\x50\xed\x55\xba", elfMagic[] = "\x7f"
                                                                 "ELF";
 constexpr u16 ptxKind = 1;
-constexpr u64 packedWithLz4 = 0x2000, packedWithZstd = 0x8000;
+constexpr u64 packedWithLz4 = 0x2000, packedWithZstd = 0x8000, forOneCapability = 0x100000;
 
 template <typename T> T read(const char *bytes) {
   T value;
@@ -66,6 +66,16 @@ std::string unpack(const Entry &entry, const char *bytes) {
   return text;
 }
 
+bool fitsDevice(const Entry &entry) {
+  return entry.flags & forOneCapability ? entry.capability == capability
+                                        : entry.capability <= capability;
+}
+
+/// sm_90a comes after sm_90.
+u64 rankOf(const Entry &entry) {
+  return 2ul * entry.capability + !!(entry.flags & forOneCapability);
+}
+
 /// The PTX for the latest GPU that is not later than ours, as the driver would choose.
 std::string ptxOfFatbin(const char *fatbin) {
   const auto header = read<Header>(fatbin);
@@ -75,8 +85,8 @@ std::string ptxOfFatbin(const char *fatbin) {
     if (entry.headerSize < sizeof entry || entry.headerSize > left ||
         entry.paddedSize > left - entry.headerSize)
       refuseDamaged();
-    if (entry.kind == ptxKind && entry.capability <= capability &&
-        (!best || entry.capability > read<Entry>(best).capability))
+    if (entry.kind == ptxKind && fitsDevice(entry) &&
+        (!best || rankOf(entry) > rankOf(read<Entry>(best))))
       best = next;
     next += entry.headerSize + entry.paddedSize;
     left -= entry.headerSize + entry.paddedSize;

@@ -46,9 +46,11 @@ CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
     auto module = std::make_unique<CUmod_st>();
     module->text = ptxOf(image);
     module->loaded.source = ptx::parse(module->text);
-    if (module->loaded.source.capability > capability)
-      refuse(CUDA_ERROR_NO_BINARY_FOR_GPU, "the PTX is for sm_%u, and this emulator is an sm_%u",
-             module->loaded.source.capability, capability);
+    const ptx::Module &source = module->loaded.source;
+    if (source.isForOneCapability ? source.capability != capability
+                                  : source.capability > capability)
+      refuse(CUDA_ERROR_NO_BINARY_FOR_GPU, "the PTX is for sm_%u%s, and this emulator is an sm_%u",
+             source.capability, source.isForOneCapability ? "a" : "", capability);
     immortal<std::set<CUmodule>>().insert(result = module.release());
   });
 }

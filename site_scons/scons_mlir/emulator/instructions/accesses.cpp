@@ -144,6 +144,10 @@ bool emulator::decodeAccess(Decoder &d) {
   } else if (d.is("createpolicy")) {
     d.ignoreAll();
     d.assign(0, types::b64, d.constant(0, true));
+  } else if (d.is("fence") && d.take("proxy") && d.take("async")) { // it orders no two threads
+    if (d.takeSpace() != Space::Global && settings.watches)
+      d.emit(watchProxyFence, {}, {});
+    d.ignoreAll();
   } else if (d.isAny({"fence", "membar"})) {
     d.ignoreAll();
     d.emit(fence, {}, {});

@@ -22,6 +22,7 @@ bool decodeInteger(Decoder &d);
 bool decodeMatrixMove(Decoder &d);
 bool decodeMatrixProduct(Decoder &d);
 bool decodeMove(Decoder &d);
+bool decodeWarpgroupProduct(Decoder &d);
 
 // values.cpp
 

@@ -61,6 +61,7 @@ void startWarp(Warp &warp, const Launch &launch) {
   warp.live = warp.ready = lowBits(std::min(threads, warpSize));
   warp.yielded = warp.meeting = warp.atBarrier = warp.loopTurns = 0;
   std::fill_n(warp.next, warpSize, launch.kernel.start);
+  warp.products.reset();
   if (launch.kernel.usesExtras)
     for (ThreadExtras &extras : warp.extras) {
       extras.calls.clear();
@@ -128,6 +129,8 @@ void emulator::runBlock(u64 blockNumber) {
   enterBlock(blockNumber);
   block.index = launch.gridSize.indexOf(blockNumber);
   memset(block.shared, poison, roundUp(launch.sharedBytes(), 128));
+  if (settings.watches)
+    watchBlock();
   std::fill_n(block.barriers, barrierCount, Barrier{});
   block.liveWarps = block.releasedWarps = lowBits(warpCountOf(launch));
   for (const u32 number : Each{block.liveWarps})

@@ -105,7 +105,7 @@ struct Kernel {
   u32 start = 0;
   std::vector<Callee> callees;
   std::vector<Site> sites = {{}};
-  std::vector<Register> constants;
+  std::vector<Register> constants, variables;
   u32 registerBytes = 0;
 
   /// An array of size 0 is the dynamic shared memory.

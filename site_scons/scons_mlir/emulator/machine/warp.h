@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch.h"
+#include "products_in_flight.h"
 
 namespace emulator {
 
@@ -45,6 +46,7 @@ struct alignas(64) Warp {
   u32 loopTurns;
   u32 votesFor, votes; ///< The count of true predicates at the last barrier, and of all.
   ThreadExtras extras[warpSize];
+  ProductsInFlight products;
 
   template <typename T = u32> T *lanesOf(Slot slot) const {
     return static_cast<T *>(__builtin_assume_aligned(registers + slot, 64));

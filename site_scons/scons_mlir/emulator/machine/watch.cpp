@@ -40,6 +40,12 @@ struct Users {
   u32 warps[2][2]; ///< By whether the access was strong, and then whether it wrote.
 };
 
+/// The last store to a byte of shared memory. Time counts the proxy fences of all threads.
+struct LastStore {
+  u64 time, phase;
+  u32 thread;
+};
+
 struct LaneAccess {
   u64 address, bytes;
 };
@@ -51,6 +57,10 @@ Footprint *footprint;
 std::vector<Range> *bounds;
 Users sharedUsers[sharedCapacity];
 u64 phase;
+LastStore lastStores[sharedCapacity];
+u64 proxyTime, blockStartTime;
+/// Of the last proxy fence of each thread, and of each warp.
+u64 proxyFenceTimes[mostThreads], proxyFencePhases[mostWarps];
 
 const char *verb(const Site &site) { return site.kind == Access::Load ? "reads" : "writes"; }
 
@@ -144,7 +154,37 @@ void checkForRace(const Warp &warp, u32 lane, const Site &site, LaneAccess acces
                  verb(site), byte, firstOf(others),
                  writers >> firstOf(others) & 1 ? "written" : "read");
     users.warps[site.isStrong][!loads] |= self;
+    if (!loads)
+      lastStores[byte] = {proxyTime, phase, warp.number * warpSize + lane};
   }
+}
+
+/// The fence may be the writer's, or the reader's after the barrier between them.
+void checkProxyFence(const Warp &warp, u32 offset) {
+  for (u32 byte = offset; byte < offset + sizeof(Chunk); ++byte) {
+    const LastStore &last = lastStores[byte];
+    if (last.time >= blockStartTime && proxyFenceTimes[last.thread] <= last.time &&
+        proxyFencePhases[warp.number] <= last.phase)
+      raiseFault(warp, 0, CUDA_ERROR_LAUNCH_FAILED,
+                 "missing fence.proxy.async: wgmma reads byte %u of shared memory, which thread %u "
+                 "has written since its last one",
+                 byte, last.thread);
+  }
+}
+
+void checkChunkForRace(const Warp &warp, u32 offset) {
+  checkForRace(warp, 0, {Space::Shared, Access::Load, sizeof(Chunk), 0},
+               {windowOf(Space::Shared) + offset, sizeof(Chunk)});
+}
+
+/// A descriptor's origin is lost in its bit fields, so its start address tells the array.
+Range sharedArrayAround(u32 start) {
+  for (Range array : launch->kernel.sharedArrays) {
+    array.size = array.size ? array.size : launch->dynamicSharedBytes;
+    if (array.contains(start))
+      return array;
+  }
+  return {start, 0};
 }
 
 void countGlobal(const Site &site, const LaneAccess *accesses, u32 count) {
@@ -217,7 +257,37 @@ void emulator::watchLaunch(const Launch &next) {
     bounds->push_back(boundsOf(position));
 }
 
+void emulator::watchBlock() { blockStartTime = ++proxyTime; }
+
 void emulator::watchBarrier() { ++phase; }
+
+void emulator::watchProxyFence(Warp &warp, const Instruction &, u32 lanes) {
+  ++proxyTime;
+  for (const u32 lane : Each{lanes})
+    proxyFenceTimes[warp.number * warpSize + lane] = proxyTime;
+  proxyFencePhases[warp.number] = phase;
+}
+
+void emulator::watchProductOperand(const Warp &warp, PendingProduct &product, u32 start,
+                                   std::span<const u32> offsets) {
+  const Range array = sharedArrayAround(start);
+  product.phase = phase;
+  for (const u32 offset : offsets) {
+    if (!array.contains(offset, sizeof(Chunk)))
+      raiseFault(
+          warp, 0, CUDA_ERROR_ILLEGAL_ADDRESS,
+          "out of bounds: wgmma reads 16 bytes at offset %d of a shared array, which has %lu",
+          i32(offset - array.start), array.size);
+    checkChunkForRace(warp, offset);
+    checkProxyFence(warp, offset);
+  }
+}
+
+void emulator::watchProductEnd(const Warp &warp, const PendingProduct &product) {
+  if (product.phase != phase)
+    for (const u32 offset : product.offsets)
+      checkChunkForRace(warp, offset);
+}
 
 void emulator::countMultiplyAdds(Warp &, const Instruction &instruction, u32 lanes) {
   kernelCounts->multiplyAdds += instruction.constant * __builtin_popcount(lanes);

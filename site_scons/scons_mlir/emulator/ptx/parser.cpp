@@ -145,8 +145,10 @@ void readFunction(Tokens &tokens, Module &module, bool isKernel) {
 
 void readTarget(Tokens &tokens, Module &module) {
   do {
-    if (const Name word = tokens.expect(Token::Word); word.starts_with("sm_"))
+    if (const Name word = tokens.expect(Token::Word); word.starts_with("sm_")) {
       std::from_chars(word.begin() + 3, word.end(), module.capability);
+      module.isForOneCapability = word.ends_with('a');
+    }
   } while (tokens.accept(","));
 }
 

@@ -75,7 +75,8 @@ struct Function {
 };
 
 struct Module {
-  u32 capability = 0; ///< 80 for sm_80
+  u32 capability = 0;              ///< 80 for sm_80
+  bool isForOneCapability = false; ///< As sm_90a is, which no later GPU runs.
   std::map<Name, Variable> variables;
   std::vector<Function> functions;
   std::map<Name, u32> functionNumbers;

@@ -60,6 +60,8 @@ void emulator::assignSlots(Draft &draft) {
     }
     places[slot] = kernel.registerBytes;
     kernel.registerBytes += warpSize * (known.isWide ? sizeof(u64) : sizeof(u32));
+    if (known.life != DraftRegister::Constant)
+      kernel.variables.push_back({places[slot], known.isWide});
     if (known.life == DraftRegister::Constant)
       kernel.constants.push_back({places[slot], known.isWide, known.value});
     else if (!usages[slot].isBrief && known.function < kernel.callees.size())
