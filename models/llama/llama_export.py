@@ -14,6 +14,8 @@ TEMPLATE = Path(__file__).with_name("llama.mlir.jinja")
 #: The tokens that prefill takes at a time. TOSA needs fixed shapes.
 CHUNK = 16
 _LONGEST_CONTEXT = 2**24  # positions beyond this are not exact in f32
+#: main.cpp leaves fewer tokens to prefill.
+_SHORTEST_EXTENSION = 64
 _ELEMENTS = {"BF16": "bf16", "F16": "f16", "F32": "f32"}
 
 
@@ -34,7 +36,7 @@ class Form:
 
     #: Multiples of CHUNK, which prefill takes for all but the end of a prompt.
     long_chunks: tuple[int, ...] = ()
-    #: The tokens that the entry `extend` takes, if there is one.
+    #: The tokens that the entry `extend` takes. A short context has fewer, or no such entry.
     extension: int | None = None
     #: Whether the pairs that RoPE turns lie side by side in queries and keys.
     turns_pairs: bool = False
@@ -47,6 +49,10 @@ def export(context: int, form: Form, job: Job) -> None:
 
     if not 1 <= context <= _LONGEST_CONTEXT:
         raise UserError(f"context={context} must be from 1 to {_LONGEST_CONTEXT}")
+    if form.extension is not None and not _SHORTEST_EXTENSION <= form.extension <= _LONGEST_CONTEXT:
+        raise UserError(
+            f"chunk={form.extension} must be from {_SHORTEST_EXTENSION} to {_LONGEST_CONTEXT}"
+        )
     checkpoint = json.loads(job.source.read_bytes())
     config = Config.read(checkpoint["files"]["config.json"])
     outer, layers = _weights(config, checkpoint["tensors"])
@@ -63,7 +69,7 @@ def export(context: int, form: Form, job: Job) -> None:
         layer_weights=layers,
         frequencies=config.frequencies(),
         long_chunks=[size for size in form.long_chunks if size < context],
-        extensions=[form.extension] if form.extension and form.extension <= capacity else [],
+        extensions=[min(form.extension, capacity)] if form.extension and capacity >= 128 else [],
         turns_pairs=form.turns_pairs,
         cached=form.cached,
         chunk=CHUNK,

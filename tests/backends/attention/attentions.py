@@ -81,6 +81,20 @@ def heads():
     return Heads(), (torch.randn(1, 8, 19, 256), torch.randn(1, 8, 23, 256)), ({2: m}, {2: n})
 
 
+class Halves(torch.nn.Module):
+    def forward(self, q, k, v):
+        def narrow(type, depth):
+            return attend(*(x[..., :depth].to(type) for x in (q, k, v))).float()
+
+        return narrow(torch.float16, 40), narrow(torch.bfloat16, 64), narrow(torch.float16, 128)
+
+
+def halves():
+    m, n = (torch.export.Dim(name, min=1) for name in "mn")
+    example = tuple(torch.randn(1, 2, length, 128) for length in (19, 23, 23))
+    return Halves(), example, ({2: m}, {2: n}, {2: n})
+
+
 class Edges(torch.nn.Module):
     def forward(self, q, k, allowed, bias):
         nothing = k[:, :, :0]

@@ -29,6 +29,8 @@ env.MlirProgram("spelled", "attentions.mlir", target="cpu-x86-64")
 env.MlirProgram("spelled", "attentions.mlir", target="sm_80")
 env.MlirProgram("edges", env.MlirExport("edges", "attentions.py", function="edges"))
 env.MlirProgram("heads", env.MlirExport("heads", "attentions.py", function="heads"), target="sm_80")
+halves = env.MlirExport("halves", "attentions.py", function="halves")
+env.MlirProgram("halves", halves, target="sm_80")
 """
 IN_BLOCKS = '{% from "steps.mlir" import in_blocks %}{{ in_blocks(6, 1, 4, 8) }}'
 KEY_BLOCKS = """
@@ -99,6 +101,20 @@ def test_a_gpu_takes_any_head_without_spills_or_bank_conflicts(built, monkeypatc
     assert not any(kernel["bank_conflicts_in_loops"] for kernel in counts["kernels"].values())
     assert sum(bool(kernel["tensor_multiply_adds"]) for kernel in counts["kernels"].values()) == 3
     assert not spilling(machine_code(program))
+
+
+def test_a_gpu_multiplies_16_bit_heads_as_they_are(built, monkeypatch):
+    program = Executable(built / "build/halves/sm_80/halves")
+    q, k, v = (np.round(random(1, 2, n, 128) * 16) / 16 for n in (75, 150, 150))  # exact in bf16
+    v[0, 0, 149, 2], v[0, 1, 3, 5] = np.inf, np.nan
+    results, counts = counted(monkeypatch, program, q, k, v)
+    for got, depth, bits in zip(results, (40, 64, 128), (11, 8, 11), strict=True):
+        scores = q[..., :depth] @ k[..., :depth].swapaxes(2, 3) / depth**0.5
+        np.testing.assert_allclose(got, attend(scores, v[..., :depth]), 2**-bits, 1e-5)
+    code = {name: text for name, text in machine_code(program).items() if "attention" in name}
+    assert ["HMMA.16816" in text for text in code.values()] == [True] * 3
+    assert not any(counts["kernels"][name]["bank_conflicts_in_loops"] for name in code)
+    assert not spilling(code)
 
 
 @pytest.fixture(params=["cpu-x86-64", "sm_80"])
@@ -187,7 +203,7 @@ def test_an_override_of_the_former_kernels_stays_in_effect(project):
 
 @pytest.mark.parametrize(
     ("target", "script", "said"),
-    [("cpu", IN_BLOCKS, "a power of two for lanes"), ("sm_80", KEY_BLOCKS, "8, 16 or 32 keys")],
+    [("cpu", IN_BLOCKS, "a power of two for lanes"), ("sm_80", KEY_BLOCKS, "8, 16, 32 or 64 keys")],
     ids=["cpu", "sm_80"],
 )
 def test_blocks_that_cannot_be_made_are_refused(project, target, script, said):

@@ -45,7 +45,12 @@ class Chip:
     @property
     def shared_bytes(self) -> int:
         """What a block may have on it, and on every later GPU that runs its code."""
-        return (64 if self.is_turing else 99) * 1024
+        return (227 if self.has_warpgroups else 64 if self.is_turing else 99) * 1024
+
+    @property
+    def has_warpgroups(self) -> bool:
+        """Whether it has wgmma. Code for it runs on no later GPU."""
+        return self.name == "sm_90a"
 
     @property
     def is_turing(self) -> bool:

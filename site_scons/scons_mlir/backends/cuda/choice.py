@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from scons_mlir.analysis.kernel import WIDEST_LOAD, Attention, Kernel
+from scons_mlir.analysis.kernel import Attention, Kernel
 from scons_mlir.backends.cuda.attention.tiling import KEYS, QUERIES, best_tiling
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.products.operands import Operands
-from scons_mlir.backends.cuda.products.tiling import Tiling, tilings
+from scons_mlir.backends.cuda.products.ranking import Ranking
+from scons_mlir.backends.cuda.products.tiling import Tiling
 from scons_mlir.backends.cuda.spread import SCHEDULES, Spread
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.backends.scheduling import Schedule, plain
@@ -28,22 +28,20 @@ class PickSchedule:
         product = Product.of(kernel)
         if not product:
             return untiled
-        best, *others = map(partial(_tiles, product, self.chip), self._tilings(product))
-        return replace(best, alternatives=[*others[:3], untiled])
-
-    def _tilings(self, product: Product) -> list[Tiling]:
-        from scons_mlir.backends.cuda.products.panel import Layout
-
-        factors = product.left, product.right
-        runs = (Layout.of(product, factor).run * factor.walk.width for factor in factors)
-        element = Operands.of(product, self.chip).element
-        are_copied = not self.chip.is_turing and all(each.element == element for each in factors)
-        return tilings(product, self.chip, are_copied and min(runs) == WIDEST_LOAD)
+        best, *others = Ranking(product, self.chip).tilings()
+        # A tuning file may name either template.
+        others = [*others[:2], *[each for each in others[2:] if not each.warpgroups][:1]]
+        tiles = partial(_tiles, product, self.chip)
+        return replace(tiles(best), alternatives=[*map(tiles, others), untiled])
 
 
 def _key_blocks(kernel: Attention, chip: Chip) -> Schedule:
     best = best_tiling(kernel, chip)
-    tried = {"queries": QUERIES, "keys": KEYS, "blocks": (2 * best.blocks, best.blocks // 2, 1)}
+    tried: dict[str, Any] = {
+        "queries": QUERIES,
+        "keys": KEYS,
+        "blocks": (2 * best.blocks, best.blocks // 2, 1),
+    }
     choices = {
         name: [n for n in values if not best._replace(**{name: n}).fault(kernel, chip)]
         for name, values in tried.items()
@@ -61,4 +59,6 @@ def _tiles(product: Product, chip: Chip, tiling: Tiling) -> Schedule:
     }
     for name, values in choices.items():
         values[:] = [v for v in values if not replace(tiling, **{name: v}).fault(product, chip)]
-    return Schedule(SCHEDULES / "tiles.mlir", asdict(tiling), choices)
+    parameters = asdict(tiling)
+    name = "warpgroups.mlir" if parameters.pop("warpgroups") else "tiles.mlir"
+    return Schedule(SCHEDULES / name, parameters, choices)

@@ -1,7 +1,10 @@
 """Writes device code: control flow as `with` blocks, and memory through pointers."""
 
+from collections.abc import Sequence
+
 from scons_mlir.ir import Builder, Number, Op, Value
 from scons_mlir.ir.builder import Index
+from scons_mlir.ir.syntax import quote
 from scons_mlir.ir.types import Shaped, byte_width, element_of, is_vector
 
 WARP = 32
@@ -31,10 +34,10 @@ class Code(Builder):
     def shared_memory(self, bytes: int) -> Value:
         return self._variable("()", f"!llvm.array<{bytes} x i8>", 3)
 
-    def dynamic_shared_memory(self, bytes: int) -> Value:
+    def dynamic_shared_memory(self, bytes: int, alignment: int = 128) -> Value:
         """It may exceed 48 KiB, and all who ask for it in a launch get the same."""
         self.dynamic_bytes = max(self.dynamic_bytes, bytes)
-        return self._variable("()", "!llvm.array<0 x i8>", 3, "external")
+        return self._variable("()", "!llvm.array<0 x i8>", 3, "external", alignment)
 
     def shared_buffer(self, bytes: int) -> Value:
         """Shared memory as a memref."""
@@ -72,9 +75,19 @@ class Code(Builder):
     def unpack(self, packed: Value) -> list[Value]:
         return [self.lane(packed, n) for n in range(_lanes(packed.type))]
 
-    def _variable(self, initial: str, type: str, space: int, linkage: str = "internal") -> Value:
+    def assembly(
+        self, text: str, constraints: Sequence[str] = (), *operands: Value, type: str = ""
+    ) -> Op:
+        """PTX for which MLIR has no op. It keeps its place among loads and stores."""
+        listed = quote(",".join([*constraints, "~{memory}"]))
+        given = {"asm_string": quote(text), "constraints": listed, "has_side_effects": None}
+        return self.add(Op("llvm.inline_asm", list(operands), [Value(type)] * bool(type), given))
+
+    def _variable(
+        self, initial: str, type: str, space: int, linkage: str = "internal", alignment: int = 128
+    ) -> Value:
         name = f"@{self.name}_{'shared' if space == 3 else 'global'}{len(self.variables)}"
-        given = f"{{addr_space = {space} : i32, alignment = 128 : i64}}"
+        given = f"{{addr_space = {space} : i32, alignment = {alignment} : i64}}"
         Builder(self.variables).op(f"llvm.mlir.global {linkage} {name}{initial} {given} : {type}")
         pointer = f"!llvm.ptr<{space}>"
         return self.value(pointer, f"llvm.mlir.addressof {name} : {pointer}")

@@ -86,6 +86,7 @@ def diagnose(toolchains: Toolchains) -> Iterator[str | UserError]:
     for gpu in gpus:
         about = f"{gpu.name}, sm_{gpu.capability}"
         if fitting := [chip for chip in chips if chip <= gpu.capability]:
-            yield f"{about}: build with target=sm_{max(fitting)}"
+            own = f"sm_{gpu.capability}a"  # faster, but for no other GPU
+            yield f"{about}: build with target={own if own in CHIPS else f'sm_{max(fitting)}'}"
         else:
             yield UserError(f"{about} is older than sm_{min(chips)}. Use target=cpu.")

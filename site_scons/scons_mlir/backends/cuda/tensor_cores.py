@@ -25,6 +25,15 @@ def round_to_tf32(code: Code, value: Value) -> Value:
     return code.value("i32", "nvvm.convert.float.to.tf32 $0 {rnd = #nvvm.fp_rnd_mode<rna>}", value)
 
 
+def split(code: Code, wide: Value, narrow: str, count: int) -> list[Value]:
+    """Each part is what the earlier ones have left over, rounded."""
+    parts = [code.cast("arith.truncf", wide, narrow)]
+    while len(parts) < count:
+        wide = code.binary("subf", wide, code.cast("arith.extf", parts[-1], wide.type))
+        parts.append(code.cast("arith.truncf", wide, narrow))
+    return parts
+
+
 def mma(
     code: Code, type: str, left: Sequence[Value], right: Sequence[Value], sums: Sequence[Value]
 ) -> list[Value]:

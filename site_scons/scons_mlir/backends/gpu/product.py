@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from scons_mlir.analysis.kernel import Contract, Kernel, Walk
-from scons_mlir.ir import Op
+from scons_mlir.ir import Builder, Op, Value
 
 HALVES = ("f16", "bf16")
 _SUMMED = ("f32", "f64", "i32", "i64")
@@ -51,6 +51,9 @@ class Product:
     @property
     def summed(self) -> str:
         return self.add.result.type
+
+    def sum_of(self, build: Builder, left: Value, right: Value) -> Value:
+        return build.binary(self.add.name.removeprefix("arith."), left, right)
 
     @property
     def halves(self) -> str | None:

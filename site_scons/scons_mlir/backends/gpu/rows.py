@@ -76,8 +76,8 @@ class Member:
     rows: Rows | None
     #: Of each block.
     threads: int
-    #: Whether it is a tiled product that runs beside others.
-    is_beside_tiles: bool = False
+    #: If it is a tiled product that runs beside others, the elements of all their results.
+    tiled_results: int = 0
 
     @staticmethod
     def of(kernel: Op) -> Member | None:
@@ -85,9 +85,9 @@ class Member:
             return None
         given = attributes.read(kernel.attributes[_MEMBER])
         rows = Rows(tuple(given["rows"])) if "rows" in given else None
-        return Member(rows, given["threads"], "beside_tiles" in given)
+        return Member(rows, given["threads"], given.get("tiled_results", 0))
 
     def mark(self, kernel: Op) -> None:
         rows = f"rows = {attributes.array(self.rows.factors)}, " if self.rows else ""
-        beside = "beside_tiles = true, " * self.is_beside_tiles
-        kernel.attributes[_MEMBER] = f"{{{beside}{rows}threads = {self.threads} : i64}}"
+        beside = f", tiled_results = {self.tiled_results} : i64" if self.tiled_results else ""
+        kernel.attributes[_MEMBER] = f"{{{rows}threads = {self.threads} : i64{beside}}}"

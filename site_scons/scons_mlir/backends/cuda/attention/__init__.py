@@ -19,7 +19,7 @@ def tiled_attention(chip: Chip, function: Op) -> tuple[Attention, Tiling]:
         raise UserError(f"{KEY_BLOCKS} is for an attention that its schedule leaves whole")
     given = attributes.read(function.attributes[KEY_BLOCKS] or "{}")
     numbers = given if isinstance(given, dict) else {}
-    tiling = Tiling.of(kernel, *map(numbers.get, ("queries", "keys", "blocks")))
+    tiling = Tiling.of(kernel, chip, *map(numbers.get, ("queries", "keys", "blocks")))
     if fault := tiling.fault(kernel, chip):
         raise UserError(fault)
     return kernel, tiling

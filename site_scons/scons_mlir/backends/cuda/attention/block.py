@@ -4,30 +4,46 @@ Scores stay in registers. If several blocks share the queries, each leaves its r
 global memory, and the one that comes last merges them.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from scons_mlir.analysis.kernel import Attention
-from scons_mlir.backends.cuda.attention.cores import Cores, Memories, PlainCores, TensorCores
-from scons_mlir.backends.cuda.attention.tiling import RUN, THREADS, Tiling
+from scons_mlir.backends.cuda.attention.cores import Cores, Memories, PlainCores
+from scons_mlir.backends.cuda.attention.tensor_cores import HalfCores, WideCores
+from scons_mlir.backends.cuda.attention.tiling import RUN, THREADS, Tiling, stored_elements
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import Code, vector
+from scons_mlir.backends.cuda.code import Cell, Code, vector
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.cuda.lanes import exchange
 from scons_mlir.backends.gpu.marks import BF16, TF32
 from scons_mlir.ir import Number, Value, linalg
+from scons_mlir.ir.syntax import quote
 
 #: What stands for values of the op's body, and for its loops by their numbers.
 _Known = dict[Value | int, Value]
-#: Gives the element at a line and a place in it.
-_Elements = Callable[[Number, Number], Number]
+#: Of the rows that blocks have handed over.
+_PARTS_IN_FLIGHT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Some elements of a line that this thread copies to shared memory."""
+
+    line: Number
+    start: Number
+    place: Value
+    is_inside: Number | None
 
 
 class AttentionBlock:
     def __init__(self, code: Code, kernel: Attention, tiling: Tiling, chip: Chip) -> None:
         self.code, self.softmax, self.tiling, self.chip = code, kernel.softmax, tiling, chip
-        self.rounds = not kernel.function.attributes.keys().isdisjoint((BF16, TF32))
+        marks = (BF16, TF32) if tiling.element == "f32" else (BF16,)
+        self.rounds = not kernel.function.attributes.keys().isdisjoint(marks)
+        self.elements = stored_elements(kernel)
         self.inside = set(self.softmax.generic.op.flattened())
         self.result = kernel.buffers[self.softmax.generic.outputs[0]].memref
         self.extents = code.sizes(self.result)
@@ -70,20 +86,46 @@ class AttentionBlock:
                 self._finish(results, parts)
 
     def _cores(self) -> Cores:
-        code, tiling, softmax = self.code, self.tiling, self.softmax
+        code, tiling = self.code, self.tiling
         starts = itertools.accumulate(tiling.parts(self.chip)[:-1], initial=0)
-        memories = Memories(*(code.at(self.memory, start, "f32") for start in starts))
+        memories = Memories(*(code.at(self.memory, start, tiling.element) for start in starts))
         if not tiling.has_tensor_cores(self.chip):
             return PlainCores(code, tiling, memories)
-        stored = (x.behind("arith.extf").type for x in (softmax.query, softmax.key, softmax.value))
-        return TensorCores(code, tiling, memories, list(stored), self.rounds)
+        kind = WideCores if tiling.element == "f32" else HalfCores
+        return kind(code, tiling, memories, self.elements, self.rounds)
 
     def _attend(self, first: Number, end: Number, results: Value) -> None:
+        """A step's keys and values are loaded into registers during the step before."""
         code, tiling, cores = self.code, self.tiling, self._cores()
         memories, count, runs = cores.memories, len(cores.rows), len(cores.columns)
-        with code.each(0, tiling.queries, 16, unroll=1) as self.first_line:
-            start = code.at(memories.queries, self.first_line * tiling.depth_stride, "f32")
-            self._put(list(self._fetch(start, 16, tiling.depth, self._query)))
+        keys, values = (
+            {run: Cell(code, vector(tiling.run, tiling.element)) for run in self._runs(*where)}
+            for where in (
+                (memories.keys, tiling.keys, tiling.depth),
+                (memories.values, tiling.keys, tiling.width),
+            )
+        )
+
+        def fetch(first_key: Number) -> None:
+            with code.only_if(first_key.below(end)):
+                for run, cell in keys.items():
+                    cell.set(self._terms(self.softmax.key, self._key_at(first_key + run.line), run))
+                for run, cell in values.items():
+                    cell.set(self._values(first_key + run.line, run))
+
+        def put(first_key: Number) -> None:
+            for run, cell in keys.items():
+                self._put(run, self._without_padding(cell.get(), run))
+            for run, cell in values.items():  # past the last key, zero must not meet an infinity
+                zero = code.zero(cell.buffer.element)
+                self._put(run, self._unless_past(first_key + run.line, cell.get(), zero))
+
+        fetch(first)
+        with code.each(0, tiling.queries, 16, unroll=4) as line:
+            start = code.at(memories.queries, line * tiling.depth_stride, tiling.element)
+            for run in self._runs(start, 16, tiling.depth):
+                terms = self._terms(self.softmax.query, self._row(line + run.line), run)
+                self._put(run, self._without_padding(terms, run))
         # Each row's greatest score and this lane's part of its total, and then the runs of results.
         state = [self.softmax.keys.operands[3]] * count + [code.constant(0.0, "f32")] * count
         state += [code.zero(vector(cores.run, "f32"))] * (count * runs)
@@ -91,15 +133,17 @@ class AttentionBlock:
         def mixed() -> list[list[Value]]:
             return [state[n : n + runs] for n in range(2 * count, len(state), runs)]
 
-        with code.each(first, end, tiling.keys, state, unroll=1) as self.first_key:
-            keys = self._fetch(memories.keys, tiling.keys, tiling.depth, self._key)
-            held = [*keys, *self._fetch(memories.values, tiling.keys, tiling.width, self._value)]
+        with code.each(first, end, tiling.keys, state, unroll=1) as first_key:
             code.barrier()
-            self._put(held)
+            put(first_key)
             code.barrier()
+            fetch(first_key + tiling.keys)
             fadings, powers = [], []
             for n, dots in enumerate(cores.dots()):
-                softened = self._soften(cores, cores.rows[n], dots, state[n], state[count + n])
+                scores = list(
+                    self._scores(cores.rows[n], [first_key + x for x in cores.keys], dots)
+                )
+                softened = self._soften(cores, scores, state[n], state[count + n])
                 state[n], state[count + n], fading, *own = softened
                 fadings.append(fading)
                 powers.append(own)
@@ -109,66 +153,91 @@ class AttentionBlock:
             start = code.at(results, row * tiling.result_stride, "f32")
             total = self._across_lanes(cores, "addf", state[count + n])
             with code.only_if((self.first_row + row).below(self.rows)):
-                for column, run in zip(cores.columns, own, strict=True):
-                    code.store_to(code.at(start, column, "f32"), run)
+                for column, sums in zip(cores.columns, own, strict=True):
+                    code.store_to(code.at(start, column, "f32"), sums)
                 with code.only_if(cores.lane.equals(0)):
                     code.store_to(code.at(start, tiling.width, "f32"), code.pack([state[n], total]))
 
-    def _fetch(
-        self, memory: Value, lines: int, length: int, element: _Elements
-    ) -> Iterator[tuple[Number | None, Value, Value]]:
-        """This thread's runs: whether it has one, its place and its elements.
-
-        Lines that do not fill the banks are taken with their padding, so that none is met twice.
-        """
-        code, stride = self.code, length + RUN
-        runs = (stride if length % 32 else length) // RUN
+    def _runs(self, memory: Value, lines: int, length: int) -> Iterator[_Run]:
+        """Lines that do not fill the banks are taken with their padding, so none is met twice."""
+        code, size = self.code, self.tiling.run
+        runs = length // size + (not self._fills_banks(length))
         for first in range(0, lines * runs, THREADS):
             number, is_short = code.thread() + first, first + THREADS > lines * runs
             line, run = number.digits([lines, runs])
-            elements = [element(line, run * RUN + n).value for n in range(RUN)]
-            place = code.at(memory, line * stride + run * RUN, "f32")
-            yield line.below(lines) if is_short else None, place, code.pack(elements)
+            place = code.at(memory, line * (length + size) + run * size, self.tiling.element)
+            yield _Run(line, run * size, place, line.below(lines) if is_short else None)
 
-    def _put(self, fetched: Sequence[tuple[Number | None, Value, Value]]) -> None:
-        for is_inside, place, run in fetched:
-            with self.code.only_if(is_inside):
-                self.code.store_to(place, run)
+    def _fills_banks(self, length: int) -> bool:
+        return length % (8 * self.tiling.run) == 0
 
-    def _query(self, line: Number, term: Number) -> Number:
-        return self._term(self.softmax.query, self._row(self.first_line + line), term)
+    def _put(self, run: _Run, elements: Value) -> None:
+        with self.code.only_if(run.is_inside):
+            self.code.store_to(run.place, elements)
 
-    def _key(self, line: Number, term: Number) -> Number:
-        return self._term(self.softmax.key, self._key_at(line), term)
+    def _terms(self, factor: Value, known: _Known, run: _Run) -> Value:
+        """Of a query or a key."""
+        loops, terms = [loop.body.arguments[0] for loop in self.softmax.dots], []
+        for term in self._within(run, self.depth):
+            digits = (digit.value for digit in term.digits(self.softmax.depths))
+            terms.append(self._narrow(factor, {**known, **dict(zip(loops, digits, strict=True))}))
+        return self.code.pack(terms)
 
-    def _term(self, factor: Value, known: _Known, term: Number) -> Number:
-        """Zero in the padding."""
-        digits = _within(term, self.depth).digits(self.softmax.depths)
-        for loop, digit in zip(self.softmax.dots, digits, strict=True):
-            known[loop.body.arguments[0]] = digit.value
-        element = self._evaluate(factor, known)
-        return term.below(self.depth).choose(element, 0.0) if self.depth % 32 else element
+    def _values(self, key: Number, run: _Run) -> Value:
+        known, softmax = self._key_at(key), self.softmax
+        places = (self._place(softmax.columns, n) for n in self._within(run, self.width))
+        return self.code.pack([self._narrow(softmax.value, known | place) for place in places])
 
-    def _value(self, line: Number, column: Number) -> Number:
-        """Zero past the last key, whose power of zero must not meet an infinity."""
-        known = self._key_at(line) | self._place(self.softmax.columns, _within(column, self.width))
-        return self._is_key(line).choose(self._evaluate(self.softmax.value, known), 0.0)
+    def _narrow(self, factor: Value, known: _Known) -> Value:
+        """As shared memory holds it."""
+        stored, type = factor.behind("arith.extf"), self.tiling.element
+        element = self._evaluate(stored if stored.type == type else factor, known)
+        return element.cast("truncf", type).value
 
-    def _soften(
-        self, cores: Cores, row: Number, dots: list[Value], peak: Value, total: Value
-    ) -> list[Value]:
+    def _within(self, run: _Run, length: int) -> list[Number]:
+        """Its places, of which those in the padding repeat others. Whole runs stay one load."""
+        size = self.tiling.run
+        if length % size:
+            return [(run.start + n).at_most(length - 1) for n in range(size)]
+        start = run.start if self._fills_banks(length) else run.start.at_most(length - size)
+        return [start + n for n in range(size)]
+
+    def _without_padding(self, terms: Value, run: _Run) -> Value:
+        """Zeros add nothing to a dot product."""
+        code = self.code
+        if self._fills_banks(self.depth):
+            return terms
+        if self.depth % self.tiling.run == 0:
+            return code.select(run.start.below(self.depth), terms, code.zero(terms.type))
+        lanes = enumerate(map(code.number, code.unpack(terms)))
+        return code.pack([(run.start + n).below(self.depth).choose(x, 0.0).value for n, x in lanes])
+
+    def _scores(self, row: Number, keys: list[Number], dots: list[Value]) -> Iterator[Number]:
+        place, softmax = self._row(row), self.softmax
+        is_computed = not any(
+            value.made_by("memref.load") or value.made_by("tensor.extract")
+            for value in softmax.sources(softmax.score)
+        )
+        for key, dot in zip(keys, dots, strict=True):
+            known = place | self._key_at(key, is_computed) | {softmax.dots[0].result: dot}
+            score = self._evaluate(softmax.score, known)
+            yield score.like(self._unless_past(key, score.value, score.like(-math.inf).value))
+
+    def _unless_past(self, key: Number, value: Value, otherwise: Value) -> Value:
+        if self.length.is_multiple_of(self.tiling.keys):
+            return value
+        return self.code.select(key.below(self.length), value, otherwise)
+
+    def _soften(self, cores: Cores, scores: list[Number], peak: Value, total: Value) -> list[Value]:
         """A row's new peak and total, what its earlier powers fade by, and its new ones.
 
         The peak ignores a NaN, whose power spoils the total.
         """
-        code, place, scores, higher = self.code, self._row(row), [], peak
-        for line, dot in zip(cores.keys, dots, strict=True):
-            known = place | self._key_at(line) | {self.softmax.dots[0].result: dot}
-            score = self._evaluate(self.softmax.score, known)
-            scores.append(self._is_key(line).choose(score, -math.inf))
-            higher = code.binary("maxnumf", higher, scores[-1].value)
+        code, higher = self.code, peak
+        for score in scores:
+            higher = code.binary("maxnumf", higher, score.value)
         higher = self._across_lanes(cores, "maxnumf", higher)
-        fading, *powers = ((x - higher).apply("math.exp") for x in (code.number(peak), *scores))
+        fading, *powers = (_exp(x - higher) for x in (code.number(peak), *scores))
         return [higher, *(x.value for x in (sum(powers, fading * total), fading, *powers))]
 
     def _finish(self, results: Value, parts: Number) -> None:
@@ -200,15 +269,18 @@ class AttentionBlock:
             )
             return [one for each in loaded for one in code.unpack(each)]
 
-        merged = read(code.number(0))
-        if tiling.blocks > 1:
-            with code.each(1, parts, carried=merged, unroll=4) as part:
-                (peak, *ours), (other, *theirs) = (
-                    map(code.number, x) for x in (merged, read(part))
-                )
-                higher = peak.apply("arith.maxnumf", other)
-                old, new = ((x - higher).apply("math.exp") for x in (peak, other))
-                sums = (a * old + b * new for a, b in zip(ours, theirs, strict=True))
+        merged, together = read(code.number(0)), min(tiling.blocks - 1, _PARTS_IN_FLIGHT)
+        if together:
+            with code.each(1, parts, together, merged, unroll=1) as first:
+                # What lies past the last part repeats it, as a branch would keep the loads apart.
+                loaded = [read((first + n).at_most(parts - 1)) for n in range(together)]
+                rows = [list(map(code.number, each)) for each in (merged, *loaded)]
+                higher = functools.reduce(_greater, (row[0] for row in rows))
+                weights = [_exp(row[0] - higher) for row in rows]
+                sums = [weights[0] * x for x in rows[0][1:]]
+                for n, (weight, (_, *theirs)) in enumerate(zip(weights[1:], rows[1:], strict=True)):
+                    is_part, pairs = (first + n).below(parts), zip(sums, theirs, strict=True)
+                    sums = [is_part.choose(x + weight * y, x) for x, y in pairs]
                 merged[:] = (x.value for x in (higher, *sums))
         return merged[1:]
 
@@ -216,12 +288,9 @@ class AttentionBlock:
         """Lines past the last query repeat it, and are never stored."""
         return self._place(self.softmax.rows, (self.first_row + line).at_most(self.rows - 1))
 
-    def _key_at(self, line: Number) -> _Known:
-        number = (self.first_key + line).at_most(self.length - 1)
+    def _key_at(self, key: Number, may_be_past: bool = False) -> _Known:
+        number = key if may_be_past else key.at_most(self.length - 1)
         return {self.softmax.keys.body.arguments[0]: number.value}
-
-    def _is_key(self, line: Number) -> Number:
-        return (self.first_key + line).below(self.length)
 
     def _place(self, loops: Sequence[int], number: Number) -> _Known:
         digits = number.digits([self.extents[loop] for loop in loops])
@@ -248,6 +317,11 @@ class AttentionBlock:
         return value
 
 
-def _within(place: Number, length: int) -> Number:
-    """Lines that fill the banks have no padding, and without a clamp their loads merge."""
-    return place.at_most(length - 1) if length % 32 else place
+def _greater(x: Number, y: Number) -> Number:
+    return x.apply("arith.maxnumf", y)
+
+
+def _exp(x: Number) -> Number:
+    """Of a number up to 0. Its error grows only where the power is too small to matter."""
+    given = {"asm_string": quote("ex2.approx.ftz.f32 $0, $1;"), "constraints": quote("=f,f")}
+    return x.like(x.build.make("llvm.inline_asm", "f32", x * math.log2(math.e), **given))

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 from scons_mlir.analysis.kernel import Attention
 from scons_mlir.backends.cuda.chip import PROCESSORS, Chip
+from scons_mlir.backends.gpu.marks import BF16
+from scons_mlir.backends.gpu.product import HALVES
+from scons_mlir.ir.types import byte_width
 
 #: On a kernel: a dictionary with a tiling's `queries`, `keys` and `blocks`.
 KEY_BLOCKS = "scons_mlir.key_blocks"
 THREADS = 128
 #: The floats that a thread reads at a time.
 RUN = 4
-QUERIES, KEYS = (64, 32, 16), (32, 16, 8)
+QUERIES, KEYS = (64, 32, 16), (64, 32, 16, 8)
 
 _MOST_BLOCKS_FOR_A_TILE = 64
 
@@ -25,25 +28,41 @@ class Tiling(NamedTuple):
     #: The lengths of a key and of a value, rounded up to whole reads.
     depth: int
     width: int
+    #: The 16-bit type that tensor cores could take the queries, keys and values in.
+    halves: str | None
 
     @staticmethod
-    def of(kernel: Attention, queries: Any, keys: Any, blocks: Any) -> "Tiling":
+    def of(kernel: Attention, chip: Chip, queries: Any, keys: Any, blocks: Any) -> "Tiling":
         depth, width = math.prod(kernel.softmax.depths), kernel.count(kernel.softmax.columns)
-        return Tiling(queries, keys, blocks, depth + -depth % 8, width + -width % 32)
+        element, *others = set(stored_elements(kernel))
+        halves = "bf16" if BF16 in kernel.function.attributes else None
+        halves = None if chip.is_turing else element if element in HALVES and not others else halves
+        depth += -depth % (16 if halves else 8)
+        return Tiling(queries, keys, blocks, depth, width + -width % 32, halves)
 
     def has_tensor_cores(self, chip: Chip) -> bool:
         """Each warp then takes the 16 rows of an mma.sync."""
         return self.queries == max(QUERIES) and not chip.is_turing
 
+    @property
+    def element(self) -> str:
+        """In shared memory."""
+        return (self.queries == max(QUERIES) and self.keys >= 16 and self.halves) or "f32"
+
+    @property
+    def run(self) -> int:
+        """The elements that a thread copies at a time."""
+        return 4 * RUN // byte_width(self.element)
+
     # Each stride makes neighbouring lines start in other banks.
 
     @property
     def depth_stride(self) -> int:
-        return self.depth + RUN
+        return self.depth + self.run
 
     @property
     def value_stride(self) -> int:
-        return self.width + RUN
+        return self.width + self.run
 
     @property
     def power_stride(self) -> int:
@@ -55,19 +74,20 @@ class Tiling(NamedTuple):
         return self.width + 2 * RUN
 
     def parts(self, chip: Chip) -> list[int]:
-        """The floats of the queries, the keys, the values and the powers."""
+        """The elements of the queries, the keys, the values and the powers."""
         lines = self.queries, self.keys, self.keys, self.queries * (not self.has_tensor_cores(chip))
         strides = self.depth_stride, self.depth_stride, self.value_stride, self.power_stride
         return [count * stride for count, stride in zip(lines, strides, strict=True)]
 
     def shared_bytes(self, chip: Chip) -> int:
-        return 4 * max(sum(self.parts(chip)), self.queries * self.result_stride)
+        parts = byte_width(self.element) * sum(self.parts(chip))
+        return max(parts, 4 * self.queries * self.result_stride)
 
     def fault(self, kernel: Attention, chip: Chip) -> str | None:
         if {type(self.queries), type(self.keys)} != {int} or not (
             self.queries in QUERIES and self.keys in KEYS
         ):
-            return "an attention's blocks take 16, 32 or 64 queries, and 8, 16 or 32 keys"
+            return "an attention's blocks take 16, 32 or 64 queries, and 8, 16, 32 or 64 keys"
         if type(self.blocks) is not int or not 1 <= self.blocks <= PROCESSORS:
             return f"an attention's blocks must be from 1 to {PROCESSORS}"
         if self.blocks > 1 and None in kernel.sizes:
@@ -79,20 +99,29 @@ class Tiling(NamedTuple):
         return None
 
 
+def stored_elements(kernel: Attention) -> list[str]:
+    """The types of the queries, the keys and the values, before they are widened."""
+    softmax = kernel.softmax
+    return [x.behind("arith.extf").type for x in (softmax.query, softmax.key, softmax.value)]
+
+
 def best_tiling(kernel: Attention, chip: Chip) -> Tiling:
-    """The largest that is not half empty, with a block for each processor if the keys allow."""
+    """The largest that is not half empty, with two blocks for a processor if the keys allow."""
     softmax = kernel.softmax
     rows, batch = kernel.count(softmax.rows), kernel.count(softmax.batch)
 
     def suits(tiling: Tiling) -> bool:
-        # A thread holds its share of a step's keys and values in registers.
-        is_held = tiling.keys * (tiling.depth + tiling.width) <= 48 * THREADS
+        # A thread holds its share of a step's keys and values in 32 registers.
+        is_held = (
+            tiling.keys * max(tiling.depth + tiling.width, THREADS) <= 8 * tiling.run * THREADS
+        )
         is_filled = tiling.queries == min(QUERIES) or 2 * rows >= tiling.queries
         return is_held and is_filled and not tiling.fault(kernel, chip)
 
-    best = next(filter(suits, (Tiling.of(kernel, n, keys, 1) for n in QUERIES for keys in KEYS)))
+    tilings = (Tiling.of(kernel, chip, n, keys, 1) for n in QUERIES for keys in KEYS)
+    best = next(filter(suits, tilings))
     if None in kernel.sizes:
         return best
-    wanted = -(-PROCESSORS // (batch * -(-rows // best.queries)))
+    wanted = 2 * PROCESSORS // (batch * -(-rows // best.queries))
     worthwhile = softmax.length // (2 * best.keys) if softmax.length is not None else wanted
     return best._replace(blocks=max(min(wanted, worthwhile, _MOST_BLOCKS_FOR_A_TILE), 1))

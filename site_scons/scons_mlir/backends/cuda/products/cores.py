@@ -6,13 +6,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
-from scons_mlir.backends.cuda.products.operands import MOST_PARTS
+from scons_mlir.backends.cuda.products.operands import pairs_of
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
 from scons_mlir.backends.cuda.products.tiling import Tiling
-from scons_mlir.backends.cuda.tensor_cores import load_matrices, mma, round_to_tf32
+from scons_mlir.backends.cuda.tensor_cores import load_matrices, mma, round_to_tf32, split
 from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.types import byte_width
+
+#: For two chunks along K, by their matrix's first line and its chunk.
+Registers = dict[tuple[int, int], Value]
 
 
 class Cores(ABC):
@@ -26,7 +29,7 @@ class Cores(ABC):
 
     def __init__(self, code: Code, product: Product, tiling: Tiling, panels: list[Panel]) -> None:
         self.code, self.product, self.panels = code, product, panels
-        self.type = panels[0].cores or ""
+        self.type, self.tiling = panels[0].cores or "", tiling
         self.shape = tiling.warp_tile
         self.lane = code.thread() % WARP
         warp = (code.thread() // WARP).digits(tiling.warps)
@@ -120,13 +123,8 @@ class TensorCores(Cores):
     def multiply(self, memories: Sequence[Value]) -> None:
         sums = self._each_sum()
         rows, columns = range(0, self.shape[0], 16), range(0, self.shape[1], 8)
-        for k in range(0, self.panels[0].depth, 2 * CHUNK // self.panels[0].width):
-            lefts, rights = (
-                [self._read(side, panel.part(memories[side], n), k) for n in range(panel.parts)]
-                for side, panel in enumerate(self.panels)
-            )
-            # The products of lower parts are below an f32's last bit.
-            pairs = [(x, y) for n, x in enumerate(lefts) for y in rights[: MOST_PARTS - n]]
+        for k in range(0, self.panels[1].depth, 2 * CHUNK // self.panels[1].width):
+            pairs = pairs_of(*(self._read_parts(side, memories[side], k) for side in (0, 1)))
             tiles = itertools.product(pairs, range(0, 2, self.deep), rows, columns)
             for (left, right), first, row, column in tiles:
                 halves = range(first, first + self.deep)
@@ -139,11 +137,26 @@ class TensorCores(Cores):
                     [sums[place] for place in places],
                 )
                 sums.update(zip(places, results, strict=True))
+        self._set_sums(sums)
+
+    def _set_sums(self, sums: dict[tuple[int, int], Value]) -> None:
         for group, cell in self.sums.items():
             cell.set(self.code.pack([sums[place] for place in group]))
 
-    def _read(self, side: int, memory: Value, k: int) -> dict[tuple[int, int], Value]:
-        """The registers for two chunks along K, by their matrix's first line and its chunk."""
+    def _read_parts(self, side: int, memory: Value, k: int) -> list[Registers]:
+        code, panel = self.code, self.panels[side]
+        if not panel.is_wide:
+            return [self._read(side, panel.part(memory, n), k) for n in range(panel.parts)]
+        parts: list[Registers] = [{} for _ in range(panel.parts)]
+        for line, half in itertools.product(self.rows, (0, 1)):
+            place = panel.place(memory, self.own[0], self.lane % 4 * 2, line, k + 8 * half)
+            pair = code.load_from(place, vector(2, "f32"))
+            narrow = split(code, pair, vector(2, self.type), panel.parts)
+            for part, register in zip(parts, narrow, strict=True):
+                part[line, half] = self._as_operand(register)
+        return parts
+
+    def _read(self, side: int, memory: Value, k: int) -> Registers:
         code, panel, read = self.code, self.panels[side], {}
         chunk = CHUNK // panel.width
         # Four matrices at a time, in the order in which mma.sync wants neighbouring registers.

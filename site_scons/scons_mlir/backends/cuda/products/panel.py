@@ -7,15 +7,15 @@ memory, so a copy never transposes. A factor that is split has its low parts aft
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from scons_mlir.backends.cuda.chip import Chip
 from scons_mlir.backends.cuda.code import GLOBAL, Cell, Code, vector
+from scons_mlir.backends.cuda.products.layout import Layout, merged
 from scons_mlir.backends.cuda.products.operands import Operands
-from scons_mlir.backends.cuda.products.tiling import DEPTH_BYTES
-from scons_mlir.backends.gpu.product import Factor, Product
+from scons_mlir.backends.cuda.products.tiling import Tiling
+from scons_mlir.backends.cuda.tensor_cores import split
+from scons_mlir.backends.gpu.product import Product
 from scons_mlir.ir import Number, Value
 from scons_mlir.ir.builder import Index
 from scons_mlir.ir.types import byte_width
@@ -23,45 +23,26 @@ from scons_mlir.passes.pointers import first_pointer
 
 CHUNK = 16  # bytes
 _CHUNKS_IN_ALL_BANKS = 8
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a factor is best read."""
-
-    #: Whether neighbouring elements lie along K.
-    along_k: bool
-    #: The elements of one load.
-    run: int
-
-    @staticmethod
-    def of(product: Product, factor: Factor) -> Layout:
-        ratings = []
-        for loops in (product.kernel.reductions, factor.loops):
-            inner = _merged(product, factor, loops)[-1]
-            stride, sizes = factor.walk.stride(inner[-1]), [product.kernel.sizes[n] for n in inner]
-            length = math.prod(size or 1 for size in sizes)
-            run = math.gcd(factor.walk.widest_load(inner), length) if stride == 1 else 1
-            useful = min(product.kernel.count(inner), 32) / (stride or 2**20)
-            ratings.append((run, useful))
-        along_k = ratings[0] >= ratings[1]
-        return Layout(along_k, ratings[not along_k][0])
+STRIP = CHUNK * _CHUNKS_IN_ALL_BANKS
 
 
 class Panel:
-    def __init__(
-        self, code: Code, product: Product, factor: Factor, lines: int, chip: Chip
-    ) -> None:
-        self.code, self.product, self.factor = code, product, factor
-        self.lines, self.chip = lines, chip
-        self.element, self.cores, parts = Operands.of(product, chip)
-        self.parts = parts[factor is product.right]
+    def __init__(self, code: Code, product: Product, side: int, tiling: Tiling, chip: Chip) -> None:
+        self.code, self.product, self.chip = code, product, chip
+        self.factor, self.lines = (product.left, product.right)[side], tiling.tile[side]
+        operands, layout = Operands.of(product, chip), Layout.of(product, self.factor)
+        self.cores, self.parts = operands.cores, operands.parts[side]
+        #: Whether it stays f32 in shared memory.
+        self.is_wide = operands.has_wide_left and not side
+        self.element = "f32" if self.is_wide else operands.element
         self.width = byte_width(self.element)
-        self.depth = DEPTH_BYTES // self.width
-        self.bytes = self.parts * lines * DEPTH_BYTES
-        layout = Layout.of(product, factor)
+        self.depth = tiling.depth_bytes // byte_width(operands.element)
+        self.bytes = operands.room[side] * self.lines * tiling.depth_bytes
         self.along_k, self.run = layout.along_k, min(layout.run, CHUNK // self.width)
-        self.converts = self.element != factor.element
+        self.row_bytes = (self.depth if self.along_k else self.lines) * self.width
+        #: wgmma takes rows of 128 bytes, so longer ones are cut into strips that follow each other.
+        self.has_strips = tiling.warpgroups and not self.along_k
+        self.converts = self.element != self.factor.element
         self.is_async = not chip.is_turing and not self.converts and self.run * self.width >= 4
         self.held: list[Cell] = []
 
@@ -102,7 +83,7 @@ class Panel:
             if not self.k_size.is_multiple_of(self.depth):
                 inside = k.below(self.k_size).value
             loops = self.product.kernel.reductions
-            if inside or len(_merged(self.product, self.factor, loops)) > 1:  # a range helps LLVM
+            if inside or len(merged(self.product, self.factor, loops)) > 1:  # a range helps LLVM
                 k = k.at_most(self.k_size - (self.run if self.along_k else 1))
             source = code.at(start, self._offset(loops, k), self.factor.element)
             if self.is_async:
@@ -121,7 +102,7 @@ class Panel:
                 self.code.store_to(place, value)
 
     def part(self, memory: Value, number: int) -> Value:
-        return self.code.at(memory, number * self.lines * DEPTH_BYTES) if number else memory
+        return self.code.at(memory, number * self.bytes // self.parts) if number else memory
 
     def place(
         self, memory: Value, line: Index, k: Index, more_lines: int = 0, more_k: int = 0
@@ -129,19 +110,22 @@ class Panel:
         """Each row's chunks are permuted, so that what a warp reads together has its own banks."""
         row, column = map(self.code.number, (line, k) if self.along_k else (k, line))
         more_rows, more_columns = (more_lines, more_k) if self.along_k else (more_k, more_lines)
-        row_bytes = DEPTH_BYTES if self.along_k else self.lines * self.width
+        row_bytes = STRIP if self.has_strips else self.row_bytes
         # The permutation repeats, so most of the constants become an instruction's offset.
         period = _CHUNKS_IN_ALL_BANKS
         rows_on, more_rows = divmod(more_rows, period)
-        bytes_on, more_bytes = divmod(more_columns * self.width, period * CHUNK)
+        strips_on, more_bytes = divmod(more_columns * self.width, STRIP)
         row, byte = row + more_rows, column * self.width + more_bytes
-        if self.along_k or self.cores not in (None, "tf32"):  # eight rows, one chunk of each
+        if self.is_wide or (self.cores == "tf32" and not self.along_k):
+            byte ^= row % 4 * (2 * CHUNK)  # four rows, two chunks of each
+        elif self.along_k or self.cores:  # eight rows, one chunk of each
             chunks = min(row_bytes // CHUNK, period)
             byte ^= row // (period // chunks) % chunks * CHUNK
-        elif self.cores:  # four rows, two chunks of each
-            byte ^= row % 4 * (2 * CHUNK)
+        strip_bytes = self.depth * STRIP if self.has_strips else STRIP
+        if self.has_strips:
+            byte = byte // STRIP * strip_bytes + byte % STRIP
         near = self.code.at(memory, row * row_bytes + byte)
-        return self.code.at(near, period * (rows_on * row_bytes + bytes_on * CHUNK))
+        return self.code.at(near, period * rows_on * row_bytes + strips_on * strip_bytes)
 
     @property
     def _loaded_type(self) -> str:
@@ -151,15 +135,8 @@ class Panel:
         return vector(bytes // 4, "i32") if bytes >= 4 else f"i{8 * bytes}"
 
     def _converted(self, loaded: Value) -> list[Value]:
-        """Each part is what the earlier ones have left over, rounded."""
-        code = self.code
-        rest = code.pack([self._widen(one) for one in code.unpack(loaded)])
-        narrow, parts = vector(self.run, self.element), list[Value]()
-        while len(parts) < self.parts:
-            if parts:
-                rest = code.binary("subf", rest, code.cast("arith.extf", parts[-1], rest.type))
-            parts.append(code.cast("arith.truncf", rest, narrow))
-        return parts
+        wide = self.code.pack([self._widen(one) for one in self.code.unpack(loaded)])
+        return split(self.code, wide, vector(self.run, self.element), self.parts)
 
     def _widen(self, value: Value) -> Value:
         for op in self.factor.prologue:
@@ -179,7 +156,7 @@ class Panel:
 
     def _offset(self, loops: list[int], position: Number) -> Number:
         """In elements, for a position among these loops taken as one."""
-        groups = _merged(self.product, self.factor, loops)
+        groups = merged(self.product, self.factor, loops)
         digits = position.digits([self.code.total([self.sizes[n] for n in g]) for g in groups])
         moves = (digit * self._stride(g[-1]) for digit, g in zip(digits, groups, strict=True))
         return sum(moves, self.code.number(0))
@@ -188,15 +165,3 @@ class Panel:
         steps = (axis.linear and axis.linear.step(loop) for axis in self.factor.walk.access.axes)
         moves = (self.code.number(self.strides[axis]) * by for axis, by in enumerate(steps) if by)
         return sum(moves, self.code.number(0))
-
-
-def _merged(product: Product, factor: Factor, loops: list[int]) -> list[list[int]]:
-    """The loops in groups, each of which this factor walks as one."""
-    groups: list[list[int]] = []
-    for loop in loops:
-        size, stride = product.kernel.sizes[loop], factor.walk.stride(loop)
-        if groups and size and stride and factor.walk.stride(groups[-1][-1]) == size * stride:
-            groups[-1].append(loop)
-        else:
-            groups.append([loop])
-    return groups

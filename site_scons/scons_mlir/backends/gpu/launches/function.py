@@ -34,11 +34,14 @@ class LaunchFunction(Body):
         self._copies: dict[Value, Value] = {}
 
         threads = max(map(_threads, run.chains))
+        tiled = (call.footprint.kernel for call in calls if call.footprint.is_tiled)
+        results = sum(kernel.count(kernel.parallel) for kernel in tiled)
         made = []
         for call in calls:
             chain = next((chain for chain in run.chains if call in chain.calls), None)
-            is_beside_tiles = call.footprint.is_tiled and len(calls) > 1
-            member = Member(chain.rows if chain else Rows(), threads, is_beside_tiles)
+            member = Member(
+                chain.rows if chain else Rows(), threads, results if len(calls) > 1 else 0
+            )
             made.append(self._call(call, name_member(call.footprint.function, member)))
             mark = {CHAIN: str(run.chains.index(chain))} if chain else {REPEATED: None}
             made[-1].attributes.update(mark)
