@@ -84,11 +84,15 @@ def test_mistakes(net, measured, arguments, message):
     assert message in refusal(net.try_scons("bench", f"args={arguments}"))
 
 
-def test_the_gpus_peak_kernels_assemble_for_the_oldest_chip(tmp_path):
-    source = Path(scons_mlir.__file__).with_name("backends") / "cuda/peaks.ptx.h"
+@pytest.mark.parametrize(
+    ("file", "chip", "instruction"),
+    [("peaks", "sm_75", "HMMA"), ("peaks_sm_90a", "sm_90a", "HGMMA")],
+)
+def test_the_gpus_peak_kernels_assemble(tmp_path, file, chip, instruction):
+    source = Path(scons_mlir.__file__).with_name("backends") / f"cuda/{file}.ptx.h"
     (tmp_path / "peaks.ptx").write_text(source.read_text().removeprefix('R"(').removesuffix(')"\n'))
-    tool("cuda", "ptxas", "-arch=sm_75", "peaks.ptx", "-o", "peaks.cubin", cwd=tmp_path)
-    assert "HMMA" in tool("cuda", "nvdisasm", "peaks.cubin", cwd=tmp_path)
+    tool("cuda", "ptxas", f"-arch={chip}", "peaks.ptx", "-o", "peaks.cubin", cwd=tmp_path)
+    assert instruction in tool("cuda", "nvdisasm", "peaks.cubin", cwd=tmp_path)
 
 
 def test_no_credential_reaches_the_output_or_a_file(net):

@@ -10,6 +10,9 @@ namespace {
 constexpr char ptx[] =
 #include "peaks.ptx.h"
     ;
+constexpr char hopperPtx[] =
+#include "peaks_sm_90a.ptx.h"
+    ;
 
 constexpr int runs = 9;
 constexpr unsigned blocks = 16384, threads = 256;
@@ -22,9 +25,9 @@ Peaks measurePeaks() {
   const cuda::Driver &cuda = cuda::driver();
   const Buffer data = memory::allocate(bytes);
   const CUmodule module = cuda.loadModule(ptx);
-  const auto seconds = [&](const char *name, uint64_t amount) {
+  const auto seconds = [&](CUmodule from, const char *name, uint64_t amount) {
     CUfunction kernel;
-    cuda.check(cuda.cuModuleGetFunction(&kernel, module, name), "finding ", name);
+    cuda.check(cuda.cuModuleGetFunction(&kernel, from, name), "finding ", name);
     device::Address address = data.address;
     void *parameters[] = {&address, &amount};
     return medianSecondsOf(runs, [&] {
@@ -34,9 +37,12 @@ Peaks measurePeaks() {
     });
   };
   const double threadSteps = double(blocks) * threads * steps;
-  return {bytes / seconds("read_memory", bytes),
-          {{"f32", threadSteps * 8 * 2 / seconds("multiply_f32", steps)},
-           {"f16", threadSteps / 32 * 4 * (16 * 8 * 8 * 2) / seconds("multiply_f16", steps)}}};
+  double halves = threadSteps / 32 * 4 * (16 * 8 * 8 * 2) / seconds(module, "multiply_f16", steps);
+  // Any other GPU refuses it.
+  if (CUmodule hopper; cuda.cuModuleLoadData(&hopper, hopperPtx) == CUDA_SUCCESS)
+    halves = threadSteps / 128 * (64 * 64 * 16 * 2) / seconds(hopper, "multiply_f16", steps);
+  return {bytes / seconds(module, "read_memory", bytes),
+          {{"f32", threadSteps * 8 * 2 / seconds(module, "multiply_f32", steps)}, {"f16", halves}}};
 }
 
 } // namespace scons_mlir

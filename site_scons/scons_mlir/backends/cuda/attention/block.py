@@ -90,7 +90,7 @@ class AttentionBlock:
         starts = itertools.accumulate(tiling.parts(self.chip)[:-1], initial=0)
         memories = Memories(*(code.at(self.memory, start, tiling.element) for start in starts))
         if not tiling.has_tensor_cores(self.chip):
-            return PlainCores(code, tiling, memories)
+            return PlainCores(code, tiling, memories, self.rows - self.first_row)
         kind = WideCores if tiling.element == "f32" else HalfCores
         return kind(code, tiling, memories, self.elements, self.rounds)
 

@@ -55,10 +55,12 @@ class PlainCores(Cores):
 
     lanes, run = 8, RUN
 
-    def __init__(self, code: Code, tiling: Tiling, memories: Memories) -> None:
+    def __init__(self, code: Code, tiling: Tiling, memories: Memories, queries: Number) -> None:
         super().__init__(code, tiling, memories)
         groups = THREADS // self.lanes
         group, self.lane = code.thread().digits([groups, self.lanes])
+        #: Threads past the last of the queries leave shared memory's bandwidth to the others.
+        self.is_needed = group.below(queries)
         self.rows = [group + row for row in range(0, tiling.queries, groups)]
         self.keys = [self.lane + key for key in range(0, tiling.keys, self.lanes)]
         self.columns = [self.lane * RUN + n for n in range(0, tiling.width, RUN * self.lanes)]
@@ -66,7 +68,7 @@ class PlainCores(Cores):
     def dots(self) -> Table:
         code, stride, count = self.code, self.tiling.depth_stride, len(self.keys)
         sums = [code.zero(vector(count, "f32"))] * len(self.rows)
-        with code.each(0, self.tiling.depth, RUN, sums, unroll=2) as term:
+        with code.each(0, self._if_needed(self.tiling.depth), RUN, sums, unroll=4) as term:
             read = (self._read(self.memories.keys, key * stride + term) for key in self.keys)
             keys = [code.pack(each) for each in zip(*map(code.unpack, read), strict=True)]
             for n, row in enumerate(self.rows):
@@ -87,7 +89,7 @@ class PlainCores(Cores):
             for runs, fading in zip(mixed, fadings, strict=True)
             for run in runs
         ]
-        with code.each(0, tiling.keys, RUN, sums, unroll=1) as first:
+        with code.each(0, self._if_needed(tiling.keys), RUN, sums, unroll=2) as first:
             shares = [code.unpack(self._read(memories.powers, start + first)) for start in starts]
             for step in range(RUN):
                 line = (first + step) * tiling.value_stride
@@ -96,6 +98,9 @@ class PlainCores(Cores):
                 for n, pair in enumerate(itertools.product(factors, values)):
                     sums[n] = self._multiply_add(*pair, sums[n])
         return [sums[n : n + len(self.columns)] for n in range(0, len(sums), len(self.columns))]
+
+    def _if_needed(self, count: int) -> Number:
+        return self.is_needed.choose(self.code.number(count), 0)
 
     def _read(self, memory: Value, first: Number) -> Value:
         return self.code.load_from(self.code.at(memory, first, "f32"), vector(RUN, "f32"))
