@@ -1,5 +1,6 @@
 """Small models for the GPU's kernels, and what the emulator and the assembler say of them."""
 
+import functools
 import json
 import re
 
@@ -65,7 +66,12 @@ def counted(monkeypatch, executable, *inputs, options=(), order="shuffle:1"):
 
 def machine_code(executable):
     """The SASS of each kernel, by name."""
-    parts = tool("cuda", "cuobjdump", "--dump-sass", executable.path).split("Function : ")[1:]
+    return _disassemble(executable.path, executable.path.stat().st_mtime_ns)
+
+
+@functools.cache
+def _disassemble(path, _written):
+    parts = tool("cuda", "cuobjdump", "--dump-sass", path).split("Function : ")[1:]
     return {part.split()[0]: part for part in parts}
 
 

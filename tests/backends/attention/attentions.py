@@ -86,7 +86,7 @@ class Halves(torch.nn.Module):
         def narrow(type, depth):
             return attend(*(x[..., :depth].to(type) for x in (q, k, v))).float()
 
-        return narrow(torch.float16, 40), narrow(torch.bfloat16, 64), narrow(torch.float16, 128)
+        return narrow(torch.bfloat16, 40), narrow(torch.bfloat16, 100), narrow(torch.float16, 64)
 
 
 def halves():

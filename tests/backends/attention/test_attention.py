@@ -103,16 +103,17 @@ def test_a_gpu_takes_any_head_without_spills_or_bank_conflicts(built, monkeypatc
     assert not spilling(machine_code(program))
 
 
-def test_a_gpu_multiplies_16_bit_heads_as_they_are(built, monkeypatch):
+def test_a_gpu_takes_16_bit_heads_and_keeps_small_powers(built, monkeypatch):
     program = Executable(built / "build/halves/sm_80/halves")
     q, k, v = (np.round(random(1, 2, n, 128) * 16) / 16 for n in (75, 150, 150))  # exact in bf16
     v[0, 0, 149, 2], v[0, 1, 3, 5] = np.inf, np.nan
+    q[0, 0, 0], k[0, 0, 0] = 2, 2  # it leaves the other keys powers that f16 lacks
     results, counts = counted(monkeypatch, program, q, k, v)
-    for got, depth, bits in zip(results, (40, 64, 128), (11, 8, 11), strict=True):
+    for got, depth, bits in zip(results, (40, 100, 64), (8, 8, 11), strict=True):
         scores = q[..., :depth] @ k[..., :depth].swapaxes(2, 3) / depth**0.5
         np.testing.assert_allclose(got, attend(scores, v[..., :depth]), 2**-bits, 1e-5)
     code = {name: text for name, text in machine_code(program).items() if "attention" in name}
-    assert ["HMMA.16816" in text for text in code.values()] == [True] * 3
+    assert sum("HMMA.16816.F32.BF16" in text for text in code.values()) == 1
     assert not any(counts["kernels"][name]["bank_conflicts_in_loops"] for name in code)
     assert not spilling(code)
 

@@ -104,14 +104,13 @@ class TensorCores(Cores):
 
 
 class HalfCores(TensorCores):
-    """In f16 or bf16. Only the powers are split."""
+    """In bf16. Only the powers are split."""
 
     def _parts(self, registers: Sequence[Value], factor: int = 0) -> _Parts:
-        type = "vector<2xf16>" if self.tiling.element == "f16" else "i32"
-        return [[self.code.cast("llvm.bitcast", each, type) for each in registers]]
+        return [[self.code.cast("llvm.bitcast", each, "i32") for each in registers]]
 
     def _shares(self, powers: Table) -> list[_Parts]:
-        code, narrow, shares = self.code, vector(2, self.tiling.element), list[_Parts]()
+        code, narrow, shares = self.code, vector(2, "bf16"), list[_Parts]()
         for first in range(0, len(self.keys), 4):
             pairs = (code.pack(row[n : n + 2]) for n in (first, first + 2) for row in powers)
             parts = (split(code, pair, narrow, 1 if self.rounds else 2) for pair in pairs)

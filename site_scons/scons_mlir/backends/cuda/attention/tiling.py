@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from scons_mlir.analysis.kernel import Attention
 from scons_mlir.backends.cuda.chip import PROCESSORS, Chip
 from scons_mlir.backends.gpu.marks import BF16
-from scons_mlir.backends.gpu.product import HALVES
 from scons_mlir.ir.types import byte_width
 
 #: On a kernel: a dictionary with a tiling's `queries`, `keys` and `blocks`.
@@ -28,17 +27,19 @@ class Tiling(NamedTuple):
     #: The lengths of a key and of a value, rounded up to whole reads.
     depth: int
     width: int
-    #: The 16-bit type that tensor cores could take the queries, keys and values in.
-    halves: str | None
+    #: Whether tensor cores may work in bf16. In f16, small powers would become zero.
+    suits_bf16: bool
 
     @staticmethod
     def of(kernel: Attention, chip: Chip, queries: Any, keys: Any, blocks: Any) -> "Tiling":
         depth, width = math.prod(kernel.softmax.depths), kernel.count(kernel.softmax.columns)
-        element, *others = set(stored_elements(kernel))
-        halves = "bf16" if BF16 in kernel.function.attributes else None
-        halves = None if chip.is_turing else element if element in HALVES and not others else halves
-        depth += -depth % (16 if halves else 8)
-        return Tiling(queries, keys, blocks, depth, width + -width % 32, halves)
+        elements = set(stored_elements(kernel))
+        may_round = BF16 in kernel.function.attributes and "f16" not in elements
+        # Loaded one by one, twice as many elements would not fit in the registers.
+        has_whole_runs = depth % 8 == width % 8 == 0
+        in_bf16 = (elements == {"bf16"} or may_round) and has_whole_runs and not chip.is_turing
+        depth += -depth % (16 if in_bf16 else 8)
+        return Tiling(queries, keys, blocks, depth, width + -width % 32, in_bf16)
 
     def has_tensor_cores(self, chip: Chip) -> bool:
         """Each warp then takes the 16 rows of an mma.sync."""
@@ -47,7 +48,8 @@ class Tiling(NamedTuple):
     @property
     def element(self) -> str:
         """In shared memory."""
-        return (self.queries == max(QUERIES) and self.keys >= 16 and self.halves) or "f32"
+        is_large = self.queries == max(QUERIES) and self.keys >= 16
+        return "bf16" if self.suits_bf16 and is_large else "f32"
 
     @property
     def run(self) -> int:
@@ -110,11 +112,14 @@ def best_tiling(kernel: Attention, chip: Chip) -> Tiling:
     softmax = kernel.softmax
     rows, batch = kernel.count(softmax.rows), kernel.count(softmax.batch)
 
+    lengths = math.prod(softmax.depths), kernel.count(softmax.columns)
+    # Of the next step's keys and values, in a thread's registers. Odd ones need many addresses.
+    most_runs = 4 if any(length % RUN for length in lengths) else 8
+    most_keys = 32 if any(length % 64 for length in lengths) else 64  # padding takes some too
+
     def suits(tiling: Tiling) -> bool:
-        # A thread holds its share of a step's keys and values in 32 registers.
-        is_held = (
-            tiling.keys * max(tiling.depth + tiling.width, THREADS) <= 8 * tiling.run * THREADS
-        )
+        runs = tiling.keys * max(tiling.depth + tiling.width, THREADS) / (tiling.run * THREADS)
+        is_held = (runs <= most_runs and tiling.keys <= most_keys) or tiling.keys == min(KEYS)
         is_filled = tiling.queries == min(QUERIES) or 2 * rows >= tiling.queries
         return is_held and is_filled and not tiling.fault(kernel, chip)
 

@@ -74,8 +74,8 @@ class Tiling:
             return "tile and warps must each be two powers of two"
         if min(self.tile) < 32 or self.warp_tile[0] < 16 or self.warp_tile[1] < 32:
             return "a tile must be at least 32 by 32, and a warp's part of it at least 16 by 32"
-        if self.threads > min(self.tile) * 4 or self.threads > 1024:
-            return f"{self.threads} threads are too many for this tile"
+        if self.threads > (most := min(min(self.tile) * 4, 1024)):
+            return f"{self.threads} threads are too many: this tile's shorter side allows {most}"
         operands = Operands.of(product, chip)
         if self.warpgroups:
             if not chip.has_warpgroups or operands.cores not in HALVES:
