@@ -14,7 +14,7 @@ from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
 from scons_mlir.backends.cuda.extents import note_extents
 from scons_mlir.backends.cuda.listings import add_ptx
-from scons_mlir.backends.cuda.native_ops import use_native_ops
+from scons_mlir.backends.cuda.narrowing import round_in_hardware
 from scons_mlir.backends.cuda.outline import outline_kernels
 from scons_mlir.backends.cuda.pins import require_chip
 from scons_mlir.backends.cuda.printing import promote_printed_integers
@@ -79,7 +79,7 @@ OUTLINE = Stage(
         note_extents,
         promote_printed_integers,
         keep_signs_of_zeros,
-        use_native_ops,
+        round_in_hardware,
         "canonicalize",
         "cse",
     ],

@@ -1,4 +1,4 @@
-"""Small rewrites around what upstream's conversions to SPIR-V leave out or get wrong."""
+"""Small rewrites around what upstream's conversions to SPIR-V, or drivers, lack or get wrong."""
 
 from scons_mlir.backends.spirv.stored import from_stored, to_stored
 from scons_mlir.ir import Builder, Op, Value, attributes, rewrite
@@ -38,3 +38,15 @@ def guard_empty_loops(build: Builder, op: Op) -> list[Value] | None:
     build.add(Op(op.name, op.operands, results, regions=op.regions))
     runs = build.compare("slt", lower, upper)
     return [build.select(runs, *pair) for pair in zip(results, starts, strict=True)]
+
+
+@rewrite("arith.subi", "arith.addi", within=device_blocks)
+def hide_saturating_differences(build: Builder, op: Op) -> None:
+    """NVIDIA's driver 580 may leave the high half of a 64-bit max(a, b) - b unwritten.
+
+    It finds that in any spelling, so each subtrahend meets a zero that it cannot know: a grid's z.
+    """
+    subtracts = op.name == "arith.subi" or (attributes.constant_integer(op.operands[1]) or 0) < 0
+    if subtracts and (type := op.result.type) in ("i64", "index"):
+        zero = build.cast("arith.index_cast", build.value("index", "gpu.block_id z"), type)
+        op.operands[1] = build.binary("xori", op.operands[1], zero)

@@ -52,6 +52,7 @@ SPIRV = Stage(
     passes=[
         declare_environment,
         gaps.guard_empty_loops,
+        gaps.hide_saturating_differences,
         "gpu.module(convert-math-to-spirv)",
         "convert-gpu-to-spirv{use-64bit-index}",
         add_entry_points,

@@ -7,7 +7,8 @@ global memory, and the one that comes last merges them.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.analysis.kernel import Attention
@@ -151,7 +152,7 @@ class AttentionBlock:
         code.barrier()
         for n, (row, own) in enumerate(zip(cores.rows, mixed(), strict=True)):
             start = code.at(results, row * tiling.result_stride, "f32")
-            total = self._across_lanes(cores, "addf", state[count + n])
+            total = self._across_lanes(cores, operator.add, code.number(state[count + n])).value
             with code.only_if((self.first_row + row).below(self.rows)):
                 for column, sums in zip(cores.columns, own, strict=True):
                     code.store_to(code.at(start, column, "f32"), sums)
@@ -233,12 +234,10 @@ class AttentionBlock:
 
         The peak ignores a NaN, whose power spoils the total.
         """
-        code, higher = self.code, peak
-        for score in scores:
-            higher = code.binary("maxnumf", higher, score.value)
-        higher = self._across_lanes(cores, "maxnumf", higher)
-        fading, *powers = (_exp(x - higher) for x in (code.number(peak), *scores))
-        return [higher, *(x.value for x in (sum(powers, fading * total), fading, *powers))]
+        earlier = self.code.number(peak)
+        higher = self._across_lanes(cores, _greater, functools.reduce(_greater, scores, earlier))
+        fading, *powers = (_exp(x - higher) for x in (earlier, *scores))
+        return [x.value for x in (higher, sum(powers, fading * total), fading, *powers)]
 
     def _finish(self, results: Value, parts: Number) -> None:
         code, softmax, runs = self.code, self.softmax, self.tiling.width // RUN
@@ -311,17 +310,26 @@ class AttentionBlock:
 
         return self.code.number(compute(wanted))
 
-    def _across_lanes(self, cores: Cores, combiner: str, value: Value) -> Value:
+    def _across_lanes(
+        self, cores: Cores, combine: Callable[[Number, Number], Number], own: Number
+    ) -> Number:
         for bit in range(cores.lanes.bit_length() - 1):
-            value = self.code.binary(combiner, value, exchange(self.code, value, 1 << bit))
-        return value
+            own = combine(own, own.like(exchange(self.code, own.value, 1 << bit)))
+        return own
 
 
 def _greater(x: Number, y: Number) -> Number:
-    return x.apply("arith.maxnumf", y)
+    """It ignores a NaN. arith.maxnumf would be four instructions."""
+    return _instruction("max.f32", x, y)
 
 
 def _exp(x: Number) -> Number:
     """Of a number up to 0. Its error grows only where the power is too small to matter."""
-    given = {"asm_string": quote("ex2.approx.ftz.f32 $0, $1;"), "constraints": quote("=f,f")}
-    return x.like(x.build.make("llvm.inline_asm", "f32", x * math.log2(math.e), **given))
+    return _instruction("ex2.approx.ftz.f32", x * math.log2(math.e))
+
+
+def _instruction(name: str, x: Number, *others: Number) -> Number:
+    places = [f"${n}" for n in range(2 + len(others))]
+    text, kinds = f"{name} {', '.join(places)};", "=" + ",".join("f" * len(places))
+    given = {"asm_string": quote(text), "constraints": quote(kinds)}
+    return x.like(x.build.make("llvm.inline_asm", "f32", x, *others, **given))

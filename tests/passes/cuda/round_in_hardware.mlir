@@ -1,19 +1,17 @@
-// Keeps arith-expand from spelling out ops that a GPU has one instruction for.
-// PASSES: backends.cuda.native_ops:use_native_ops
+// Keeps arith-expand from spelling out a rounding to bf16, which a GPU has an instruction for.
+// PASSES: backends.cuda.narrowing:round_in_hardware
 
 // CHECK-LABEL: func.func @on_device
 // CHECK: llvm.fptrunc %{{.*}} : vector<2xf32> to vector<2xbf16>
-// CHECK: llvm.intr.maxnum
 // CHECK: arith.truncf %{{.*}} toward_zero
 // CHECK: arith.truncf %{{.*}} : vector<2x2xf32>
 gpu.module @kernels {
   func.func @on_device(%x: f32, %pair: vector<2xf32>, %square: vector<2x2xf32>)
-      -> (vector<2xbf16>, f32, bf16, vector<2x2xbf16>) {
+      -> (vector<2xbf16>, bf16, vector<2x2xbf16>) {
     %0 = arith.truncf %pair : vector<2xf32> to vector<2xbf16>
-    %1 = arith.maxnumf %x, %x : f32
-    %2 = arith.truncf %x toward_zero : f32 to bf16
-    %3 = arith.truncf %square : vector<2x2xf32> to vector<2x2xbf16>
-    return %0, %1, %2, %3 : vector<2xbf16>, f32, bf16, vector<2x2xbf16>
+    %1 = arith.truncf %x toward_zero : f32 to bf16
+    %2 = arith.truncf %square : vector<2x2xf32> to vector<2x2xbf16>
+    return %0, %1, %2 : vector<2xbf16>, bf16, vector<2x2xbf16>
   }
 }
 
