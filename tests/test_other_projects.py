@@ -95,9 +95,11 @@ def test_a_projects_own_targets_are_no_unknown_commands(project):
 
 def test_doctor(project):
     model = ROOT / "tests/cases/full_reduction.mlir"
-    emulator = project.build_file(model, "sm_86").path.with_name("emulator")
-    report = succeeded(scons_mlir("doctor", cwd=project.root, LD_LIBRARY_PATH=str(emulator))).stdout
-    assert "sm_86: build with target=sm_86" in report and "MLIR 21.1.8" in report
+    for chip, target in (("sm_86", "sm_86"), ("sm_90", "sm_90a")):
+        emulator = project.build_file(model, chip).path.with_name("emulator")
+        done = scons_mlir("doctor", cwd=project.root, LD_LIBRARY_PATH=str(emulator))
+        report = succeeded(done).stdout
+        assert f"{chip}: build with target={target}\n" in report and "MLIR 21.1.8" in report
     if not any(Path("/dev", name).exists() for name in ("dri", "nvidiactl", "dxg")):
         assert "`run` and `check` use lavapipe" in report
 

@@ -10,7 +10,7 @@ import pytest
 import llama_support
 from cuda_support import machine_code, spilling
 from emulator_support import variables
-from support import Project
+from support import Project, refusal
 
 CONFIG = {"hidden_size": 128, "intermediate_size": 384, "num_attention_heads": 4}
 CONFIG |= {"num_key_value_heads": 2, "max_position_embeddings": 4096}
@@ -79,6 +79,14 @@ def test_attention_in_a_full_cache_is_split(llama, monkeypatch, tmp_path):
     (attention,) = (kernel for name, kernel in counts["kernels"].items() if "attention" in name)
     assert attention["blocks"] >= 64 * LAYERS
     assert total(counts, "launches") <= 5 * LAYERS + 3
+
+
+def test_a_chunk_is_cut_to_the_context_and_may_not_be_tiny(checkpoint, project):
+    given = llama_support.MODEL, f"checkpoint={checkpoint[0]}", "target=sm_80", "until=import"
+    assert "chunk=48 must be from 64" in refusal(project.try_scons(*given, "chunk=48"))
+    project.scons(*given, "chunk=1000", "context=200")
+    (export,) = project.root.glob("build/llama/*-export.mlir")
+    assert "@extend(%step: tensor<210xi32>" in export.read_text()
 
 
 def test_bf16_activations_are_as_good_as_those_of_transformers(checkpoint, project, tmp_path):

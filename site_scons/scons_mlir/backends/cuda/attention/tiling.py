@@ -111,7 +111,6 @@ def best_tiling(kernel: Attention, chip: Chip) -> Tiling:
     """The largest that is not half empty, with two blocks for a processor if the keys allow."""
     softmax = kernel.softmax
     rows, batch = kernel.count(softmax.rows), kernel.count(softmax.batch)
-
     lengths = math.prod(softmax.depths), kernel.count(softmax.columns)
     # Of the next step's keys and values, in a thread's registers. Odd ones need many addresses.
     most_runs = 4 if any(length % RUN for length in lengths) else 8

@@ -75,9 +75,8 @@ class Finish:
             row, column = 8 * down, 8 * across + neighbour
             place = self._place(own, row, column)
             is_inside = (m + row).below(self.m) & (n + column).below(self.n)
-            with code.only_if(
-                is_inside & (code.number(code.load_from(place, "f32")) * 0.0).is_nan()
-            ):
+            is_lost = (code.number(code.load_from(place, "f32")) * 0.0).is_nan()
+            with code.only_if(is_inside & is_lost):
                 total = [code.constant(0.0, "f32")]
                 with code.each(0, self.k, carried=total, unroll=1) as k:
                     (indices,) = self._indices([batch, m + row, n + column, k], 1)

@@ -1,6 +1,6 @@
 """Ranks the tilings of a product by an estimate of their time.
 
-Its figures are microseconds on an H100. Only their ratios matter, which are alike on other GPUs.
+Its figures are microseconds, fitted to timings of tensor cores on an H100. Only ratios matter.
 """
 
 import math
@@ -57,16 +57,14 @@ class Ranking:
         #: What its launch demands of a block.
         self.threads = member.threads if member and member.tiled_results else None
         #: Its tiles are this many times as many with those of the products beside it.
-        self.crowding = (
-            member.tiled_results / (self.m * self.n * self.batch) if member and self.threads else 1
-        )
+        self.crowding = 1.0
+        if member and member.tiled_results:
+            self.crowding = member.tiled_results / (self.batch * self.m * self.n)
         factors = product.left, product.right
         runs = (Layout.of(product, each).run * each.walk.width for each in factors)
         self.has_wide_loads = min(runs) == WIDEST_LOAD
-        converted = factors[self.operands.has_wide_left :]
-        are_copied = not chip.is_turing and all(
-            x.element == self.operands.element for x in converted
-        )
+        narrow = factors[1:] if self.operands.has_wide_left else factors
+        are_copied = not chip.is_turing and {x.element for x in narrow} == {self.operands.element}
         #: Of one thread. Copies that need registers leave room for half as many.
         self.most_sums = 256 // byte_width(product.summed)
         if self.operands.cores and self.has_wide_loads and are_copied:
