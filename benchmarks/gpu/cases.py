@@ -20,7 +20,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 _MOST_SECONDS = 120
-#: Most of a case's time is the driver's start. Each takes half a gigabyte of the GPU's memory.
+#: Most of a case's time is the driver's start. Each has a context of its own on the GPU.
 _MOST_AT_A_TIME = 6
 
 

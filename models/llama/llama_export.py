@@ -16,6 +16,8 @@ CHUNK = 16
 _LONGEST_CONTEXT = 2**24  # positions beyond this are not exact in f32
 #: main.cpp leaves fewer tokens to prefill.
 _SHORTEST_EXTENSION = 64
+#: A smaller cache has no entry `extend`.
+_ROOM_FOR_EXTEND = 128
 _ELEMENTS = {"BF16": "bf16", "F16": "f16", "F32": "f32"}
 
 
@@ -69,7 +71,9 @@ def export(context: int, form: Form, job: Job) -> None:
         layer_weights=layers,
         frequencies=config.frequencies(),
         long_chunks=[size for size in form.long_chunks if size < context],
-        extensions=[min(form.extension, capacity)] if form.extension and capacity >= 128 else [],
+        extensions=[min(form.extension, capacity)]
+        if form.extension and capacity >= _ROOM_FOR_EXTEND
+        else [],
         turns_pairs=form.turns_pairs,
         cached=form.cached,
         chunk=CHUNK,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scons_mlir.ir import Builder, Number, Op, Value
 from scons_mlir.ir.builder import Index
-from scons_mlir.ir.syntax import quote
+from scons_mlir.ir.syntax import Attributes, quote
 from scons_mlir.ir.types import Shaped, byte_width, element_of, is_vector
 
 WARP = 32
@@ -79,8 +79,7 @@ class Code(Builder):
         self, text: str, constraints: Sequence[str] = (), *operands: Value, type: str = ""
     ) -> Op:
         """PTX for which MLIR has no op. It keeps its place among loads and stores."""
-        listed = quote(",".join([*constraints, "~{memory}"]))
-        given = {"asm_string": quote(text), "constraints": listed, "has_side_effects": None}
+        given = _inline_assembly(text, [*constraints, "~{memory}"]) | {"has_side_effects": None}
         return self.add(Op("llvm.inline_asm", list(operands), [Value(type)] * bool(type), given))
 
     def _variable(
@@ -104,6 +103,17 @@ class Cell:
 
     def set(self, value: Value | Number) -> None:
         self.code.store(value, self.buffer)
+
+
+def float_instruction(name: str, x: Number, *others: Number) -> Number:
+    """One of PTX's, on f32 and without effects."""
+    places = ", ".join(f"${n}" for n in range(2 + len(others)))
+    given = _inline_assembly(f"{name} {places};", ["=f", *["f"] * (1 + len(others))])
+    return x.like(x.build.make("llvm.inline_asm", "f32", x, *others, **given))
+
+
+def _inline_assembly(text: str, constraints: Sequence[str]) -> Attributes:
+    return {"asm_string": quote(text), "constraints": quote(",".join(constraints))}
 
 
 def vector(count: int, element: str) -> str:

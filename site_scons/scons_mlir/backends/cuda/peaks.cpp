@@ -37,10 +37,11 @@ Peaks measurePeaks() {
     });
   };
   const double threadSteps = double(blocks) * threads * steps;
-  double halves = threadSteps / 32 * 4 * (16 * 8 * 8 * 2) / seconds(module, "multiply_f16", steps);
-  // Any other GPU refuses it.
-  if (CUmodule hopper; cuda.cuModuleLoadData(&hopper, hopperPtx) == CUDA_SUCCESS)
-    halves = threadSteps / 128 * (64 * 64 * 16 * 2) / seconds(hopper, "multiply_f16", steps);
+  CUmodule hopper;
+  const bool isHopper = cuda.cuModuleLoadData(&hopper, hopperPtx) == CUDA_SUCCESS; // others refuse
+  const double eachStep = isHopper ? 64 * 64 * 16 * 2 / 128 : 4 * (16 * 8 * 8 * 2) / 32;
+  const double halves =
+      threadSteps * eachStep / seconds(isHopper ? hopper : module, "multiply_f16", steps);
   return {bytes / seconds(module, "read_memory", bytes),
           {{"f32", threadSteps * 8 * 2 / seconds(module, "multiply_f32", steps)}, {"f16", halves}}};
 }

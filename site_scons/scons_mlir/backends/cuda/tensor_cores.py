@@ -9,15 +9,13 @@ from collections.abc import Sequence
 from scons_mlir.backends.cuda.code import Code
 from scons_mlir.ir import Value
 
-_FOUR = "!llvm.struct<({0}, {0}, {0}, {0})>"
-
 
 def load_matrices(code: Code, place: Value, along_k: bool = True) -> list[Value]:
     """Four of them. Each lane gives the address of one line."""
     given = f"{{layout = #nvvm.mma_layout<{'row' if along_k else 'col'}>, num = 4 : i32}}"
-    type = _FOUR.format("i32")
+    type = struct_of(4, "i32")
     syntax = f"nvvm.ldmatrix $0 {given} : ({place.type}) -> {type}"
-    return _members(code, code.value(type, syntax, place), "i32")
+    return members(code, code.value(type, syntax, place), 4, "i32")
 
 
 def round_to_tf32(code: Code, value: Value) -> Value:
@@ -39,7 +37,7 @@ def mma(
 ) -> list[Value]:
     numbers = itertools.count()
     a, b, c = (", ".join(f"${next(numbers)}" for _ in part) for part in (left, right, sums))
-    depth, results = len(right) * (4 if type == "tf32" else 8), _FOUR.format("f32")
+    depth, results = len(right) * (4 if type == "tf32" else 8), struct_of(4, "f32")
     syntax = (
         f"nvvm.mma.sync A[{a}] B[{b}] C[{c}] {{shape = #nvvm.shape<m = 16, n = 8, k = {depth}>,"
         " layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>,"
@@ -47,8 +45,13 @@ def mma(
         f" multiplicandBPtxType = #nvvm.mma_type<{type}>}}"
         f" : ({left[0].type}, {right[0].type}, f32) -> {results}"
     )
-    return _members(code, code.value(results, syntax, *left, *right, *sums), "f32")
+    return members(code, code.value(results, syntax, *left, *right, *sums), 4, "f32")
 
 
-def _members(code: Code, four: Value, type: str) -> list[Value]:
-    return [code.value(type, f"llvm.extractvalue $0[{n}] : {four.type}", four) for n in range(4)]
+def struct_of(count: int, type: str) -> str:
+    return f"!llvm.struct<({', '.join([type] * count)})>"
+
+
+def members(code: Code, struct: Value, count: int, type: str) -> list[Value]:
+    syntaxes = (f"llvm.extractvalue $0[{n}] : {struct.type}" for n in range(count))
+    return [code.value(type, syntax, struct) for syntax in syntaxes]

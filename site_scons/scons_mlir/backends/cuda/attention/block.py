@@ -17,12 +17,11 @@ from scons_mlir.backends.cuda.attention.staging import Staging
 from scons_mlir.backends.cuda.attention.tensor_cores import HalfCores, WideCores
 from scons_mlir.backends.cuda.attention.tiling import RUN, THREADS, Tiling, stored_elements
 from scons_mlir.backends.cuda.chip import Chip
-from scons_mlir.backends.cuda.code import Code, vector
+from scons_mlir.backends.cuda.code import Code, float_instruction, vector
 from scons_mlir.backends.cuda.handover import comes_last
 from scons_mlir.backends.cuda.lanes import exchange
 from scons_mlir.backends.gpu.marks import BF16, TF32
 from scons_mlir.ir import Number, Value
-from scons_mlir.ir.syntax import quote
 
 #: Of the rows that blocks have handed over.
 _PARTS_IN_FLIGHT = 8
@@ -192,16 +191,9 @@ class AttentionBlock:
 
 def _greater(x: Number, y: Number) -> Number:
     """It ignores a NaN. arith.maxnumf would be four instructions."""
-    return _instruction("max.f32", x, y)
+    return float_instruction("max.f32", x, y)
 
 
 def _exp(x: Number) -> Number:
     """Of a number up to 0. Its error grows only where the power is too small to matter."""
-    return _instruction("ex2.approx.ftz.f32", x * math.log2(math.e))
-
-
-def _instruction(name: str, x: Number, *others: Number) -> Number:
-    places = [f"${n}" for n in range(2 + len(others))]
-    text, kinds = f"{name} {', '.join(places)};", "=" + ",".join("f" * len(places))
-    given = {"asm_string": quote(text), "constraints": quote(kinds)}
-    return x.like(x.build.make("llvm.inline_asm", "f32", x, *others, **given))
+    return float_instruction("ex2.approx.ftz.f32", x * math.log2(math.e))

@@ -47,9 +47,10 @@ class ProductBlock:
     def write(self, block: Number) -> None:
         code, tiling = self.code, self.tiling
         tile, part = block // self.parts, block % self.parts
-        batch, row, column = tile.digits(self.tiles)
         if (self.m.known or math.inf) < (self.n.known or 0):  # neighbours share the larger factor
             batch, column, row = tile.digits([self.tiles[n] for n in (0, 2, 1)])
+        else:
+            batch, row, column = tile.digits(self.tiles)
         corner = row * tiling.tile[0], column * tiling.tile[1]
         for panel, first_line in zip(self.panels, corner, strict=True):
             panel.begin(self.sizes, batch, first_line)

@@ -39,9 +39,10 @@ class Panel:
         self.depth = tiling.depth_bytes // byte_width(operands.element)
         self.bytes = operands.room[side] * self.lines * tiling.depth_bytes
         self.along_k, self.run = layout.along_k, min(layout.run, CHUNK // self.width)
-        self.row_bytes = (self.depth if self.along_k else self.lines) * self.width
         #: wgmma takes rows of 128 bytes, so longer ones are cut into strips that follow each other.
         self.has_strips = tiling.warpgroups and not self.along_k
+        row = self.depth if self.along_k else self.lines
+        self.row_bytes = STRIP if self.has_strips else row * self.width
         self.converts = self.element != self.factor.element
         self.is_async = not chip.is_turing and not self.converts and self.run * self.width >= 4
         self.held: list[Cell] = []
@@ -110,9 +111,8 @@ class Panel:
         """Each row's chunks are permuted, so that what a warp reads together has its own banks."""
         row, column = map(self.code.number, (line, k) if self.along_k else (k, line))
         more_rows, more_columns = (more_lines, more_k) if self.along_k else (more_k, more_lines)
-        row_bytes = STRIP if self.has_strips else self.row_bytes
         # The permutation repeats, so most of the constants become an instruction's offset.
-        period = _CHUNKS_IN_ALL_BANKS
+        period, row_bytes = _CHUNKS_IN_ALL_BANKS, self.row_bytes
         rows_on, more_rows = divmod(more_rows, period)
         strips_on, more_bytes = divmod(more_columns * self.width, STRIP)
         row, byte = row + more_rows, column * self.width + more_bytes

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from scons_mlir.backends.cuda.products.cores import TensorCores
 from scons_mlir.backends.cuda.products.operands import pairs_of
 from scons_mlir.backends.cuda.products.panel import STRIP
+from scons_mlir.backends.cuda.tensor_cores import members, struct_of
 from scons_mlir.ir import Value
-from scons_mlir.ir.attributes import array
 
 #: Of eight rows, over which their chunks are permuted. A panel must start at a multiple of it.
 SWIZZLED_BYTES = 8 * STRIP
@@ -73,9 +73,8 @@ class Warpgroups(TensorCores):
         places = [(r, c + n) for c in self.columns[::2] for r in self.rows for n in (0, 1)]
         constraints = ["=f"] * len(places) + [str(n) for n in range(len(places))]
         constraints += ["l" if operand.type == "i64" else "r" for operand in operands]
-        type = f"!llvm.struct<({', '.join(['f32'] * len(places))})>"
         given = [*(sums[place] for place in places), *operands]
-        results = code.assembly(text, constraints, *given, type=type).result
-        for n, place in enumerate(places):
-            sums[place] = code.make("llvm.extractvalue", "f32", results, position=array([n]))
-        self._set_sums(sums)
+        results = code.assembly(
+            text, constraints, *given, type=struct_of(len(places), "f32")
+        ).result
+        self._set_sums(dict(zip(places, members(code, results, len(places), "f32"), strict=True)))
