@@ -165,7 +165,7 @@ def test_a_match_too_deep_for_the_jit_stack_is_still_found(probe, tiny):
         (model(dropout=0.1), "'dropout' is not supported"),
         (model(continuing_subword_prefix="##"), "continuing_subword_prefix '##' is not supported"),
         (model(end_of_word_suffix="</w>"), "end_of_word_suffix '</w>' is not supported"),
-        (normalizers(replace("a", "b"), {"type": "NFC"}), "normalizer 'NFC' is not supported"),
+        (normalizers(replace("a", "b"), {"type": "NFD"}), "normalizer 'NFD' is not supported"),
         (pre_tokenizers({"type": "Whitespace"}), "pre_tokenizer 'Whitespace' is not supported"),
         (pre_tokenizers(split("a", "Doubled")), "behavior 'Doubled' is not supported"),
         (pre_tokenizers(metaspace("last", True)), "prepend_scheme 'last' is not supported"),

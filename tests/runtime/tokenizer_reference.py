@@ -8,7 +8,7 @@ import random
 import sys
 from pathlib import Path
 
-from tokenizer_texts import WORDS, every_character, long_runs, varied_texts
+from tokenizer_texts import WORDS, combinations, every_character, long_runs, varied_texts
 from tokenizer_variants import VARIANTS, Json, Variant
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -66,6 +66,7 @@ def expectations(variant: Variant, tokenizer: Tokenizer) -> Json:
     texts = varied_texts(variant.texts, seed=1)
     extremes = every_character() if variant.every_character else []
     extremes += long_runs() if variant.long_runs else []
+    extremes += combinations() if variant.combinations else []
     with_special = encode(texts, special=True)
     sequences = [ids for _, ids in with_special]
     sequences += damaged(sequences, tokenizer.get_vocab_size())

@@ -1,6 +1,7 @@
 """Seeded texts that mix everything a tokenizer treats specially."""
 
 import random
+import unicodedata
 
 WORDS = (
     "the of and to in is that it was for on are with they at be this have from one had by word "
@@ -34,6 +35,20 @@ def every_character() -> list[str]:
     codes = [code for code in range(0x20000) if code not in SURROGATES]
     blocks = [codes[start : start + 256] for start in range(0, len(codes), 256)]
     return ["".join(f"a{chr(code)}" for code in block) for block in blocks]
+
+
+def combinations() -> list[str]:
+    """For NFC: what decomposes, whole and in parts, each mark among others, and random heaps."""
+    rng = random.Random(3)
+    characters = [chr(code) for code in range(0x30000)]
+    whole = [each for each in characters if not unicodedata.is_normalized("NFD", each)]
+    marks = list(filter(unicodedata.combining, characters))
+    cases = [f"{each} {unicodedata.normalize('NFD', each)}" for each in whole]
+    cases += [f"a\u0345{mark}\u0334\u0301" for mark in marks]
+    jamo = [chr(code) for code in (*range(0x1110, 0x1114), *range(0x1160, 0x11C4), 0xAC00, 0xAC01)]
+    for pools in ([whole[:900], marks[:112], "aeouAS"], [whole, marks], [jamo]):
+        cases += ["".join(rng.choice(rng.choice(pools)) for _ in range(5)) for _ in range(3000)]
+    return [" ".join(cases[start : start + 64]) for start in range(0, len(cases), 64)]
 
 
 def long_runs() -> list[str]:

@@ -9,6 +9,15 @@ LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
+CAPITAL, SMALL = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+
+
+def cased_words(ending: str, digits: str) -> str:
+    """The pattern of Mistral's tekken and of Phi-4-mini, which cut where the case changes."""
+    start = r"[^\r\n\p{L}\p{N}]?"
+    words = f"{start}{CAPITAL}*{SMALL}+{ending}|{start}{CAPITAL}+{SMALL}*{ending}"
+    return rf"{words}|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Variant:
     texts: int = 400
     every_character: bool = False
     long_runs: bool = False
+    combinations: bool = False
 
 
 def split(regex: str, behavior: str = "Isolated", invert: bool = False) -> Json:
@@ -124,7 +134,31 @@ ADDED_TOKENS = [
     added("\t"),
 ]
 
+QWEN = {"normalizer": {"type": "NFC"}} | pre_tokenizers(split(QWEN_WORDS), byte_level())
+TEKKEN = pre_tokenizers(split(cased_words("", r"\p{N}")), byte_level())
+PHI4_WORDS = cased_words("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")
+GEMMA = {
+    "normalizer": replace(" ", "▁"),
+    "pre_tokenizer": split("", "MergedWithPrevious") | {"pattern": {"String": " "}},
+} | decoders(replace("▁", " "), BYTE_FALLBACK, FUSE)
+
 VARIANTS = {
+    "qwen": Variant(
+        "byte-level",
+        QWEN,
+        {"continuing_subword_prefix": "", "end_of_word_suffix": ""},
+        added_tokens=[added("<tag>"), added("e\u0301migre\u0301", "normalized")],
+        combinations=True,
+    ),
+    "tekken": Variant("byte-level", TEKKEN, {"ignore_merges": True}),
+    "phi4": Variant(
+        "byte-level",
+        pre_tokenizers(split(PHI4_WORDS, "Removed", invert=True), byte_level()),
+        added_tokens=[added("<right>", "rstrip", "special")],
+    ),
+    "gemma": Variant(
+        "byte-fallback", GEMMA, added_tokens=[added(run * n) for run in "\n\t▁" for n in (2, 3)]
+    ),
     "smollm2": Variant("smollm2", texts=3000, long_runs=True),
     "llama3": Variant("byte-level", LLAMA3, {"ignore_merges": True}, texts=3000),
     "llama3-merging-always": Variant("byte-level", LLAMA3, merges_as_strings=True),

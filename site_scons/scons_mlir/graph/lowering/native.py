@@ -13,6 +13,7 @@ import SCons.Scanner.Prog
 
 from scons_mlir.backends.target import Emulator, Native, PinnedDriver, Target
 from scons_mlir.engine.cxx import COLD, RUNTIME, Compile, CopyLibrary, Link
+from scons_mlir.engine.unicode_tables import write_tables
 from scons_mlir.errors import UserError
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules.rule import add_rule
@@ -65,6 +66,7 @@ def link_executable(
     """The executable, then the libraries that go beside it."""
     if main:
         required = [_compile_main(env, source, path.parent, n) for n, source in enumerate(main)]
+        required.append(_unicode_tables(env))
     else:
         required = _objects(env, default_main)
     parts = [_RUNNER, *_CORE, device, *([_TEXT] if main else [])]
@@ -123,6 +125,12 @@ def add_emulator(env: Any, folder: Path, target: Target) -> list[Any]:
         nodes = _link_emulator(env, folder / "emulator", emulator)
     nodes[0].attributes.title = emulator.title
     return nodes
+
+
+def _unicode_tables(env: Any) -> Any:
+    """The linker drops them from a program that has no tokenizer."""
+    stage = Stage("tables", function=write_tables, toolchain=None)
+    return compile_ours(env, add_rule(env, stage, project().build / "runtime/text/unicode.cpp", []))
 
 
 def _link_emulator(env: Any, folder: Path, emulator: Emulator) -> list[Any]:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "nfc.h"
 #include "pattern.h"
 
 #include <optional>
@@ -17,14 +18,18 @@ public:
         steps.push_back({std::nullopt, fields["prepend"].string()});
       else if (type == "Replace")
         steps.push_back({Pattern::read(fields["pattern"]), fields["content"].string()});
+      else if (type == "NFC")
+        steps.push_back({.isNfc = true});
       else
-        refuse("normalizer", type, "Prepend, Replace");
+        refuse("normalizer", type, "NFC, Prepend, Replace");
     }
   }
 
   std::string apply(std::string text) const {
     for (const Step &step : steps) {
-      if (step.replaced)
+      if (step.isNfc)
+        text = toNfc(text);
+      else if (step.replaced)
         text = step.replaced->replaceAll(text, step.content);
       else if (!text.empty())
         text.insert(0, step.content);
@@ -36,6 +41,7 @@ private:
   struct Step {
     std::optional<Pattern> replaced; ///< Without it, `content` is prepended.
     std::string content;
+    bool isNfc = false;
   };
   std::vector<Step> steps;
 };

@@ -37,6 +37,13 @@ inline Utf8Sequence readUtf8(std::string_view bytes) {
   return {Utf8Sequence::Valid, length, codePoint};
 }
 
+inline void appendUtf8(char32_t codePoint, std::string &text) {
+  const int following = (codePoint >= 0x80) + (codePoint >= 0x800) + (codePoint >= 0x10000);
+  text += char((following ? 0xFF80 >> following : 0) | codePoint >> 6 * following);
+  for (int left = following; left-- > 0;)
+    text += char(0x80 | (codePoint >> 6 * left & 0x3F));
+}
+
 /// How many bytes at the start of `bytes` are whole, valid characters.
 inline size_t validUtf8Length(std::string_view bytes) {
   size_t length = 0;
