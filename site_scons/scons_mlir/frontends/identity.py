@@ -108,7 +108,7 @@ def _guessed(config: dict[str, Any], *path: str) -> Iterator[tuple[list[list[str
 def _setting(config: dict[str, Any], places: list[list[str]], default: Any) -> dict[str, Any]:
     found = (_at(config, place) for place in places)
     value = next((each for each in found if each is not None), default)
-    name = places[0][-1]
+    name = next((key for key in reversed(places[0]) if not key.isdigit()), places[0][-1])
     if not all(isinstance(each, str | int | float | None) for each in (value, default)):
         raise UserError(
             f"settings= names {name}, which is no number, string or bool. Name its parts."
@@ -118,5 +118,7 @@ def _setting(config: dict[str, Any], places: list[list[str]], default: Any) -> d
 
 def _at(found: Any, place: list[str]) -> Any:
     for key in place:
+        if isinstance(found, list):
+            found = {str(position): item for position, item in enumerate(found)}
         found = found.get(key) if isinstance(found, dict) else None
     return found

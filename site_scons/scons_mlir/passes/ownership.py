@@ -22,17 +22,20 @@ def protect_arguments(module: Module) -> None:
 
 
 def copy_new_states(module: Module) -> None:
-    """A state that is computed anew, and not from its old buffer, is copied there at the end."""
+    """A state that is given or computed anew, not from its old buffer, is copied there last."""
     for function in module.functions():
         states, block = state_of(function), function.regions[0][-1]
         build, end = Builder(block.ops[:-1]), block.ops[-1]
         described = host.attributes_of(function, "res_attrs", len(end.operands))
         for position, given in enumerate(described):
             value, state = end.operands[position], states.get(given.get(STATE))
-            if state and value.type == state.type and (blank := _blank_of(value)):
+            if not state or value.type != state.type:
+                continue
+            if blank := _blank_of(value):
                 # Or it would be computed in place, while its old value may still be read.
                 blank.name = "bufferization.alloc_tensor"
                 attributes.set_segments(blank, len(blank.operands), 0, 0)
+            if blank or (value in function.body.arguments and value not in states.values()):
                 copy = "bufferization.materialize_in_destination"
                 end.operands[position] = build.make(copy, state.type, value, state)
         block.ops = [*build.ops, end]

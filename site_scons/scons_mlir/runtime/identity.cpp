@@ -21,12 +21,21 @@ constexpr const char *rebuild =
 
 Json built() { return Json::parse(sconsMlirIdentity ? sconsMlirIdentity : "{}"); }
 
+/// A list's items go by their positions.
+const Json *partOf(const Json &whole, const std::string &key) {
+  if (whole.isArray())
+    for (size_t position = 0; position < whole.items().size(); ++position)
+      if (std::to_string(position) == key && !whole.items()[position].isNull())
+        return &whole.items()[position];
+  return whole.isObject() ? whole.find(key) : nullptr;
+}
+
 /// The value at the first of the setting's places that has one, or else its default.
 const Json *lookUp(const Json &config, const Json &setting) {
   for (const Json &place : setting["places"].items()) {
     const Json *found = &config;
     for (const Json &key : place.items())
-      found = found && found->isObject() ? found->find(key.string()) : nullptr;
+      found = found ? partOf(*found, key.string()) : nullptr;
     if (found)
       return found;
   }

@@ -47,7 +47,8 @@ struct Json {
       const char end = first == '{' ? '}' : ']';
       for (char mark = (in >> std::ws).peek() == end ? next(in) : ','; mark != end;
            mark = next(in)) {
-        const std::string key = first == '{' ? read(in, depth + 1).text : "";
+        const std::string key =
+            first == '{' ? read(in, depth + 1).text : std::to_string(value.members.size());
         if (mark != ',' || (first == '{' && next(in) != ':'))
           throw std::runtime_error("it is not JSON");
         value.members.emplace_back(key, read(in, depth + 1));
