@@ -3,10 +3,12 @@
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from scons_mlir.engine.perform import inputs_beside
+from scons_mlir.frontends.checkpoint import State, read_location
 from scons_mlir.frontends.identity import WriteIdentity, WritePair, write_export
 from scons_mlir.graph.lowering.call import embed
 from scons_mlir.graph.lowering.checkpoint import (
@@ -79,10 +81,16 @@ def link_paired(env: Any, identity: Any, checkpoint: Any, pair: str) -> Any:
     folder, location = Path(identity.abspath).parent, location_of(env, checkpoint)
     link = link_checkpoint(env, checkpoint, folder)
     if described_at(location):  # an export names its program itself
-        stage = Stage("weights", function=WritePair(weights_state(location)), toolchain=None)
+        write = partial(_write_pair, weights_state(location))
+        stage = Stage("weights", function=write, toolchain=None)
         sources = [identity, location, *identity.attributes.written_in]
         env.Requires(link, add_rule(env, stage, folder / pair, sources, cached=False))
     return link
+
+
+def _write_pair(state: State, job: Job) -> None:
+    """Weights that the build converts have no state until it has run."""
+    WritePair(state or read_location(job.sources[1]).state)(job)
 
 
 def _embed_identity(job: Job) -> None:
