@@ -1,102 +1,24 @@
 #include "scons_mlir/scons_mlir.h" // first, so that it is precompiled
 
-#include "weights.h"
-
-#include <utility>
-
-/// JSON from llama_chat.py.
-extern "C" const char llamaSettings[];
+#include "input.h"
+#include "model.h"
 
 using namespace scons_mlir;
 
 namespace {
 
 constexpr size_t benchmarkAnswer = 32; // tokens
-/// So few tokens take `prefill` no longer than a padded chunk takes `extend`.
-constexpr size_t shortPrompt = 48;
 
 struct Options {
-  std::string prompt = "What is the capital of France?";
+  std::optional<std::string> prompt, promptFile, system;
   std::string checkpoint, logits;
   int64_t tokens = 128, seed = 0, benchmark = 0, length = 80;
   double temperature = 0, topP = 1;
   bool raw = false;
 };
 
-/// What the executable was built for.
-struct Settings {
-  const Json built = Json::parse(llamaSettings);
-  const size_t context = built["context"].integer();
-  const bool isTied = built["config"]["tie_word_embeddings"].boolean();
-};
-
-/// Each step predicts the token that comes next. Its results stay on the device until asked for.
-class Model {
-public:
-  Model(const std::string &folder, const Settings &settings) {
-    program.startsQuickly = true;
-    loadWeights(program, folder, settings.isTied);
-  }
-
-  size_t vocabulary() const { return program.entry("decode").results[1].type.count(); }
-
-  /// Each returns the likeliest token, or a negative number if a logit is not finite.
-  int32_t prefill(const std::vector<int32_t> &ids) {
-    const bool hasExtend = std::ranges::count(program.entries(), "extend", &Entry::name);
-    if (hasExtend && ids.size() > shortPrompt)
-      takeInChunks(ids);
-    else
-      run("prefill", ids);
-    return likeliest();
-  }
-  int32_t decode(int32_t token, int32_t position) {
-    run("decode", {token, position});
-    return likeliest();
-  }
-
-  Array logits() const { return last->result(1); }
-
-private:
-  int32_t likeliest() const { return *static_cast<const int32_t *>(last->result(0).data); }
-
-  /// The odd tokens go first, so that later ones overwrite their padding and none leaves the cache.
-  void takeInChunks(const std::vector<int32_t> &ids) {
-    const size_t chunk = program.entry("extend").arguments[0].type.count() - 2;
-    size_t count = (ids.size() - 1) % chunk + 1;
-    for (size_t position = 0; position < ids.size(); position += std::exchange(count, chunk)) {
-      std::vector<int32_t> step(&ids[position], &ids[position] + count);
-      if (count <= shortPrompt) {
-        run("prefill", step);
-        continue;
-      }
-      step.resize(chunk, step.back());
-      step.insert(step.end(), {int32_t(position), int32_t(count - 1)});
-      run("extend", step);
-    }
-    lastShape = {};
-    last = program.prepare(program.entry("predict"), {});
-    last->run();
-  }
-
-  void run(const std::string &entry, const std::vector<int32_t> &input) {
-    const Array array{{&Element::named("i32"), {int64_t(input.size())}}, input.data(), {}};
-    if (const std::pair shape(entry, input.size()); shape == lastShape) {
-      last->setInput(0, array); // a GPU would be idle while `prepare` looks up every weight
-    } else {
-      last.reset(); // frees its input, so that the next has the same address and can be replayed
-      last = program.prepare(program.entry(entry), {array});
-      lastShape = shape;
-    }
-    last->run();
-  }
-
-  Program program;
-  std::optional<Call> last;
-  /// Its entry, and the length of its input.
-  std::pair<std::string, size_t> lastShape;
-};
-
-int32_t pick(Sampler &sampler, const Model &model, int32_t likeliest) {
+int32_t pick(Sampler &sampler, const Model &model) {
+  const int32_t likeliest = model.likeliest();
   if (likeliest < 0)
     fail("the model's logits are not finite, so its weights are damaged. Fetch them again.");
   if (sampler.isGreedy())
@@ -105,66 +27,138 @@ int32_t pick(Sampler &sampler, const Model &model, int32_t likeliest) {
   return sampler.pick({static_cast<const float *>(logits.data), logits.type.count()});
 }
 
-void print(const std::string &text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
-}
-
-std::vector<int32_t> encode(const Options &options, const Settings &settings, const Chat &chat,
-                            const Tokenizer &tokenizer) {
-  // A chat template spells out the special tokens that it wants.
-  const bool asChat = !options.raw && chat.hasTemplate();
-  const std::vector<int32_t> ids =
-      tokenizer.encode(asChat ? chat.inTemplate(options.prompt) : options.prompt, !asChat);
-  if (ids.empty())
-    fail("the prompt has no tokens. Give --prompt some text.");
-  if (ids.size() > settings.context)
-    fail("the prompt has ", ids.size(), " tokens, more than the context of ", settings.context,
-         ". Shorten it, or build with a larger context=.");
-  return ids;
-}
-
-void generate(const Options &options, const std::string &folder) {
-  const Settings settings;
-  const Chat chat(folder, settings.built.find("chat"));
+std::string tokenizerFile(const std::string &folder) {
   const std::string file = "/tokenizer.json";
-  const Tokenizer tokenizer((fileExists(folder + file) ? folder : Checkpoint::builtFolder()) +
-                            file);
-  const std::vector<int32_t> prompt = encode(options, settings, chat, tokenizer);
-  Model model(folder, settings);
-  if (const size_t largest = std::ranges::max(prompt); largest >= model.vocabulary())
-    fail("the tokenizer gave token ", largest, ", but the model has only ", model.vocabulary(),
-         ". Use the tokenizer.json that belongs to these weights.");
-
-  int32_t likeliest = 0;
-  const double prefillSeconds = secondsOf([&] { likeliest = model.prefill(prompt); });
-  if (!options.logits.empty())
-    writeNpy(options.logits, model.logits());
-
-  Sampler sampler(options.temperature, options.topP, options.seed);
-  TextStream text(tokenizer);
-  size_t position = prompt.size();
-  bool isFull = false;
-  const double decodeSeconds = secondsOf([&] {
-    for (int64_t left = options.tokens; left-- > 0;) {
-      const int32_t token = pick(sampler, model, likeliest);
-      if (chat.endsText(token))
-        break;
-      print(text.push(token));
-      isFull = left > 0 && position == settings.context;
-      if (left == 0 || isFull)
-        break;
-      likeliest = model.decode(token, position++);
-    }
-  });
-  print(text.finish() + "\n");
-
-  if (isFull)
-    std::fprintf(stderr, "stopped: the context of %zu tokens is full\n", position);
-  std::fprintf(stderr, "prefill: %zu tokens in %.3f s; decode: %zu tokens in %.3f s; on %s\n",
-               prompt.size(), prefillSeconds, position - prompt.size(), decodeSeconds,
-               device::name().c_str());
+  return (fileExists(folder + file) ? folder : Checkpoint::builtFolder()) + file;
 }
+
+/// Answers one prompt, or each turn of a conversation.
+class Session {
+public:
+  Session(const Options &options, const std::string &folder)
+      : options(options), folder(folder), chat(folder, settings.built.find("chat")),
+        asChat(!options.raw && chat.hasTemplate()), tokenizer(tokenizerFile(folder)),
+        sampler(options.temperature, options.topP, options.seed) {}
+
+  void run() {
+    const bool converses = asChat && !options.prompt && !options.promptFile && isatty(STDIN_FILENO);
+    if (options.system)
+      requireUtf8(*options.system, "--system");
+    if (!options.raw)
+      chat.require(options.system, converses);
+    if (converses)
+      return converse();
+    const std::vector<int32_t> ids = encode(
+        {options.prompt ? *options.prompt : readPrompt(options.promptFile.value_or("-"), !asChat)});
+    model.emplace(folder, settings);
+    answer(ids);
+  }
+
+private:
+  void converse() {
+    model.emplace(folder, settings);
+    std::fputs("Each line is a turn. Ctrl-C stops an answer, and Ctrl-D ends.\n", stderr);
+    std::vector<std::string> messages;
+    while (const std::optional<std::string> line = readTurn()) {
+      std::vector<std::string> longer = messages;
+      longer.push_back(*line);
+      std::vector<int32_t> ids;
+      if (!succeeds([&] {
+            requireWholeLine(*line);
+            requireUtf8(*line, "the line");
+            ids = encode(longer);
+          }))
+        continue;
+      const Interruption interruption;
+      longer.push_back(answer(ids));
+      if (Interruption::isHeard && longer.back().empty())
+        continue;
+      // An answer that the template cannot take back would spoil every later turn.
+      longer.push_back(*line);
+      if (succeeds([&] { chat.inTemplate(options.system, longer); }))
+        messages.assign(longer.begin(), longer.end() - 1);
+    }
+  }
+
+  static bool succeeds(const std::function<void()> &work) {
+    try {
+      work();
+      return true;
+    } catch (const Error &error) {
+      std::fprintf(stderr, "error: %s\nThe conversation goes on without this turn.\n",
+                   error.what());
+      return false;
+    }
+  }
+
+  std::vector<int32_t> encode(const std::vector<std::string> &messages) const {
+    // A chat template spells out the special tokens that it wants.
+    const std::vector<int32_t> ids =
+        tokenizer.encode(asChat ? chat.inTemplate(options.system, messages) : messages[0], !asChat);
+    if (ids.empty())
+      fail("the prompt has no tokens. Give it some text.");
+    if (ids.size() > settings.context && messages.size() > 1)
+      fail("the conversation would have ", ids.size(), " tokens, more than the context of ",
+           settings.context,
+           ". Send a shorter line, start again, or build with a larger context=.");
+    if (ids.size() > settings.context)
+      fail("the prompt has ", ids.size(), " tokens, more than the context of ", settings.context,
+           ". Shorten it, or build with a larger context=.");
+    return ids;
+  }
+
+  /// Prints the answer as it comes, and returns it.
+  std::string answer(const std::vector<int32_t> &ids) {
+    if (const size_t largest = std::ranges::max(ids); largest >= model->vocabulary())
+      fail("the tokenizer gave token ", largest, ", but the model has only ", model->vocabulary(),
+           ". Use the tokenizer.json that belongs to these weights.");
+    size_t prefilled = 0;
+    const double prefillSeconds = secondsOf([&] { prefilled = model->prefill(ids); });
+    if (!options.logits.empty())
+      writeNpy(options.logits, model->logits());
+
+    std::string said;
+    const auto print = [&](const std::string &text) {
+      said += text;
+      std::fwrite(text.data(), 1, text.size(), stdout);
+      std::fflush(stdout);
+    };
+    TextStream text(tokenizer);
+    bool isFull = false;
+    const double decodeSeconds = secondsOf([&] {
+      for (int64_t left = options.tokens; left-- > 0 && !Interruption::isHeard;) {
+        const int32_t token = pick(sampler, *model);
+        if (chat.endsText(token))
+          break;
+        print(text.push(token));
+        isFull = left > 0 && model->length() == settings.context;
+        if (left == 0 || isFull)
+          break;
+        model->decode(token);
+      }
+    });
+    print(text.finish());
+    std::puts("");
+    std::fflush(stdout);
+
+    if (isFull)
+      std::fprintf(stderr, "stopped: the context of %zu tokens is full\n", settings.context);
+    std::fprintf(stderr, "prefill: %zu tokens in %.3f s; decode: %zu tokens in %.3f s; on %s\n",
+                 prefilled, prefillSeconds, model->length() - ids.size(), decodeSeconds,
+                 device::name().c_str());
+    return said;
+  }
+
+  const Options &options;
+  const std::string folder;
+  const Settings settings;
+  const Chat chat;
+  const bool asChat;
+  const Tokenizer tokenizer;
+  Sampler sampler;
+  /// It is loaded last, so that a mistake in the prompt is reported at once.
+  std::optional<Model> model;
+};
 
 void benchmark(const Options &options, const std::string &folder) {
   const Settings settings;
@@ -175,13 +169,20 @@ void benchmark(const Options &options, const std::string &folder) {
   std::vector<int32_t> prompt(benchmarkPrompt);
   for (size_t position = 0; position < prompt.size(); ++position)
     prompt[position] = position % model.vocabulary();
-  int32_t first = 0;
-  const double prefill = medianSecondsOf(options.benchmark, [&] { first = model.prefill(prompt); });
   Sampler greedy(0, 1, 0);
+  int32_t first = 0;
+  const double prefill = medianSecondsOf(options.benchmark, [&] {
+    model.keepFirst(0);
+    model.prefill(prompt);
+    first = pick(greedy, model);
+  });
   const double decode = medianSecondsOf(options.benchmark, [&] {
-    int32_t likeliest = first;
-    for (size_t step = 0; step < benchmarkAnswer; ++step)
-      likeliest = model.decode(pick(greedy, model, likeliest), benchmarkPrompt + step);
+    model.keepFirst(benchmarkPrompt);
+    int32_t token = first;
+    for (size_t step = 0; step < benchmarkAnswer; ++step) {
+      model.decode(token);
+      token = pick(greedy, model);
+    }
   });
   std::printf("prefill %.2f tok/s\ndecode %.2f tok/s\n", benchmarkPrompt / prefill,
               benchmarkAnswer / decode);
@@ -192,9 +193,13 @@ void benchmark(const Options &options, const std::string &folder) {
 
 int main(int argc, char **argv) {
   Options options;
-  CommandLine line("Generates text. Only the text goes to stdout; timings go to stderr.");
+  CommandLine line(
+      "Answers a prompt: that of an option, or else standard input. On a terminal, it\n"
+      "holds a conversation. Only the text goes to stdout; timings go to stderr.");
   line.option("--prompt", options.prompt, "What to answer or, with --raw, to continue");
-  line.option("--tokens", options.tokens, 0, "The most tokens to generate");
+  line.option("--prompt-file", options.promptFile, "A file with the prompt, or - for stdin");
+  line.option("--system", options.system, "The system prompt");
+  line.option("--tokens", options.tokens, 0, "The most tokens in an answer");
   line.flag("--raw", options.raw, "Leave out the chat template");
   line.option("--temperature", options.temperature, 0, 100, "0 always takes the likeliest token");
   line.option("--top-p", options.topP, 0, 1, "Sample from the likeliest tokens that reach this");
@@ -203,11 +208,20 @@ int main(int argc, char **argv) {
   line.option("--logits", options.logits, "Save the logits of the prompt's last token as .npy");
   line.option("--benchmark", options.benchmark, 1, "Time this many prefills and answers");
   line.option("--length", options.length, 1, "The tokens in the prompt of --benchmark");
+  line.conflict("--prompt", "--prompt-file", "each gives the whole prompt");
+  line.conflict("--system", "--raw", "a system prompt is part of the chat template");
+  for (const char *text : {"--prompt-file", "--system"})
+    line.conflict(text, "--benchmark", "a benchmark makes its own prompt");
   return line.run(argc, argv, [&] {
     const std::string folder =
         options.checkpoint.empty() ? Checkpoint::builtFolder() : options.checkpoint;
+    if (folder.ends_with(".gguf") && !std::filesystem::is_directory(folder))
+      fail("--checkpoint takes a folder. Give a GGUF file to the build, as checkpoint=", folder);
     if (!fileExists(folder))
       fail("there is no checkpoint at ", folder, ". Give --checkpoint its folder.");
-    (options.benchmark ? benchmark : generate)(options, folder);
+    if (options.benchmark)
+      benchmark(options, folder);
+    else
+      Session(options, folder).run();
   });
 }

@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
 import llama_support
 from cuda_support import machine_code, spilling
-from support import TARGETS, Project, refusal, stages_run, tool
+from support import TARGETS, Project, refusal, stages_run, succeeded, tool
 
 STORY = (
     "A lighthouse keeper on a northern island kept a diary for forty years. Each morning she wrote "
@@ -55,6 +56,79 @@ def test_run_prints_only_the_answer_and_says_that_it_is_emulated(built):
     )
     assert done.stdout == "The capital of France\n"
     assert "emulator" in done.stderr
+
+
+def test_run_asks_its_sample_question_unless_it_is_given_another(built):
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "SCons", "-s", llama_support.MODEL, "run", *arguments]
+        done = subprocess.run(command, cwd=built[0].root, capture_output=True, text=True, **options)
+        return succeeded(done).stdout
+
+    other = "What is the capital of Italy?"
+    built[0].write("question.txt", other)
+    keyboard, terminal = os.openpty()
+    assert "Paris" in run("runner=env", stdin=terminal, timeout=120)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "Paris" in run(input="")
+    assert "Rome" in run(input=other)
+    assert "Rome" in run("args=--prompt-file question.txt", stdin=subprocess.DEVNULL)
+
+
+def test_a_conversation_is_that_of_transformers_and_prefills_only_what_is_new(built):
+    llama, system = built[1]["cpu"], "You are a terse geographer."
+    lines = ["What is the capital of France?", "And of Italy?", "Which river flows through it?"]
+    given = {"folder": str(llama.path.with_name("checkpoint")), "system": system, "lines": lines}
+    (turns,) = llama_support.ask_about_chats([("converse", given | {"tokens": 16})])
+    cached = 0
+    with llama_support.Terminal(llama, "--system", system, "--tokens", "16") as terminal:
+        for line, turn in zip(lines, turns, strict=True):
+            text, notes = terminal.say(line)
+            assert text == turn["text"] + "\n"
+            assert f"prefill: {turn['length'] - cached} tokens" in notes
+            cached = turn["length"] + turn["new"] - 1
+
+
+def test_a_conversation_outlives_ctrl_c_and_bad_lines(built):
+    with llama_support.Terminal(built[1]["cpu"], "--tokens", "400") as terminal:
+        terminal.type("Count from 1 to 500, with commas.\n")
+        terminal.wait_for_text()
+        terminal.type("\x03")
+        assert int(re.search(r"decode: (\d+)", terminal.listen()[1])[1]) < 20
+        assert "not UTF-8" in terminal.say("caf\udce9")[1]
+        assert "cuts a line off" in terminal.say("long " * 1000)[1]
+        text, notes = terminal.say("What is the capital of France?")
+        assert "Paris" in text
+        assert int(re.search(r"prefill: (\d+)", notes)[1]) < 20
+
+
+def test_a_pipe_or_a_file_is_one_prompt_however_it_was_saved(built, tmp_path):
+    def logits(*options, **streams):
+        built[1]["cpu"].run(*options, "--tokens", "1", "--logits", tmp_path / "l.npy", **streams)
+        return (tmp_path / "l.npy").read_bytes()
+
+    saved = "\ufeffName three fruits.\r\nBe brief.\r\n".encode()
+    (tmp_path / "prompt.txt").write_bytes(saved)
+    given = logits("--prompt", "Name three fruits.\nBe brief.")
+    assert logits(input=saved) == logits("--prompt-file", tmp_path / "prompt.txt") == given
+    assert logits("--raw", input=b"a\r\n") == logits("--raw", "--prompt", "a\r\n") != given
+
+
+@pytest.mark.parametrize(
+    ("options", "piped", "cause"),
+    [
+        ([], b"", "standard input is empty"),
+        ([], b" \r\n", "standard input is empty"),
+        ([], "Hi".encode("utf-16-le"), "standard input is not UTF-8 text at byte 1"),
+        (["--prompt-file", "absent.txt"], b"Hi", "cannot read absent.txt: No such file"),
+        (["--prompt-file", "."], b"Hi", "Is a directory"),
+        (["--prompt", "a", "--prompt-file", "b"], b"", "--prompt or --prompt-file but not both"),
+        (["--system", "a", "--raw"], b"Hi", "--system or --raw but not both"),
+        (["--checkpoint", "model.gguf"], b"Hi", "to the build, as checkpoint=model.gguf"),
+    ],
+)
+def test_a_prompt_that_cannot_be_had_is_refused(built, options, piped, cause):
+    assert cause in refusal(built[1]["cpu"].try_run(*options, input=piped))
 
 
 def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
@@ -103,7 +177,10 @@ def test_the_executable_needs_nothing_of_the_toolchains(built, tmp_path):
     )
     assert "toolchains" not in loaded.stdout + os.path.realpath(tmp_path / "checkpoint")
     assert "libc.so" in loaded.stdout
-    done = subprocess.run([tmp_path / "llama"], env={}, capture_output=True, text=True)
+    question = REQUESTS["short"]["prompt"]
+    done = subprocess.run(
+        [tmp_path / "llama"], input=question, env={}, capture_output=True, text=True
+    )
     assert done.stdout == "The capital of France is Paris.\n"
 
 

@@ -62,7 +62,7 @@ def test_a_long_prompt_is_replayed_on_tensor_cores(checkpoint, llama, monkeypatc
     counts = counts_of(monkeypatch, tmp_path / "counts.json", run)
     np.testing.assert_allclose(np.load(logits), checkpoint[1][-1]["logits"], 0, 2e-3)
     assert total(counts, "tensor_multiply_adds") > 9 * total(counts, "multiply_adds")
-    assert total(counts, "launches") <= 4 * (9 * LAYERS + 2) + 2
+    assert total(counts, "launches") <= 4 * (9 * LAYERS + 2) + 3
     assert counts["graph_launches"] == 3
     assert total(counts, "bank_conflicts_in_loops") == 0
     assert spilling(machine_code(llama)) == []

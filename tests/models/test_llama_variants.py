@@ -158,11 +158,11 @@ def test_files_that_overlap_are_read_as_transformers_reads_them(checkpoints, pro
 
     changed = shutil.copytree(folder, tmp_path / "changed")
     (changed / "special_tokens_map.json").write_text('{"bos_token": "x"}')
-    assert "has another bos_token" in refusal(llama.try_run("--checkpoint", changed))
+    assert "has another bos_token" in refusal(llama.try_run("--checkpoint", changed, input=b"a"))
 
 
 def test_an_executable_for_one_matrix_refuses_a_head_of_its_own(checkpoints, base):
-    done = base.try_run("--raw", "--checkpoint", checkpoints["base with a head"][0])
+    done = base.try_run("--raw", "--checkpoint", checkpoints["base with a head"][0], input=b"a")
     assert "has an lm_head.weight of its own" in refusal(done)
 
 
@@ -170,6 +170,10 @@ def test_generation_stops_when_the_context_is_full(base):
     done = base.run("--prompt", "x" * 117, "--tokens", "50")
     assert "context of 120 tokens is full" in done.stderr
     assert "decode: 2 tokens" in done.stderr
+
+
+def test_a_system_prompt_needs_a_template(base):
+    assert "has no chat template" in refusal(base.try_run("--system", "a", "--prompt", "b"))
 
 
 def test_benchmark_prints_both_rates(base):
@@ -220,7 +224,9 @@ ONLY_WHEN_BUILDING = [
     (changed(hidden_size="48"), "hidden_size"),
     (lambda folder: (folder / "chat_template.jinja").write_text("{{ 1 }}"), "chat template"),
     (
-        lambda folder: (folder / "chat_template.jinja").write_text("{{ strftime_now('%Y')[2:] }}"),
+        lambda folder: (folder / "chat_template.jinja").write_text(
+            "{{ strftime_now('%Y') | int - 1 }}{{ messages[0].content }}"
+        ),
         "computes with today's date",
     ),
 ]
@@ -242,7 +248,7 @@ def test_the_build_refuses_a_bad_checkpoint(project, copy, damage, cause):
 @pytest.mark.parametrize(("damage", "cause"), DAMAGE + ONLY_WHEN_RUNNING)
 def test_the_executable_refuses_a_bad_checkpoint(base, copy, damage, cause):
     damage(copy)
-    done = base.try_run("--checkpoint", copy)
+    done = base.try_run("--checkpoint", copy, input=b"a")
     assert cause in refusal(done)
     assert done.stdout == ""
 

@@ -3,13 +3,15 @@
 import contextlib
 import importlib.util
 import os
+import select
 import shlex
 import signal
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import SCons.Action
 from SCons.Script import COMMAND_LINE_TARGETS
@@ -50,15 +52,22 @@ def refuse_run(reason: str) -> None:
         raise UserError(f"nothing to {command}: {reason}")
 
 
-def add_run(env: Any, executable: Any, emulator: Sequence[Any], default: list[str]) -> None:
+def add_run(
+    env: Any,
+    executable: Any,
+    emulator: Sequence[Any],
+    default: list[str],
+    sample_input: str | None = None,
+) -> None:
+    """`default` stands in for `args=`, and `sample_input` for a pipe or a redirection."""
     machine, program = runner.machine(), runner.program_at(executable.abspath, emulator)
     words = arguments() or default
 
     def run() -> int:
         announce_emulator(executable, emulator)
         try:
-            with machine.command(program, words) as command:
-                return _call(*command, program.folder)
+            with machine.command(program, words) as command, _input(sample_input) as stdin:
+                return _call(*command, program.folder, stdin)
         except (UserError, ConnectionError) as error:
             return report(error)
 
@@ -113,10 +122,41 @@ def arguments() -> list[str]:
         raise UserError(f"args= cannot be split into words: {str(error).lower()}") from None
 
 
-def _call(command: Sequence[str], environment: dict[str, str], folder: Path) -> int:
+@contextlib.contextmanager
+def _input(sample: str | None) -> Iterator[IO[bytes] | None]:
+    """None is our own standard input."""
+    if sample is None or _is_given_input():
+        yield None
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(sample.encode())
+        file.seek(0)
+        yield file
+
+
+def _is_given_input() -> bool:
+    """Reads nothing and does not wait, as the program may not want any."""
+    import fcntl
+    import termios
+
+    if os.isatty(0):
+        return False
+    try:
+        may_come_later = not select.select([0], [], [], 0)[0]
+        return may_come_later or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:  # it is closed, or /dev/null
+        return False
+
+
+def _call(
+    command: Sequence[str],
+    environment: dict[str, str],
+    folder: Path,
+    stdin: IO[bytes] | None = None,
+) -> int:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    status = processes.run_in_front(command, env=environment, cwd=folder)
+    status = processes.run_in_front(command, env=environment, cwd=folder, stdin=stdin)
     if status == -signal.SIGINT:  # this process is about to hear of it too
         processes.stopped.wait(1)
     if status < 0 and not processes.stopped.is_set():

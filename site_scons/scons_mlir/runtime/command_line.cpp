@@ -36,6 +36,8 @@ struct CommandLine::Option {
   /// Returns what is wrong with the text, if anything.
   std::function<std::string(const char *text)> take;
   bool mayRepeat = false, isGiven = false;
+  /// The name of each option that may not come with it, and the error then.
+  std::vector<std::pair<std::string, std::string>> conflicts;
 
   void give(std::string_view name, const char *text) {
     if (isGiven && !mayRepeat && !value.empty())
@@ -79,6 +81,13 @@ void CommandLine::option(const char *name, std::string &value, const char *help)
       };
 }
 
+void CommandLine::option(const char *name, std::optional<std::string> &value, const char *help) {
+  add(name, "TEXT", help).take = [&value](const char *text) {
+    value = text;
+    return "";
+  };
+}
+
 void CommandLine::option(const char *name, std::vector<std::string> &values, const char *help) {
   Option &added = add(name, "TEXT ...", help);
   added.mayRepeat = true;
@@ -102,6 +111,13 @@ void CommandLine::option(const char *name, double &value, double least, double m
     const bool fits = parseNumber(text, value) && value >= least && value <= most;
     return fits ? "" : joined("must be from ", least, " to ", most);
   };
+}
+
+void CommandLine::conflict(const char *name, const char *other, const char *reason) {
+  if (!find(name) || !find(other))
+    fail("add the options ", name, " and ", other, " before their conflict");
+  find(name)->conflicts.emplace_back(
+      other, joined("give ", name, " or ", other, " but not both, as ", reason));
 }
 
 CommandLine::Option *CommandLine::find(std::string_view name) {
@@ -181,6 +197,10 @@ bool CommandLine::parse(int argc, char **argv) {
   }
   for (int rest = optind; rest < argc; ++rest)
     takePlain(argv[rest]);
+  for (const Option &option : options)
+    for (const auto &[other, complaint] : option.conflicts)
+      if (option.isGiven && find(other)->isGiven)
+        throw Misuse(complaint);
   return true;
 }
 

@@ -13,8 +13,8 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.checkpoint import LINK, files_to_ship
 
 #: Our programs' options whose values are never paths.
-_TEXT = ("--entry", "--kernel", "--prompt")
-_READ = ("--input", "--checkpoint")
+_TEXT = ("--entry", "--kernel", "--prompt", "--system")
+_READ = ("--input", "--checkpoint", "--prompt-file")
 _DEVICES = ("/dev/", "/proc/", "/sys/")
 _SYSTEM = ("/lib/", "/lib64/", "/usr/")
 

@@ -38,6 +38,7 @@ class CountedRun:
     #: With none, the executable is the generic runner, and each entry runs on random inputs.
     arguments: Sequence[str]
     folder: Path
+    input: str = ""
 
     def count(self) -> Counts:
         if self.arguments:
@@ -86,7 +87,7 @@ class CountedRun:
             [self.executable, *arguments],
             env=os.environ | variables | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))},
             cwd=self.folder,
-            stdin=subprocess.DEVNULL,
+            input=self.input,
             capture_output=True,
             text=True,
             errors="replace",

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 _subjects: dict[Path, tuple[Built, CountedRun | None]] = {}
 
 
-def add_report(env: Any, built: Built) -> None:
+def add_report(env: Any, built: Built, sample_input: str | None) -> None:
     layout = built.layout
     path = layout.folder / "report.html"
     if not built.wants("report", path):
         return
-    run, needed = _counted_run(env, built)
+    run, needed = _counted_run(env, built, sample_input or "")
     _subjects[path] = built, run
     needs = {name for stage in layout.pipeline for name in stage.needs} & {
         *layout.target.device.needs
@@ -42,7 +42,7 @@ def add_report(env: Any, built: Built) -> None:
     env.Alias("report", report)
 
 
-def _counted_run(env: Any, built: Built) -> tuple[CountedRun | None, list[Any]]:
+def _counted_run(env: Any, built: Built, input: str) -> tuple[CountedRun | None, list[Any]]:
     """Without `args=` there is no telling what a program's own main does, so ours stands in."""
     from scons_mlir.commands.report import CountedRun
 
@@ -59,7 +59,7 @@ def _counted_run(env: Any, built: Built) -> tuple[CountedRun | None, list[Any]]:
         program += [link_checkpoint(env, built.checkpoint, folder)] if built.checkpoint else []
     emulator = layout.emulator()
     paths = Path(program[0].abspath), Path(emulator[0].abspath)
-    return CountedRun(*paths, arguments, Path(GetLaunchDir())), [*program, *emulator]
+    return CountedRun(*paths, arguments, Path(GetLaunchDir()), input), [*program, *emulator]
 
 
 def _write(job: Job) -> None:

@@ -15,14 +15,23 @@ from scons_mlir.graph.lowering.native import link_executable
 from scons_mlir.graph.lowering.pairing import PROGRAM_PAIR, link_paired
 from scons_mlir.graph.methods import library
 from scons_mlir.graph.rules.rule import file_node
-from scons_mlir.system.declarations import passing_options_to
+from scons_mlir.system.declarations import DeclarationError, passing_options_to
 
 
 @passing_options_to(lower)
 def mlir_program(
-    env: Any, name: str, source: Any, *, main: Any = (), weights: Sequence[int] = (), **options: Any
+    env: Any,
+    name: str,
+    source: Any,
+    *,
+    main: Any = (),
+    weights: Sequence[int] = (),
+    sample_input: str | None = None,
+    **options: Any,
 ) -> list[Any]:
     """Returns the executables."""
+    if not isinstance(sample_input, str | None):
+        raise DeclarationError(f"sample_input= must be a string, not {sample_input!r}")
     mains = [file_node(env, item) for item in env.Flatten([main])]
     executables = []
     for model in lower(env, name, source, weights, bool(mains), **options):
@@ -37,12 +46,12 @@ def mlir_program(
             beside.append(link_paired(env, model.identity, checkpoint, PROGRAM_PAIR))
         emulator = build.emulator() if aliases.wants_emulator(build.target, model.emulate) else []
         env.Requires(executable, [*beside, *emulator])
-        aliases.add_run(env, executable, emulator, [] if mains else ["--random"])
+        aliases.add_run(env, executable, emulator, [] if mains else ["--random"], sample_input)
         built = Built(name, build, executable, beside, checkpoint)
         add_package(
             env, built, add_record(env, built), library.files_to_package(env, model, bool(mains))
         )
-        add_report(env, built)
+        add_report(env, built, sample_input)
         library.add_commands(env, model, executable)
         if "check" in COMMAND_LINE_TARGETS:
             from scons_mlir.graph.commands.check import add_check  # it imports NumPy

@@ -3,10 +3,11 @@
 #include "scons_mlir/error.h"
 #include "scons_mlir/mapped_file.h"
 #include "scons_mlir/special_tokens.h"
+#include "utf8.h"
 
 #include <algorithm>
-#include <ctime>
-#include <iomanip>
+#include <charconv>
+#include <cstring>
 
 namespace scons_mlir {
 namespace {
@@ -37,41 +38,82 @@ std::string checkpointTemplate(const std::string &folder) {
   return text;
 }
 
-/// With the local time in place of each format that the build has marked.
-std::string dated(std::string text) {
-  const std::string mark = "\ue001";
-  const std::time_t now = std::time(nullptr);
-  for (size_t start; (start = text.find(mark)) != text.npos;) {
-    const size_t first = start + mark.size(), end = text.find(mark, first);
-    std::ostringstream date;
-    date << std::put_time(std::localtime(&now), text.substr(first, end - first).c_str());
-    text.replace(start, end + mark.size() - start, date.str());
+/// The local time, or that of SOURCE_DATE_EPOCH, which is in UTC.
+std::tm today(std::time_t now) {
+  std::tm fields;
+  const char *fixed = std::getenv("SOURCE_DATE_EPOCH");
+  if (!fixed || !*fixed)
+    return *localtime_r(&now, &fields);
+  const auto [end, error] = std::from_chars(fixed, fixed + std::strlen(fixed), now);
+  if (error != std::errc() || *end || !gmtime_r(&now, &fields))
+    fail("SOURCE_DATE_EPOCH is '", fixed, "'. Set it to the seconds since 1970, or unset it.");
+  return fields;
+}
+
+std::string spellDate(const Json &piece, std::time_t now) {
+  std::tm fields = today(now);
+  if (const int days = piece["days"].integer()) {
+    fields.tm_mday += days;
+    timegm(&fields); // carries into the month and the year
   }
+  const std::string &format = piece["format"].string();
+  std::string text(32 * format.size(), '\0'); // std::put_time would not know %-d
+  text.resize(std::strftime(text.data(), text.size(), format.c_str(), &fields));
   return text;
 }
 
-/// Removes what Python's str.strip does.
-std::string_view stripped(std::string_view text) {
-  constexpr std::string_view spaces[] = {
-      " ",      "\t",     "\n",       "\v",     "\f",     "\r",     "\x1c",   "\x1d",
-      "\x1e",   "\x1f",   "\xC2\x85", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002",
-      "\u2003", "\u2004", "\u2005",   "\u2006", "\u2007", "\u2008", "\u2009", "\u200a",
-      "\u2028", "\u2029", "\u202f",   "\u205f", "\u3000"};
-  for (size_t before = text.npos; text.size() != before;) {
-    before = text.size();
-    for (const std::string_view space : spaces) {
-      if (text.starts_with(space))
-        text.remove_prefix(space.size());
-      if (text.ends_with(space))
-        text.remove_suffix(space.size());
-    }
-  }
+/// Each end loses "newlines", "spaces" as Python's str.strip has them, or nothing.
+std::string_view stripped(std::string_view text, std::string_view left, std::string_view right) {
+  const auto goes = [](std::string_view character, std::string_view blanks) {
+    constexpr std::u32string_view spaces =
+        U" \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006"
+        U"\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000";
+    if (blanks == "spaces")
+      return !character.empty() && spaces.find(text::readUtf8(character).codePoint) != spaces.npos;
+    return blanks == "newlines" && character == "\n";
+  };
+  while (goes(text::firstCharacter(text), left))
+    text.remove_prefix(text::firstCharacter(text).size());
+  while (goes(text::lastCharacter(text), right))
+    text.remove_suffix(text::lastCharacter(text).size());
   return text;
+}
+
+std::string_view fillSlot(const Json &slot, std::string_view message) {
+  message = stripped(message, slot["left"].string(), slot["right"].string());
+  const std::string &cut = slot["cut"].string();
+  const size_t at = cut.empty() ? message.npos : message.rfind(cut);
+  if (at == message.npos)
+    return message;
+  return stripped(message.substr(at + cut.size()), slot["cut_left"].string(),
+                  slot["cut_right"].string());
+}
+
+void refuseExcluded(const Json &form, std::string_view role, std::string_view message) {
+  for (const Json &exclusion : form["exclusions"].items()) {
+    const std::vector<Json> &texts = exclusion["texts"].items();
+    const auto occurs = [&](const Json &text) {
+      return message.find(text.string()) != message.npos;
+    };
+    if (exclusion["role"].string() != role ||
+        !(texts.empty() ? isBlank(message) : std::ranges::all_of(texts, occurs)))
+      continue;
+    const char *noun = role == "system" ? "a system prompt"
+                       : role == "user" ? "a prompt"
+                                        : "an answer";
+    fail("the chat template has a rule of its own for ", noun,
+         texts.empty() ? " that is empty" : joined(" with '", texts[0].string(), "' in it"),
+         ", which is not covered. Avoid that, or write out the template's text with --raw.");
+  }
 }
 
 } // namespace
 
-Chat::Chat(const std::string &folder, const Json *rendered) : folder(folder), rendered(rendered) {
+bool isBlank(std::string_view text) { return stripped(text, "spaces", "").empty(); }
+
+size_t validUtf8Prefix(std::string_view text) { return text::validUtf8Length(text); }
+
+Chat::Chat(const std::string &folder, const Json *learnt) : folder(folder), learnt(learnt) {
   const auto readStopTokens = [&](const Json &config) {
     const Json *given = config.find("eos_token_id");
     if (!given)
@@ -87,28 +129,79 @@ Chat::Chat(const std::string &folder, const Json *rendered) : folder(folder), re
     readJson(folder + "/generation_config.json", readStopTokens);
 }
 
-bool Chat::hasTemplate() const { return rendered || !checkpointTemplate(folder).empty(); }
+bool Chat::hasTemplate() const { return learnt || !checkpointTemplate(folder).empty(); }
 
-std::string Chat::inTemplate(std::string_view prompt) const {
+void Chat::requireSameTemplate() const {
   const std::string theirs = checkpointTemplate(folder);
-  if (!theirs.empty() && (!rendered || theirs != (*rendered)["template"].string()))
+  if (!theirs.empty() && (!learnt || theirs != (*learnt)["template"].string()))
     fail(folder, " has another chat template than this executable was built with. "
                  "Build with checkpoint= for that folder, or pass --raw.");
-  if (!rendered)
-    return std::string(prompt);
+  if (!learnt)
+    return;
   for (const SpecialToken &token : readSpecialTokens(folder)) {
-    if (token.role.empty() || (*rendered)["template"].string().find(token.role) == theirs.npos)
+    if (token.role.empty() || (*learnt)["template"].string().find(token.role) == theirs.npos)
       continue;
-    const Json *ours = (*rendered)["tokens"].find(token.role);
+    const Json *ours = (*learnt)["tokens"].find(token.role);
     if (!ours || ours->string() != token.content)
       fail(folder, " has another ", token.role,
            " than this executable was built with. Build with checkpoint= for that "
            "folder, or pass --raw.");
   }
-  if ((*rendered)["trims"].boolean())
-    prompt = stripped(prompt);
-  return dated((*rendered)["before"].string()) + std::string(prompt) +
-         dated((*rendered)["after"].string());
+}
+
+const Json *Chat::formFor(bool hasSystem, bool manyTurns) const {
+  if (!isChecked)
+    requireSameTemplate();
+  isChecked = true;
+  const auto form = [&](const char *name, const char *what, const char *advice) {
+    const Json *found = learnt ? &(*learnt)["forms"][name] : nullptr;
+    if (!found || found->isString())
+      fail("cannot use ", what, ": ",
+           found ? "with it, the chat template " + found->string()
+                 : "the checkpoint has no chat template",
+           ". ", advice);
+    return found;
+  };
+  const char *onePrompt = "Give one prompt, with --prompt, --prompt-file or a pipe.";
+  const Json *single = learnt ? &(*learnt)["forms"]["prompt"] : nullptr;
+  if (hasSystem)
+    single = form("prompt with system", "--system", "Put that text in the prompt.");
+  if (!manyTurns)
+    return single;
+  return hasSystem ? form("conversation with system", "a conversation with --system", onePrompt)
+                   : form("conversation", "a conversation", onePrompt);
+}
+
+void Chat::require(const std::optional<std::string> &system, bool manyTurns) const {
+  const Json *form = formFor(bool(system), manyTurns);
+  if (system)
+    refuseExcluded(*form, "system", *system);
+}
+
+std::string Chat::inTemplate(const std::optional<std::string> &system,
+                             const std::vector<std::string> &messages) const {
+  const size_t turns = (messages.size() + 1) / 2;
+  const Json *form = formFor(bool(system), turns > 1);
+  if (!form)
+    return messages.at(0);
+  std::string text;
+  for (size_t turn = 0; turn < turns; ++turn)
+    for (const Json &piece : (*form)[turn + 1 == turns ? "last"
+                                     : turn            ? "middle"
+                                                       : "first"]
+                                 .items())
+      if (piece.isString()) {
+        text += piece.string();
+      } else if (const Json *slot = piece.find("role")) {
+        const std::string &role = slot->string();
+        const std::string &message =
+            role == "system" ? *system : messages.at(2 * turn + (role == "assistant"));
+        refuseExcluded(*form, role, message);
+        text += fillSlot(piece, message);
+      } else {
+        text += spellDate(piece, started);
+      }
+  return text;
 }
 
 bool Chat::endsText(int32_t token) const { return std::ranges::count(stopTokens, token); }

@@ -7,6 +7,8 @@
 #include "scons_mlir/error.h"
 #include "utf8.h"
 
+#include <malloc.h>
+
 namespace scons_mlir {
 
 using namespace text;
@@ -54,6 +56,7 @@ Tokenizer::Tokenizer(const std::string &tokenizerJsonPath) {
   } catch (const Error &error) {
     fail(tokenizerJsonPath, ": ", error.what());
   }
+  malloc_trim(0); // or a large file's parsed JSON would stay in the heap, 100 MB for Gemma 3
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, bool addSpecialTokens) const {

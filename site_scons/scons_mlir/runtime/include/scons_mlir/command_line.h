@@ -19,9 +19,12 @@ public:
 
   void flag(const char *name, bool &value, const char *help);
   void option(const char *name, std::string &value, const char *help);
+  void option(const char *name, std::optional<std::string> &value, const char *help);
   void option(const char *name, std::vector<std::string> &values, const char *help);
   void option(const char *name, int64_t &value, int64_t least, const char *help);
   void option(const char *name, double &value, double least, double most, const char *help);
+  /// Refuses the two options together. Both must have been added.
+  void conflict(const char *name, const char *other, const char *reason);
 
   /// Parses, then does `work`. Returns the exit status, having reported any fault on stderr.
   int run(int argc, char **argv, const std::function<void()> &work);
