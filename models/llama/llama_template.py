@@ -69,14 +69,19 @@ class Template:
             given = [each.args for each in calls] + [each.args for each in filters]
             return strings([each[0] for each in given if each])
 
-        tests = tree.find_all(nodes.Compare)
-        members = strings([test.expr for test in tests if test.ops[0].op in ("in", "notin")])
+        def members(within: nodes.Node) -> list[str]:
+            tests = within.find_all(nodes.Compare)
+            return strings([test.expr for test in tests if test.ops[0].op in ("in", "notin")])
+
         self.separators = arguments("split", "rsplit", "partition", "rpartition")
-        sought = {*members, *self.separators, *arguments("replace", "find", "count")}
+        sought = {*members(tree), *self.separators, *arguments("replace", "find", "count")}
         starts, ends = arguments("startswith"), arguments("endswith")
-        #: What the template may look for in a message: each a text, or a start and an end.
+        pairs = set(itertools.product(starts, ends))
+        for both in tree.find_all(nodes.And):
+            pairs.update(itertools.permutations(members(both), 2))
+        #: What the template may look for in a message: each a text, or two together.
         self.sought: list[tuple[str, ...]] = [(each,) for each in sorted({*sought, *starts, *ends})]
-        self.sought += itertools.product(starts, ends)
+        self.sought += sorted(pairs)
         #: Those that it has given to strftime_now so far.
         self.date_formats: dict[str, None] = {}
 
@@ -180,7 +185,8 @@ def learn(template: Template, has_system: bool, has_history: bool) -> Form:
         for messages in (marks, awkward, dict.fromkeys(marks, "a")):
             if not _agrees(template, form, messages):
                 raise NotCoveredError("frames a message by its number or by what it says")
-    form.exclusions = list(_exclusions(template, form, marked))
+    samples = [marked, _marked(has_system, 2)] if has_history else [marked]
+    form.exclusions = list(_exclusions(template, form, samples))
     return form
 
 
@@ -273,20 +279,17 @@ def _learn_slot(template: Template, form: Form, marked: Messages, key: tuple[int
     choose([plain])
 
 
-def _exclusions(template: Template, form: Form, marked: Messages) -> Iterator[Exclusion]:
+def _exclusions(template: Template, form: Form, samples: list[Messages]) -> Iterator[Exclusion]:
     """Tries in each message what the template looks for, such as /no_think."""
     # Whether an answer loses its thoughts may depend on another message.
     cut = next((each.cut for each in form.middle if isinstance(each, Slot) and each.cut), "")
-    marked = marked | {key: f"a{cut}b" for key in marked if key[1] == "assistant"}
-    for role in _NOUNS:
-        keys = [key for key in marked if key[1] == role]
-        for texts in [(), *template.sought]:
-            if len(texts) == 1:
-                probes = [
-                    f"{before}{texts[0]}{after}" for before in ("", "a ") for after in ("", " b")
-                ]
-            else:
-                probes = [" a ".join(texts)] if texts else ["", " \n"]
-            changes = itertools.product(keys, probes)
-            if not all(_agrees(template, form, marked | {key: text}) for key, text in changes):
-                yield Exclusion(role, texts)
+    for sample in list(samples) if cut else ():
+        thinking = sample | {key: f"a{cut}b" for key in sample if key[1] == "assistant"}
+        samples = samples + [thinking] * _agrees(template, form, thinking)
+    for role, texts in itertools.product(_NOUNS, [(), *template.sought]):
+        text = " a ".join(texts)
+        probes = [text, f"a {text}", f"{text} b", f"a {text} b"] if texts else ["", " \n"]
+        places = [(sample, key) for sample in samples for key in sample if key[1] == role]
+        changed = (sample | {key: probe} for sample, key in places for probe in probes)
+        if not all(_agrees(template, form, messages) for messages in changed):
+            yield Exclusion(role, texts)

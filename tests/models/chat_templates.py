@@ -67,6 +67,17 @@ PARTLY_COVERED = {
         each_message(before="{{ 'Hurry. ' if '/quick' in messages[0].content }}"),
         "a rule of its own for a system prompt with '/quick' in it",
     ),
+    "keeps the last thoughts": (
+        each_message(
+            "m.content.split('</think>')[-1] if m.role == 'assistant' and loop.revindex > 2 "
+            "else m.content"
+        ),
+        "a rule of its own for an answer with '</think>' in it",
+    ),
+    "looks for two marks": (
+        each_message("'' if '<think>' in m.content and '</think>' in m.content else m.content"),
+        "a rule of its own for an answer with '</think>' in it",
+    ),
     "skips empty messages": (
         each_message().replace("in messages", "in messages if m.content"),
         "a rule of its own for an answer that is empty",

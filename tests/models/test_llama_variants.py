@@ -216,7 +216,7 @@ DAMAGE = [
     (lambda folder: (folder / "config.json").write_text("{"), "config.json"),
     (changed(model_type="gpt2"), "model_type"),
     (changed(hidden_act="gelu"), "hidden_act"),
-    (changed(rope_scaling={"type": "yarn", "factor": 2.0}), "rope_type"),
+    (changed(rope_scaling={"type": "spiral", "factor": 2.0}), "rope_type"),
 ]
 ONLY_WHEN_BUILDING = [
     (changed(quantization_config={"bits": 4}), "quantized"),
