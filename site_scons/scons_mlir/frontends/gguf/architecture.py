@@ -168,9 +168,7 @@ def _family(file: File) -> str:
     if not file.tensors:
         file.refuse("has no tensors, as in a file of only a vocabulary. Give the model's own file.")
     if file.get(f"{family}.expert_count", int, 0):
-        file.refuse(
-            f"is a mixture of experts ({family}). Choose a dense model."
-        )
+        file.refuse(f"is a mixture of experts ({family}). Choose a dense model.")
     if family not in FAMILIES:
         file.refuse(f"has the architecture {family!r}. Choose one of {', '.join(FAMILIES)}.")
     if not file.get(f"{family}.attention.causal", bool, True):

@@ -152,7 +152,7 @@ class _Reader(gguf.GGUFReader):
 
     def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
         if raw_type != gguf.GGUFValueType.ARRAY:
-            return super()._get_field_parts(orig_offs, raw_type)
+            return super()._get_field_parts(orig_offs, int(raw_type))
         kind = gguf.GGUFValueType(int(self._get(orig_offs, np.uint32)[0]))
         count, end = int(self._get(orig_offs + 4, np.uint64)[0]), orig_offs + 12
         if count > _MOST_ITEMS or kind == gguf.GGUFValueType.ARRAY:
