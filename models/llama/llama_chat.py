@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from llama_config import read_settings, rope_switch
+from llama_config import Config, rope_switch
 from llama_template import NotCoveredError, Template, learn
 
 from scons_mlir import Job, UserError
@@ -19,7 +19,7 @@ def write_settings(context: int, job: Job) -> None:
     template = files.get("chat_template.jinja") or _default(tokenizer.get("chat_template"))
     settings = {
         "context": context,
-        "config": read_settings(files["config.json"]),
+        "is_tied": Config.read(files["config.json"]).is_tied,
         "rope_switch": rope_switch(files["config.json"], context),
         "chat": describe_chat(template, _special_tokens(files)) if template else None,
     }

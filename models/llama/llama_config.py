@@ -51,10 +51,6 @@ def places_of_settings(config: dict[str, Any]) -> dict[tuple[str, ...], Any]:
     return settings.read
 
 
-def read_settings(config: dict[str, Any]) -> dict[str, Any]:
-    return {"tie_word_embeddings": Config.read(config).is_tied}
-
-
 def rope_switch(config: dict[str, Any], context: int) -> int | None:
     """The length beyond which all of a sequence is computed again, if the context reaches it."""
     switches = (each.rope.within(context).switch for each in Config.read(config).attentions)

@@ -14,7 +14,7 @@ extern "C" const char llamaSettings[];
 struct Settings {
   const scons_mlir::Json built = scons_mlir::Json::parse(llamaSettings);
   const size_t context = built["context"].integer();
-  const bool isTied = built["config"]["tie_word_embeddings"].boolean();
+  const bool isTied = built["is_tied"].boolean();
   /// In a longer sequence, RoPE turns every token by other angles.
   const size_t ropeSwitch = built.find("rope_switch") ? built["rope_switch"].integer() : context;
 };

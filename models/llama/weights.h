@@ -16,9 +16,11 @@ inline void loadWeights(scons_mlir::Program &program, const std::string &folder,
     return std::ranges::count(program.entry("decode").arguments, name, &Parameter::name) > 0;
   };
   program.loadWeights([&](const std::string &name, const Type &type) {
-    if (!isTied || (name != embedding && name != head))
+    if (!isTied || !(name.starts_with(embedding) || name.starts_with(head)))
       return checkpoint.tensor(name, type);
-    const std::string &other = name == head ? embedding : head;
+    // The arrays of a quantised matrix have suffixes.
+    const std::string other = name.starts_with(head) ? embedding + name.substr(head.size())
+                                                     : head + name.substr(embedding.size());
     if (!checkpoint.has(other))
       return checkpoint.tensor(name, type);
     if (!checkpoint.has(name))

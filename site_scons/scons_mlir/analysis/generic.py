@@ -179,6 +179,7 @@ class Generic:
         """One that reads and writes other tensors. `added` are parallel loops, perhaps new ones."""
         new = Generic(self.op.clone())
         new.op.operands = list(operands)
+        attributes.set_segments(new.op, len(operands) - len(self.outputs), len(self.outputs))
         new.op.results = [Value(output.type, new.op) for output in new.outputs]
         count = max([self.loop_count - 1, *added]) + 1
         linalg.set_loops(new.op, accesses, count, self.reductions)

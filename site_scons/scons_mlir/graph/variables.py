@@ -19,7 +19,7 @@ DECLARED = {
     "winograd": "yes makes the CPU's convolutions quicker, but lets a NaN or a huge pixel spoil "
     "its neighbours (default: no)",
     "activations": "bf16 rounds the inputs of products, on an NVIDIA GPU or a CPU with bf16 dot "
-    "products (default: f32)",
+    "products; int16 rounds what a CPU multiplies quantised weights by (default: f32)",
     "transform": "yes applies the transform script in the model's file; or the path of a script",
     "until": "stop after this stage",
     "cache": "a folder, the URL of a shared cache, or off (default: in SCONS_MLIR_HOME)",

@@ -12,6 +12,8 @@ _WITH_AVX512 = re.compile(
     r"|(cascade|cooper|cannon|ice|rocket|tiger)lake.*"
 )
 _WITH_BF16 = re.compile(r"znver[4-9]|cooperlake|\w+rapids.*")
+#: Their integer vectors are narrower than those of floats.
+_NARROW_INTEGERS = re.compile(r"(sandy|ivy)bridge|corei7-avx|core-avx-i|bdver[1-3]|btver2|kn[lm]")
 _WITHOUT_AVX = re.compile(
     r"x86-64(-v2)?|nocona|core2|penryn|nehalem|corei7|westmere|bonnell|atom|slm|silvermont"
     r"|goldmont.*|tremont|(k8|opteron|athlon).*|barcelona|amdfam10|btver1"
@@ -25,17 +27,21 @@ class Machine:
     has_bf16: bool = False
     #: Whether a core reads memory fastest as one stream, prefetched into its first-level cache.
     likes_one_stream: bool = False
+    #: Whether its widest vectors have dot products of i16. A wrong yes would not compile.
+    has_integer_dots: bool = False
 
     @staticmethod
     def named(cpu: str) -> "Machine":
         if cpu == "native":
             flags = this_cpu().split()
             width = 64 if "avx512f" in flags else 32 if "avx" in flags else 16
-            return Machine(width, "avx512_bf16" in flags, width == 64 and "AuthenticAMD" in flags)
+            has_dots = {64: "avx512bw", 32: "avx2", 16: "sse2"}[width] in flags
+            is_zen = "AuthenticAMD" in flags
+            return Machine(width, "avx512_bf16" in flags, width == 64 and is_zen, has_dots)
         has_avx = not _WITHOUT_AVX.fullmatch(cpu)
         width = 64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16
-        is_zen = cpu.startswith("znver")
-        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)), width == 64 and is_zen)
+        is_zen, has_dots = cpu.startswith("znver"), not _NARROW_INTEGERS.fullmatch(cpu)
+        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)), width == 64 and is_zen, has_dots)
 
     @property
     def accumulators(self) -> int:

@@ -15,11 +15,14 @@ from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
+from scons_mlir.ir.types import is_float
+from scons_mlir.kernels.integer_dots import WORDS
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.pairs import Halves, pair_up, with_pairs
-from scons_mlir.kernels.splitting import Splitter, split_axis, with_axis
+from scons_mlir.kernels.splitting import Splitter
 from scons_mlir.kernels.vectors import is_vectorisable
 from scons_mlir.passes.hoist import Fixed
+from scons_mlir.passes.split_loops import split_axis, with_axis
 
 #: Packing on every call pays only if this many rows read the result.
 _ROWS_WORTH_PACKING = 32
@@ -55,7 +58,9 @@ class _Product:
         packed = [n for n, read in enumerate(reads) if column in read.loops]
         left = [read for read in reads if column not in read.loops and read.loops & {*reductions}]
         simple = is_vectorisable(op) and all(reads[n].is_permutation for n in packed)
-        if not (left and packed and simple) or generic.indexed_loops:
+        has_integers = any(not is_float(generic.inputs[n].element) for n in packed)
+        # Unpacking takes a term's bits out of a word.
+        if not (left and packed and simple) or generic.indexed_loops - {*reductions * has_integers}:
             return None
         order = [loop for axis in left[0].axes for loop in sorted(axis.loops)]
         reductions.sort(key=lambda loop: order.index(loop) if loop in order else -1)
@@ -145,7 +150,7 @@ class _Packer:
             order = list(range(len(access.axes)))
             if position in product.packed:
                 order.sort(key=[loops.index(min(axis.loops)) for axis in access.axes].__getitem__)
-            if not is_exact:
+            if not is_exact or (lane != column and _words(value)):
                 value = _padded(build, value, axis, width, order)
             elif halves and position in product.packed:  # rounded and packed in one pass
                 half = halves[position]
@@ -202,8 +207,19 @@ def _padded(build: Builder, value: Value, axis: int, width: int, order: list[int
     indices = [body.loop_index(order.index(n)) for n in range(len(sizes))]
     column = body.binary("addi", body.binary("muli", indices[axis], width), indices[axis + 1])
     indices[axis : axis + 2] = [body.binary("minui", column, last)]
-    block = body.yielding(body.load(value, *indices))
+    if words := _words(value):  # made here at once, or they would take their memory twice
+        values: dict[Value, Value] = {}
+        words.inline(body, indices, values)
+        block = body.yielding(values[words.op.body.ops[-1].operands[0]])
+    else:
+        block = body.yielding(body.load(value, *indices))
     return build.add(linalg.generic([], tensors.empty(build, sizes, element), block)).result
+
+
+def _words(value: Value) -> Generic | None:
+    return (
+        Generic(value.producer) if value.producer and WORDS in value.producer.attributes else None
+    )
 
 
 def _unpadded(build: Builder, padded: Value, like: Value) -> Value:

@@ -10,7 +10,7 @@ from scons_mlir.analysis.contraction import Contraction
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.ir import Block, Body, Builder, Number, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.kernels.splitting import split_axis
+from scons_mlir.passes.split_loops import split_axis
 
 #: On the op that makes a pair, and on the one that gives such a product's next sum.
 PAIRS = "scons_mlir.bf16_pairs"

@@ -4,7 +4,7 @@ Upstream's vectoriser takes a whole op of a fixed shape, and no windows or strid
 vector of any op: what cannot be done on vectors is done lane by lane.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scons_mlir.analysis.generic import Generic
@@ -37,16 +37,23 @@ class Span:
         """What the op yields. `known` has the elements of buffers that are not to be read."""
         if op.name != Generic.NAME:  # a copy or a fill
             return self.operand(op, 0, known)
-        values = {
+        *ops, end = op.body.ops
+        (yielded,) = self.compute(op, known, ops, end.operands)
+        return yielded
+
+    def compute(
+        self, op: Op, known: Mapping[Value, Value], ops: Sequence[Op], wanted: Sequence[Value]
+    ) -> list[Value]:
+        """Values of its body, by way of some of its ops. `known` may have results of the others."""
+        used = {*wanted, *(value for inner in ops for value in inner.captures())}
+        values = dict(known) | {
             argument: self.operand(op, position, known)
             for position, argument in enumerate(op.body.arguments)
-            if Generic(op).uses(position)
+            if argument in used
         }
-        *body, end = op.body.ops
-        for inner in body:
+        for inner in ops:
             values.update(zip(inner.results, self.apply(inner, values), strict=True))
-        (yielded,) = end.operands
-        return values.get(yielded, yielded)
+        return [values.get(value, value) for value in wanted]
 
     def apply(self, op: Op, values: Mapping[Value, Value]) -> list[Value]:
         if (loop := linalg.index_loop(op)) is not None:

@@ -5,19 +5,21 @@ start of the arena. Entries that need the same work share its buffer.
 """
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from scons_mlir.analysis.attention import OnlineSoftmax
-from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.generic import Generic, as_map
 from scons_mlir.analysis.host import WEIGHT, described_arguments
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.analysis.whole import operands_of
 from scons_mlir.ir import Body, Builder, Module, Op, Value
 from scons_mlir.ir.arith import DIVISIONS
-from scons_mlir.ir.attributes import Elements
+from scons_mlir.ir.attributes import Elements, constant_integer
 from scons_mlir.ir.tensors import VIEWS
+from scons_mlir.ir.types import is_float
 from scons_mlir.ir.writer import write
 
 #: On a memref.global that a setup fills.
@@ -29,6 +31,8 @@ _WORK = (*_KERNELS, "tensor.insert_slice")
 _MOVABLE = (*_WORK, *VIEWS, "arith.constant", "tensor.empty", "tensor.extract")
 #: A result that is kept may be twice as large as what it is made from, and this many bytes more.
 _SMALL = 2**20
+#: From this many on, quantised weights are not kept as floats.
+MANY_WEIGHTS = 2**16
 
 
 class Fixed:
@@ -41,13 +45,15 @@ class Fixed:
         #: The bytes of the weights and constants that each is made from, at most its own.
         self.source_bytes: dict[Value, int] = {}
         self.weights: dict[Value, str | None] = {}
+        #: Floats that are made from integers of fewer bytes, and what is made from those floats.
+        self.unpacked: set[Value] = set()
         for argument, given in described_arguments(function).items():
             if WEIGHT in given and _is_static_tensor(argument):
                 self.weights[argument] = given[WEIGHT]
                 self._add(argument, (given[WEIGHT], argument.type), _bytes(argument))
         for block in open_blocks(function):
             for op in block.ops:
-                if block is function.body or not op.named(*DIVISIONS):  # or a branch may guard it
+                if block is function.body or not _may_divide_badly(op):  # or a branch may guard it
                     self._consider(op)
 
     def __contains__(self, value: Value) -> bool:
@@ -66,6 +72,16 @@ class Fixed:
             is_stored = op.name == "arith.constant" and not _is_splat(op)
             key = write(op), position, *(self.number[value] for value in used)
             self._add(result, key, own if is_stored else min(made_from, own))
+            if 0 < 1.5 * made_from < own and is_float(result.element) and self._unpacks(op):
+                self.unpacked.add(result)
+
+    def _unpacks(self, op: Op) -> bool:
+        generic = as_map(op)
+        inputs = generic.inputs if generic else op.operands[:1] if op.name in VIEWS else []
+        return any(
+            value in self.unpacked or (self.source_bytes[value] and not is_float(value.element))
+            for value in inputs
+        )
 
     def _add(self, value: Value, key: Hashable, source_bytes: int) -> None:
         self.number[value] = self._numbers.setdefault(key, len(self._numbers))
@@ -119,7 +135,9 @@ def _worth_keeping(function: Op, fixed: Fixed) -> Iterator[Value]:
             continue
         seen.add(value)
         source = fixed.source_bytes[value]
-        if op.name in _WORK and 0 < _bytes(value) <= 2 * source + _SMALL:
+        is_large = value.is_tensor and math.prod(n or 0 for n in value.shaped.sizes) >= MANY_WEIGHTS
+        stays_packed = is_large and value in fixed.unpacked
+        if op.name in _WORK and 0 < _bytes(value) <= 2 * source + _SMALL and not stays_packed:
             yield value
         elif op.name in (*_WORK, *VIEWS):
             waiting += _inputs(op) if op.name in _KERNELS else op.operands[:1]
@@ -176,6 +194,10 @@ def _read_kept(function: Op, found: dict[Value, _Kept]) -> None:
     opened = {name: build.to_tensor(_buffer(build, kept)) for name, kept in distinct.items()}
     function.substitute({value: opened[kept.name] for value, kept in found.items()})
     function.body.ops[:0] = build.ops
+
+
+def _may_divide_badly(op: Op) -> bool:
+    return any((constant_integer(each.operands[1]) or 0) < 1 for each in op.named(*DIVISIONS))
 
 
 def _is_static_tensor(value: Value) -> bool:

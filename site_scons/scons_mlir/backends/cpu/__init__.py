@@ -20,12 +20,14 @@ from scons_mlir.backends.cpu.winograd import use_winograd
 from scons_mlir.backends.target import Target
 from scons_mlir.kernels.approximations import approximate_functions
 from scons_mlir.kernels.attention import FuseAttention
+from scons_mlir.kernels.integer_dots import use_integer_dots
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST, float_math
 from scons_mlir.passes.channels import move_channels_last
+from scons_mlir.passes.unpacking import FuseUnpacking
 from scons_mlir.passes.whole import Divide
 from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Stage
@@ -33,6 +35,8 @@ from scons_mlir.stage import Stage
 _HERE = Path(__file__).parent
 
 NAMES = ["cpu", "cpu-x86-64-v3", "cpu-haswell", "cpu-znver4"]
+
+_UNPACK = Renaming(FuseUnpacking())
 
 VECTORIZE = Stage(
     "vectorize",
@@ -99,6 +103,7 @@ def target(name: str) -> Target | None:
             Renaming(move_groups_last, otherwise=move_channels_last),
             *lowering.CLEAN_UP,
             split_long_reductions,
+            _UNPACK,
             *lowering.CLEAN_UP,
             Pack(machine),
             Renaming(turn_filters),
@@ -112,6 +117,8 @@ def target(name: str) -> Target | None:
         return _in_layout(target, split_long_reductions, [*steps, split_long_reductions])
 
     def choose_activations(target: Target, value: str) -> Target:
+        if value == "int16" and machine.has_integer_dots:
+            return _in_layout(target, _UNPACK, [_UNPACK, *lowering.CLEAN_UP, use_integer_dots])
         rounds = value == "bf16" and machine.has_bf16  # elsewhere it would only cost
         return _in_layout(target, Pack(machine), [Pack(machine, rounds)])
 

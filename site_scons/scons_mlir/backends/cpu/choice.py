@@ -9,6 +9,7 @@ from scons_mlir.analysis.kernel import Attention, Kernel, Map, Reduce, Walk, pow
 from scons_mlir.backends.cpu.attention import Blocks
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
+from scons_mlir.kernels.integer_dots import IntegerDots
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.pairs import has_pairs
 from scons_mlir.kernels.vectors import is_vectorisable
@@ -70,16 +71,20 @@ class PickSchedule:
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
-        heights = range(min(self.machine.accumulators // vectors, _MOST_ROWS), 0, -1)
+        in_integers = self.machine.has_integer_dots and bool(IntegerDots.of(kernel.main.op))
+        # Those leave registers for unpacked weights and for products.
+        accumulators = self.machine.accumulators * (2 if in_integers else 3) // 3
+        heights = range(min(max(accumulators // vectors, 1), _MOST_ROWS), 0, -1)
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
         is_streamed = bool(columns) and columns[0].bytes > _STREAMED
         if is_streamed and rows and count == height:  # fewer passes over, say, a decoder's cache
-            most = power_of_two_below(self.machine.accumulators // height)
+            most = power_of_two_below(accumulators // height)
             vectors = max(vectors, math.gcd(fitting, most))
         groups, copies = ([rows], [height]) if rows else ([], [])
         dots = self.machine.has_bf16 and has_pairs(kernel.main.op)
         registers = RegisterTile(loop, lanes, vectors, groups, copies, bf16_dots=dots)
+        registers = replace(registers, integer_dots=in_integers)
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
@@ -91,7 +96,7 @@ class PickSchedule:
             fetching, others = replace(registers, fetch_next=True), [[n] for n in heights]
             return _schedule(fetching, tiles, on_demand=True, copies=others, fetch_next=[False])
         outer = [n for n in kernel.parallel if n != loop and n not in rows][-1:]
-        most = self.machine.accumulators // (height * vectors)
+        most = accumulators // (height * vectors)
         is_one_run = is_streamed and not tile[loop] and _is_panels(kernel, columns)
         if self.machine.likes_one_stream and is_one_run and height * vectors > 1:
             registers = replace(registers, ahead=_FAR_AHEAD, to_l1=True)

@@ -9,7 +9,7 @@ from scons_mlir.analysis.generic import NEUTRAL, Generic
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Op, Value, linalg, rewrite, tensors
 from scons_mlir.ir.linalg import Access
-from scons_mlir.kernels.splitting import split_axis, with_axis
+from scons_mlir.passes.split_loops import split_axis, with_axis
 
 _FEW_RESULTS = 16
 _MANY_TERMS = 2**17

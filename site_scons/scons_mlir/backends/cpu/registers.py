@@ -18,7 +18,9 @@ from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
+from scons_mlir.kernels.integer_dots import IntegerDots
 from scons_mlir.kernels.pairs import has_pairs
+from scons_mlir.kernels.quantized import sources_of
 from scons_mlir.kernels.vectors import Span, is_vectorisable
 
 #: Where vector.reduction has another name for a combiner.
@@ -27,6 +29,11 @@ _KINDS |= {"andi": "and", "ori": "or", "xori": "xor"}
 
 #: As a call, since MLIR 21 misreads the flags of llvm.call_intrinsic in a file with arith's.
 _DOT, _DOT_LANES = "llvm.x86.avx512bf16.dpbf16ps.", (4, 8, 16)
+_INTEGER_DOTS = {
+    4: "llvm.x86.sse2.pmadd.wd",
+    8: "llvm.x86.avx2.pmadd.wd",
+    16: "llvm.x86.avx512.pmaddw.d.512",
+}
 
 _Point = dict[int, Value]
 _Size = Value | int
@@ -47,7 +54,8 @@ def tile_in_registers(module: Module) -> None:
                 _tile_kernel(function, given)
             except UserError as fault:
                 raise UserError(f"{function.symbol}: {fault}") from None
-    dots = {op.callee: op for op in module.root.named("func.call") if op.callee.startswith(_DOT)}
+    names = _DOT, *_INTEGER_DOTS.values()
+    dots = {op.callee: op for op in module.root.named("func.call") if op.callee.startswith(names)}
     for name, call in sorted(dots.items()):
         module.ops.append(declaration(name, [v.type for v in call.operands], [call.result.type]))
 
@@ -170,7 +178,8 @@ class _Nest(Builder):
         starts = [self.binary("addi", point[loop], n * lanes) for n in range(vectors)]
         return [Span(self, {**point, loop: start}, loop, lanes) for start in starts]
 
-    def _step(self, points: list[_Point], sums: list[Value], width: _Width) -> list[Value]:
+    def _fetching(self, points: list[_Point], width: _Width) -> list[Span]:
+        """The spans of one step."""
         by_copy = [self._spans(point, width) for point in points]
         if self.tile.ahead and self.streamed and width.lanes > 1:
             buffer, read = self.streamed
@@ -178,7 +187,10 @@ class _Nest(Builder):
             distinct = {tuple(span.point[loop] for loop in loops): span for span, *_ in by_copy}
             for span in distinct.values():
                 fetch_ahead(self, buffer, span.at(read), math.prod(width), self.tile)
-        spans = zip(itertools.chain(*by_copy), sums, strict=True)
+        return [*itertools.chain(*by_copy)]
+
+    def _step(self, points: list[_Point], sums: list[Value], width: _Width) -> list[Value]:
+        spans = zip(self._fetching(points, width), sums, strict=True)
         if self.tile.bf16_dots and width.lanes in _DOT_LANES and has_pairs(self.reduce):
             return [self._dot(span, sum) for span, sum in spans]
         return [
@@ -196,11 +208,54 @@ class _Nest(Builder):
     ) -> list[Value]:
         next_part, count = self._next_part(firsts), len(totals)
         carried = [*totals, next_part.start] if next_part else totals
-        with self._loops(self.reductions, carried) as term:
-            carried[:count] = self._step([copy | term for copy in copies], carried[:count], width)
-            if next_part:
-                carried[-1] = next_part.advance(self, carried[-1])
+        uses_dots = self.tile.integer_dots and width.lanes in _INTEGER_DOTS
+        dots = IntegerDots.of(self.reduce) if uses_dots else None
+        with self._loops(self.reductions[:-1] if dots else self.reductions, carried) as term:
+            points = [copy | term for copy in copies]
+            if dots:
+                carried[:] = self._run(dots, points, carried, width, next_part)
+            else:
+                carried[:count] = self._step(points, carried[:count], width)
+                carried[count:] = [next_part.advance(self, carried[-1])] if next_part else []
         return carried[:count]
+
+    def _run(
+        self,
+        dots: IntegerDots,
+        points: list[_Point],
+        totals: list[Value],
+        width: _Width,
+        next_part: NextPart | None,
+    ) -> list[Value]:
+        """The last reduction in integers, and then the rest of the body once."""
+        count, body, last = len(points) * width.vectors, self.reduce.body, self.reductions[-1]
+        words, halves = f"vector<{width.lanes}xi32>", f"vector<{2 * width.lanes}xi16>"
+        sums = [self.constant("dense<0>", words)] * count + totals[count:]
+        with self.each(0, self.extents[last], 1, sums, unroll=1) as at:
+            spans = self._fetching([point | {last: at.value} for point in points], width)
+            for pair in dots.pairs:
+                needed = sources_of(*pair)
+                ops = [op for op in body.ops if needed.intersection(op.results)]
+                for number, span in enumerate(spans):
+                    both = map(span.spread, span.compute(self.reduce, {}, ops, pair))
+                    both = map(functools.partial(self.make, "vector.bitcast", halves), both)
+                    dot = self.call(_INTEGER_DOTS[width.lanes], *both, types=[words]).result
+                    sums[number] = self._opaque(self.binary("addi", sums[number], dot))
+            sums[count:] = [next_part.advance(self, sums[-1])] if next_part else []
+
+        (yielded,) = body.ops[-1].operands
+        needed = sources_of(yielded, known=dots.sum) - {dots.sum}
+        ops = [op for op in body.ops if needed.intersection(op.results)]
+        spans = [s for point in points for s in self._spans(point | {last: self.index(0)}, width)]
+        return [
+            span.compute(self.reduce, {self.accumulator: total, dots.sum: sum}, ops, [yielded])[0]
+            for span, total, sum in zip(spans, totals, sums, strict=False)
+        ] + sums[count:]
+
+    def _opaque(self, vector: Value) -> Value:
+        """Or LLVM would add a step's products up last, and spill them meanwhile."""
+        syntax = f'llvm.inline_asm "", "=v,0" $0 : ({vector.type}) -> {vector.type}'
+        return self.value(vector.type, syntax, vector)
 
     def _next_part(self, firsts: list[Value]) -> NextPart | None:
         """Each register tile of the last group is one pass over the streamed input."""

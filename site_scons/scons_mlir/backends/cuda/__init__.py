@@ -26,6 +26,7 @@ from scons_mlir.backends.cuda.rounding import with_activations, with_tf32
 from scons_mlir.backends.cuda.spread import SCHEDULES
 from scons_mlir.backends.cuda.stock_runtime import with_stock_runtime
 from scons_mlir.backends.gpu import launches
+from scons_mlir.backends.gpu.product import SMALLEST_SIDE
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
 from scons_mlir.kernels.renaming import Renaming
@@ -34,6 +35,7 @@ from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
 from scons_mlir.passes.float_math import keep_signs_of_zeros
 from scons_mlir.passes.regrouping import KeepOneWay
+from scons_mlir.passes.unpacking import FuseUnpacking
 from scons_mlir.passes.whole import Divide
 from scons_mlir.passes.whole.kind import Threads
 from scons_mlir.stage import Stage
@@ -59,6 +61,7 @@ LAYOUT = Stage(
         Renaming(KeepOneWay(regroups=True)),
         attention.FUSE,
         move_channels_last,
+        Renaming(FuseUnpacking(most_rows=SMALLEST_SIDE - 1)),
         order_filters,
         Divide(Threads.MANY),
         *lowering.CLEAN_UP,

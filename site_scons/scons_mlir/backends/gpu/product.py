@@ -10,7 +10,7 @@ from scons_mlir.ir import Builder, Op, Value
 HALVES = ("f16", "bf16")
 _SUMMED = ("f32", "f64", "i32", "i64")
 #: With fewer rows or columns than this, a tile of plain multiply-adds is mostly padding.
-_SMALLEST_SIDE, _SHORTEST_SUM = 24, 8
+SMALLEST_SIDE, _SHORTEST_SUM = 24, 8
 #: In a batch of smaller results, each would take a whole block.
 _SMALLEST_IN_A_BATCH = 64
 
@@ -71,4 +71,4 @@ class Product:
         batch, m, n, k = map(self.kernel.count, self.loops)
         if self.halves:
             return min(m, n) > 1 and (batch == 1 or m * n >= _SMALLEST_IN_A_BATCH)
-        return min(m, n) >= _SMALLEST_SIDE and k >= _SHORTEST_SUM
+        return min(m, n) >= SMALLEST_SIDE and k >= _SHORTEST_SUM

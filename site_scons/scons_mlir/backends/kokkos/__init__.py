@@ -8,14 +8,23 @@ from scons_mlir.engine.cxx import RUNTIME, identifier
 from scons_mlir.ir import Module
 from scons_mlir.kernels.machine import this_cpu
 from scons_mlir.kernels.packing import Pack
+from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.passes import HOIST
 from scons_mlir.passes.channels import move_channels_last
+from scons_mlir.passes.unpacking import FuseUnpacking
 from scons_mlir.stage import Makes, Stage
 
 NAMES = ["kokkos"]
 
 LAYOUT = Stage(
-    "layout", passes=[move_channels_last, *lowering.CLEAN_UP, Pack(MACHINE), *lowering.CLEAN_UP]
+    "layout",
+    passes=[
+        move_channels_last,
+        Renaming(FuseUnpacking()),
+        *lowering.CLEAN_UP,
+        Pack(MACHINE),
+        *lowering.CLEAN_UP,
+    ],
 )
 
 PARALLEL = Stage(

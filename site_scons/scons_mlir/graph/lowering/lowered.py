@@ -85,7 +85,7 @@ def lower(
     options = {
         "tf32": variables.choice("tf32", ["yes", "no"] if tf32 else ["no", "yes"]),
         "winograd": variables.choice("winograd", ["yes", "no"] if winograd else ["no", "yes"]),
-        "activations": variables.choice("activations", ["f32", "bf16"], activations),
+        "activations": variables.choice("activations", ["f32", "bf16", "int16"], activations),
         "cuda_runtime": variables.given("cuda_runtime") or cuda_runtime,
     }
 

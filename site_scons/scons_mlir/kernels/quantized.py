@@ -1,0 +1,149 @@
+"""Finds products whose weights are small integers, with a scale and a shift for each group."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from scons_mlir.analysis.generic import Generic
+from scons_mlir.analysis.ranges import Bounder, Bounds
+from scons_mlir.ir import Number, Op, Value, linalg
+from scons_mlir.ir.types import bit_width
+from scons_mlir.passes.hoist import Fixed
+
+_CONVERSIONS = ("arith.sitofp", "arith.uitofp")
+#: From what a value of the old body has become, to a weight's scale and shift. None is 1 or 0.
+_Terms = tuple[Number | None, Number | None]
+_Linear = Callable[[Callable[[Value], Number]], _Terms]
+
+
+@dataclass(frozen=True)
+class QuantizedProduct:
+    """Its terms are x * (scale * integer + shift), summed in f32."""
+
+    generic: Generic
+    #: Where x is among the inputs. Its last axes are the reductions.
+    position: int
+    #: The op that makes a float of the integer, and the integer's least and greatest value.
+    conversion: Op
+    bounds: Bounds
+    scale_and_shift: _Linear
+    #: The reductions in the order of x's axes: those along which scales vary, and those of a group.
+    outer: list[int]
+    inner: list[int]
+
+    @staticmethod
+    def of(generic: Generic, fixed: Fixed) -> QuantizedProduct | None:
+        add = generic.combiner if generic.op.results and generic.is_simple_reduction else None
+        changing = [n for n, value in enumerate(generic.inputs) if value not in fixed]
+        if not add or (add.name, add.result.type) != ("arith.addf", "f32") or len(changing) != 1:
+            return None
+        (position,), body = changing, generic.op.body
+        x, read = body.arguments[position], generic.accesses[position]
+        reductions = [min(axis.loops, default=-1) for axis in read.axes[-len(generic.reductions) :]]
+        is_plain = all(access.is_permutation for access in generic.accesses)
+        is_flat = not any(op.regions or op.name == "tensor.extract" for op in body.ops)
+        if not (is_plain and is_flat) or sorted(reductions) != generic.reductions:
+            return None
+        if any(value not in fixed for op in body.ops for value in _outside(generic, op)):
+            return None
+        terms = (term.made_by("arith.mulf") for term in add.operands)
+        factors = next(filter(None, terms), add).operands
+        weights = [each for each in factors if x not in sources_of(each)]
+        if len(weights) != 1 or not any(each.behind("arith.extf") is x for each in factors):
+            return None
+        varying: list[Value] = []
+        found = _linear(generic, weights[0], reductions[-1], varying)
+        if not found:
+            return None
+        conversion, linear = found
+        loops = loops_of(generic, *varying)
+        count = max((n + 1 for n, loop in enumerate(reductions) if loop in loops), default=0)
+        bounds = _Bits().of(conversion.operands[0])
+        if conversion.name == "arith.uitofp" and bounds[0] < 0:
+            bounds = 0, 2 ** bit_width(conversion.operands[0].type) - 1
+        outer, inner = reductions[:count], reductions[count:]
+        return QuantizedProduct(generic, position, conversion, bounds, linear, outer, inner)
+
+    @property
+    def group(self) -> int:
+        """The terms that share a scale. 0 if that is not known yet."""
+        return math.prod(self.generic.sizes[loop] or 0 for loop in self.inner)
+
+
+def sources_of(*values: Value, known: Value | None = None) -> set[Value]:
+    """They, and all in a body that they are computed from, but not by way of `known`."""
+    found, waiting = set(values), list(values)
+    for value in waiting:  # it grows
+        new = {*value.producer.operands} - found if value.producer and value is not known else set()
+        found |= new
+        waiting += (each for each in new if not each.is_shaped)
+    return found
+
+
+def loops_of(generic: Generic, *values: Value) -> set[int]:
+    """Those along which these values of its body vary."""
+    reads, loops = dict(zip(generic.op.body.arguments, generic.accesses, strict=True)), set[int]()
+    for value in sources_of(*values):
+        loop = linalg.index_loop(value.producer) if value.producer else None
+        loops |= reads[value].loops if value in reads else set() if loop is None else {loop}
+    return loops
+
+
+def _outside(generic: Generic, op: Op) -> list[Value]:
+    body = generic.op.body
+    return [v for v in op.operands if v not in body.arguments and v.producer not in body.ops]
+
+
+def _linear(
+    generic: Generic, value: Value, last: int, others: list[Value]
+) -> tuple[Op, _Linear] | None:
+    """`others` gains the operands that scale or shift, none of which varies along `last`."""
+    op = value.producer
+    if not op or value.type != "f32":
+        return None
+    if op.name in _CONVERSIONS:
+        return op, lambda _: (None, None)
+    name = op.name.removeprefix("arith.")
+    sides = [n for n, each in enumerate(op.operands) if last in loops_of(generic, each)]
+    if name not in ("mulf", "divf", "addf", "subf") or len(sides) != 1:
+        return None
+    (side,) = sides
+    found = _linear(generic, op.operands[side], last, others)
+    if not found or (side == 1 and name in ("divf", "subf")):
+        return None
+    others.append(op.operands[1 - side])
+    conversion, before = found
+
+    def after(new: Callable[[Value], Number]) -> _Terms:
+        (scale, shift), other = before(new), new(op.operands[1 - side])
+        other = 1 / other if name == "divf" else -other if name == "subf" else other
+        if name in ("addf", "subf"):
+            return scale, other if shift is None else shift + other
+        return other if scale is None else scale * other, None if shift is None else shift * other
+
+    return conversion, after
+
+
+class _Bits(Bounder):
+    """Also follows the ops that take fields out of words."""
+
+    def _of(self, value: Value, depth: int = 0) -> Bounds:
+        known, op = super()._of(value, depth), value.producer
+        name = op.name.removeprefix("arith.") if op else ""
+        if not op or name not in ("extui", "ori", "shli", "shrui", "shrsi"):
+            return known
+        (low, high), *rest = (self.of(each, depth + 1) for each in op.operands)
+        if low < 0 and name in ("extui", "shrui"):
+            low, high = 0, 2 ** bit_width(op.operands[0].type) - 1
+        least, most = rest[0] if rest else (0, 0)
+        if name == "ori":
+            found = (0, 2 ** max(high, most).bit_length() - 1) if min(low, least) >= 0 else known
+        elif least != most or not 0 <= least < bit_width(value.type):
+            return known
+        else:
+            found = (
+                (low << least, high << least) if name == "shli" else (low >> least, high >> least)
+            )
+        return found if known[0] <= found[0] and found[1] <= known[1] else known
