@@ -29,9 +29,13 @@ def make_tokenizer(folder, chat_template):
 def make_checkpoint(folder, config, dtype, seed=0, shard="1GB", chat_template=None):
     torch.manual_seed(seed)
     sizes = {"vocab_size": 258, "bos_token_id": 0, "eos_token_id": 1, "num_hidden_layers": 2}
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes | config))
+    if "text_config" in config:
+        config["text_config"] = sizes | config["text_config"]
+    config = transformers.AutoConfig.for_model(**{"model_type": "llama"} | sizes | config)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    adds_one = config.model_type.startswith("gemma")
     for name, weight in model.named_parameters():  # large enough that every part shows
-        torch.nn.init.normal_(weight, 1.0 if "norm" in name else 0.0, 0.2)
+        torch.nn.init.normal_(weight, float("norm" in name and not adds_one), 0.2)
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard)
     make_tokenizer(folder, chat_template)
 
@@ -51,14 +55,15 @@ def answer(model, tokenizer, prompt, tokens, raw=False):
     }
 
 
-def serve(folder, prompts, make=None, edits=None, dtype="float32"):
-    """`edits`: by a JSON file's name, the members to set in it."""
+def serve(folder, prompts, make=None, edits=None, dtype="float32", dropped=()):
+    """`edits`: by a JSON file's name, the members to set in it. `dropped` leave config.json."""
     if make:
         make_checkpoint(folder, **make)
     for name, members in (edits or {}).items():
         file = Path(folder, name)
         before = json.loads(file.read_bytes()) if file.exists() else {}
-        file.write_text(json.dumps(before | members))
+        kept = {key: value for key, value in before.items() if key not in dropped}
+        file.write_text(json.dumps(kept | members))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return [answer(model, tokenizer, **prompt) for prompt in prompts]
