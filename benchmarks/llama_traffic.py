@@ -1,8 +1,9 @@
 """Counts, on the emulator, what llama asks of a GPU for a decoded token and for a long prompt.
 
-    .venv/bin/python benchmarks/llama_traffic.py [SCONS ARGUMENTS]
+    .venv/bin/python benchmarks/llama_traffic.py [--decode] [SCONS ARGUMENTS]
 
 A token's figures are the difference between two runs, one of which makes one more token.
+--decode leaves the prompt out.
 """
 
 import json
@@ -57,7 +58,9 @@ def decoding_at(position: int, times: int) -> list[str]:
 
 
 def main() -> None:
-    subprocess.run([*SCONS, "emulate=yes", "build", "module", *sys.argv[1:]], cwd=ROOT, check=True)
+    arguments = [each for each in sys.argv[1:] if each != "--decode"]
+    has_prompt = len(arguments) == len(sys.argv[1:])
+    subprocess.run([*SCONS, "emulate=yes", "build", "module", *arguments], cwd=ROOT, check=True)
     config = json.loads((FOLDER / "checkpoint/config.json").read_text())
     layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
@@ -67,7 +70,7 @@ def main() -> None:
     weights = sum(file.stat().st_size for file in FOLDER.glob("checkpoint/*.safetensors"))
     cached = 2 * layers * keys * (2 if "activations=bf16" in sys.argv else 4)
 
-    commands = [generating(PROMPT, 1), generating(1, 1)]
+    commands = [generating(PROMPT if has_prompt else 1, 1), generating(1, 1)]
     commands += [generating(8, WARM + 1), generating(8, WARM)]
     commands += [decoding_at(2047, 2), decoding_at(2047, 1)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -85,6 +88,8 @@ def main() -> None:
     print(f"sectors used:   {token['traffic_used'] / token['traffic']:.1%} by launch")
     print(f"                {token['fetched_used'] / token['fetched']:.1%} by request")
     print(f"attention:      {deep['attention_blocks'] / layers:.0f} blocks")
+    if not has_prompt:
+        return
 
     chunks, on_cores = PROMPT // CHUNK, prompt["tensor_multiply_adds"]
     print(f"\nA whole run with a prompt of {PROMPT} tokens")

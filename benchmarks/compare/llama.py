@@ -1,4 +1,4 @@
-"""The row of llama, against llama.cpp, PyTorch and the memory's bandwidth."""
+"""The rows of llama, against llama.cpp, PyTorch and the memory's bandwidth."""
 
 import json
 import re
@@ -18,11 +18,14 @@ PROMPT, LONG_PROMPT = 80, 1024
 ANSWER = 32  # the tokens that `llama --benchmark` decodes
 #: Seconds after which a virtual machine has given the memory of the last run back to its host.
 _IDLE = 3
+#: The goals for decoding, as multiples of our speed with 16 bits.
+_GAINS = {"Q8_0": 1.5, "Q4_0": 2.2}
+_ALLOWED = "1.2 times the file, and the filled cache"
 
 
 def llama(setup: Setup) -> Round:
     has_bf16 = Machine.named("native").has_bf16
-    rounding = _build_with_bf16(setup) if has_bf16 else None
+    rounding = _build_copy(setup, "bf16", "activations=bf16") if has_bf16 else None
     built = setup.build("llama")
     checkpoint = checkpoint_of(built)
     weights = sum(file.stat().st_size for file in checkpoint.glob("*.safetensors"))
@@ -33,8 +36,7 @@ def llama(setup: Setup) -> Round:
     torch = min(torches, key=Peer.seconds)
     in_torch = f"{torch.name}, {types[torches.index(torch)]}"
     any_problem = setup.problem("any", "reductions", "reduction_1d_static", "f32", 1024)
-    generate = [str(built), "--threads", setup.threads, "--raw", "--prompt", " the" * PROMPT]
-    generate += ["--tokens", str(ANSWER)]
+    generate = _generating(setup, built)
 
     def at_length(tokens: int, share: float) -> list[Figure]:
         bandwidth = setup.bench(any_problem)["peak"]["gb_per_s"]
@@ -68,11 +70,54 @@ def llama(setup: Setup) -> Round:
     return one_round
 
 
-def _build_with_bf16(setup: Setup) -> Path:
-    """A copy, as the default build takes its place."""
-    built, copy = setup.build("llama", "activations=bf16"), setup.folder / "bf16"
+def quantized(setup: Setup) -> Round:
+    """Both sides run the same GGUF file."""
+    floats = _build_copy(setup, "floats")
+    checkpoint = checkpoint_of(setup.build("llama"))
+    peers = {kind: _LlamaCpp(setup, checkpoint, kind) for kind in _GAINS}
+    built = {k: _build_copy(setup, k, f"checkpoint={peer.file}") for k, peer in peers.items()}
+    config = json.loads((checkpoint / "config.json").read_bytes())
+    head_size = config["hidden_size"] // config["num_attention_heads"]
+    cached = 8 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
+
+    def of_kind(kind: str) -> list[Figure]:
+        peer, name = peers[kind], f"llama {kind}"
+        in_floats, (prefill, decode) = (
+            _rates(setup, floats, PROMPT)[1],
+            _rates(setup, built[kind], PROMPT),
+        )
+        long_prefill = _rates(setup, built[kind], LONG_PROMPT)[0]
+        memory = _peak_private_bytes(_generating(setup, built[kind])) / 1e6
+        allowed = (1.2 * peer.file.stat().st_size + cached * (PROMPT + ANSWER)) / 1e6
+        return [
+            Figure(f"{name}, decode", decode, peer.name, peer.decode(PROMPT), "tok/s", 1.2),
+            Figure(f"{name}, decode", decode, "our 16 bits", in_floats, "tok/s", _GAINS[kind]),
+            Figure(f"{name}, prefill of 80", prefill, peer.name, peer.prefill(PROMPT), "tok/s"),
+            Figure(
+                f"{name}, prefill of 1,024",
+                long_prefill,
+                peer.name,
+                peer.prefill(LONG_PROMPT),
+                "tok/s",
+            ),
+            Figure(f"{name}, peak private memory", memory, _ALLOWED, allowed, "MB", 1, True),
+        ]
+
+    return lambda: [figure for kind in _GAINS for figure in of_kind(kind)]
+
+
+def _build_copy(setup: Setup, name: str, *variables: str) -> Path:
+    """A copy, as the next build takes its place."""
+    built, copy = setup.build("llama", *variables), setup.folder / name
     shutil.rmtree(copy, ignore_errors=True)
-    return Path(shutil.copytree(built.parent, copy, symlinks=True), built.name)
+    copy.mkdir()
+    (copy / "checkpoint").symlink_to(built.with_name("checkpoint").resolve())
+    return Path(shutil.copy(built, copy))
+
+
+def _generating(setup: Setup, built: Path) -> list[str]:
+    options = ["--threads", setup.threads, "--tokens", str(ANSWER)]
+    return [str(built), *options, "--raw", "--prompt", " the" * PROMPT]
 
 
 def _runs(tokens: int) -> int:
@@ -88,16 +133,20 @@ def _rates(setup: Setup, built: Path, tokens: int) -> tuple[float, float]:
 
 class _LlamaCpp:
     def __init__(self, setup: Setup, checkpoint: Path, type: str) -> None:
-        self.name, gguf = f"llama.cpp, {type}", setup.folder / f"{type}.gguf"
-        if not gguf.exists():
-            partial = gguf.with_name("partial.gguf")
-            converter = setup.path("llama-cpp") / "convert_hf_to_gguf.py"
-            command, environment = setup.python(converter, checkpoint, f"--outtype={type}")
-            environment["PYTHONPATH"] = str(setup.path("packages"))
-            output_of(*command, "--outfile", partial, env=environment)
-            partial.rename(gguf)
-        program = setup.options.llama_bench or setup.path("llama-cpp") / "build/bin/llama-bench"
-        self._command = [program, "-m", gguf, "-t", setup.threads, "-o", "json"]
+        self.name, self.file = f"llama.cpp, {type}", setup.folder / f"{type}.gguf"
+        bench = setup.options.llama_bench or setup.path("llama-cpp") / "build/bin/llama-bench"
+        partial = self.file.with_name("partial.gguf")
+        if not self.file.exists():
+            if type in _GAINS:
+                floats = _LlamaCpp(setup, checkpoint, "f16").file
+                output_of(bench.with_name("llama-quantize"), floats, partial, type)
+            else:
+                converter = setup.path("llama-cpp") / "convert_hf_to_gguf.py"
+                command, environment = setup.python(converter, checkpoint, f"--outtype={type}")
+                environment["PYTHONPATH"] = str(setup.path("packages"))
+                output_of(*command, "--outfile", partial, env=environment)
+            partial.rename(self.file)
+        self._command = [bench, "-m", self.file, "-t", setup.threads, "-o", "json"]
 
     def prefill(self, tokens: int) -> float:
         return self._rate("-r", _runs(tokens), "-p", tokens, "-n", 0)

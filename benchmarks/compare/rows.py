@@ -7,7 +7,7 @@ from pathlib import Path
 
 from contestants import Ours, Peer, Setup, checkpoint_of, output_of
 from figures import Figure, Round
-from llama import llama
+from llama import llama, quantized
 
 RESNET50 = "microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19"
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
@@ -107,5 +107,6 @@ def _last_level_cache() -> int:
 
 
 ROWS: dict[str, Callable[[Setup], Round]] = {
-    row.__name__: row for row in (llama, resnet18, minilm, reduction, resnet50, gpt2, matmul)
+    row.__name__: row
+    for row in (llama, quantized, resnet18, minilm, reduction, resnet50, gpt2, matmul)
 } | {name: functools.partial(network, name) for name in NETWORKS | HELD_OUT}

@@ -28,6 +28,8 @@ _DOT = "scons_mlir.integer_dot"
 _SUM = "scons_mlir.integer_sum"
 #: On an op that makes words of weights. It can make them in any order.
 WORDS = "scons_mlir.words"
+#: On the op that makes a pair of the other factor.
+ROUNDED = "scons_mlir.i16_pairs"
 
 _RUNS = (32, 16)  # terms
 _LARGEST = 32767
@@ -269,7 +271,9 @@ def _pairs(build: Builder, words: Value, steps: Value) -> Value:
     body = Body(words.element, words.element, "f32", "i32")
     *both, step, _ = map(body.number, body.arguments)
     low, high = ((x.cast("extf", "f32") / step + _ROUNDER).bits() for x in both)
-    block = body.yielding(low & 0xFFFF | high << 16)
+    pair_of_both = low & 0xFFFF | high << 16
+    body.ops[-1].attributes[ROUNDED] = None
+    block = body.yielding(pair_of_both)
     blank = tensors.empty(build, [*sizes, terms // 2], "i32")
     reads.append(linalg.identity(rank - 2))
     return build.add(linalg.generic([halves, halves, steps], blank, block, reads)).result

@@ -14,12 +14,16 @@ from scons_mlir.ir.types import is_signless, is_vector
 
 #: Those that lie in a vector as they lie in memory.
 _LOADABLE = ("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")
+_SIGN_CAST = "builtin.unrealized_conversion_cast"
 
 
 def is_vectorisable(op: Op) -> bool:
+    """Of the types with a sign, it takes only the bytes that hold quantised weights."""
     if op.name != Generic.NAME:
         return all(_is_scalar(value.element) for value in op.operands)
-    values = [*op.body.arguments, *(value for inner in op.body.ops for value in inner.results)]
+    inputs = op.body.arguments[: len(Generic(op).inputs)]
+    values = [value for value in op.body.arguments if value not in inputs or value.type != "ui8"]
+    values += (value for inner in op.body.ops for value in inner.results)
     return all(_is_scalar(value.type) for value in values)
 
 
@@ -62,7 +66,7 @@ class Span:
         if not any(is_vector(value.type) for value in given.values()):
             return self.build.add(op.clone(given)).results
         has_one_power = op.name == "math.fpowi"  # in LLVM
-        if op.name.startswith(("arith.", "math.")) and not has_one_power:
+        if op.name.startswith(("arith.", "math.", _SIGN_CAST)) and not has_one_power:
             new = op.clone({old: self.spread(value) for old, value in given.items()})
             new.results = [Value(self._vector(result.type), new) for result in op.results]
             return self.build.add(new).results
@@ -109,7 +113,7 @@ class Span:
 
     def _is_contiguous(self, buffer: Value, access: Access) -> bool:
         shaped = buffer.shaped
-        if self.lanes == 1 or shaped.element not in _LOADABLE or shaped.strides[-1] != 1:
+        if self.lanes == 1 or shaped.element not in (*_LOADABLE, "ui8") or shaped.strides[-1] != 1:
             return False
         steps_by_one = access.stride(shaped, self.loop) == 1
         return steps_by_one and access.axes_along(self.loop) == [shaped.rank - 1]

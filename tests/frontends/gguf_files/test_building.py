@@ -13,10 +13,15 @@ import numpy as np
 import pytest
 
 from gguf_support import load_weights, make_checkpoint, values_of, write_gguf
+from scons_mlir.frontends.checkpoint import read_location
 from support import Executable, refusal, stages_run
 
 COMMIT = "2" * 40
 NORM = "model.norm.weight"
+
+
+def converted(project):
+    return read_location(project.root / "build/net/.checkpoint-location").folder
 
 
 def contents(folder):
@@ -25,9 +30,8 @@ def contents(folder):
 
 def test_the_folder_follows_the_file(project, tiny, tmp_path):
     write_gguf(tiny, file := project.root / "A.GGUF", "Q4_0")
-    folder, name = project.root / "build/net/weights/gguf", "checkpoint=A.GGUF"
-    project.scons(name)
-    first = contents(folder)
+    project.scons(name := "checkpoint=A.GGUF")
+    first = contents(folder := converted(project))
     assert stages_run(project.scons(name)) == []
 
     (folder / "tokenizer.json").unlink()
@@ -49,21 +53,31 @@ def test_the_folder_follows_the_file(project, tiny, tmp_path):
     assert not (project.root / "build").exists()
 
 
+def test_another_file_leaves_the_weights_of_the_first_alone(project, tiny, tmp_path):
+    write_gguf(tiny, project.root / "a.gguf", "Q4_0")
+    write_gguf(make_checkpoint(tmp_path / "other", seed=1), project.root / "b.gguf", "Q4_0")
+    project.scons("checkpoint=a.gguf")
+    first = contents(folder := converted(project))
+    project.scons("checkpoint=b.gguf")
+    assert contents(folder) == first != contents(converted(project))
+    project.scons("checkpoint=a.gguf")
+    assert converted(project) == folder
+
+
 def test_quantising_is_cached_by_content(project, tiny, tmp_path):
     def build(folder, kind="q4_0"):
         cache = f"cache={tmp_path / 'cache'}"
         return stages_run(project.scons(f"checkpoint={folder}", f"quantize={kind}", cache))
 
-    folder = project.root / "build/net/weights/q4_0"
     assert "quantize" in build(tiny)
-    first = contents(folder)
+    first = contents(converted(project))
     assert first["tokenizer.json"] == (tiny / "tokenizer.json").read_bytes()
     assert build(tiny, "Q4_0") == []
 
     shutil.rmtree(project.root / "build")
     moved = tiny.rename(tmp_path / "moved")
     assert "quantize" not in build(moved)
-    assert contents(folder) == first
+    assert contents(folder := converted(project)) == first
 
     make_checkpoint(moved, seed=1)
     assert "quantize" in build(moved)
@@ -79,7 +93,7 @@ def test_a_file_of_floats_is_quantised_as_its_checkpoint_is(project, tiny):
     results = []
     for name in ("sha256-1234", tiny):
         project.scons(f"checkpoint={name}", "quantize=q8_0", "cache=off")
-        results.append(contents(project.root / "build/net/weights/q8_0")["model.safetensors"])
+        results.append(contents(converted(project))["model.safetensors"])
     assert results[0] == results[1]
     write_gguf(tiny, project.root / "a.gguf", "Q8_0")
     done = project.try_scons("checkpoint=a.gguf", "quantize=q4_0")
@@ -89,7 +103,7 @@ def test_a_file_of_floats_is_quantised_as_its_checkpoint_is(project, tiny):
 def test_a_split_file(project, tiny):
     expected = write_gguf(tiny, project.root / "a.gguf", "Q5_0", split_max_tensors=8)
     project.scons("checkpoint=a-00002-of-00003.gguf")
-    arrays = load_weights(project.root / "build/net/weights/gguf")
+    arrays = load_weights(converted(project))
     for name, values in expected.items():
         np.testing.assert_array_equal(values_of(arrays, name), values)
     (project.root / "a-00003-of-00003.gguf").unlink()
@@ -183,7 +197,7 @@ def test_a_file_on_the_hub(project, hub, tmp_path, monkeypatch):
     name = f"lab/tiny/small/a.gguf@{COMMIT}"
     project.scons(f"checkpoint={name}")
     assert fetched == ["small/a.gguf"]
-    first = contents(project.root / "build/net/weights/gguf")
+    first = contents(converted(project))
     assert stages_run(project.scons(f"checkpoint={name}")) == []
     assert "has no file c.gguf" in refusal(project.try_scons("checkpoint=lab/tiny/c.gguf"))
 
@@ -196,4 +210,4 @@ def test_a_file_on_the_hub(project, hub, tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "hub")
     offline = {"SCONS_MLIR_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "stick/checkpoints")}
     project.scons(f"checkpoint={name}", environment=offline)
-    assert contents(project.root / "build/net/weights/gguf") == first
+    assert contents(converted(project)) == first

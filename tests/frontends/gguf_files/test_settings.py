@@ -88,7 +88,7 @@ def answers(tmp_path_factory):
         folder = make_checkpoint(root / name, **config)
         write_gguf(folder, root / f"{name}.gguf", metadata=metadata, tensors=tensors)
     Project(root, f"for n in {[*CASES]}: env.MlirCheckpoint(n, n + '.gguf')").scons("build")
-    folders = [root / place for name in CASES for place in (name, f"build/{name}/weights/gguf")]
+    folders = [each for n in CASES for each in (root / n, *root.glob(f"build/{n}/weights/gguf-*"))]
     given = ask_transformers([{"folder": str(each), "prompts": PROMPTS} for each in folders])
     return dict(zip(CASES, zip(given[::2], given[1::2], strict=True), strict=True))
 

@@ -18,3 +18,13 @@ func.func @entry(%old: tensor<4xf32> {scons_mlir.state = "s"})
   } -> tensor<4xf32>
   return %next : tensor<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @given
+// CHECK: %[[KEPT:.*]] = bufferization.materialize_in_destination %arg0 in %arg1
+// CHECK: return %[[KEPT]]
+func.func @given(%new: tensor<4xf32>, %old: tensor<4xf32> {scons_mlir.state = "s"})
+    -> (tensor<4xf32> {scons_mlir.state = "s"}) {
+  return %new : tensor<4xf32>
+}

@@ -101,6 +101,9 @@ class PickSchedule:
         if self.machine.likes_one_stream and is_one_run and height * vectors > 1:
             registers = replace(registers, ahead=_FAR_AHEAD, to_l1=True)
             return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES)
+        if in_integers and is_one_run:  # its panels are too short for streams of their own
+            registers = replace(registers, ahead=6 * _AHEAD)
+            return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES)
         if outer and (streams := _streams(kernel.size(outer[0]), most)) > 1:
             tile[outer[0]] = streams
             registers = replace(registers, groups=[outer, *groups], copies=[streams, *copies])

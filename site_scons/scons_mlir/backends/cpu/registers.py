@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from scons_mlir.analysis.generic import NEUTRAL, Generic
@@ -17,6 +18,7 @@ from scons_mlir.backends.cpu.tile import REGISTERS, RegisterTile
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
+from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
 from scons_mlir.kernels.integer_dots import IntegerDots
 from scons_mlir.kernels.pairs import has_pairs
@@ -37,6 +39,7 @@ _INTEGER_DOTS = {
 
 _Point = dict[int, Value]
 _Size = Value | int
+_Read = tuple[Value, Access]
 
 
 class _Width(NamedTuple):
@@ -178,19 +181,25 @@ class _Nest(Builder):
         starts = [self.binary("addi", point[loop], n * lanes) for n in range(vectors)]
         return [Span(self, {**point, loop: start}, loop, lanes) for start in starts]
 
-    def _fetching(self, points: list[_Point], width: _Width) -> list[Span]:
-        """The spans of one step."""
+    def _fetching(self, points: list[_Point], width: _Width, *inputs: _Read | None) -> list[Span]:
+        """The spans of one step. Smaller inputs are fetched as many steps ahead as the largest."""
         by_copy = [self._spans(point, width) for point in points]
-        if self.tile.ahead and self.streamed and width.lanes > 1:
-            buffer, read = self.streamed
+        for buffer, read in filter(None, inputs) if self.tile.ahead and width.lanes > 1 else ():
+            assert self.streamed
+            share = self._bytes(buffer, read) / self._bytes(*self.streamed)
+            tile = replace(self.tile, ahead=int(self.tile.ahead * share))
             loops = sorted(read.loops - {self.tile.loop})
             distinct = {tuple(span.point[loop] for loop in loops): span for span, *_ in by_copy}
             for span in distinct.values():
-                fetch_ahead(self, buffer, span.at(read), math.prod(width), self.tile)
+                fetch_ahead(self, buffer, span.at(read), math.prod(width), tile)
         return [*itertools.chain(*by_copy)]
 
+    def _bytes(self, buffer: Value, read: Access) -> int:
+        sizes = (self.extents[loop] for loop in read.loops)
+        return buffer.shaped.width * math.prod(n for n in sizes if isinstance(n, int) and n)
+
     def _step(self, points: list[_Point], sums: list[Value], width: _Width) -> list[Value]:
-        spans = zip(self._fetching(points, width), sums, strict=True)
+        spans = zip(self._fetching(points, width, self.streamed), sums, strict=True)
         if self.tile.bf16_dots and width.lanes in _DOT_LANES and has_pairs(self.reduce):
             return [self._dot(span, sum) for span, sum in spans]
         return [
@@ -231,8 +240,10 @@ class _Nest(Builder):
         count, body, last = len(points) * width.vectors, self.reduce.body, self.reductions[-1]
         words, halves = f"vector<{width.lanes}xi32>", f"vector<{2 * width.lanes}xi16>"
         sums = [self.constant("dense<0>", words)] * count + totals[count:]
-        with self.each(0, self.extents[last], 1, sums, unroll=1) as at:
-            spans = self._fetching([point | {last: at.value} for point in points], width)
+        unroll = 8 if len(points) == 1 else 1  # or the loop would cost as much as its work
+        with self.each(0, self.extents[last], 1, sums, unroll) as at:
+            now = [point | {last: at.value} for point in points]
+            spans = self._fetching(now, width, self.streamed)
             for pair in dots.pairs:
                 needed = sources_of(*pair)
                 ops = [op for op in body.ops if needed.intersection(op.results)]
@@ -246,7 +257,9 @@ class _Nest(Builder):
         (yielded,) = body.ops[-1].operands
         needed = sources_of(yielded, known=dots.sum) - {dots.sum}
         ops = [op for op in body.ops if needed.intersection(op.results)]
-        spans = [s for point in points for s in self._spans(point | {last: self.index(0)}, width)]
+        by_column = (each for each in self.main.reads if self.tile.loop in each[1].loops)
+        scales = (each for each in by_column if last not in each[1].loops)
+        spans = self._fetching([point | {last: self.index(0)} for point in points], width, *scales)
         return [
             span.compute(self.reduce, {self.accumulator: total, dots.sum: sum}, ops, [yielded])[0]
             for span, total, sum in zip(spans, totals, sums, strict=False)

@@ -7,10 +7,11 @@ of 32 bytes and lines of 128, and a large GPU needs megabytes in flight to be ke
 import math
 from pathlib import Path
 
-from scons_mlir.analysis.kernel import Kernel, Map, Reduce, Walk, power_of_two_below
+from scons_mlir.analysis.kernel import WIDEST_LOAD, Kernel, Map, Reduce, Walk, power_of_two_below
 from scons_mlir.backends.cuda.code import WARP
 from scons_mlir.backends.gpu.rows import OPEN_WORK, Member, Rows
 from scons_mlir.backends.scheduling import Schedule
+from scons_mlir.ir.types import is_float
 
 SCHEDULES = Path(__file__).with_name("schedules")
 _SECTOR, _LINE = 32, 128  # bytes
@@ -61,6 +62,8 @@ class Spread:
 
     def reduction(self) -> Schedule:
         kernel = self.kernel
+        if (groups := self._groups_of_weights()) is not None:
+            return self._along_groups(groups)
         along = [n for n in kernel.reductions if self.walks and self.walks[0].stride(n) == 1]
         if along and kernel.size(along[-1]) >= _SHORTEST_SHARED_ROW:
             return self._along_rows(along[-1])
@@ -79,6 +82,26 @@ class Spread:
         together = 2 * _SECTOR if is_crowded else _LINE
         lanes = min(together // (step * self.walks[0].width), kernel.size(loop) // step, WARP)
         return self._lanes(loop, step, power_of_two_below(lanes), across=1)
+
+    def _groups_of_weights(self) -> int | None:
+        """The loop over the runs of quantised weights that share a scale, if a load takes one."""
+        if len(self.walks) < 3 or is_float(self.walks[0].buffer.element):
+            return None
+        weights, *others = self.walks
+        scaled = {loop for walk in others if walk.loops < weights.loops for loop in walk.loops}
+        for loop in self.kernel.reductions[:-1]:
+            if loop in scaled and 1 < (weights.stride(loop) or 0) * weights.width <= WIDEST_LOAD:
+                return loop
+        return None
+
+    def _along_groups(self, loop: int) -> Schedule:
+        """Each lane takes whole groups, so a warp reads neighbouring bytes and each scale once."""
+        kernel = self.kernel
+        for other in [n for n in kernel.parallel if n in self.walks[0].loops][-1:]:
+            if self._points * WARP >= _ENOUGH_THREADS:  # these rows share the other factor
+                self._widen(other, kernel.divisor(other, 4))
+        self._share(self.walks[0])
+        return self._lanes(loop, 1, power_of_two_below(min(kernel.size(loop), WARP)), across=1)
 
     def _down_columns(self, loop: int) -> Schedule:
         """Neighbouring threads take neighbouring results, and only few results need lanes."""

@@ -14,6 +14,7 @@ from scons_mlir.backends.gpu.marks import BF16, TF32
 from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
 from scons_mlir.commands.check.runs import Runner
 from scons_mlir.errors import UserError
+from scons_mlir.kernels.integer_dots import ROUNDED
 from scons_mlir.kernels.pairs import PAIRS
 
 _ROUNDING = "\ntf32= or activations= rounds its products, which may be the cause. Check without it."
@@ -37,7 +38,7 @@ class Check:
     tracing: Tracing | None
     #: The model as linalg, which shows the float types that it computes in.
     linalg: Path
-    #: Its kernels, which say whether their products round to bf16, or to tf32, as exact as f16.
+    #: Its kernels, which say whether products round to bf16, or to tf32 or int16, taken as f16.
     kernels: Path | None
 
     def run(self, arguments: Sequence[str]) -> Iterator[str]:
@@ -92,7 +93,7 @@ class Check:
 
     def _rounded_types(self) -> set[str]:
         kernels = self.kernels.read_bytes() if self.kernels else b""
-        marks = {TF32: "f16", BF16: "bf16", PAIRS: "bf16"}
+        marks = {TF32: "f16", BF16: "bf16", PAIRS: "bf16", ROUNDED: "f16"}
         return {type for mark, type in marks.items() if mark.encode() in kernels}
 
     def _blame(self, arguments: list[str], narrowest: str) -> str:
@@ -121,7 +122,7 @@ class Check:
         """Those are rounded floats in integers. The product that reads them shows any fault."""
         text = self.kernels.read_text(encoding="utf-8") if self.kernels else ""
         body = text.partition(f"@{kernel}(")[2].partition("func.func")[0]
-        return kernel.startswith("map_") and PAIRS in body
+        return kernel.startswith("map_") and (PAIRS in body or ROUNDED in body)
 
     def _schedule_of(self, kernel: str) -> str:
         assert self.tracing

@@ -4,7 +4,9 @@ Only the link and two hidden files know where the checkpoint is on this machine.
 """
 
 import contextlib
+import hashlib
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,8 +84,10 @@ def mlir_checkpoint(
     _states[location] = () if conversions else source.state
     if not source.name.startswith("/"):
         _rebuild_unless_there(env, location)
+    # Each source has its own folders, as another target's program may still read the last one's.
+    tag = hashlib.sha256(os.fsencode(source.name)).hexdigest()[:8]
     for conversion, place in zip(conversions, places[1:], strict=True):
-        location = _convert(env, conversion, location, place)
+        location = _convert(env, conversion, tag, location, place)
     describe = Stage("checkpoint", function=Describe(_states[location]), toolchain=None)
     description = add_rule(env, describe, build / "checkpoint.json", [location], cached=False)
     _locations[description], _described[location] = location, Described(description, settings)
@@ -139,15 +143,15 @@ def _quantized_type(given: object) -> str | None:
     return None if kind == "none" else kind
 
 
-def _convert(env: Any, conversion: str, source: Any, place: Path) -> Any:
-    """From one location to that of weights/<conversion>, which is written at `place`."""
+def _convert(env: Any, conversion: str, tag: str, source: Any, place: Path) -> Any:
+    """From one location to that of weights/<conversion>-<tag>, which is written at `place`."""
     from scons_mlir.frontends.gguf import steps
 
     def add(name: str, function: Any, target: Path, *sources: Any, cached: bool = False) -> Any:
         stage = Stage(name, function=function, toolchain=None)
         return add_rule(env, stage, target, sources, cached=cached)
 
-    folder = Path(source.abspath).with_name(conversion)
+    folder = Path(source.abspath).with_name(f"{conversion}-{tag}")
     if conversion == "gguf":
         listing = add("gguf", steps.unpack_settings, folder / _LISTING, source)
         weights = add("gguf", steps.unpack_weights, folder / _WEIGHTS, source)
