@@ -37,9 +37,8 @@ print(np.exp(np.mean(losses)))
 """
 
 
-def output_of(*command: object, **options: Any) -> str:
-    words = list(map(str, command))
-    return str(subprocess.check_output(words, text=True, **{"cwd": FOLDER} | options))
+def output_of(*command: object, cwd: Path = FOLDER, **options: Any) -> str:
+    return str(subprocess.check_output(list(map(str, command)), text=True, cwd=cwd, **options))
 
 
 def ours(file: Path, text: str, windows: int, *variables: str) -> float:

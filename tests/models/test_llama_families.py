@@ -1,12 +1,15 @@
 """Tiny random checkpoints of each family, against transformers. Prompts outgrow the windows."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 import llama_support
-from support import Project, refusal
+from support import Project, refusal, succeeded
 
 SIZES = {"hidden_size": 48, "intermediate_size": 72, "num_attention_heads": 4, "pad_token_id": None}
 SIZES |= {"num_key_value_heads": 2}
@@ -141,3 +144,30 @@ def test_what_is_not_covered_is_refused_by_name(
     folder = edited(checkpoints[name][0], tmp_path / "edited", **changes)
     done = project.try_scons(llama_support.MODEL, f"checkpoint={folder}", CONTEXT, "until=export")
     assert cause in refusal(done)
+
+
+GOING_ON = """
+import llama, numpy as np
+ids = np.arange(2, 42, dtype=np.int32)
+whole = llama.prefill(ids)[1]
+llama.prefill(ids[::-1].copy())
+llama.prefill(ids[:13])
+llama.seek(np.int32([13, 40]))
+np.testing.assert_allclose(llama.prefill(ids[13:])[1], whole, atol=1e-4)
+llama.seek(np.int32([190, 230]))
+try:
+    llama.prefill(ids)
+except llama.Error as error:
+    print(error)
+np.testing.assert_array_equal(llama.prefill(ids)[1], whole)
+"""
+
+
+def test_a_module_goes_on_where_it_is_told_to_and_else_starts_anew(checkpoints, project, target):
+    folder = checkpoints["mistral"][0]
+    llama = llama_support.build(project, target, f"checkpoint={folder}", CONTEXT, "module")
+    environment = os.environ | {"LD_LIBRARY_PATH": str(llama.path.with_name("emulator"))}
+    options = {"cwd": llama.path.parent, "env": environment, "capture_output": True, "text": True}
+    assert (
+        "outside" in succeeded(subprocess.run([sys.executable, "-c", GOING_ON], **options)).stdout
+    )
