@@ -72,6 +72,12 @@ def test_run_asks_its_sample_question_unless_it_is_given_another(built):
     os.close(terminal)
     assert "Paris" in run(input="")
     assert "Rome" in run(input=other)
+    silent, left_open = os.pipe()
+    assert "Paris" in run(stdin=silent, timeout=120)
+    os.close(silent)
+    os.close(left_open)
+    with subprocess.Popen(["sh", "-c", f"sleep 3; echo {other!r}"], stdout=subprocess.PIPE) as slow:
+        assert "Rome" in run(stdin=slow.stdout)
     assert "Rome" in run("args=--prompt-file question.txt", stdin=subprocess.DEVNULL)
 
 
@@ -137,7 +143,7 @@ def test_thirty_layers_share_their_kernels_and_copy_no_cache(built):
     assert len(calls) <= 36
     assert calls.total() <= 30 * (9 + 9 + 5) + 15
     copies = [name.split("_")[1] for name in calls.elements() if re.match(r"(copy|fill)_\d", name)]
-    assert sorted(copies) == ["576", "9216"]  # the last token's row, and a short chunk's
+    assert sorted(copies) == ["2", "576", "9216"]  # of seek, the last token, and a short chunk
     assert max(map(int, re.findall(r"%arg0: memref<(\d+)xi8>", program))) < 3_000_000
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import llama_support
-from support import Project, refusal, succeeded
+from support import Executable, Project, refusal, succeeded
 
 SIZES = {"hidden_size": 48, "intermediate_size": 72, "num_attention_heads": 4, "pad_token_id": None}
 SIZES |= {"num_key_value_heads": 2}
@@ -171,3 +171,11 @@ def test_a_module_goes_on_where_it_is_told_to_and_else_starts_anew(checkpoints, 
     assert (
         "outside" in succeeded(subprocess.run([sys.executable, "-c", GOING_ON], **options)).stdout
     )
+
+
+def test_check_passes_with_quantised_weights(checkpoints, project):
+    folder = checkpoints["gemma3_text"][0]
+    done = project.scons(llama_support.MODEL, f"checkpoint={folder}", "quantize=q4_0", "check")
+    assert done.stdout.count("agrees") == 2
+    llama = Executable(project.root / "build/llama/cpu/llama")
+    assert "not quantised as" in refusal(llama.try_run("--prompt", "Hi", "--checkpoint", folder))

@@ -1,11 +1,13 @@
 """llama gives, from a GGUF file, transformers' logits for the weights that gguf unpacks."""
 
+import shutil
+
 import gguf
 import pytest
 
 from gguf_support import QUANTIZED, load_weights, make_checkpoint, write_gguf
 from llama_support import ask_transformers, assert_same_answer, build
-from support import Project, save_weights
+from support import Project, refusal, save_weights
 
 #: Both sides have the same weights. The CPU rounds the activations of quantised products to 16
 #: bits, which moves logits of about 1 by up to 3e-4. In f32 they differ by 4e-6.
@@ -57,3 +59,15 @@ def test_quantize(project, files, tmp_path):
     folder = make_checkpoint(tmp_path, num_hidden_layers=1)
     llama = build(project, "cpu", f"checkpoint={folder}", "quantize=q4_0", "context=64")
     assert_same_answer(llama, PROMPT, files[1]["rounded"], tolerance=TOLERANCE)
+
+
+def test_a_program_refuses_a_type_that_only_has_more_arrays(project, tmp_path):
+    folder, copies = make_checkpoint(tmp_path / "original", num_hidden_layers=1), []
+    for kind in ("Q5_0", "Q4_0"):
+        write_gguf(folder, tmp_path / f"{kind}.gguf", kind)
+        llama = build(project, "cpu", f"checkpoint={tmp_path / kind}.gguf", "context=64")
+        copies.append(shutil.copytree(llama.path.with_name("checkpoint"), tmp_path / kind))
+    llama.run("--prompt", "Hi", "--tokens", "1", "--checkpoint", copies[1])
+    assert "weight_types is not" in refusal(
+        llama.try_run("--prompt", "Hi", "--checkpoint", copies[0])
+    )

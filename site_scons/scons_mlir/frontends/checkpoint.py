@@ -19,6 +19,8 @@ from scons_mlir.toolchain.offline import is_offline, lacking, vendor_folder
 
 #: The folder beside an executable where it looks for its weights.
 LINK = "checkpoint"
+#: In the config.json of a GGUF file: a digest of its quantised matrices' types.
+WEIGHT_TYPES = "weight_types"
 #: `vendor` sets this to a file, which gets the hub names that the SConscripts ask for.
 LIST_INTO = "_SCONS_MLIR_LIST_CHECKPOINTS"
 

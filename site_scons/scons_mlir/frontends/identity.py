@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.checkpoint import read_location
+from scons_mlir.frontends.checkpoint import WEIGHT_TYPES, read_location
 from scons_mlir.frontends.pytorch import read_mark
 from scons_mlir.job import Job
 from scons_mlir.system.files import sha256
@@ -46,10 +46,14 @@ class WriteIdentity:
             key: hashlib.sha256(" ".join(parts).encode()).hexdigest()
             for key, parts in (("program", digests), ("shared", digests[: self.shared]))
         }
+        described = json.loads(weights.read_bytes())
+        config = described["files"]["config.json"]
         if self.settings or self.is_generated:
-            config = json.loads(weights.read_bytes())["files"]["config.json"]
             settings = _declared(self.settings, config) if self.settings else _guessed(config)
             identity["settings"] = [_setting(config, *each) for each in settings]
+        # Q5_0, for one, has all the arrays of Q4_0, so their names and shapes do not tell.
+        if any(name.endswith(".nibbles") for name in described["tensors"]):
+            identity.setdefault("settings", []).append(_setting(config, [[WEIGHT_TYPES]], None))
         job.output.write_text(json.dumps(identity))
 
 

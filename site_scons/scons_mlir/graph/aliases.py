@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import os
-import select
 import shlex
 import signal
 import sys
@@ -62,11 +61,12 @@ def add_run(
     """`default` stands in for `args=`, and `sample_input` for a pipe or a redirection."""
     machine, program = runner.machine(), runner.program_at(executable.abspath, emulator)
     words = arguments() or default
+    sample = None if "-" in words else sample_input  # that asks for standard input
 
     def run() -> int:
         announce_emulator(executable, emulator)
         try:
-            with machine.command(program, words) as command, _input(sample_input) as stdin:
+            with machine.command(program, words) as command, _input(sample) as stdin:
                 return _call(*command, program.folder, stdin)
         except (UserError, ConnectionError) as error:
             return report(error)
@@ -128,6 +128,8 @@ def _input(sample: str | None) -> Iterator[IO[bytes] | None]:
     if sample is None or _is_given_input():
         yield None
         return
+    if _is_pipe():
+        say("note: nothing came through the pipe, so the program gets its sample input", sys.stderr)
     with tempfile.TemporaryFile() as file:
         file.write(sample.encode())
         file.seek(0)
@@ -142,10 +144,22 @@ def _is_given_input() -> bool:
     if os.isatty(0):
         return False
     try:
-        may_come_later = not select.select([0], [], [], 0)[0]
-        return may_come_later or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+        return _has_producer() or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     except OSError:  # it is closed, or /dev/null
         return False
+
+
+def _is_pipe() -> bool:
+    return Path("/proc/self/fd/0").is_fifo()
+
+
+def _has_producer() -> bool:
+    """As in a shell's pipeline. A pipe that a caller merely leaves open may never end."""
+    for process in Path("/proc").glob("[0-9]*") if _is_pipe() else ():
+        with contextlib.suppress(OSError):
+            if os.path.samestat((process / "fd/1").stat(), os.fstat(0)):
+                return True
+    return False
 
 
 def _call(

@@ -90,7 +90,7 @@ class _Layout:
     def of(product: QuantizedProduct) -> "_Layout | None":
         bits = (product.bounds[1] - product.bounds[0]).bit_length()
         run = next((run for run in _RUNS if product.group and product.group % run == 0), 0)
-        if not run or bits > 8:
+        if not run or bits > 8 or abs(product.bounds[0]) > _LARGEST:
             return None
         more = max(bits - 4, 0)
         return _Layout(run, 4, more) if more * run <= 32 else _Layout(run, 8, 0)

@@ -63,6 +63,8 @@ class QuantizedProduct:
         bounds = _Bits().of(conversion.operands[0])
         if conversion.name == "arith.uitofp" and bounds[0] < 0:
             bounds = 0, 2 ** bit_width(conversion.operands[0].type) - 1
+        elif conversion.name == "arith.sitofp" and conversion.operands[0].type == "i1":
+            bounds = -1, 0
         outer, inner = reductions[:count], reductions[count:]
         return QuantizedProduct(generic, position, conversion, bounds, linear, outer, inner)
 

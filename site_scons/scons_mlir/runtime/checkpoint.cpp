@@ -76,6 +76,11 @@ void Checkpoint::add(const std::string &path) {
 
 Array Checkpoint::tensor(const std::string &name, const Type &expected) const {
   const auto found = tensors.find(name);
+  const std::string matrix = name.substr(0, name.rfind('.'));
+  if (found == tensors.end() && (has(name + ".scales") || has(matrix + ".scales") ||
+                                 (matrix.ends_with(".weight") && has(matrix))))
+    fail("the weights in ", folder, " are not quantised as those that this program was built for. ",
+         "Build with checkpoint= for that folder, and with quantize= if you want it.");
   if (found == tensors.end())
     fail(folder, " lacks the weight '", name,
          "'. Build with checkpoint= for another architecture.");

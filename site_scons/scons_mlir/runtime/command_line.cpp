@@ -210,6 +210,8 @@ int CommandLine::run(int argc, char **argv, const std::function<void()> &work) {
     parse(argc, argv) ? work() : printHelp(argv[0]);
     if (std::fflush(stdout) != 0)
       fail("cannot write the output: ", std::strerror(errno));
+    if (std::ferror(stdout))
+      fail("some of the output could not be written. Check that there is room where it goes.");
     return 0;
   } catch (const Misuse &error) {
     std::fprintf(stderr, "error: %s. --help lists the options.\n", error.what());

@@ -50,6 +50,9 @@ class Check:
         elif isinstance(self.reference, Path) and len(entries) > 1:
             raise UserError(f"say which entry {self.reference} is for, with args='--entry NAME'")
         for entry in entries:
+            if not entry["results"] and any(other["results"] for other in entries):
+                yield f"{self.subject.title}: '{entry['name']}' has no result to compare"
+                continue
             given = [*arguments, "--random", *([] if named else ["--entry", entry["name"]])]
             with self.subject.machine.scratch() as folder:
                 yield self._check_entry(entry, given, Path(folder))

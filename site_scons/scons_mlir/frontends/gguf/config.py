@@ -1,9 +1,12 @@
 """The config.json with which transformers computes what llama.cpp does from a GGUF file."""
 
+import hashlib
 import math
 from typing import Any
 
+from scons_mlir.frontends.checkpoint import WEIGHT_TYPES
 from scons_mlir.frontends.gguf.architecture import Model
+from scons_mlir.frontends.gguf.blocks import FLOATS
 
 _ORIGINAL = "original_max_position_embeddings"
 _PLAIN = {"rope_type": "default"}
@@ -30,6 +33,9 @@ def config_of(model: Model) -> dict[str, Any]:
         "tie_word_embeddings": model.is_tied,
         "rope_parameters": _rope(model, context),
     }
+    kinds = sorted((name, each.kind) for name, each in model.file.tensors.items())
+    if packed := [f"{name} {kind}" for name, kind in kinds if kind not in FLOATS]:
+        config[WEIGHT_TYPES] = hashlib.sha256(" ".join(packed).encode()).hexdigest()[:16]
     if family in ("llama", "qwen3", "gemma3"):
         config["attention_bias"] = model.has_attention_bias
     if family == "llama":

@@ -72,7 +72,7 @@ def mlir_checkpoint(
     """
     if settings is not None and not callable(settings):
         raise UserError("settings= takes a function from config.json's content to a dict")
-    kind, source = _quantized_type(quantize), _find(name)
+    kind, source = _quantized_type(quantize), _find(name, env.GetOption("clean"))
     build = project().build / model
     conversions = [*["gguf"] * source.is_gguf, *filter(None, [kind])]
     # Whatever they are made from, the weights that programs use are located by the same file.
@@ -103,7 +103,7 @@ class _Source(NamedTuple):
     state: State = ()
 
 
-def _find(name: str) -> _Source:
+def _find(name: str, may_be_gone: bool) -> _Source:
     path = variables.as_path(name)
     if path.is_dir():
         return _Source(str(path), False, state_of(sorted(path.glob("*"))))
@@ -113,6 +113,8 @@ def _find(name: str) -> _Source:
         if missing := [part.name for part in parts if not part.is_file()]:
             raise UserError(f"checkpoint={name} lacks its part {missing[0]}. Put that beside it.")
         return _Source(str(path), True, state_of(parts))
+    if may_be_gone and is_gguf:
+        return _Source(str(path), True)
     is_path = name.startswith(("/", ".", "~")) or path.exists()
     if is_gguf and (is_path or not hub_files(name)):
         raise UserError(
