@@ -18,7 +18,7 @@ from scons_mlir.ir import Body, Builder, Module, Number, Op, Value, affine, lina
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.kernels.quantized import QuantizedProduct, loops_of, sources_of
-from scons_mlir.passes.hoist import Fixed
+from scons_mlir.passes.hoist import Fixed, has_integer_weights
 from scons_mlir.passes.split_loops import split_axis
 
 #: On the op that adds the two products of a pair.
@@ -62,7 +62,7 @@ def _words_of(dot: Op) -> list[Value]:
 
 
 def use_integer_dots(module: Module) -> None:
-    for function in module.functions():
+    for function in filter(has_integer_weights, module.functions()):
         pattern = functools.partial(_rewrite, Fixed(function))
         rewrite_ops(function, pattern, Generic.NAME, within=open_blocks)
 

@@ -88,6 +88,13 @@ class Fixed:
         self.source_bytes[value] = source_bytes
 
 
+def has_integer_weights(function: Op) -> bool:
+    """Or constants. This is far quicker to tell than what is fixed."""
+    weights = [value for value, given in described_arguments(function).items() if WEIGHT in given]
+    constants = (op.result for op in function.named("arith.constant"))
+    return any(value.is_tensor and not is_float(value.element) for value in (*weights, *constants))
+
+
 @dataclass
 class _Kept:
     name: str

@@ -15,7 +15,7 @@ from scons_mlir.analysis.kernel import typical
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Op, Value, linalg, tensors
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.passes.hoist import MANY_WEIGHTS, Fixed
+from scons_mlir.passes.hoist import MANY_WEIGHTS, Fixed, has_integer_weights
 from scons_mlir.passes.split_loops import can_split, split_loop
 
 
@@ -25,10 +25,9 @@ class FuseUnpacking:
     most_rows: float = math.inf
 
     def __call__(self, module: Module) -> None:
-        for function in module.functions():
-            if (fixed := Fixed(function)).unpacked:
-                fuser = _Fuser(fixed, self.most_rows)
-                rewrite_ops(function, fuser.rewrite, Generic.NAME, within=open_blocks)
+        for function in filter(has_integer_weights, module.functions()):
+            fuser = _Fuser(Fixed(function), self.most_rows)
+            rewrite_ops(function, fuser.rewrite, Generic.NAME, within=open_blocks)
 
 
 @dataclass(frozen=True)
