@@ -21,7 +21,7 @@ FILES = {
     "qwen2": ({"num_hidden_layers": 1}, "Q4_0"),
     "qwen3": ({"num_hidden_layers": 1, "head_dim": 32}, "F16"),
     "gemma3_text": ({**GEMMA, "tie_word_embeddings": True}, "Q8_0"),
-    "phi3": (WIDE, ["Q4_K", "Q6_K", "Q5_K"]),
+    "phi3": (WIDE | {"sliding_window": 8}, ["Q4_K", "Q6_K", "Q5_K"]),
 }
 
 

@@ -80,13 +80,14 @@ def _rope(model: Model, context: int) -> dict[str, Any]:
 
 
 def _phi(model: Model, rope: dict[str, Any], context: int) -> dict[str, Any]:
+    window = model.file.get("phi3.attention.sliding_window", int, 0)
     part = model.rotated / model.head_size
     if int(part * model.head_size) < model.rotated:  # transformers rounds down
         part = math.nextafter(part, 1)
     return {
         "rope_parameters": rope | {"partial_rotary_factor": part},
         _ORIGINAL: rope.get(_ORIGINAL, context),
-        "sliding_window": None,  # llama.cpp ignores the one in the file
+        "sliding_window": window if window > 0 else None,  # llama.cpp ignores it, with a warning
     }
 
 
