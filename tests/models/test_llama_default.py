@@ -70,7 +70,11 @@ def test_run_asks_its_sample_question_unless_it_is_given_another(built):
     assert "Paris" in run("runner=env", stdin=terminal, timeout=120)
     os.close(keyboard)
     os.close(terminal)
-    assert "Paris" in run(input="")
+    script = ["sh", "-c", f"{sys.executable} -m SCons -s {llama_support.MODEL} run; exit $?"]
+    in_shell = {"cwd": built[0].root, "input": "", "capture_output": True, "text": True}
+    assert "Paris" in succeeded(subprocess.run(script, **in_shell)).stdout
+    script[-1] = f"true | {script[-1]}"
+    assert "standard input is empty" in refusal(subprocess.run(script, **in_shell))
     assert "Rome" in run(input=other)
     silent, left_open = os.pipe()
     assert "Paris" in run(stdin=silent, timeout=120)

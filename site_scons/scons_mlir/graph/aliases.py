@@ -6,9 +6,8 @@ import os
 import shlex
 import signal
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +21,7 @@ from scons_mlir.graph import runner, variables
 from scons_mlir.graph.project import project
 from scons_mlir.graph.rules import running
 from scons_mlir.graph.rules.rule import say
+from scons_mlir.graph.sample_input import input_for
 from scons_mlir.system import processes
 
 _RUNNING = {"run", "check"}
@@ -66,7 +66,7 @@ def add_run(
     def run() -> int:
         announce_emulator(executable, emulator)
         try:
-            with machine.command(program, words) as command, _input(sample) as stdin:
+            with machine.command(program, words) as command, input_for(sample) as stdin:
                 return _call(*command, program.folder, stdin)
         except (UserError, ConnectionError) as error:
             return report(error)
@@ -120,46 +120,6 @@ def arguments() -> list[str]:
         return shlex.split(variables.given("args") or "")
     except ValueError as error:
         raise UserError(f"args= cannot be split into words: {str(error).lower()}") from None
-
-
-@contextlib.contextmanager
-def _input(sample: str | None) -> Iterator[IO[bytes] | None]:
-    """None is our own standard input."""
-    if sample is None or _is_given_input():
-        yield None
-        return
-    if _is_pipe():
-        say("note: nothing came through the pipe, so the program gets its sample input", sys.stderr)
-    with tempfile.TemporaryFile() as file:
-        file.write(sample.encode())
-        file.seek(0)
-        yield file
-
-
-def _is_given_input() -> bool:
-    """Reads nothing and does not wait, as the program may not want any."""
-    import fcntl
-    import termios
-
-    if os.isatty(0):
-        return False
-    try:
-        return _has_producer() or any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    except OSError:  # it is closed, or /dev/null
-        return False
-
-
-def _is_pipe() -> bool:
-    return Path("/proc/self/fd/0").is_fifo()
-
-
-def _has_producer() -> bool:
-    """As in a shell's pipeline. A pipe that a caller merely leaves open may never end."""
-    for process in Path("/proc").glob("[0-9]*") if _is_pipe() else ():
-        with contextlib.suppress(OSError):
-            if os.path.samestat((process / "fd/1").stat(), os.fstat(0)):
-                return True
-    return False
 
 
 def _call(
