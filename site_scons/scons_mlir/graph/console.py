@@ -25,7 +25,8 @@ def open_closed_streams() -> None:
 
 def say(text: str, file: Any = None) -> None:
     with _printing, contextlib.suppress(OSError):  # progress is not worth a failure
-        print(text, file=file or sys.stdout, flush=True)
+        # In one write, or a line from SCons, which takes no lock, could come before the newline.
+        print(f"{text}\n", end="", file=file or sys.stdout, flush=True)
 
 
 @functools.cache
