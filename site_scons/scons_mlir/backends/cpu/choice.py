@@ -71,9 +71,9 @@ class PickSchedule:
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
-        in_integers = self.machine.has_integer_dots and bool(IntegerDots.of(kernel.main.op))
+        integers = IntegerDots.of(kernel.main.op) if self.machine.has_integer_dots else None
         # Those leave registers for unpacked weights and for products.
-        accumulators = self.machine.accumulators * (2 if in_integers else 3) // 3
+        accumulators = self.machine.accumulators * (2 if integers else 3) // 3
         heights = range(min(max(accumulators // vectors, 1), _MOST_ROWS), 0, -1)
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
@@ -84,7 +84,7 @@ class PickSchedule:
         groups, copies = ([rows], [height]) if rows else ([], [])
         dots = self.machine.has_bf16 and has_pairs(kernel.main.op)
         registers = RegisterTile(loop, lanes, vectors, groups, copies, bf16_dots=dots)
-        registers = replace(registers, integer_dots=in_integers)
+        registers = replace(registers, integer_dots=bool(integers))
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
@@ -101,8 +101,9 @@ class PickSchedule:
         if self.machine.likes_one_stream and is_one_run and height * vectors > 1:
             registers = replace(registers, ahead=_FAR_AHEAD, to_l1=True)
             return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES)
-        if in_integers and is_one_run:  # its panels are too short for streams of their own
-            registers = replace(registers, ahead=6 * _AHEAD)
+        if integers and is_one_run:  # its panels are too short for streams of their own
+            are_bytes = len(integers.pairs) <= 2  # which leave the least work between two loads
+            registers = replace(registers, ahead=(4 if are_bytes else 6) * _AHEAD, to_l1=are_bytes)
             return _schedule(registers, [_grown(kernel, tile)], ahead=_DISTANCES)
         if outer and (streams := _streams(kernel.size(outer[0]), most)) > 1:
             tile[outer[0]] = streams
