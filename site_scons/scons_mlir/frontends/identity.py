@@ -10,7 +10,7 @@ from typing import Any
 
 from scons_mlir.errors import UserError
 from scons_mlir.frontends.checkpoint import WEIGHT_TYPES, read_location
-from scons_mlir.frontends.pytorch import read_mark
+from scons_mlir.frontends.exports import read_mark
 from scons_mlir.job import Job
 from scons_mlir.system.files import sha256
 

@@ -1,15 +1,16 @@
-"""MlirExport, and the models' files that lead to it: Python, .pt2 and the torch dialect."""
+"""MlirExport, and which front end reads a model's file."""
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends import pytorch
-from scons_mlir.frontends.pytorch.dialect import needs_torch_mlir
+from scons_mlir.frontends.exports import UNPACK_PROGRAM, Unpack
+from scons_mlir.frontends.kinds import Exporter, Request
+from scons_mlir.frontends.registry import DIALECTS, EXPORTERS
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering.checkpoint import identity_of, location_of, use_as_checkpoint
 from scons_mlir.graph.project import project
@@ -19,22 +20,22 @@ from scons_mlir.graph.rules.rule import add_rule, file_node
 from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
-_SUFFIXES = (".py", ".pt2")
 _DEFAULT_FUNCTION = "model"
-_exports: set[Any] = set()
+_exports: dict[Any, Exporter] = {}
 
 
 @dataclass(frozen=True)
 class _WithFallback:
-    export: pytorch.Export
-    #: Changes to its arguments, for a second try.
+    export: Callable[[Job], None]
+    second_try: Callable[[Job], None]
+    #: How its arguments differ.
     changes: Mapping[str, Any]
 
     def __call__(self, job: Job) -> None:
         try:
             self.export(job)
         except UserError as error:
-            replace(self.export, arguments={**self.export.arguments, **self.changes})(job)
+            self.second_try(job)
             spelled = ", ".join(f"{name}={value!r}" for name, value in self.changes.items())
             cause = str(error).partition("\n")[0].rstrip(":")
             job.notes.append(f"it is exported with {spelled}, because otherwise: {cause}")
@@ -55,12 +56,14 @@ def mlir_export(
 ) -> list[Any]:
     """Returns build/<model>/export/model.safetensors, which is a source for MlirProgram."""
     nodes = [file_node(env, item) for item in env.Flatten([source])]
-    if len(nodes) != 1 or nodes[0].suffix.lower() not in _SUFFIXES:
-        raise UserError(f"MlirExport takes one .py or .pt2 file, not {', '.join(map(str, nodes))}")
+    if not (exporter := _exporter_of(nodes[0]) if len(nodes) == 1 else None):
+        *kinds, last = dict.fromkeys(suffix for each in EXPORTERS for suffix in each.suffixes)
+        given = ", ".join(map(str, nodes))
+        raise UserError(f"MlirExport takes one {', '.join(kinds)} or {last} file, not {given}")
     variables.mlir_variable(env, "export_dtype", dtype, "bf16 or f16 converts the model's f32")
     dtype = variables.choice("export_dtype", ["f32", "bf16", "f16"], dtype)
     name_of = project().name_of
-    export = pytorch.Export(
+    request = Request(
         name_of(path_of(nodes[0])),
         function,
         _as_json(arguments or {}),
@@ -68,28 +71,28 @@ def mlir_export(
         name_of(path_of(location_of(env, checkpoint))) if checkpoint else None,
         None if dtype == "f32" else dtype,
     )
-    stage = Stage(
-        "export",
-        function=_WithFallback(export, _as_json(fallback)) if fallback else export,
-        toolchain=pytorch.TOOLCHAIN,
-        files=[pytorch.EXPORTER, *env.Flatten([files])],
-    )
+    stage = exporter.stage(request)
+    if changes := _as_json(fallback or {}):
+        second = exporter.stage(replace(request, arguments={**request.arguments, **changes}))
+        assert stage.function and second.function
+        stage = stage.change(function=_WithFallback(stage.function, second.function, changes))
+    stage = stage.change(files=[*stage.files, *env.Flatten([files])])
     sources = [*nodes, identity_of(env, checkpoint)] if checkpoint else nodes
     target = project().build / model / "export" / "model.safetensors"
     node = add_rule(env, stage, target, sources, watch=True)
     use_as_checkpoint(env, node)
-    _exports.add(node)
+    _exports[node] = exporter
     return [node]
 
 
 def resolve(
     env: Any, model: str, sources: list[Any], export: Stage | None, checkpoint: Any
 ) -> tuple[list[Any], Stage | None, Any]:
-    """A program's sources, first stage and weights, once PyTorch's kinds of file are seen to."""
+    """A program's sources, first stage and weights, as its front end makes them."""
     if export or len(sources) != 1:
         return sources, export, checkpoint
     (source,) = sources
-    if source.suffix.lower() in _SUFFIXES:
+    if _exporter_of(source):
         options: dict[str, Any] = {
             "function": variables.mlir_variable(
                 env, "function", _DEFAULT_FUNCTION, "the function that returns the PyTorch module"
@@ -100,18 +103,24 @@ def resolve(
     elif source in _exports and checkpoint:
         raise UserError("an export has its own weights. Give checkpoint= to MlirExport instead.")
     if sources[0] in _exports:
-        return sources, pytorch.UNPACK_PROGRAM, sources
-    if not source.has_builder() and remembered(needs_torch_mlir, path_of(source)):
-        return sources, pytorch.TORCH_TO_LINALG, checkpoint
-    return sources, None, checkpoint
+        return sources, UNPACK_PROGRAM, sources
+    dialects = () if source.has_builder() else DIALECTS
+    first = (each.stage for each in dialects if remembered(each.claims, path_of(source)))
+    return sources, next(first, None), checkpoint
 
 
 def example_of(env: Any, source: Any) -> Any:
-    """The node of a .npz with an export's inputs and PyTorch's results. None for other sources."""
+    """The node of a .npz with an export's inputs and its framework's results, if it is one."""
     if source not in _exports:
         return None
-    stage = Stage("example", function=pytorch.Unpack("example"), toolchain=None)
-    return add_rule(env, stage, path_of(source).with_name("pytorch.npz"), [source], cached=False)
+    stage = Stage("example", function=Unpack("example"), toolchain=None)
+    target = path_of(source).with_name(f"{_exports[source].name}.npz")
+    return add_rule(env, stage, target, [source], cached=False)
+
+
+def _exporter_of(source: Any) -> Exporter | None:
+    fitting = (each for each in EXPORTERS if source.suffix.lower() in each.suffixes)
+    return next((e for e in fitting if not e.claims or remembered(e.claims, path_of(source))), None)
 
 
 def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from scons_mlir.backends.scheduling import Choose
 from scons_mlir.backends.target import Target
 from scons_mlir.engine import overrides
 from scons_mlir.engine.history import Listing
-from scons_mlir.frontends.pytorch import Unpack
+from scons_mlir.frontends.exports import Unpack
 from scons_mlir.graph import variables
 from scons_mlir.graph.lowering.call import call_object
 from scons_mlir.graph.lowering.native import add_emulator
