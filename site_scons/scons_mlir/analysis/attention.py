@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from scons_mlir.analysis.dataflow import sources_of
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.ir import Op, Value, attributes, linalg
 
@@ -87,13 +88,7 @@ class OnlineSoftmax:
 
     def sources(self, *values: Value) -> set[Value]:
         """They, and all that they are computed from, up to the results of loops."""
-        found, waiting = set(values), list(values)
-        for value in waiting:  # it grows
-            op = value.producer
-            new = {*op.operands} - found if op and not op.regions else set()
-            found |= new
-            waiting += new
-        return found
+        return sources_of(*values, known=[*self.keys.results, *self.dots[0].results])
 
     def _loops(self, *values: Value) -> set[int]:
         ops = (value.producer for value in self.sources(*values))

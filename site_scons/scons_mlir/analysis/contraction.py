@@ -45,6 +45,10 @@ class Contraction:
         others = len(generic.op.body.ops) - 3 - sum(len(each.prologue) for each in factors)
         if len(factors) != 2 or others:
             return None
+        return Contraction.between(generic, factors, multiply, add)
+
+    @staticmethod
+    def between(generic: Generic, factors: list[Factor], multiply: Op, add: Op) -> Contraction:
         batch = [n for n in generic.parallel if all(n in each.access.loops for each in factors)]
         free = [loop for loop in generic.parallel if loop not in batch]
         left, right = sorted(factors, key=lambda each: bool(free) and free[-1] in each.access.loops)

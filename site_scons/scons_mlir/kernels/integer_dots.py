@@ -12,12 +12,13 @@ import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scons_mlir.analysis.dataflow import loops_of, sources_of
 from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.ir import Body, Builder, Module, Number, Op, Value, affine, linalg, tensors
 from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import rewrite_ops
-from scons_mlir.kernels.quantized import QuantizedProduct, loops_of, sources_of
+from scons_mlir.kernels.quantized import QuantizedProduct
 from scons_mlir.passes.hoist import Fixed, has_integer_weights
 from scons_mlir.passes.split_loops import split_axis
 

@@ -12,6 +12,9 @@ _WITH_AVX512 = re.compile(
     r"|(cascade|cooper|cannon|ice|rocket|tiger)lake.*"
 )
 _WITH_BF16 = re.compile(r"znver[4-9]|cooperlake|\w+rapids.*")
+_WITH_VNNI = re.compile(
+    r"znver[4-9]|\w+rapids.*|(cascade|cooper|ice|rocket|tiger|alder|raptor|meteor|arrow|lunar)lake.*"
+)
 #: Their integer vectors are narrower than those of floats.
 _NARROW_INTEGERS = re.compile(r"(sandy|ivy)bridge|corei7-avx|core-avx-i|bdver[1-3]|btver2|kn[lm]")
 _WITHOUT_AVX = re.compile(
@@ -29,6 +32,8 @@ class Machine:
     likes_one_stream: bool = False
     #: Whether its widest vectors have dot products of i16. A wrong yes would not compile.
     has_integer_dots: bool = False
+    #: Whether they have dot products of four bytes too. A wrong yes would not compile.
+    has_vnni: bool = False
 
     @staticmethod
     def named(cpu: str) -> "Machine":
@@ -37,11 +42,15 @@ class Machine:
             width = 64 if "avx512f" in flags else 32 if "avx" in flags else 16
             has_dots = {64: "avx512bw", 32: "avx2", 16: "sse2"}[width] in flags
             is_zen = "AuthenticAMD" in flags
-            return Machine(width, "avx512_bf16" in flags, width == 64 and is_zen, has_dots)
+            has_vnni = ("avx512_vnni" if width == 64 else "avx_vnni") in flags
+            return Machine(
+                width, "avx512_bf16" in flags, width == 64 and is_zen, has_dots, has_vnni
+            )
         has_avx = not _WITHOUT_AVX.fullmatch(cpu)
         width = 64 if _WITH_AVX512.fullmatch(cpu) else 32 if has_avx else 16
         is_zen, has_dots = cpu.startswith("znver"), not _NARROW_INTEGERS.fullmatch(cpu)
-        return Machine(width, bool(_WITH_BF16.fullmatch(cpu)), width == 64 and is_zen, has_dots)
+        has_bf16, has_vnni = (bool(names.fullmatch(cpu)) for names in (_WITH_BF16, _WITH_VNNI))
+        return Machine(width, has_bf16, width == 64 and is_zen, has_dots, has_vnni)
 
     @property
     def accumulators(self) -> int:

@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from scons_mlir.analysis.dataflow import loops_of, sources_of
+from scons_mlir.analysis.element_ranges import BitBounder
 from scons_mlir.analysis.generic import Generic
-from scons_mlir.analysis.ranges import Bounder, Bounds
-from scons_mlir.ir import Number, Op, Value, linalg
+from scons_mlir.analysis.ranges import Bounds
+from scons_mlir.ir import Number, Op, Value
 from scons_mlir.ir.types import bit_width
 from scons_mlir.passes.hoist import Fixed
 
@@ -60,7 +62,7 @@ class QuantizedProduct:
         conversion, linear = found
         loops = loops_of(generic, *varying)
         count = max((n + 1 for n, loop in enumerate(reductions) if loop in loops), default=0)
-        bounds = _Bits().of(conversion.operands[0])
+        bounds = BitBounder().of(conversion.operands[0])
         if conversion.name == "arith.uitofp" and bounds[0] < 0:
             bounds = 0, 2 ** bit_width(conversion.operands[0].type) - 1
         elif conversion.name == "arith.sitofp" and conversion.operands[0].type == "i1":
@@ -72,25 +74,6 @@ class QuantizedProduct:
     def group(self) -> int:
         """The terms that share a scale. 0 if that is not known yet."""
         return math.prod(self.generic.sizes[loop] or 0 for loop in self.inner)
-
-
-def sources_of(*values: Value, known: Value | None = None) -> set[Value]:
-    """They, and all in a body that they are computed from, but not by way of `known`."""
-    found, waiting = set(values), list(values)
-    for value in waiting:  # it grows
-        new = {*value.producer.operands} - found if value.producer and value is not known else set()
-        found |= new
-        waiting += (each for each in new if not each.is_shaped)
-    return found
-
-
-def loops_of(generic: Generic, *values: Value) -> set[int]:
-    """Those along which these values of its body vary."""
-    reads, loops = dict(zip(generic.op.body.arguments, generic.accesses, strict=True)), set[int]()
-    for value in sources_of(*values):
-        loop = linalg.index_loop(value.producer) if value.producer else None
-        loops |= reads[value].loops if value in reads else set() if loop is None else {loop}
-    return loops
 
 
 def _outside(generic: Generic, op: Op) -> list[Value]:
@@ -126,26 +109,3 @@ def _linear(
         return other if scale is None else scale * other, None if shift is None else shift * other
 
     return conversion, after
-
-
-class _Bits(Bounder):
-    """Also follows the ops that take fields out of words."""
-
-    def _of(self, value: Value, depth: int = 0) -> Bounds:
-        known, op = super()._of(value, depth), value.producer
-        name = op.name.removeprefix("arith.") if op else ""
-        if not op or name not in ("extui", "ori", "shli", "shrui", "shrsi"):
-            return known
-        (low, high), *rest = (self.of(each, depth + 1) for each in op.operands)
-        if low < 0 and name in ("extui", "shrui"):
-            low, high = 0, 2 ** bit_width(op.operands[0].type) - 1
-        least, most = rest[0] if rest else (0, 0)
-        if name == "ori":
-            found = (0, 2 ** max(high, most).bit_length() - 1) if min(low, least) >= 0 else known
-        elif least != most or not 0 <= least < bit_width(value.type):
-            return known
-        else:
-            found = (
-                (low << least, high << least) if name == "shli" else (low >> least, high >> least)
-            )
-        return found if known[0] <= found[0] and found[1] <= known[1] else known

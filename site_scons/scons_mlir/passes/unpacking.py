@@ -40,7 +40,7 @@ class _Fuser:
         if not (op.results and product.is_simple_reduction) or op.result in self.fixed:
             return None
         while (position := self._next_input(product)) is not None:
-            product = _fused(build, product, position)
+            product = fuse_producer(build, product, position)
         if product.op is op:
             return None
         written = [loop for axis in product.accesses[-1].axes for loop in axis.loops]
@@ -97,7 +97,8 @@ def _can_refine(product: Generic, read: linalg.Access, value: Value, producer: G
     )
 
 
-def _fused(build: Builder, product: Generic, position: int) -> Generic:
+def fuse_producer(build: Builder, product: Generic, position: int) -> Generic:
+    """The new op, which is not yet added, computes that input's elements itself."""
     value = product.inputs[position]
     producer = as_map(tensors.behind_reshapes(value).producer)
     assert producer

@@ -21,6 +21,7 @@ from scons_mlir.backends.target import Target
 from scons_mlir.kernels.approximations import approximate_functions
 from scons_mlir.kernels.attention import FuseAttention
 from scons_mlir.kernels.integer_dots import use_integer_dots
+from scons_mlir.kernels.integer_products import MultiplyWords
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.kernels.packing import Pack
 from scons_mlir.kernels.renaming import Renaming
@@ -104,6 +105,7 @@ def target(name: str) -> Target | None:
             *lowering.CLEAN_UP,
             split_long_reductions,
             _UNPACK,
+            Renaming(MultiplyWords(machine)),
             *lowering.CLEAN_UP,
             Pack(machine),
             Renaming(turn_filters),

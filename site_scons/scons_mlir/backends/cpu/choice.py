@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from scons_mlir.analysis.kernel import Attention, Kernel, Map, Reduce, Walk, power_of_two_below
+from scons_mlir.analysis.word_dots import WordDot
 from scons_mlir.backends.cpu.attention import Blocks
 from scons_mlir.backends.cpu.tile import RegisterTile
 from scons_mlir.backends.scheduling import Schedule, plain
@@ -52,6 +53,12 @@ class PickSchedule:
             return plain(kernel)
         return self._across(kernel, (across or kernel.parallel)[-1], lanes)
 
+    def _with_dots(self, kernel: Kernel, registers: RegisterTile) -> RegisterTile:
+        """The instructions for a product of words, if it is one."""
+        if not (self.machine.has_integer_dots and WordDot.summed_by(kernel.main)):
+            return registers
+        return replace(registers, integer_dots=True, vnni=self.machine.has_vnni)
+
     def _blocks(self, kernel: Attention) -> Schedule:
         """As many vectors as leave the fewest lanes idle. A single one needs more loads."""
         lanes, rows = self.machine.lanes("f32"), kernel.count(kernel.softmax.rows)
@@ -67,13 +74,16 @@ class PickSchedule:
         rows = [n for n in kernel.parallel if columns and all(n not in c.loops for c in columns)]
         lanes = min(lanes, power_of_two_below(kernel.size(loop)))
         if pixels := _pixels(kernel, loop, lanes):
-            return self._sliding(kernel, RegisterTile(loop, lanes), pixels)
+            registers = self._with_dots(kernel, RegisterTile(loop, lanes))
+            return self._sliding(kernel, registers, pixels)
         fitting = max(kernel.size(loop) // lanes, 1)
         widths = [n for n in self.machine.tile_widths if fitting % n == 0]
         vectors = min(fitting, (widths or self.machine.tile_widths)[0] if rows else 8)
         integers = IntegerDots.of(kernel.main.op) if self.machine.has_integer_dots else None
-        # Those leave registers for unpacked weights and for products.
-        accumulators = self.machine.accumulators * (2 if integers else 3) // 3
+        words = WordDot.summed_by(kernel.main)
+        # These leave registers for unpacked weights and for products.
+        unpacks = integers or (words and words.format.terms == 4 and not self.machine.has_vnni)
+        accumulators = self.machine.accumulators * (2 if unpacks else 3) // 3
         heights = range(min(max(accumulators // vectors, 1), _MOST_ROWS), 0, -1)
         count = max(kernel.count(rows), 1)
         height = min(count, min(heights, key=lambda height: _cost(count, height, vectors)))
@@ -84,7 +94,7 @@ class PickSchedule:
         groups, copies = ([rows], [height]) if rows else ([], [])
         dots = self.machine.has_bf16 and has_pairs(kernel.main.op)
         registers = RegisterTile(loop, lanes, vectors, groups, copies, bf16_dots=dots)
-        registers = replace(registers, integer_dots=bool(integers))
+        registers = self._with_dots(kernel, replace(registers, integer_dots=bool(integers)))
 
         tile = [0 if n in rows else 1 for n in kernel.parallel]
         tile[loop] = 0 if kernel.sizes[loop] == lanes * vectors else lanes * vectors
@@ -145,6 +155,7 @@ class PickSchedule:
             copies = [_streams(kernel.size(n), _MOST_ROWS) for n in grouped]
         vectors = max(min(8 // math.prod(copies), kernel.size(loop) // (4 * lanes)), 1)
         registers = RegisterTile(loop, lanes, vectors, [[n] for n in grouped], copies)
+        registers = self._with_dots(kernel, registers)
 
         tile = [copies[0] if [n] == grouped[:1] else 1 for n in kernel.parallel]
         if grouped[1:] and kernel.size(grouped[1]) > copies[1]:

@@ -11,10 +11,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from scons_mlir.analysis.dataflow import ops_for, sources_of
 from scons_mlir.analysis.generic import NEUTRAL, Generic
 from scons_mlir.analysis.kernel import ROLE, roles_in
+from scons_mlir.analysis.word_dots import WordDot, WordFormat
 from scons_mlir.backends.cpu.prefetch import NextPart, fetch_ahead
 from scons_mlir.backends.cpu.tile import REGISTERS, RegisterTile
+from scons_mlir.backends.cpu.word_dots import INTRINSICS, LANES, add_dots
 from scons_mlir.errors import UserError
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.builder import declaration
@@ -22,7 +25,6 @@ from scons_mlir.ir.linalg import Access
 from scons_mlir.ir.rewriting import host_blocks, replace_ops
 from scons_mlir.kernels.integer_dots import IntegerDots
 from scons_mlir.kernels.pairs import has_pairs
-from scons_mlir.kernels.quantized import sources_of
 from scons_mlir.kernels.vectors import Span, is_vectorisable
 
 #: Where vector.reduction has another name for a combiner.
@@ -31,11 +33,6 @@ _KINDS |= {"andi": "and", "ori": "or", "xori": "xor"}
 
 #: As a call, since MLIR 21 misreads the flags of llvm.call_intrinsic in a file with arith's.
 _DOT, _DOT_LANES = "llvm.x86.avx512bf16.dpbf16ps.", (4, 8, 16)
-_INTEGER_DOTS = {
-    4: "llvm.x86.sse2.pmadd.wd",
-    8: "llvm.x86.avx2.pmadd.wd",
-    16: "llvm.x86.avx512.pmaddw.d.512",
-}
 
 _Point = dict[int, Value]
 _Size = Value | int
@@ -57,7 +54,7 @@ def tile_in_registers(module: Module) -> None:
                 _tile_kernel(function, given)
             except UserError as fault:
                 raise UserError(f"{function.symbol}: {fault}") from None
-    names = _DOT, *_INTEGER_DOTS.values()
+    names = _DOT, *INTRINSICS
     dots = {op.callee: op for op in module.root.named("func.call") if op.callee.startswith(names)}
     for name, call in sorted(dots.items()):
         module.ops.append(declaration(name, [v.type for v in call.operands], [call.result.type]))
@@ -202,6 +199,9 @@ class _Nest(Builder):
         spans = zip(self._fetching(points, width, self.streamed), sums, strict=True)
         if self.tile.bf16_dots and width.lanes in _DOT_LANES and has_pairs(self.reduce):
             return [self._dot(span, sum) for span, sum in spans]
+        uses_dots = self.tile.integer_dots and width.lanes in LANES
+        if uses_dots and (dot := WordDot.summed_by(self.main)):
+            return [self._integer_dot(span, dot.words, dot.format, sum) for span, sum in spans]
         return [
             span.spread(span.evaluate(self.reduce, {self.accumulator: sum})) for span, sum in spans
         ]
@@ -212,12 +212,16 @@ class _Nest(Builder):
         factors = [self.make("vector.bitcast", halves, each) for each in pairs]
         return self.call(f"{_DOT}{32 * span.lanes}", sum, *factors, types=[sum.type]).result
 
+    def _integer_dot(self, span: Span, pair: list[Value], format: WordFormat, sum: Value) -> Value:
+        words = map(span.spread, span.compute(self.reduce, {}, ops_for(self.main, *pair), pair))
+        return add_dots(self, sum, list(words), format, self.tile.vnni)
+
     def _reduce_across(
         self, copies: list[_Point], totals: list[Value], width: _Width, firsts: list[Value]
     ) -> list[Value]:
         next_part, count = self._next_part(firsts), len(totals)
         carried = [*totals, next_part.start] if next_part else totals
-        uses_dots = self.tile.integer_dots and width.lanes in _INTEGER_DOTS
+        uses_dots = self.tile.integer_dots and width.lanes in LANES
         dots = IntegerDots.of(self.reduce) if uses_dots else None
         with self._loops(self.reductions[:-1] if dots else self.reductions, carried) as term:
             points = [copy | term for copy in copies]
@@ -238,24 +242,18 @@ class _Nest(Builder):
     ) -> list[Value]:
         """The last reduction in integers, and then the rest of the body once."""
         count, body, last = len(points) * width.vectors, self.reduce.body, self.reductions[-1]
-        words, halves = f"vector<{width.lanes}xi32>", f"vector<{2 * width.lanes}xi16>"
-        sums = [self.constant("dense<0>", words)] * count + totals[count:]
+        sums = [self.constant("dense<0>", f"vector<{width.lanes}xi32>")] * count + totals[count:]
         unroll = 8 if len(points) == 1 else 1  # or the loop would cost as much as its work
         with self.each(0, self.extents[last], 1, sums, unroll) as at:
             now = [point | {last: at.value} for point in points]
             spans = self._fetching(now, width, self.streamed)
             for pair in dots.pairs:
-                needed = sources_of(*pair)
-                ops = [op for op in body.ops if needed.intersection(op.results)]
                 for number, span in enumerate(spans):
-                    both = map(span.spread, span.compute(self.reduce, {}, ops, pair))
-                    both = map(functools.partial(self.make, "vector.bitcast", halves), both)
-                    dot = self.call(_INTEGER_DOTS[width.lanes], *both, types=[words]).result
-                    sums[number] = self._opaque(self.binary("addi", sums[number], dot))
+                    sums[number] = self._integer_dot(span, pair, WordFormat(2), sums[number])
             sums[count:] = [next_part.advance(self, sums[-1])] if next_part else []
 
         (yielded,) = body.ops[-1].operands
-        needed = sources_of(yielded, known=dots.sum) - {dots.sum}
+        needed = sources_of(yielded, known=[dots.sum]) - {dots.sum}
         ops = [op for op in body.ops if needed.intersection(op.results)]
         by_column = (each for each in self.main.reads if self.tile.loop in each[1].loops)
         scales = (each for each in by_column if last not in each[1].loops)
@@ -264,11 +262,6 @@ class _Nest(Builder):
             span.compute(self.reduce, {self.accumulator: total, dots.sum: sum}, ops, [yielded])[0]
             for span, total, sum in zip(spans, totals, sums, strict=False)
         ] + sums[count:]
-
-    def _opaque(self, vector: Value) -> Value:
-        """Or LLVM would add a step's products up last, and spill them meanwhile."""
-        syntax = f'llvm.inline_asm "", "=v,0" $0 : ({vector.type}) -> {vector.type}'
-        return self.value(vector.type, syntax, vector)
 
     def _next_part(self, firsts: list[Value]) -> NextPart | None:
         """Each register tile of the last group is one pass over the streamed input."""

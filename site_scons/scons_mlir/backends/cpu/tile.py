@@ -34,8 +34,10 @@ class RegisterTile:
     bf16_dots: bool = False
     #: Whether `ahead` fetches into the first-level cache, and not the second.
     to_l1: bool = False
-    #: Whether a product of pairs of 16-bit integers uses the instruction for that.
+    #: Whether a product of words of small integers uses the instructions for that.
     integer_dots: bool = False
+    #: Whether those include VNNI's dot product of bytes.
+    vnni: bool = False
 
     @staticmethod
     def read(text: str, reduction: Generic) -> "RegisterTile":

@@ -9,6 +9,7 @@ from scons_mlir import emulator
 from scons_mlir.backends import lowering, scheduling
 from scons_mlir.backends.cuda import attention
 from scons_mlir.backends.cuda.attention.tiling import KEY_BLOCKS
+from scons_mlir.backends.cuda.byte_dots import use_dp4a
 from scons_mlir.backends.cuda.chip import CHIPS, Chip
 from scons_mlir.backends.cuda.choice import PickSchedule
 from scons_mlir.backends.cuda.device_code import attach_target, to_binary
@@ -29,6 +30,7 @@ from scons_mlir.backends.gpu import launches
 from scons_mlir.backends.gpu.product import SMALLEST_SIDE
 from scons_mlir.backends.target import Emulator, Native, Target
 from scons_mlir.errors import UserError
+from scons_mlir.kernels.integer_products import multiply_quads
 from scons_mlir.kernels.renaming import Renaming
 from scons_mlir.kernels.trial import Annotation, Takes
 from scons_mlir.passes import HOIST
@@ -62,6 +64,7 @@ LAYOUT = Stage(
         attention.FUSE,
         move_channels_last,
         Renaming(FuseUnpacking(most_rows=SMALLEST_SIDE - 1)),
+        Renaming(multiply_quads),
         order_filters,
         Divide(Threads.MANY),
         *lowering.CLEAN_UP,
@@ -83,6 +86,7 @@ OUTLINE = Stage(
         promote_printed_integers,
         keep_signs_of_zeros,
         round_in_hardware,
+        use_dp4a,
         "canonicalize",
         "cse",
     ],

@@ -33,19 +33,28 @@ def split(code: Code, wide: Value, narrow: str, count: int) -> list[Value]:
 
 
 def mma(
-    code: Code, type: str, left: Sequence[Value], right: Sequence[Value], sums: Sequence[Value]
+    code: Code,
+    type: str,
+    left: Sequence[Value],
+    right: Sequence[Value],
+    sums: Sequence[Value],
+    byte_signs: tuple[bool, bool] | None = None,
 ) -> list[Value]:
+    """Bytes are summed in i32, which wraps around."""
+    types = ["s8" if each else "u8" for each in byte_signs] if byte_signs else [type, type]
+    summed = "i32" if byte_signs else "f32"
+    wraps = ", intOverflowBehavior = #nvvm.mma_int_overflow<wrapped>" if byte_signs else ""
     numbers = itertools.count()
     a, b, c = (", ".join(f"${next(numbers)}" for _ in part) for part in (left, right, sums))
-    depth, results = len(right) * (4 if type == "tf32" else 8), struct_of(4, "f32")
+    depth, results = len(right) * {"tf32": 4, "i8": 16}.get(type, 8), struct_of(4, summed)
     syntax = (
         f"nvvm.mma.sync A[{a}] B[{b}] C[{c}] {{shape = #nvvm.shape<m = 16, n = 8, k = {depth}>,"
         " layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<col>,"
-        f" multiplicandAPtxType = #nvvm.mma_type<{type}>,"
-        f" multiplicandBPtxType = #nvvm.mma_type<{type}>}}"
-        f" : ({left[0].type}, {right[0].type}, f32) -> {results}"
+        f" multiplicandAPtxType = #nvvm.mma_type<{types[0]}>,"
+        f" multiplicandBPtxType = #nvvm.mma_type<{types[1]}>{wraps}}}"
+        f" : ({left[0].type}, {right[0].type}, {summed}) -> {results}"
     )
-    return members(code, code.value(results, syntax, *left, *right, *sums), 4, "f32")
+    return members(code, code.value(results, syntax, *left, *right, *sums), 4, summed)
 
 
 def struct_of(count: int, type: str) -> str:

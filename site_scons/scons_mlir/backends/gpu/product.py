@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from scons_mlir.analysis import contraction
 from scons_mlir.analysis.kernel import Contract, Kernel, Walk
+from scons_mlir.analysis.word_dots import WordDot
 from scons_mlir.ir import Builder, Op, Value
 
 HALVES = ("f16", "bf16")
@@ -34,18 +36,31 @@ class Product:
     batch: list[int]
     multiply: Op
     add: Op
+    #: If the elements are words of four bytes: whether those of each factor are signed.
+    byte_signs: tuple[bool, bool] | None = None
 
     @staticmethod
     def of(kernel: Kernel) -> Product | None:
-        if not isinstance(kernel, Contract) or not kernel.combiner:
+        if not kernel.combiner:
             return None
-        found, factors = kernel.contraction, []
+        signs = None
+        if isinstance(kernel, Contract):
+            found = kernel.contraction
+        elif (dot := WordDot.summed_by(kernel.main)) and dot.format.terms == 4:
+            words = [contraction.Factor(n, kernel.main.accesses[n], "i32", []) for n in (0, 1)]
+            found = contraction.Contraction.between(kernel.main, words, dot.op, kernel.combiner)
+            signs = dot.format.signs[found.left.position], dot.format.signs[found.right.position]
+        else:
+            return None
+        factors = []
         for factor, loops in ((found.left, found.rows), (found.right, found.columns)):
             walk = kernel.walk(factor.position)
             if not walk or not walk.is_linear or factor.element == "i1":
                 return None
             factors.append(Factor(walk, factor.element, loops, factor.prologue))
-        product = Product(kernel, factors[0], factors[1], found.batch, found.multiply, found.add)
+        product = Product(
+            kernel, factors[0], factors[1], found.batch, found.multiply, found.add, signs
+        )
         return product if product.summed in _SUMMED and product._is_large else None
 
     @property

@@ -36,11 +36,11 @@ transform.apply_patterns to %kernel {
 
 {# For the CPU: has the stage 'vectorize' compute each tile in smaller ones that fit registers. #}
 {% macro in_registers(loop, lanes, vectors=1, groups=[], copies=[], ahead=0, fetch_next=false, bf16_dots=false,
-                      to_l1=false, integer_dots=false) %}
+                      to_l1=false, integer_dots=false, vnni=false) %}
 // Registers hold `vectors` of `lanes` elements along `loop`, times `copies` along each group of
 // parallel loops. The largest input is fetched `ahead` bytes early, or one tile early.
 %registers = transform.param.constant {loop = {{ loop }}, lanes = {{ lanes }}, vectors = {{ vectors }},
-    groups = {{ groups }}, copies = {{ copies }}, ahead = {{ ahead }}, fetch_next = {{ fetch_next | lower }}{{ ", bf16_dots = true" if bf16_dots }}{{ ", to_l1 = true" if to_l1 }}{{ ", integer_dots = true" if integer_dots }}}
+    groups = {{ groups }}, copies = {{ copies }}, ahead = {{ ahead }}, fetch_next = {{ fetch_next | lower }}{{ ", bf16_dots = true" if bf16_dots }}{{ ", to_l1 = true" if to_l1 }}{{ ", integer_dots = true" if integer_dots }}{{ ", vnni = true" if vnni }}}
     -> !transform.any_param
 transform.annotate %kernel "scons_mlir.registers" = %registers : {{ any }}, !transform.any_param
 {% endmacro %}

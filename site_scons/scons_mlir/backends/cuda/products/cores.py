@@ -5,6 +5,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
+from scons_mlir.backends.cuda.byte_dots import dp4a
 from scons_mlir.backends.cuda.code import WARP, Cell, Code, vector
 from scons_mlir.backends.cuda.products.operands import pairs_of
 from scons_mlir.backends.cuda.products.panel import CHUNK, Panel
@@ -89,6 +90,11 @@ class PlainCores(Cores):
             sums = {places: cell.get() for places, cell in self.sums.items()}
             pack = functools.cache(lambda *lanes: code.pack(lanes))
             for k, places in itertools.product(range(run), self.sums):
+                if signs := self.product.byte_signs:
+                    each = zip(places, code.unpack(sums[places]), strict=True)
+                    dots = (dp4a(code, [left[m, k], right[n, k]], signs, s) for (m, n), s in each)
+                    sums[places] = code.pack(list(dots))
+                    continue
                 lefts = pack(*(left[row, k] for row, _ in places))
                 rights = pack(*(right[column, k] for _, column in places))
                 terms = code.repeat(self.product.multiply, lefts, rights)
@@ -135,6 +141,7 @@ class TensorCores(Cores):
                     [left[line, half] for half in halves for line in (row, row + 8)],
                     [right[column, half] for half in halves],
                     [sums[place] for place in places],
+                    self.product.byte_signs,
                 )
                 sums.update(zip(places, results, strict=True))
         self._set_sums(sums)
@@ -164,7 +171,7 @@ class TensorCores(Cores):
         high, low, within = self.lane.digits([2, 2, 8])
         eights, chunks = (high, low) if side else (low, high)
         for line in range(0, self.shape[side], 16):
-            if self.type == "tf32" and not panel.along_k:  # ldmatrix transposes only 16-bit types
+            if panel.width == 4 and not panel.along_k:  # ldmatrix transposes only 16-bit types
                 own = self.corner[side] + self.lane // 4, self.lane % 4
                 places = (panel.place(memory, *own, line + 8 * a, k + chunk * b) for a, b in order)
                 registers = [code.load_from(place, "i32") for place in places]

@@ -40,6 +40,8 @@ class Operands(NamedTuple):
         marks = product.kernel.function.attributes
         if product.halves == "f16" or (product.halves and not chip.is_turing):
             return Operands(product.halves, product.halves)
+        if product.byte_signs and not chip.is_turing:
+            return Operands("i32", "i8")
         if chip.is_turing or product.summed != "f32":
             return Operands(product.summed)
         is_wide = elements[0] == "f32" and Layout.of(product, product.left).along_k

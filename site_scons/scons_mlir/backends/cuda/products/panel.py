@@ -116,7 +116,7 @@ class Panel:
         rows_on, more_rows = divmod(more_rows, period)
         strips_on, more_bytes = divmod(more_columns * self.width, STRIP)
         row, byte = row + more_rows, column * self.width + more_bytes
-        if self.is_wide or (self.cores == "tf32" and not self.along_k):
+        if self.is_wide or (self.cores and self.width == 4 and not self.along_k):
             byte ^= row % 4 * (2 * CHUNK)  # four rows, two chunks of each
         elif self.along_k or self.cores:  # eight rows, one chunk of each
             chunks = min(row_bytes // CHUNK, period)

@@ -1,0 +1,77 @@
+// Packs the factors of a product of small integers into words, for x86's dot products.
+// PASSES: kernels.integer_products:MultiplyWords(Machine.named("haswell")); canonicalize
+
+// Two products of whole bytes may not fit in an i16, so these become pairs of halves.
+// CHECK-LABEL: @bytes
+// CHECK: %[[A:.*]] = linalg.generic {{.*}} outs(%{{.*}} : tensor<16x32xi32>)
+// CHECK: arith.subi
+// CHECK: %[[B:.*]] = linalg.generic {{.*}} outs(%{{.*}} : tensor<32x32xi32>)
+// CHECK: linalg.generic {{.*}} ins(%[[A]], %[[B]] : {{.*}} outs(%arg3 :
+// CHECK: scons_mlir.word_dot = {{.*}}terms = 2
+#maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> ()>,
+         affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+func.func @bytes(%a: tensor<16x64xi8>, %zero: tensor<i8>,
+    %b: tensor<64x32xi8> {scons_mlir.weight = "b"}, %c: tensor<16x32xi32>) -> tensor<16x32xi32> {
+  %result = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%a, %zero, %b : tensor<16x64xi8>, tensor<i8>, tensor<64x32xi8>) outs(%c : tensor<16x32xi32>) {
+  ^bb0(%x: i8, %z: i8, %y: i8, %sum: i32):
+    %0 = arith.extui %x : i8 to i32
+    %1 = arith.extui %z : i8 to i32
+    %2 = arith.subi %0, %1 : i32
+    %3 = arith.extsi %y : i8 to i32
+    %4 = arith.muli %2, %3 : i32
+    %5 = arith.addi %sum, %4 : i32
+    linalg.yield %5 : i32
+  } -> tensor<16x32xi32>
+  return %result : tensor<16x32xi32>
+}
+
+// -----
+
+// These do fit. The zero point times each column's sum goes into the start.
+// CHECK-LABEL: @seven_bits
+// CHECK: %[[A:.*]] = linalg.generic {{.*}} outs(%{{.*}} : tensor<16x16xi32>)
+// CHECK: %[[B:.*]] = linalg.generic {{.*}} outs(%{{.*}} : tensor<16x32xi32>)
+// CHECK: %[[SUMS:.*]] = linalg.generic {{.*}} ins(%[[B]] : {{.*}} outs(%{{.*}} : tensor<32xi32>)
+// CHECK: %[[START:.*]] = linalg.generic {{.*}} ins(%arg3, %arg1, %[[SUMS]] :
+// CHECK: linalg.generic {{.*}} ins(%[[A]], %[[B]] : {{.*}} outs(%[[START]] :
+// CHECK: scons_mlir.word_dot = {fits_i16 = true, left_signed = false, right_signed = true, terms = 4
+#maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> ()>,
+         affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+func.func @seven_bits(%a: tensor<16x64xi8>, %zero: tensor<i8>,
+    %b: tensor<64x32xi7> {scons_mlir.weight = "b"}, %c: tensor<16x32xi32>) -> tensor<16x32xi32> {
+  %result = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%a, %zero, %b : tensor<16x64xi8>, tensor<i8>, tensor<64x32xi7>) outs(%c : tensor<16x32xi32>) {
+  ^bb0(%x: i8, %z: i8, %y: i7, %sum: i32):
+    %0 = arith.extui %x : i8 to i32
+    %1 = arith.extui %z : i8 to i32
+    %2 = arith.subi %0, %1 : i32
+    %3 = arith.extsi %y : i7 to i32
+    %4 = arith.muli %2, %3 : i32
+    %5 = arith.addi %sum, %4 : i32
+    linalg.yield %5 : i32
+  } -> tensor<16x32xi32>
+  return %result : tensor<16x32xi32>
+}
+
+// -----
+
+// CHECK-LABEL: @too_wide
+// CHECK-NEXT: linalg.generic {{.*}} ins(%arg0, %arg1, %arg2 :
+#maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> ()>,
+         affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+func.func @too_wide(%a: tensor<16x64xi8>, %zero: tensor<i8>,
+    %b: tensor<64x32xi17> {scons_mlir.weight = "b"}, %c: tensor<16x32xi32>) -> tensor<16x32xi32> {
+  %result = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%a, %zero, %b : tensor<16x64xi8>, tensor<i8>, tensor<64x32xi17>) outs(%c : tensor<16x32xi32>) {
+  ^bb0(%x: i8, %z: i8, %y: i17, %sum: i32):
+    %0 = arith.extui %x : i8 to i32
+    %1 = arith.extui %z : i8 to i32
+    %2 = arith.subi %0, %1 : i32
+    %3 = arith.extsi %y : i17 to i32
+    %4 = arith.muli %2, %3 : i32
+    %5 = arith.addi %sum, %4 : i32
+    linalg.yield %5 : i32
+  } -> tensor<16x32xi32>
+  return %result : tensor<16x32xi32>
+}
