@@ -6,6 +6,7 @@ from scons_mlir.passes import float_math
 from scons_mlir.passes.addresses import lower_to_addresses
 from scons_mlir.passes.casts import copy_views_cast_to_contiguous
 from scons_mlir.passes.constants import link_constants, make_constants_global
+from scons_mlir.passes.copy_back import copy_states_back
 from scons_mlir.passes.divisions import defuse_divisions
 from scons_mlir.passes.empty import drop_empty_loops, skip_empty_slices
 from scons_mlir.passes.entries import pack_entries
@@ -161,6 +162,7 @@ SPLIT = Stage(
         write_whole_kernels,
         copy_views_cast_to_contiguous,
         pin_carried_buffers,
+        copy_states_back,
         require_state_in_place,
         guard_sizes,
         unschedule_loops,

@@ -10,6 +10,7 @@ from scons_mlir.ir import Builder, Module, Op, Shaped, Value, attributes
 from scons_mlir.ir.builder import set_argument_attributes, update_signature
 from scons_mlir.ir.rewriting import host_blocks, rewrite_ops
 from scons_mlir.ir.tensors import RESHAPES
+from scons_mlir.passes.copy_back import MAY_COPY
 
 
 def protect_arguments(module: Module) -> None:
@@ -29,7 +30,7 @@ def copy_new_states(module: Module) -> None:
         described = host.attributes_of(function, "res_attrs", len(end.operands))
         for position, given in enumerate(described):
             value, state = end.operands[position], states.get(given.get(STATE))
-            if not state or value.type != state.type:
+            if not state or value.type != state.type or MAY_COPY in given:
                 continue
             if blank := _blank_of(value):
                 # Or it would be computed in place, while its old value may still be read.

@@ -78,7 +78,7 @@ public:
   const Entry &entry(int64_t number) const { return program.entries()[number]; }
 
   void call(Entry entry, char *results, const int64_t *slots) {
-    if (std::ranges::count(entry.arguments, Role::State, &Parameter::role))
+    if (entry.hasState())
       fail("this entry keeps state between calls. Call it through scons_mlir::Program.");
     if (!Turn::hasDeviceStarted())
       Turn::startDevice();

@@ -117,6 +117,10 @@ std::vector<Parameter> Entry::inputs() const {
   return inputs;
 }
 
+bool Entry::hasState() const {
+  return std::ranges::count(arguments, Role::State, &Parameter::role);
+}
+
 Program::Program() : replays(std::make_unique<Replays>()), faults(std::make_unique<Faults>()) {
   const Json signature = Json::parse(sconsMlirSignature);
   allEntries = readEntries(signature["entries"]);
@@ -147,10 +151,16 @@ const Entry &Program::entry(const std::string &name) const {
   fail("the model has no entry '", name, "'. Choose from: ", names, ".");
 }
 
+std::vector<Parameter> Program::arguments() const {
+  std::vector<Parameter> all;
+  for (const std::vector<Entry> *functions : {&allEntries, &setups})
+    for (const Entry &function : *functions)
+      std::ranges::copy(function.arguments, std::back_inserter(all));
+  return all;
+}
+
 bool Program::hasWeights() const {
-  return std::ranges::any_of(allEntries, [](const Entry &entry) {
-    return std::ranges::count(entry.arguments, Role::Weight, &Parameter::role) > 0;
-  });
+  return std::ranges::count(arguments(), Role::Weight, &Parameter::role) > 0;
 }
 
 size_t Program::arenaBytes() const {
@@ -166,10 +176,9 @@ void Program::explainingMemory(const device::Work &work) const {
   } catch (const device::OutOfMemory &error) {
     std::set<std::pair<Role, std::string>> counted;
     size_t weightBytes = 0, stateBytes = 0;
-    for (const Entry &entry : allEntries)
-      for (const Parameter &each : entry.arguments)
-        if (each.role != Role::Input && counted.emplace(each.role, each.name).second)
-          (each.role == Role::Weight ? weightBytes : stateBytes) += each.type.bytes();
+    for (const Parameter &each : arguments())
+      if (each.role != Role::Input && counted.emplace(each.role, each.name).second)
+        (each.role == Role::Weight ? weightBytes : stateBytes) += each.type.bytes();
     using memory::spell;
     fail(error.what(), ". The model needs ", spell(weightBytes + stateBytes + arenaBytes()),
          " (weights ", spell(weightBytes), ", state ", spell(stateBytes), ", intermediates ",
@@ -200,10 +209,9 @@ void Program::loadWeights(const WeightSource &source) {
   weights.clear();
   mappedFiles.clear();
   finishedSetups.clear();
-  for (const Entry &entry : allEntries)
-    for (const Parameter &parameter : entry.arguments)
-      if (parameter.role == Role::Weight && !weights.contains(parameter.name))
-        setWeight(parameter.name, source(parameter.name, parameter.type));
+  for (const Parameter &parameter : arguments())
+    if (parameter.role == Role::Weight && !weights.contains(parameter.name))
+      setWeight(parameter.name, source(parameter.name, parameter.type));
 }
 
 void Program::setWeight(const std::string &name, const Array &array) {
@@ -220,7 +228,10 @@ void Program::setWeight(const std::string &name, const Array &array) {
     mappedFiles.push_back(file);
 }
 
-void Program::forgetState() { states.clear(); }
+void Program::forgetState() {
+  states.clear();
+  hasStateStarted = false;
+}
 
 const Buffer &Program::persistent(const Parameter &parameter) {
   if (parameter.role == Role::State && !states.contains(parameter.name))
@@ -234,15 +245,20 @@ const Buffer &Program::persistent(const Parameter &parameter) {
 void Program::runSetups() {
   const auto isLoaded = [&](const Parameter &weight) { return weights.contains(weight.name); };
   for (const Entry &setup : setups) {
-    if (finishedSetups.contains(setup.name) || !std::ranges::all_of(setup.arguments, isLoaded))
+    if (setup.hasState() || finishedSetups.contains(setup.name) ||
+        !std::ranges::all_of(setup.arguments, isLoaded))
       continue;
-    std::vector<int64_t> slots{int64_t(arena.address)};
-    for (const Parameter &weight : setup.arguments)
-      slots.push_back(weights[weight.name].address);
-    const int64_t number = allEntries.size() + (&setup - setups.data());
-    readingWeights([&] { sconsMlirCall(number, slots.data(), nullptr); });
+    runSetup(setup);
     finishedSetups.insert(setup.name);
   }
+}
+
+void Program::runSetup(const Entry &setup) {
+  std::vector<int64_t> slots{int64_t(arena.address)};
+  for (const Parameter &parameter : setup.arguments)
+    slots.push_back(persistent(parameter).address);
+  const int64_t number = allEntries.size() + (&setup - setups.data());
+  readingWeights([&] { sconsMlirCall(number, slots.data(), nullptr); });
 }
 
 Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
@@ -258,6 +274,12 @@ Call Program::prepare(const Entry &entry, const std::vector<Array> &inputs) {
   }
   const memory::UsingPool own(pool.get());
   runSetups();
+  if (entry.hasState() && !hasStateStarted) {
+    for (const Entry &setup : setups)
+      if (setup.hasState())
+        runSetup(setup);
+    hasStateStarted = true;
+  }
 
   Call call;
   call.program = this;

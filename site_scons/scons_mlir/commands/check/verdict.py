@@ -1,7 +1,9 @@
 """The check itself."""
 
+import contextlib
 import itertools
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +49,11 @@ class Check:
         named = [b for a, b in itertools.pairwise(arguments) if a == "--entry"]
         if named:
             entries = [entry for entry in entries if entry["name"] == named[-1]] or entries[:1]
-        elif isinstance(self.reference, Path) and len(entries) > 1:
+        elif (
+            len(entries) > 1
+            and isinstance(self.reference, Path)
+            and not _is_by_entry(self.reference)
+        ):
             raise UserError(f"say which entry {self.reference} is for, with args='--entry NAME'")
         for entry in entries:
             if not entry["results"] and any(other["results"] for other in entries):
@@ -59,7 +65,7 @@ class Check:
 
     def _check_entry(self, entry: dict[str, Any], arguments: list[str], folder: Path) -> str:
         if isinstance(self.reference, Path):
-            inputs, expected = _read_recorded(self.reference, folder)
+            inputs, expected = _read_recorded(self.reference, entry["name"], folder)
             arguments, source = [*inputs, *arguments], self.reference.name
         else:
             expected, source = self.reference.results(arguments), self.reference.title
@@ -134,13 +140,21 @@ class Check:
         return found[1] if found else "unknown"
 
 
-def _read_recorded(file: Path, folder: Path) -> tuple[list[str], list[Any]]:
+def _is_by_entry(file: Path) -> bool:
+    """Whether a .npz has arrays for several entries, as in decode/in0."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        return any("/" in name for name in archive.namelist())
+    return False
+
+
+def _read_recorded(file: Path, entry: str, folder: Path) -> tuple[list[str], list[Any]]:
     """The runner's options for the recorded inputs, and the recorded results."""
+    prefix = f"{entry}/" if _is_by_entry(file) else ""
     try:
         with np.load(file) as archive:
             inputs, outputs = (
                 [archive[f"{kind}{n}"] for n in range(sum(key.startswith(kind) for key in archive))]
-                for kind in ("in", "out")
+                for kind in (f"{prefix}in", f"{prefix}out")
             )
     except Exception as error:  # NumPy raises many kinds, from zipfile and zlib too
         raise UserError(

@@ -37,7 +37,9 @@ class WriteInterface:
             _entry(entry, unique(identifier(entry["name"]), names), calls.get(entry["name"]))
             for entry in _signature(job)["entries"]
         ]
-        job.output.write_text(json.dumps({"format": 1, "name": self.name, "entries": entries}))
+        interface = {"format": 1, "name": self.name, "entries": entries}
+        interface["reset"] = unique("reset", names)  # an entry of that name keeps it
+        job.output.write_text(json.dumps(interface))
 
 
 def calls_in(file: Path) -> dict[str, str]:

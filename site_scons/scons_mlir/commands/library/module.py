@@ -35,7 +35,7 @@ _DTYPES = {
 }
 _SCALARS: dict[str, Any] = {"f32": ctypes.c_float, "f64": ctypes.c_double}
 
-__all__ = ["Error", "Model", *_ENTRIES]
+__all__ = ["Error", "Model", *_ENTRIES, _BUILT["reset"]]
 
 
 class Error(RuntimeError):
@@ -79,6 +79,16 @@ class Model:
         with self._lock():
             self._close()
 
+    def _reset(self) -> None:
+        """Puts the state back to its starting values."""
+        with self._lock():
+            self._require_open()
+            _check(_function(_BUILT["reset"])(self._handle))
+
+    def _require_open(self) -> None:
+        if not self._close.alive:
+            raise Error("this model is closed")
+
     def __enter__(self) -> "Model":
         return self
 
@@ -103,8 +113,7 @@ class Model:
         outputs = [_Output(wanted) for wanted in entry["outputs"]]
         arguments += [argument for output in outputs for argument in output.arguments]
         with self._lock():
-            if not self._close.alive:
-                raise Error("this model is closed")
+            self._require_open()
             status = _function(entry["function"])(self._handle, *arguments)
             self._has_lost_weights |= status == _BAD_WEIGHTS
             _check(status)
@@ -413,8 +422,16 @@ def _entry_function(entry: dict[str, Any], is_method: bool) -> Callable[..., Any
     return made  # type: ignore[no-any-return]
 
 
+def _reset() -> None:
+    """Puts the state of the functions' shared model back to its starting values."""
+    for model in _shared_model:
+        model._reset()
+
+
 def __getattr__(name: str) -> Any:
     """Entries are no globals, as one named `sum` would hide the built-in from this file."""
+    if name == _BUILT["reset"]:
+        return _reset
     if name not in _functions:
         raise AttributeError(f"{__name__} has no entry '{name}'. It has: {', '.join(_functions)}.")
     return _functions[name]
@@ -432,5 +449,6 @@ if _BUILT["emulator"] and _BUILT["always_emulates"]:
 _shared_model: list[Model] = []
 _making_shared_model = _Lock()
 _functions = {name: _entry_function(entry, False) for name, entry in _ENTRIES.items()}
+setattr(Model, _BUILT["reset"], Model._reset)
 for _name, _entry in _ENTRIES.items():
     setattr(Model, _name, _entry_function(_entry, True))

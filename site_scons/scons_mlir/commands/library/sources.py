@@ -53,8 +53,9 @@ def write_c(job: Job) -> None:
         {"entry": _c_string(each["name"]), "name": each["function"], "parameters": _of(each)}
         for each in interface["entries"]
     ]
-    text = template.render(name=interface["name"], functions=functions, digest=sha256(job.source))
-    job.output.write_text(text)
+    job.output.write_text(
+        template.render(interface, functions=functions, digest=sha256(job.source))
+    )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The object that tells the generic runner which inputs of an export have a default."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ def embed(job: Job, symbol: str, text: bytes) -> None:
 def _embed_call(job: Job) -> None:
     from scons_mlir.commands.library.interface import calls_in
 
-    call = unquote(next(iter(calls_in(job.source).values()), '"{}"'))  # an export has one entry
-    embed(job, "sconsMlirExportedCall", call.encode())
+    calls = {entry: json.loads(unquote(call)) for entry, call in calls_in(job.source).items()}
+    embed(job, "sconsMlirExportedCalls", json.dumps(calls).encode())
 
 
 def call_object(env: Any, exported: Any) -> Any:

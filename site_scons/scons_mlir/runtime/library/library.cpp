@@ -46,6 +46,16 @@ template <typename Work> Status reporting(Work work) noexcept {
   }
 }
 
+template <typename Work> void withProgram(void *model, Turn &turn, Work work) {
+  if (!model)
+    fail("the model is null. Open it first.");
+  auto &[program, inUse] = *static_cast<Model *>(model);
+  if (program.isIndependent())
+    turn.share();
+  const std::lock_guard lock(inUse);
+  work(program);
+}
+
 template <typename T> T *required(void *pointer) {
   if (!pointer)
     fail("a pointer is null");
@@ -202,17 +212,21 @@ void sconsMlirLibraryClose(void *model) {
   });
 }
 
+int sconsMlirLibraryReset(void *model) {
+  return reporting([&](Status &status, Turn &turn) {
+    withProgram(model, turn, [&](Program &program) {
+      status = Failed;
+      program.forgetState();
+    });
+  });
+}
+
 /// A slot points to what each parameter of the header's function holds or points to.
 int sconsMlirLibraryCall(void *model, const char *entry, Slot slots) {
   return reporting([&](Status &status, Turn &turn) {
     concerning(entry, [&] {
-      if (!model)
-        fail("the model is null. Open it first.");
-      auto &[program, inUse] = *static_cast<Model *>(model);
-      if (program.isIndependent())
-        turn.share();
-      const std::lock_guard lock(inUse);
-      call(program, program.entry(entry), slots, status);
+      withProgram(model, turn,
+                  [&](Program &program) { call(program, program.entry(entry), slots, status); });
     });
   });
 }

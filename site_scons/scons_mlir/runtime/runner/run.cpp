@@ -14,8 +14,8 @@
 #include <random>
 
 extern "C" const char sconsMlirSignature[];
-/// The attribute scons_mlir.call of a model from PyTorch. Other models lack it.
-extern "C" [[gnu::weak]] const char sconsMlirExportedCall[];
+/// By entry, the attribute scons_mlir.call of an exported model. Other models lack it.
+extern "C" [[gnu::weak]] const char sconsMlirExportedCalls[];
 
 namespace scons_mlir {
 namespace {
@@ -91,7 +91,8 @@ const Entry &chooseEntry(const Program &program, const std::string &name) {
 std::vector<Array> readInputs(const Entry &entry, const RunOptions &options, Integers integers,
                               std::mt19937_64 &random) {
   const std::vector<DeclaredInput> parameters = declaredInputs(entry);
-  const Json call = Json::parse(sconsMlirExportedCall ? sconsMlirExportedCall : "{}");
+  const Json calls = Json::parse(sconsMlirExportedCalls ? sconsMlirExportedCalls : "{}");
+  const Json call = calls.find(entry.name) ? calls[entry.name] : Json::parse("{}");
   const Json *listed = call.find("defaults");
   std::vector<Json> defaults = listed ? listed->items() : std::vector<Json>();
   defaults.resize(parameters.size());
@@ -189,7 +190,31 @@ void Run::start(const RunOptions &options) {
   concerning("with random inputs (--input gives your own)", [&] { std::rethrow_exception(first); });
 }
 
-std::vector<Array> Run::results() const {
+void Run::operator()() {
+  hasAdvanced = entry.hasState();
+  try {
+    call.run();
+  } catch (const FailedCheck &) { // as when a cache is full
+    if (!hasAdvanced)
+      throw;
+    restart();
+  }
+}
+
+void Run::restart() {
+  try {
+    call.wait();
+  } catch (const FailedCheck &) { // the first run passed, so the repeats caused it
+  }
+  program.forgetState();
+  call = program.prepare(entry, given);
+  call.run();
+  hasAdvanced = false;
+}
+
+std::vector<Array> Run::results() {
+  if (hasAdvanced)
+    restart();
   call.wait();
   std::vector<Array> results;
   for (size_t position = 0; position < entry.results.size(); ++position)

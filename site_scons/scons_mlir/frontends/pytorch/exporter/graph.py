@@ -1,4 +1,4 @@
-"""An exported program as one pure function: its inputs, then the weights that it uses."""
+"""An exported program as one pure function: its inputs, then the stored tensors that it uses."""
 
 import operator
 from dataclasses import dataclass
@@ -35,24 +35,35 @@ class Graph:
     module: Any
     #: By the name that messages use, what each input is like: sizes may be symbols.
     inputs: dict[str, Any]
-    weights: dict[str, Any]
+    #: Its weights and buffers.
+    stored: dict[str, Any]
     #: By a symbol, or an expression of one: its least and greatest value.
     ranges: dict[Any, Any]
-    #: The numbers of the inputs that it writes to. Their new values are its last results.
+    #: The numbers of the inputs that it writes to. Their new values follow its own results.
     updated: list[int]
+    #: The names of the buffers that last between calls. Their new values are its last results.
+    state: list[str]
+
+    def return_unchanged(self, buffer: str) -> None:
+        """For state that only another entry writes."""
+        graph = self.module.graph
+        position = len(self.inputs) + list(self.stored).index(buffer)
+        node = [each for each in graph.nodes if each.op == "placeholder"][position]
+        graph.output_node().args = ((*graph.output_node().args[0], node),)
+        self.state.append(buffer)
 
     def blame(self, node_name: str) -> str | None:
         nodes = (node for node in self.module.graph.nodes if node.name == node_name)
         return next(map(describe, nodes), None)
 
 
-def flatten(exported: Any) -> Graph:
+def flatten(exported: Any, has_state: bool) -> Graph:
     _read_strides_from_memory(exported)
     assumed = set(map(_size_other_than_one, exported.graph.nodes)) | {None}
     with blaming("PyTorch could not break the model into its basic operators"):
-        program = exported.run_decompositions(decomposition_table())
+        program = exported.run_decompositions(decomposition_table(has_state))
     graph = program.graph
-    written = _keep_results(graph, program.graph_signature.output_specs)
+    written, state = _keep_results(graph, program.graph_signature.output_specs)
     for node in list(graph.nodes):
         # Breaking operators down asks whether sizes are one, but only to choose strides.
         if node.target in ONLY_ABOUT_TYPES or _size_other_than_one(node) not in assumed:
@@ -75,7 +86,7 @@ def flatten(exported: Any) -> Graph:
         is_tensor = isinstance(node.meta["val"], torch.Tensor)
         if spec.kind == InputKind.USER_INPUT and is_tensor:
             inputs[node.name] = node.meta["val"]
-        elif not node.users:
+        elif not node.users and spec.target not in state:
             graph.erase_node(node)
         elif is_tensor:
             weights[spec.target] = stored[spec.target]
@@ -83,7 +94,7 @@ def flatten(exported: Any) -> Graph:
         else:
             raise Refusal(f"the input '{node.name}' is dynamic but no tensor. Pass it as one.")
     updated = [number for number, name in enumerate(inputs) if name in written]
-    return Graph(program.graph_module, inputs, weights, program.range_constraints, updated)
+    return Graph(program.graph_module, inputs, weights, program.range_constraints, updated, state)
 
 
 def require_supported(node: Any) -> None:
@@ -180,25 +191,25 @@ def describe(node: Any) -> str:
     return "\n".join([f"{name}", *source_lines(node.stack_trace or "")])
 
 
-def _keep_results(graph: Any, specs: list[Any]) -> list[str]:
-    """The model's own, then the new values of the inputs whose names it returns."""
+def _keep_results(graph: Any, specs: list[Any]) -> tuple[list[str], list[str]]:
+    """The model's own, then the new values of the inputs and the buffers whose names it returns."""
     output = graph.output_node()
-    results, written = [], {}
+    results, written, state = [], {}, {}
     for value, spec in zip(output.args[0], specs, strict=True):
-        if spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
-            advice = "Take that tensor as an input, and return its new value."
-            if spec.target.endswith(("running_mean", "running_var", "num_batches_tracked")):
-                advice = "Export it after eval()."
+        if spec.kind == OutputKind.PARAMETER_MUTATION:
             raise Refusal(
-                f"the model changes '{spec.target}' as it runs, which is not supported. {advice}"
+                f"the model changes the parameter '{spec.target}' as it runs, but only a buffer "
+                "can be state. Pass it to register_buffer()."
             )
         if spec.kind == OutputKind.USER_OUTPUT and isinstance(value, torch.fx.Node):
             results.append(value if torch.is_tensor(value.meta["val"]) else _boxed(graph, value))
         elif spec.kind == OutputKind.USER_INPUT_MUTATION:
             written[spec.target] = value
+        elif spec.kind == OutputKind.BUFFER_MUTATION:
+            state[spec.target] = value
     names = [node.name for node in graph.find_nodes(op="placeholder") if node.name in written]
-    output.args = ((*results, *map(written.get, names)),)
-    return names
+    output.args = ((*results, *map(written.get, names), *state.values()),)
+    return names, list(state)
 
 
 def _boxed(graph: Any, number: Any) -> Any:

@@ -14,12 +14,12 @@ from .building import index_constant, make
 from .graph import describe, written_name
 from .linalg import LOWERINGS, ORIGIN, Scalar, Tensor, is_supported
 from .linalg.tensors import empty, tensor_type
+from .loading import ENTRY
 from .lowering import cannot_lower
 from .refusal import Refusal, blaming
 from .sizes import as_torch_number, compute, is_ours, number, type_of
 
 aten = torch.ops.aten
-ENTRY = "forward"
 #: On values, these do nothing where the shape stays the same.
 _COPIES = {aten.clone.default, aten.alias.default, aten.expand.default, aten.view.default}
 _DTYPES = {"i1": torch.bool, "i64": torch.int64, "f64": torch.float64}
@@ -62,7 +62,9 @@ class _Importer(GraphNodeImporter):  # type: ignore[misc]
                 pass
             elif node.target in _COPIES and _sizes(node) == _sizes(node.args[0]):
                 self.bind_node_value(node, self.resolve_node_value(node.args[0]))
-            elif node.target == aten.view.default and (groups := _view_groups(node)):
+            elif node.target == aten.view.default and (
+                groups := view_groups(_sizes(node.args[0]), _sizes(node))
+            ):
                 self.bind_node_value(node, self._view(node, *groups))
             else:
                 super()._import_torch_op_overload(named, node, concrete_target)
@@ -156,9 +158,8 @@ def _builtin_type(node: Any) -> Any:
     return tensor_type(list(node.meta["val"].shape), node.meta["val"].dtype)
 
 
-def _view_groups(node: Any) -> tuple[list[list[int]], list[list[int]]] | None:
+def view_groups(*sides: list[Any]) -> tuple[list[list[int]], list[list[int]]] | None:
     """The dimensions before and after, in runs that have as many elements as each other."""
-    sides = _sizes(node.args[0]), _sizes(node)
     products = [list(map(sympy.expand, itertools.accumulate(s, operator.mul))) for s in sides]
     if not all(products) or products[0][-1] in (0, 1):
         return None

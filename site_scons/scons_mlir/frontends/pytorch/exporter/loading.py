@@ -21,6 +21,10 @@ from torch.utils import _pytree as pytree
 
 from .refusal import Refusal, blaming
 
+#: The name of a model's only entry.
+ENTRY = "forward"
+#: The submodule whose method is an entry.
+OWNER = "scons_mlir_owner"
 _RETURN = "Return the module, then its example inputs: `return Net(), (torch.randn(1, 8),)`."
 #: How a saved program names the class of a nested input or output.
 _SAVED_CLASS = re.compile(rb'\\"type\\": \\"(\w[\w.]*)\.\w+\\"')
@@ -43,7 +47,10 @@ class Example:
         return isinstance(self.model, torch.nn.Module)
 
 
-def from_script(file: Path, function: str, arguments: dict[str, Any], root: Path) -> Example:
+def from_script(
+    file: Path, function: str, arguments: dict[str, Any], root: Path
+) -> dict[str, Example]:
+    """By the names of the entries."""
     os.chdir(file.parent)
     _seed()
     with blaming(f"{file} could not be imported"):
@@ -56,7 +63,12 @@ def from_script(file: Path, function: str, arguments: dict[str, Any], root: Path
         )
     with blaming(f"{function}() failed"):
         returned = getattr(module, function)(**arguments)
-    return _interpret(returned, function)
+    if not isinstance(returned, Mapping) or not returned:
+        return {ENTRY: _interpret(returned, f"{function}()")}
+    for name in returned:
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+            raise Refusal(f"{function}() returned the entry {name!r}. Name it as a function.")
+    return {name: _interpret(each, f"{function}()['{name}']") for name, each in returned.items()}
 
 
 def from_saved(file: Path) -> Example:
@@ -103,21 +115,23 @@ def _is_function_of(module: ModuleType, value: object) -> bool:
     return inspect.isfunction(value) and value.__module__ == module.__name__
 
 
-def _interpret(returned: Any, function: str) -> Example:
+def _interpret(returned: Any, call: str) -> Example:
     if isinstance(returned, torch.export.ExportedProgram):
         return _from_program(returned)
     if not isinstance(returned, tuple | list) or len(returned) < 2:
-        raise Refusal(f"{function}() returned {type(returned).__name__}. {_RETURN}")
+        raise Refusal(f"{call} returned {type(returned).__name__}. {_RETURN}")
     module, *parts = returned
+    if inspect.ismethod(module) and isinstance(module.__self__, torch.nn.Module):
+        module = _module_of(module)
     if not isinstance(module, torch.nn.Module):
-        raise Refusal(f"{function}() returned {type(module).__name__}, not a module. {_RETURN}")
+        raise Refusal(f"{call} returned {type(module).__name__}, not a module. {_RETURN}")
     module.eval()  # it returns what train() does, and many an override of that returns nothing
     example = Example(module)
     for position, part in enumerate(parts):
         if part is None:
             continue
         if isinstance(part, SimpleNamespace):
-            _set_options(example, vars(part), function)
+            _set_options(example, vars(part), call)
         elif position and _is_dynamic_shapes(part):
             example.dynamic_shapes = part
         elif isinstance(part, Mapping):
@@ -128,17 +142,25 @@ def _interpret(returned: Any, function: str) -> Example:
             example.arguments += (part,)
         else:
             raise Refusal(
-                f"{function}() returned {type(part).__name__} for the example inputs. Give a "
+                f"{call} returned {type(part).__name__} for the example inputs. Give a "
                 "tensor, a tuple of arguments or a dict of keyword arguments."
             )
     return example
 
 
-def _set_options(example: Example, options: dict[str, Any], function: str) -> None:
+def _module_of(method: Any) -> Any:
+    """torch.export takes only a module's forward()."""
+    module = torch.nn.Module()
+    module.add_module(OWNER, method.__self__)
+    module.forward = method
+    return module
+
+
+def _set_options(example: Example, options: dict[str, Any], call: str) -> None:
     for name, value in options.items():
         if not isinstance(value, {"defaults": dict, "batched": bool}.get(name, ())):
             raise Refusal(
-                f"{function}() returned the option {name}={value!r}. There are defaults, a dict "
+                f"{call} returned the option {name}={value!r}. There are defaults, a dict "
                 "from parameters to numbers, and batched, a bool."
             )
         setattr(example, name, value)

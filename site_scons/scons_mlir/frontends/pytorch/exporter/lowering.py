@@ -61,7 +61,7 @@ def explaining(
         return True
 
     module.context.emit_error_diagnostics = True
-    module.context.attach_diagnostic_handler(on_diagnostic)
+    handler = module.context.attach_diagnostic_handler(on_diagnostic)
     try:
         yield refuse
     except ir.MLIRError:
@@ -72,6 +72,7 @@ def explaining(
         if refusals:
             raise refusals[0] from None
         raise
+    handler.detach()  # the next entry has the same context
 
 
 def lower(module: Any, refuse: _Refuse) -> None:
@@ -89,14 +90,15 @@ def lower(module: Any, refuse: _Refuse) -> None:
 
 def _to_linalg(module: Any) -> None:
     """The last pass only looks for ops that are left. It gets a copy without our stand-ins."""
-    if not stand_ins(module):
+    if not stand_ins(module) and not ops_in(module, "torch.prim.If"):
         run_passes(module, _TO_LINALG)
         return
     passes = str(PassManager.parse(f"builtin.module({_TO_LINALG})", module.context))
     passes, _, verify = passes.removeprefix("builtin.module(").removesuffix(")").rpartition(",")
     run_passes(module, passes)
     copy = module.operation.clone(False)
-    for op in stand_ins(copy):
+    # A branch that only chooses between two tensors has become a select, which it would reject.
+    for op in stand_ins(copy) + ops_in(copy, "arith.select"):
         op.result.replace_all_uses_with(op.operands[len(op.operands) - 1])
         op.erase()
     run_passes(copy, verify)

@@ -57,6 +57,9 @@ def narrow(example: Example, name: str) -> None:
         copies.clear()
         return pytree.tree_map_only(torch.Tensor, widened, result)
 
+    for buffer in example.model.buffers():  # an object such as a cache may hold it too
+        if buffer.dtype == torch.float32:
+            buffer.data = stored(buffer.data)
     example.model._apply(stored)
     for module in example.model.modules():
         for key, member in list(vars(module).items()):

@@ -1,4 +1,4 @@
-"""Gives the lowered entry its weights' names, its way of being called, and checks of its sizes."""
+"""Gives a lowered entry the names of its weights and state, its way of being called, and checks."""
 
 from typing import Any
 
@@ -7,27 +7,41 @@ from torch_mlir import ir
 
 from .building import make, ops_in
 from .graph import Graph
-from .importing import ENTRY
+from .loading import ENTRY
 from .size_checks import check_sizes
-from .tracing import Traced
+from .tracing import Entry
+
+WEIGHT, STATE = "scons_mlir.weight", "scons_mlir.state"
 
 
-def finish_signature(module: Any, graph: Graph, traced: Traced) -> None:
+def finish_signature(module: Any, graph: Graph, traced: Entry, names: dict[str, str]) -> None:
+    """`names`: what the whole model calls each of the graph's stored tensors."""
     (function,) = (
         f for f in ops_in(module, "func.func") if f.attributes["sym_name"].value == ENTRY
     )
     body = function.regions[0].blocks[0]
     with module.context, ir.Location.unknown():
-        weights = [{"scons_mlir.weight": ir.StringAttr.get(name)} for name in graph.weights]
-        attributes = map(ir.DictAttr.get, [{}] * len(graph.inputs) + weights)
+        stored = [
+            {STATE if own in graph.state else WEIGHT: ir.StringAttr.get(names[own])}
+            for own in graph.stored
+        ]
+        attributes = map(ir.DictAttr.get, [{}] * len(graph.inputs) + stored)
         function.attributes["arg_attrs"] = ir.ArrayAttr.get(list(attributes))
         function.attributes["scons_mlir.call"] = ir.StringAttr.get(traced.call)
         mark_updated(function, graph.updated)
         with ir.InsertionPoint.at_block_begin(body):
             check_sizes(graph, traced, list(body.arguments))
         results = [node.meta["val"] for node in graph.module.graph.output_node().args[0]]
-        likes = [*graph.inputs.values(), *graph.weights.values(), *results]
+        if states := [state_result(names[own]) for own in graph.state]:
+            attributes = map(ir.DictAttr.get, [{}] * (len(results) - len(states)) + states)
+            function.attributes["res_attrs"] = ir.ArrayAttr.get(list(attributes))
+        likes = [*graph.inputs.values(), *graph.stored.values(), *results]
         restore_unsigned(function, [not x.dtype.is_signed and x.dtype != torch.bool for x in likes])
+
+
+def state_result(name: str) -> dict[str, Any]:
+    """PyTorch allows any write to a buffer, and some cannot be done in place."""
+    return {STATE: ir.StringAttr.get(name), "scons_mlir.may_copy": ir.UnitAttr.get()}
 
 
 def restore_unsigned(function: Any, are_unsigned: list[bool]) -> None:

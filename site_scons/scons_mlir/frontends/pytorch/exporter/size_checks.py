@@ -15,7 +15,7 @@ from .linalg.pointwise import floor_divide, remainder
 from .linalg.scalars import Scalar, require, where
 from .linalg.tensors import Tensor
 from .refusal import Refusal
-from .tracing import Traced
+from .tracing import Entry
 
 _SIZE = re.compile(r"inputs\[(\d+)\]\.size\(\)\[(\d+)\]")
 #: By its name in Python's syntax tree or library: what a guard's operator does.
@@ -49,7 +49,7 @@ _OPERATORS: dict[str, Callable[..., Scalar]] = {
 }
 
 
-def check_sizes(graph: Graph, traced: Traced, arguments: list[Any]) -> None:
+def check_sizes(graph: Graph, traced: Entry, arguments: list[Any]) -> None:
     names = list(graph.inputs)
     inputs = zip(arguments, graph.inputs.values(), strict=False)
     sizes = [Tensor(argument, like.dtype).sizes() for argument, like in inputs]

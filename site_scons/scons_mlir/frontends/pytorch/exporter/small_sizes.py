@@ -8,6 +8,7 @@ import sympy
 import torch
 from torch.utils import _pytree as pytree
 
+from .buffers import State
 from .calling import tensors_in, traced_inputs
 from .guards import hold
 from .loading import Example
@@ -23,7 +24,7 @@ Axis = tuple[int, int]
 
 
 def limit_small_sizes(
-    example: Example, program: Any, guards: list[str], given: Any
+    example: Example, program: Any, guards: list[str], given: Any, state: State
 ) -> tuple[dict[Axis, int], list[str]]:
     """Where the graph starts to serve, and guards against sizes that fail only together.
 
@@ -44,7 +45,7 @@ def limit_small_sizes(
     def fails(values: dict[Any, int]) -> bool:
         cut = _cut(given, sizes_at(values))
         return hold(guards + added, cut) and (
-            not _serves(example, program, cut) or _branches(example, given, cut)
+            not _serves(example, program, cut, state) or _branches(example, given, cut, state)
         )
 
     least: dict[Axis, int] = {}
@@ -109,9 +110,10 @@ def _cut(given: Any, sizes: dict[Axis, int]) -> Any:
     return pytree.tree_map_only(torch.Tensor, lambda _: next(cut), given)
 
 
-def _serves(example: Example, program: Any, cut: Any) -> bool:
+def _serves(example: Example, program: Any, cut: Any, state: State) -> bool:
     """Whether the graph, with the shapes that it was traced with, does what the model does."""
 
+    @state.undoing()
     def run(function: Any, is_graph: bool, given: Any) -> list[Any]:
         arguments, keywords = pytree.tree_map_only(torch.Tensor, copy_of, given)
         if is_graph:
@@ -120,7 +122,8 @@ def _serves(example: Example, program: Any, cut: Any) -> bool:
             results = [x for x, spec in zip(results, specs, strict=True) if spec.target is None]
         else:
             results = function(*arguments, **keywords)
-        return tensors_in((results, arguments, keywords))  # it may have written to those
+        seen = tensors_in((results, arguments, keywords))  # it may have written to those
+        return [each.clone() for each in seen] + state.values()
 
     traced = _AsTraced(program.graph_module)
     model = example.model if example.is_module else traced.module
@@ -144,9 +147,10 @@ def _serves(example: Example, program: Any, cut: Any) -> bool:
     return True
 
 
-def _branches(example: Example, given: Any, cut: Any) -> bool:
+def _branches(example: Example, given: Any, cut: Any, state: State) -> bool:
     """Whether the model's own code goes another way. That may show only on other inputs."""
 
+    @state.undoing()
     def path(inputs: Any) -> object:
         arguments, keywords = pytree.tree_map_only(torch.Tensor, copy_of, inputs)
         return path_of(lambda: example.model(*arguments, **keywords))

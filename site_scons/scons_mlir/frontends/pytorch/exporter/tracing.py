@@ -3,16 +3,18 @@
 import inspect
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
+from .buffers import run_undisturbed
 from .calling import describe_call, tensors_in
 from .guards import guards_of
-from .loading import Example, from_saved, from_script
+from .loading import ENTRY, Example, from_saved, from_script
 from .narrowing import narrow
+from .places import Place, place_of, places_in, reunite_buffers
 from .reads import Reads
 from .refusal import Refusal, blaming
 from .small_sizes import Axis, copy_of, limit_small_sizes
@@ -23,6 +25,9 @@ _UNTRACEABLE = {
         "What the model does must not depend on the values in a tensor. Rewrite that line, with "
         "torch.where for example."
     ),
+    r"fake tensor in the exported program": (
+        "PyTorch does not trace a write through .data. Use copy_() or another operator."
+    ),
     r"Constraints? violat|ConstraintViolation": (
         "A dynamic size must be free over its whole range. Narrow its Dim, or fix the size."
     ),
@@ -30,7 +35,7 @@ _UNTRACEABLE = {
 
 
 @dataclass
-class Traced:
+class Entry:
     program: Any
     #: The example's tensors, and what PyTorch itself computed from them.
     inputs: list[Any]
@@ -42,73 +47,115 @@ class Traced:
     guards: list[str]
     #: By its number: what each input that the example changed then held.
     changed: dict[int, Any]
+    #: Of the program's stored tensors, by name, and of the buffers that the example wrote.
+    places: dict[str, Place]
+    written: list[Place]
+
+
+@dataclass
+class Traced:
+    entries: dict[str, Entry]
 
     def save(self, folder: Path) -> None:
         """For another interpreter, which may not have the classes that nest the tensors."""
-        signature = self.program.module_call_graph[0].signature
-        signature.in_spec = pytree.tree_structure(((0,) * signature.in_spec.num_leaves, {}))
-        signature.out_spec = pytree.tree_structure((0,) * signature.out_spec.num_leaves)
-        signature.forward_arg_names = None
-        self.program.example_inputs = None
-        with blaming("PyTorch could not save the model's graph"):
-            torch.export.save(self.program, folder / "program.pt2")
-        rest = [getattr(self, each.name) for each in fields(self)[1:]]
-        torch.save([*rest, str(torch.__version__)], folder / "rest.pt")
+        rest = {}
+        for name, entry in self.entries.items():
+            signature = entry.program.module_call_graph[0].signature
+            signature.in_spec = pytree.tree_structure(((0,) * signature.in_spec.num_leaves, {}))
+            signature.out_spec = pytree.tree_structure((0,) * signature.out_spec.num_leaves)
+            signature.forward_arg_names = None
+            entry.program.example_inputs = None
+            with blaming("PyTorch could not save the model's graph"):
+                torch.export.save(entry.program, folder / f"{name}.pt2")
+            rest[name] = [getattr(entry, each.name) for each in fields(entry)[1:]]
+        torch.save([rest, str(torch.__version__)], folder / "rest.pt")
 
     @classmethod
     def load(cls, folder: Path) -> "Traced":
-        *rest, version = torch.load(folder / "rest.pt")
+        with torch.serialization.safe_globals([Place]):
+            rest, version = torch.load(folder / "rest.pt")
         advice = (
             f"PyTorch {version} wrote it, and {torch.__version__} is pinned. Use one near it, and "
             "write any custom operator with PyTorch's own."
         )
         with blaming("the pinned toolchain could not load the graph that python= made", advice):
-            return cls(torch.export.load(folder / "program.pt2"), *rest)
+            return cls({n: Entry(torch.export.load(folder / f"{n}.pt2"), *rest[n]) for n in rest})
 
 
 def trace(request: dict[str, Any], reads: Reads) -> Traced:
     source = Path(request["source"])
     with reads.watching(source.parent):
         if source.suffix.lower() == ".pt2":
-            example = from_saved(source)
+            examples = {ENTRY: from_saved(source)}
         else:
             root = Path(request["root"])
-            example = from_script(source, request["function"], request["arguments"], root)
+            examples = from_script(source, request["function"], request["arguments"], root)
         advice = ""
         if dtype := request["dtype"]:
-            narrow(example, dtype)
+            for example in examples.values():
+                narrow(example, dtype)
             advice = (
                 f"With export_dtype={dtype}, its weights and inputs are no longer f32. Give the "
                 "tensors that it makes their type, or build without that variable."
             )
         with torch.no_grad():
-            return trace_example(example, advice)
+            return Traced({name: _trace_entry(each, advice) for name, each in examples.items()})
 
 
-def trace_example(example: Example, advice: str = "") -> Traced:
+def trace_example(example: Example) -> Traced:
+    return Traced({ENTRY: _trace_entry(example, "")})
+
+
+def _trace_entry(example: Example, advice: str) -> Entry:
     if any(x.layout != torch.strided for x in tensors_in((example.arguments, example.keywords))):
         raise Refusal(
             "the model takes a sparse tensor, which cannot be exported. Pass a dense one."
         )
     inputs = tensors_in(_copy_of_inputs(example))
+    if not example.is_module:
+        reunite_buffers(example.model)
+    with blaming("the model failed on its example inputs", advice):
+        model = example.model if example.is_module else example.model.module()
+        calls: list[_Call] = []
+
+        def run() -> list[Any]:
+            calls.append(_call(model, example, inputs))
+            return [*tensors_in(calls[-1].leaves), *calls[-1].changed.values()]
+
+        state = run_undisturbed(model, run)
+    first = calls[0]
+    with state.undoing():
+        program = _export(example) if example.is_module else example.model
+    written = [place_of(each.current) for each in state.buffers]
+    reunite_buffers(program, written)
+    specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
+    computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
+    leaves = zip(first.leaves, computed, strict=True)
+    outputs = [torch.as_tensor(leaf) for leaf, is_computed in leaves if is_computed]
+    if not (outputs or first.writes_inputs or state.buffers):
+        raise Refusal("the model returns no tensor, so there is nothing to compile")
+    call = describe_call(example, program, first.result, computed)
+    guards = guards_of(example, program, _copy_of_inputs(example))
+    least, together = limit_small_sizes(example, program, guards, _copy_of_inputs(example), state)
+    places = places_in(program), written
+    return Entry(program, inputs, outputs, call, least, guards + together, first.changed, *places)
+
+
+class _Call(NamedTuple):
+    result: Any
+    #: Copies, as a result may be a buffer, which is then restored.
+    leaves: list[Any]
+    changed: dict[int, Any]
+    writes_inputs: bool
+
+
+def _call(model: Any, example: Example, inputs: list[Any]) -> _Call:
     arguments, keywords = _copy_of_inputs(example)
     given = tensors_in((arguments, keywords))
     memory = [tensor.untyped_storage() for tensor in given]
-    with blaming("the model failed on its example inputs", advice):
-        model = example.model if example.is_module else example.model.module()
-        result = model(*arguments, **keywords)
-    changed = _changed(inputs, given, memory)
-    program = _export(example) if example.is_module else example.model
-    specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
-    computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
-    leaves = zip(pytree.tree_leaves(result), computed, strict=True)
-    outputs = [torch.as_tensor(leaf).detach() for leaf, is_computed in leaves if is_computed]
-    if not outputs and not any(tensor._version for tensor in given):
-        raise Refusal("the model returns no tensor, so there is nothing to compile")
-    call = describe_call(example, program, result, computed)
-    guards = guards_of(example, program, _copy_of_inputs(example))
-    least, together = limit_small_sizes(example, program, guards, _copy_of_inputs(example))
-    return Traced(program, inputs, outputs, call, least, guards + together, changed)
+    result = model(*arguments, **keywords)
+    leaves = [x.detach().clone() if torch.is_tensor(x) else x for x in pytree.tree_leaves(result)]
+    return _Call(result, leaves, _changed(inputs, given, memory), any(x._version for x in given))
 
 
 def _changed(before: list[Any], after: list[Any], memory: list[Any]) -> dict[int, Any]:

@@ -39,6 +39,7 @@ struct Entry {
 
   /// The arguments that a caller passes.
   std::vector<Parameter> inputs() const;
+  bool hasState() const;
 };
 
 /// Memory on the device, or on the host where kernels can read that.
@@ -107,9 +108,9 @@ public:
   void loadWeights(const WeightSource &source);
   /// Puts one weight on the device, in place of any other of that name.
   void setWeight(const std::string &name, const Array &array);
-  /// Calls that are prepared from now on start from zeros again.
+  /// Calls that are prepared from now on find the state at its starting values again.
   void forgetState();
-  /// Checks the inputs and puts them on the device. State starts as zeros and lasts across calls.
+  /// Checks the inputs and puts them on the device. State lasts across calls.
   Call prepare(const Entry &entry, const std::vector<Array> &inputs);
 
   /// For a short run on the CPU: takes small pages, a few percent slower to read, where huge ones
@@ -119,6 +120,8 @@ public:
 private:
   friend class Call;
 
+  /// Those of all entries and setups.
+  std::vector<Parameter> arguments() const;
   size_t arenaBytes() const;
   /// Does `work`. If the device runs out of memory, the error says how much the model needs.
   void explainingMemory(const device::Work &work) const;
@@ -127,9 +130,11 @@ private:
   bool isInMappedFile(device::Address address) const;
   const Buffer &persistent(const Parameter &parameter);
   void runSetups();
+  void runSetup(const Entry &setup);
 
   std::vector<Entry> allEntries;
-  /// Work that depends only on weights. What it makes stays at the start of the arena.
+  /// Work that depends only on weights. What it makes stays at the start of the arena, or is the
+  /// starting value of state, which is otherwise zeros.
   std::vector<Entry> setups;
   std::set<std::string> finishedSetups;
   Buffer arena{};
@@ -138,6 +143,7 @@ private:
   std::map<std::string, Buffer> weights;
   std::vector<std::weak_ptr<WeightFile>> mappedFiles;
   std::map<std::string, Buffer> states;
+  bool hasStateStarted = false;
   std::unique_ptr<Replays> replays;
   std::unique_ptr<Faults> faults;
 };

@@ -22,16 +22,21 @@ public:
 
   /// The first run. If random integers fail one of the model's checks, it goes on with others.
   void start(const RunOptions &options);
-  /// Queues the work. It does not wait.
-  void operator()() { call.run(); }
+  /// Queues the work. It does not wait. State starts again once the repeats make it fail a check.
+  void operator()();
   const std::vector<Array> &inputs() const { return given; }
-  std::vector<Array> results() const;
+  /// Those of a first call.
+  std::vector<Array> results();
 
 private:
+  void restart();
+
   Program program;
   const Entry &entry;
   std::vector<Array> given;
   Call call;
+  /// Whether the state has seen more than one call.
+  bool hasAdvanced = false;
 };
 
 /// The generic runner, with --input, --output, --random and --benchmark. Returns the exit status.

@@ -31,6 +31,7 @@ from . import (  # noqa: F401
     sorting,
     views,
 )
+from .in_place import IN_PLACE
 from .registry import RULES, RULES_FOR_ANY_TYPE, Unsupported
 
 aten = torch.ops.aten
@@ -66,8 +67,11 @@ def _table() -> dict[Any, _Rule]:
     }
 
 
-def decomposition_table() -> dict[Any, _Rule]:
-    return dict(_table())  # PyTorch takes entries out
+def decomposition_table(has_state: bool = False) -> dict[Any, _Rule]:
+    table = dict(_table())  # PyTorch takes entries out
+    for operator, rule in IN_PLACE.items() if has_state else ():
+        table[operator] = functools.partial(table[operator], first=rule)
+    return table
 
 
 def _is_plain(operator: Any) -> bool:
@@ -78,10 +82,16 @@ def _is_plain(operator: Any) -> bool:
 
 
 def _decompose(
-    operator: Any, pytorchs: _Rule | None, for_any_type: dict[Any, _Rule], /, *args: Any, **kw: Any
+    operator: Any,
+    pytorchs: _Rule | None,
+    for_any_type: dict[Any, _Rule],
+    /,
+    *args: Any,
+    first: _Rule | None = None,
+    **kw: Any,
 ) -> Any:
     tensors = filter(torch.is_tensor, pytree.tree_leaves((args, kw)))
-    rules = [RULES.get(operator), pytorchs]
+    rules = [first, RULES.get(operator), pytorchs]
     if operator.namespace == "aten" and not all(is_supported(each.dtype) for each in tensors):
         rules = [RULES_FOR_ANY_TYPE.get(operator), for_any_type.get(operator)]
     elif operator in _underway and _underway[-1].namespace == "prims":

@@ -1,0 +1,151 @@
+"""A buffer that a model writes lasts between calls."""
+
+import importlib.util
+import pickle
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pytorch_support import assert_close, assert_each_element, run_in_torch
+from scons_mlir.frontends.pytorch import EXPORTER
+from support import TARGETS, TOOLCHAINS, Executable, Project
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("state"))
+    shutil.copy(Path(__file__).with_name("stateful.py"), project.root)
+    run_in_torch(project.root, "import stateful; stateful.save_expectations()")
+    project.write_sconstruct(
+        f"""
+        def export(name, **options):
+            return env.MlirExport(name, "stateful.py", function=name, **options)
+
+        forms = export("forms")
+        env.MlirModule("forms", forms, target={TARGETS}, emulate="yes")
+        env.MlirModule("plain", forms, pipeline="reference")
+        env.MlirProgram("run", forms)
+        env.MlirModule("saved", "saved.pt2")
+        env.MlirModule("llama", export("llama"))
+        entries = export("entries", python="{TOOLCHAINS["torch"].tool("python")}")
+        env.MlirModule("entries", entries)
+        env.MlirProgram("several", entries)
+        """
+    )
+    project.scons()
+    return project
+
+
+def load(project, name, target="cpu"):
+    (path,) = project.root.glob(f"build/{name}/{target}*/{name}.py")
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def recorded(project, name):
+    return pickle.loads((project.root / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*(("forms", target) for target in TARGETS), ("plain", "cpu"), ("saved", "cpu")],
+)
+def test_buffers_go_on_from_their_starting_values_until_a_reset(built, name, target):
+    module = load(built, name, target)
+    with module.Model() as own:
+        for model in (module, own, module, own):
+            for inputs, results in recorded(built, "forms"):
+                assert_each_element(model.forward(*inputs), results, atol=1e-6)
+            model.reset()
+
+
+def test_timing_starts_again_when_a_cache_is_full(built):
+    executable = Executable(built.root / "build/run/cpu/run")
+    inputs, results = recorded(built, "forms")[0]
+    got = executable(*inputs, options=["--benchmark", "1500"])
+    assert_each_element(got, results, atol=1e-6)
+
+
+def test_a_llama_with_a_static_cache_decodes_step_by_step(built):
+    llama, expected = load(built, "llama"), np.load(built.root / "llama.npz")
+    ids = expected["ids"]
+    steps = [
+        llama.forward(input_ids=ids[:, positions], cache_position=positions)
+        for positions in np.split(np.arange(8), [4, 5, 6, 7])
+    ]
+    assert_close(np.concatenate(steps, 1), expected["logits"])
+    with pytest.raises(llama.Error, match="index out of range"):
+        llama.forward(input_ids=[[1]], cache_position=[19])
+
+
+@pytest.mark.parametrize("name", ["llama", "entries"])
+def test_a_cache_is_never_copied(built, name):
+    (split,) = built.root.glob(f"build/{name}/cpu/*-split.mlir")
+    kernels = set(re.findall(r"call @([a-z_]+)_\w*(?:19|114)x[48]_", split.read_text()))
+    assert "scatter_update" in kernels
+    assert not kernels & {"copy", "map", "gather", "fill"}
+
+
+def test_entries_share_weights_and_state(built):
+    module, calls = load(built, "entries"), recorded(built, "entries")
+    names = ["recall", "store", "store", "recall", "reset", "layers", "layers"]
+    for _ in range(2):
+        for name, (inputs, results) in zip(names, calls, strict=True):
+            got = getattr(module, name)(*inputs)
+            assert_each_element([] if got is None else [got], results, atol=1e-6)
+        module.reset_()  # an entry has the plain name
+    program = (built.root / "build/entries/00-export.mlir").read_text()
+    weights = set(re.findall(r'weight = "(.*?)"', program))
+    assert weights == {"layer.weight", "layer.bias", "kept", "weight", "bias"}
+
+
+def test_check_compares_each_entry_with_pytorch(built):
+    said = built.scons("check").stdout
+    assert set(re.findall(r"several: '(\w+)' agrees with pytorch", said)) == {
+        "recall",
+        "reset",
+        "layers",
+    }
+
+
+def test_what_cannot_be_state_is_refused(tmp_path):
+    expected = {
+        "self.steps += 1; self.kept[self.steps] = 1": "changes 'steps' in each call",
+        "self.plain += 1": "changes 'plain' in each call",
+        "self.weight += 1": "changes the parameter 'weight'",
+        "self.kept = torch.cat([self.kept, x])[1:]; self.kept = self.kept.repeat(2)": "its shape",
+        "self.late = x if self.late is None else self.late + x": "its shape",
+        "self.kept.data += 1": "does not trace",
+        "self.part += 1": "share memory",
+    }
+    script = f"""
+        import sys, pathlib, torch
+        sys.path.append({str(EXPORTER.parent)!r})
+        from exporter import archive, loading, refusal, tracing
+
+        for line in {list(expected)}:
+            net = torch.nn.Linear(4, 4)
+            net.steps, net.plain = 0, torch.zeros(4)
+            net.register_buffer("kept", torch.zeros(4))
+            net.register_buffer("whole", torch.zeros(4))
+            net.register_buffer("part", net.whole[:1])
+            net.register_buffer("late", None)
+            exec(f"def forward(self, x): {{line}}; return x + self.plain + self.kept.sum()")
+            net.forward = forward.__get__(net)
+            try:
+                with torch.no_grad():
+                    traced = tracing.trace_example(loading.Example(net, (torch.ones(4),)))
+                    archive.write_archive(traced, pathlib.Path("model.safetensors"))
+                print("accepted")
+            except refusal.Refusal as error:
+                print(repr(error))
+    """
+    for said, wanted in zip(
+        run_in_torch(tmp_path, script).splitlines(), expected.values(), strict=True
+    ):
+        assert wanted in said
