@@ -43,7 +43,7 @@ class Failure(Exception):
 def run(batch: Sequence[Case], era: int, target: str, folder: Path) -> list[Array]:
     function = Function(era)
     for case in batch:
-        function.add(case.expected, is_open=case.form == "open")
+        function.add(case.expected, case.form)
     (folder / "SConstruct").write_text(_SCONSTRUCT)
     (folder / "cases.mlir").write_text(str(function))
     built = folder / "build/cases.mlir" / target

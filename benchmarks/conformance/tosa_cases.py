@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from tosa_numbers import FORMATS, Array, Tensor, bits, largest, limits, rounded
 from tosa_semantics import apply
+from tosa_text import QUANTIZED
 
 #: How a case gets its inputs. TOSA's folders look for constants, and most only for splats.
 #: `mixed` is an argument followed by splats of 0 or 1, and `open` leaves each first size open.
-FORMS = ("arguments", "constants", "splats", "mixed", "open")
+FORMS = ("arguments", "constants", "splats", "mixed", "open", "quantized")
 
 FLOATS = tuple(FORMATS)
 INTEGERS = ("i8", "i16", "i32")
@@ -45,7 +46,13 @@ class Draw:
         data = np.resize(self.random.permutation(pool)[: 1 if is_splat else None], count)
         data = self.random.permutation(data).reshape(shape)
         is_constant = is_splat or self.form == "constants" or type == "i4"  # only weights are i4
+        is_constant |= self.form == "quantized" and not first
         return Tensor(data, type, is_constant=is_constant)
+
+    @property
+    def unsigned(self) -> list[str]:
+        """Only as a quantized type does ui8 reach most ops."""
+        return ["ui8"] * (self.form == "quantized")
 
     def special(self, type: str) -> list[Any]:
         if type in FLOATS:
@@ -76,6 +83,8 @@ class Draw:
         return [{}, {"nan_mode": "IGNORE"}] if type in FLOATS and self.era >= 20 else [{}]
 
     def zero_point(self, type: str) -> int:
+        if type == "ui8":
+            return int(self.pick(0, 128, 255, 5))
         return int(self.pick(0, -128, 127, 5)) if type == "i8" else 0
 
     def pair(self, type: str, pool: Array = None) -> tuple[Tensor, Tensor]:
@@ -175,7 +184,7 @@ def _rescales(draw: Draw) -> Iterator[Tensor]:
 
 
 def _reductions(draw: Draw) -> Iterator[Tensor]:
-    for type in (*INTEGERS, *FLOATS):
+    for type in (*INTEGERS, *FLOATS, *draw.unsigned):
         for mode, pool in itertools.product(draw.nan_modes(type), draw.extremes(type)):
             for op in ("reduce_max", "reduce_min", "argmax"):
                 x = draw.tensor(type, draw.pick((4, 16), (3, 70), (5, 1)), pool)
@@ -193,6 +202,7 @@ def _reductions(draw: Draw) -> Iterator[Tensor]:
     for op in ("reduce_all", "reduce_any"):
         yield apply(op, draw.tensor("i1", pool=[0, 1]), axis=0)
     sums = [("i8", "i32"), ("i16", "i32"), ("f16", "f16"), *((type, "f32") for type in FLOATS)]
+    sums += [(type, "i32") for type in draw.unsigned]
     for (type, acc_type), most in itertools.product(sums, (3, 9)):
         if draw.era == 17 and type in ("f16", "bf16"):  # its verifier rejects them
             continue
@@ -205,6 +215,7 @@ def _reductions(draw: Draw) -> Iterator[Tensor]:
 
 def _products(draw: Draw) -> Iterator[Tensor]:
     integers = [("i8", "i8", "i32", "i32"), ("i8", "i4", "i32", "i32"), ("i16", "i8", "i48", "i48")]
+    integers += [(type, type, "i32", "i32") for type in draw.unsigned]
     if draw.era >= 20:
         floats = [("f16",) * 4, *((type, type, type, "f32") for type in FLOATS)]
     else:
@@ -233,7 +244,7 @@ def _products(draw: Draw) -> Iterator[Tensor]:
             **(given if rank else {}),
         )
     pairs = [("i8", "i32"), ("i16", "i48"), ("f16", "f16"), *((type, "f32") for type in FLOATS)]
-    for source, type in pairs:
+    for source, type in pairs + [(type, "i32") for type in draw.unsigned]:
         x = draw.tensor(source, (2, 5, 7), draw.terms(source))
         y = draw.tensor(source, (2, 7, 3), draw.terms(source), first=False)
         yield apply("matmul", x, y, to=type, zero_points=[draw.zero_point(source) for _ in "xy"])
@@ -259,7 +270,7 @@ def _resizes(draw: Draw) -> Iterator[Tensor]:
 
 
 def _moves(draw: Draw) -> Iterator[Tensor]:
-    for type in _ALL:
+    for type in (*_ALL, *draw.unsigned):
         x, y = draw.tensor(type, (2, 5, 3)), draw.tensor(type, (2, 2, 3), first=False)
         yield apply("identity", x)
         yield apply("concat", x, y, x, axis=1)
@@ -299,4 +310,11 @@ def cases(era: int, form: str, seed: int) -> list[Tensor]:
     draw = Draw(era, form, np.random.default_rng([seed, era, FORMS.index(form)]))
     groups = [_elementwise, _integer_only, _conversions, _rescales, _reductions]
     groups += [_products, _resizes, _moves, _chains]
-    return [case for group in groups for case in group(draw)]
+    every = [case for group in groups for case in group(draw)]
+    return [x for x in every if _can_be_quantized(x, era)] if form == "quantized" else every
+
+
+def _can_be_quantized(case: Tensor, era: int) -> bool:
+    if (era >= 21 and case.op == "mul") or (era, case.op, case.type) == (21, "clamp", "ui8"):
+        return False  # the verifier rejects them
+    return any(each.type in QUANTIZED for each in (case, *case.operands))

@@ -12,6 +12,13 @@ ERAS = (17, 18, 19, 20, 21, 22)
 
 #: No executable takes or gives i48, so a cast goes between.
 _CARRIERS = {"i48": "i64"}
+#: What stands for these types in the form `quantized`. No result depends on its numbers.
+QUANTIZED = {
+    "i4": "!quant.uniform<i4:f32, 0.25>",
+    "i8": "!quant.uniform<i8<-127:127>:f32, 0.5:-3>",
+    "ui8": "!quant.uniform<u8:f32, 0.125:131>",
+    "i16": "!quant.uniform<i16:f32, 2.0e-03>",
+}
 _OLD_NAMES = {"intdiv": {17: "div", 18: "div", 19: "int_div", 20: "int_div"}}
 _OLD_NAMES["reduce_product"] = dict.fromkeys((17, 18, 19, 20), "reduce_prod")
 #: Lists that are operands of type !tosa.shape, with the first release in which they are.
@@ -63,9 +70,10 @@ class Function:
         self._lines: list[str] = []
         self._numbers = itertools.count()
 
-    def add(self, case: Tensor, is_open: bool) -> None:
+    def add(self, case: Tensor, form: str) -> None:
         self._known: dict[Tensor, Value] = {}
-        self._is_open = is_open
+        self._is_open = form == "open"
+        self._elements = QUANTIZED if form == "quantized" else {}
         result = self._value(case)
         if case.type in _CARRIERS:
             result = self._op("cast", [result], {}, self._type_of(carried(case)))
@@ -78,8 +86,9 @@ class Function:
         return f"func.func @cases({arguments}) -> ({types}) {{\n{lines}}}\n"
 
     def _type_of(self, tensor: Tensor) -> str:
-        shape = list(tensor.data.shape)
-        return _type(["?", *shape[1:]] if self._is_open and shape[1:] else shape, tensor.type)
+        sizes = list(tensor.data.shape)
+        shape = ["?", *sizes[1:]] if self._is_open and sizes[1:] else sizes
+        return _type(shape, self._elements.get(tensor.type, tensor.type))
 
     def _new(self, type: str) -> Value:
         return Value(f"%v{next(self._numbers)}", type)
@@ -102,12 +111,14 @@ class Function:
         self.inputs.append(stored(carried(tensor)))
         return argument if outer == inner else self._op("cast", [argument], {}, inner)
 
-    def _constant(self, numbers: Array, element: str) -> Value:
-        data = np.asarray(numbers)
-        type = _type(data.shape, element)
+    def _constant(self, numbers: Array, element: str, is_data: bool = True) -> Value:
+        data, quantized = np.asarray(numbers), self._elements.get(element) if is_data else None
+        if self._elements and element == "ui8" and self.era < 22:  # until then, it has no sign
+            data, element = wrapped(data, "i8"), "i8"
+        type, result = (_type(data.shape, each) for each in (element, quantized or element))
         is_splat = data.tobytes() == data.flat[0].tobytes() * data.size
         elements = _elements(data.flat[0] if is_splat else data, element)
-        return self._op("const", [], {self._value_name: f"dense<{elements}> : {type}"}, type)
+        return self._op("const", [], {self._value_name: f"dense<{elements}> : {type}"}, result)
 
     def _shape(self, numbers: Array) -> Value:
         flat = np.ravel(numbers).tolist()
@@ -157,7 +168,7 @@ class Function:
         if case.op == "mul":
             shift = left.pop("shift", 0)
             if era >= 21 or (era == 20 and source == "i32"):
-                operands.append(self._constant([shift], "i8"))
+                operands.append(self._constant([shift], "i8", is_data=False))
             elif era < 20:
                 given["shift"] = f"{shift} : {'i32' if era == 17 else 'i8'}"
         if case.op == "clamp":
@@ -210,7 +221,7 @@ class Function:
         if self.era >= 21:
             for number, type in zip(numbers, types, strict=True):
                 number = number if type in FORMATS else wrapped(number, type)
-                operands.append(self._constant([number], type))
+                operands.append(self._constant([number], type, is_data=False))
         elif case.op == "rescale":
             return {name: f"{number} : i32" for name, number in fields.items()}
         elif types[0] not in FORMATS and (kind != "unary" or any(numbers)):
@@ -226,8 +237,10 @@ class Function:
             shifts = _array(shift, "i32" if self.era == 17 else "i8")
             return {"multiplier": _array(multiplier, "i32"), "shift": shifts}
         left["rounding_mode"] = "DOUBLE_ROUND" if left.pop("double_round") else "SINGLE_ROUND"
-        operands.append(self._constant(multiplier, "i32" if left["scale32"] else "i16"))
-        operands.append(self._constant(shift, "i8"))
+        operands.append(
+            self._constant(multiplier, "i32" if left["scale32"] else "i16", is_data=False)
+        )
+        operands.append(self._constant(shift, "i8", is_data=False))
         return {}
 
     def _block(self, types: Sequence[str]) -> list[Value]:

@@ -146,16 +146,17 @@ def test_a_launch_with_shared_memory(project):
     np.testing.assert_array_equal(project.build_text(SHARED_MEMORY, "sm_80")(X)[0], X[::-1])
 
 
-def test_quantized_types_are_refused_by_name(project):
+def test_a_cast_from_a_quantized_type_is_refused_by_name(project):
     type = "tensor<4x!quant.uniform<i8:f32, 0.5>>"
     project.write(
         "net.mlir",
-        f"""func.func @f(%x: {type}) -> {type} {{
-          %r = tosa.identity %x : ({type}) -> {type}
-          return %r : {type}
+        f"""func.func @f(%x: {type}) -> tensor<4xf32> {{
+          %same = tosa.identity %x : ({type}) -> {type}
+          %r = quant.dcast %same : {type} to tensor<4xf32>
+          return %r : tensor<4xf32>
         }}""",
     )
-    assert "quantized" in refusal(project.try_scons("model=net.mlir", "until=upgrade"))
+    assert "'quant.dcast'" in refusal(project.try_scons("model=net.mlir", "until=upgrade"))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ the user's file.
 import itertools
 import re
 
+from scons_mlir.frontends.mlir.migrate import to_storage_types
 from scons_mlir.ir.syntax import split, without_comments
 from scons_mlir.ir.types import element_of
 
@@ -45,6 +46,8 @@ def from_22(text: str) -> str:
     """Returns the same text if it has nothing of 22."""
     bare = without_comments(text)
     new = _MAP.sub(_drop_destination, _ENUM.sub(r'\1"\2"', without_new_ops(bare)))
+    if "tosa." in new and "!quant.uniform<u" in new:  # 21 takes its constants only as signless
+        new = to_storage_types(new)
     while branch := _BRANCH.search(new):
         new = new[: branch.start()] + _without_arguments(branch, new[branch.end() :])
     return text if new == bare else new

@@ -48,14 +48,20 @@ def has_later_new(job: Job) -> bool:
 
 
 def bytecode_as_text(job: Job, bytecode: Text) -> bytes:
-    """Its header names the release that wrote it. That one, or the next pinned, is first."""
+    """Its header names the release that wrote it. That one, or the next pinned, is first.
+
+    A snapshot, such as TensorFlow has, may still be closer to the release before.
+    """
     written_by = re.search(rb"MLIR(\d+)", bytecode[:64])
     release = int(written_by[1]) if written_by else max(TOOLCHAINS)
-    nearest_first = sorted(TOOLCHAINS, key=lambda other: (other < release, abs(other - release)))
-    names = [TOOLCHAINS[version] for version in nearest_first]
+    pinned = [version for version, name in TOOLCHAINS.items() if name in job.toolchains]
+    nearest_first = sorted(pinned, key=lambda other: (other < release, abs(other - release)))
+    earlier = [version for version in nearest_first if version < release]
+    versions = dict.fromkeys([*nearest_first[:2], *earlier[:1]])
+    names = [TOOLCHAINS[version] for version in versions]
     has_branches = bytecode.find(b"cond_if") >= 0  # which MLIR 21 misprints
     failures = {}
-    for name in [name for name in names if name in job.toolchains][:2] or list(job.toolchains):
+    for name in names or list(job.toolchains):
         try:
             return job.opt(job.source, generic=has_branches, toolchain=name)
         except ToolFailure as failure:

@@ -27,6 +27,12 @@ _OLD_PARALLEL = re.compile(
     r"(?P=indent)  scf\.yield\n(?=(?P=indent)\})",
     re.MULTILINE,
 )
+_UNIFORM = re.compile(r"!quant\.uniform<\s*([iu])(\d+)\s*(?:<[^<>]*>\s*)?:[^<>]*>")
+
+
+def to_storage_types(text: str) -> str:
+    """Each quantized type becomes the integer that it stores."""
+    return _UNIFORM.sub(lambda type: f"{'u' * (type[1] == 'u')}i{type[2]}", text)
 
 
 def to_19(text: str) -> str:

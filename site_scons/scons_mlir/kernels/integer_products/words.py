@@ -66,7 +66,8 @@ def pack_words(
         if (part + 1) * count > depth:
             place = body.number(body.loop_index(packed)) + part * count
             number = place.below(depth).choose(number, 0)
-        return (number & 2**width - 1) << part * width
+        placed: Number = (number & 2**width - 1) << part * width
+        return placed
 
     word = functools.reduce(operator.or_, map(field, range(terms)))
     return body.finish(build, sizes, word), access

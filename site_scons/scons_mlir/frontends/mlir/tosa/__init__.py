@@ -11,6 +11,7 @@ from scons_mlir.errors import UserError
 from scons_mlir.frontends.mlir.tosa import elementwise, fourier, moves, pools, products, reductions
 from scons_mlir.frontends.mlir.tosa.folding import hide_constants, reveal_constants
 from scons_mlir.frontends.mlir.tosa.resize import resize
+from scons_mlir.frontends.mlir.tosa.storage import drop_storage_casts, with_storage_types
 from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Builder, Module, Op
 from scons_mlir.ir.rewriting import Replacement, rewrite_ops
@@ -44,15 +45,12 @@ _NAMES_IN_17 = {"arith.maximumf": "arith.maxf", "arith.minimumf": "arith.minf"}
 
 def lower(job: Job, text: bytes, toolchain: str) -> bytes:
     """The text is in the syntax of that toolchain, and so is the result."""
-    if b"!quant." in text:
-        raise UserError(
-            "quantized element types (!quant.uniform) are not supported. "
-            "Export the model with floats, or with plain integers."
-        )
     lacks_ranks = b"tensor<*" in text
     inference = ["func.func(tosa-infer-shapes)"] * lacks_ranks
-    module = ir.parse(job.opt(text, inference, generic=True, toolchain=toolchain).decode())
+    generic = job.opt(text, inference, generic=True, toolchain=toolchain).decode()
+    module = ir.parse(with_storage_types(generic))
     _refuse_unsupported(module)
+    drop_storage_casts(module)
     lower_operators(module)
     hide_constants(module)
     if major(job.toolchains[toolchain].version) == 17:

@@ -71,7 +71,7 @@ def converted(build: Builder, tensor: Value, element: str) -> Value:
     return each_element(build, lambda _, x: scalars.resized(x, element), [tensor], result)
 
 
-def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) -> Value:
+def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float | Number) -> Value:
     """`pads` has what goes before and after each axis between the first and the last."""
     if not any(pads):
         return tensor
@@ -79,7 +79,9 @@ def padded(build: Builder, tensor: Value, pads: Sequence[int], number: float) ->
     low, high = [0, *pads[::2], 0], [0, *pads[1::2], 0]
     grown = zip(shaped.sizes, low, high, strict=True)
     sizes = tuple(None if size is None else size + a + b for size, a, b in grown)
-    scalar = scalars.with_type(scalars.constant(build, number, shaped.element), shaped.element)
+    if not isinstance(number, Number):
+        number = scalars.constant(build, number, shaped.element)
+    scalar = scalars.with_type(number, shaped.element)
     body = Body(*["index"] * shaped.rank).yielding(scalar, by="tensor.yield")
     op = Op("tensor.pad", [tensor], [Value(Shaped(sizes, shaped.element).tensor)], regions=[[body]])
     op.properties = {"static_low": attributes.array(low), "static_high": attributes.array(high)}

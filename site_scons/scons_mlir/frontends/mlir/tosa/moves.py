@@ -1,17 +1,21 @@
-"""Scatters, and slices and transposes with open sizes.
+"""Scatters, slices and transposes with open sizes, and parts of unsigned tensors.
 
-Upstream makes a loop on the host of a scatter. It fails on the others unless it infers their type.
+Upstream makes a loop on the host of a scatter. It fails on open sizes unless it infers their type,
+and drops the sign on one side of a slice.
 """
+
+import itertools
 
 from scons_mlir.frontends.mlir.tosa.view import Operator
 from scons_mlir.ir import Body, Builder, Value, linalg, tensors
+from scons_mlir.ir.types import is_unsigned
 from scons_mlir.passes.preconditions import OUTSIDE
 from scons_mlir.passes.whole.kind import Calls
 from scons_mlir.passes.whole.scatter import overwrite
 
 
 def _slice(build: Builder, op: Operator) -> Value | None:
-    if op.input.is_static and op.result.is_static:
+    if op.input.is_static and op.result.is_static and not is_unsigned(op.input.element):
         return None
     starts, sizes = op.numbers(1, "start"), op.numbers(2, "size")
     axes = zip(starts, sizes, build.sizes(op.operands[0]), strict=True)
@@ -21,6 +25,19 @@ def _slice(build: Builder, op: Operator) -> Value | None:
     ]
     part = tensors.extract_slice(build, op.operands[0], bounds)
     return build.cast("tensor.cast", part, op.result.tensor)
+
+
+def _concat(build: Builder, op: Operator) -> Value | None:
+    if not is_unsigned(op.input.element):
+        return None
+    axis, sizes = op.integer("axis"), build.sizes(op.operands[0])
+    lengths = (build.number(build.sizes(part)[axis]) for part in op.operands)
+    *starts, end = itertools.accumulate(lengths, initial=build.number(0))
+    whole = tensors.empty(build, [*sizes[:axis], end.held, *sizes[axis + 1 :]], op.input.element)
+    for part, start in zip(op.operands, starts, strict=True):
+        bounds = [(start.held if n == axis else 0, x, 1) for n, x in enumerate(build.sizes(part))]
+        whole = tensors.insert_slice(build, part, whole, bounds)
+    return build.cast("tensor.cast", whole, op.result.tensor)
 
 
 def _transpose(build: Builder, op: Operator) -> Value | None:
@@ -43,4 +60,4 @@ def scatter(calls: Calls, op: Operator) -> Value:
     return build.cast("tensor.cast", written, op.result.tensor)
 
 
-PATTERNS = {"slice": _slice, "transpose": _transpose}
+PATTERNS = {"concat": _concat, "slice": _slice, "transpose": _transpose}

@@ -22,25 +22,35 @@ def _is_plain(op: Operator) -> bool:
     return types in ({"f32"}, {"f64"}) and has_whole_bias and are_known
 
 
-def _factors(build: Builder, op: Operator) -> list[Value]:
-    """The first two operands, less their zero points."""
+class _Factor(NamedTuple):
+    """It stays as narrow as it is stored. The product subtracts the zero point."""
+
+    tensor: Value
+    #: In the sums' type.
+    zero_point: Number | None
+
+    def padded(self, build: Builder, pads: Sequence[int]) -> "_Factor":
+        zero = (
+            0 if self.zero_point is None else scalars.resized(self.zero_point, self.tensor.element)
+        )
+        return self._replace(tensor=loops.padded(build, self.tensor, pads, zero))
+
+
+def _factors(build: Builder, op: Operator) -> list[_Factor]:
     first, names = (2, ("a_zp", "b_zp")) if op.name == "matmul" else (3, ("input_zp", "weight_zp"))
-    return [
-        _centred(build, op.operands[n], op.parameter(first + n, name), op.result.element)
-        for n, name in enumerate(names)
-    ]
-
-
-def _centred(build: Builder, tensor: Value, zero_point: Value | int, type: str) -> Value:
-    shaped = tensor.shaped
-    if zero_point == 0 or is_float(shaped.element):
-        return tensor
-    zero = scalars.element(build, zero_point, type, shaped.element)
-
-    def subtract(_: Builder, x: Number) -> Number:
-        return scalars.resized(x, type, shaped.element) - zero
-
-    return loops.each_element(build, subtract, [tensor], Shaped(shaped.sizes, type))
+    factors = []
+    for position, (tensor, name) in enumerate(zip(op.operands, names, strict=False), first):
+        given, zero = op.parameter(position, name), None
+        if given != 0 and not is_float(tensor.element):
+            low, high = scalars.limits(tensor.element)
+            if isinstance(given, int) and not low <= given <= high:
+                raise UserError(
+                    f"the {name} of 'tosa.{op.name}' is {given}, which is no {tensor.element}. "
+                    "Export the model again."
+                )
+            zero = scalars.element(build, given, op.result.element, tensor.element)
+        factors.append(_Factor(tensor, zero))
+    return factors
 
 
 def _start(build: Builder, op: Operator, shaped: Shaped, sizes: Sequence[Index]) -> Value:
@@ -55,30 +65,36 @@ def _start(build: Builder, op: Operator, shaped: Shaped, sizes: Sequence[Index])
     return loops.compute(build, lambda _, x: scalars.resized(x, wide), [bias], output, reads)
 
 
-def _contract(build: Builder, factors: Sequence[Value], sums: Value, reads: Reads) -> Value:
+def _contract(build: Builder, factors: Sequence[_Factor], sums: Value, reads: Reads) -> Value:
+    def centred(x: Number, factor: _Factor) -> Number:
+        x = scalars.resized(x, sums.element, factor.tensor.element)
+        return x if factor.zero_point is None else x - factor.zero_point
+
     def formula(_: Builder, x: Number, y: Number, total: Number) -> Number:
-        pairs = zip((x, y), factors, strict=True)
-        x, y = (scalars.resized(n, total.type, tensor.element) for n, tensor in pairs)
+        x, y = map(centred, (x, y), factors)
         return total + x * y
 
     count = 1 + max(loop for read in reads for loop in read.loops)
-    return loops.compute(build, formula, factors, sums, reads, count - sums.shaped.rank)
+    inputs = [factor.tensor for factor in factors]
+    return loops.compute(build, formula, inputs, sums, reads, count - sums.shaped.rank)
 
 
 def _matmul(build: Builder, op: Operator) -> Value | None:
     if _is_plain(op):
         return None
     left, right = _factors(build, op)
-    sums = _start(build, op, op.result, [*build.sizes(left)[:2], build.sizes(right)[2]])
+    sums = _start(
+        build, op, op.result, [*build.sizes(left.tensor)[:2], build.sizes(right.tensor)[2]]
+    )
     reads = [Access.of_loops([0, 1, 3]), Access.of_loops([0, 3, 2])]
     return loops.converted(build, _contract(build, [left, right], sums, reads), op.result.element)
 
 
 def _convolve(
-    build: Builder, op: Operator, factors: Sequence[Value], shaped: Shaped, steps: loops.Steps
+    build: Builder, op: Operator, factors: Sequence[_Factor], shaped: Shaped, steps: loops.Steps
 ) -> Value:
     """Of a padded image. With no axes between the first and the last, it is a dense layer."""
-    (batch, *extents, _), (channels, *kernel, _) = map(build.sizes, factors)
+    (batch, *extents, _), (channels, *kernel, _) = (build.sizes(x.tensor) for x in factors)
     rank = shaped.rank
     counts, places = loops.windows(build, extents, kernel, steps, rank)
     taps, depth = range(rank, 2 * rank - 2), 2 * rank - 2
@@ -96,7 +112,7 @@ def _convolution(build: Builder, op: Operator) -> Value | None:
     if _is_plain(op):
         return None
     image, weights = _factors(build, op)
-    factors = [loops.padded(build, image, op.integers("pad"), 0), weights]
+    factors = [image.padded(build, op.integers("pad")), weights]
     return _convolve(build, op, factors, op.result, _steps(op))
 
 
@@ -104,13 +120,14 @@ def _depthwise(build: Builder, op: Operator) -> Value | None:
     if _is_plain(op):
         return None
     image, weights = _factors(build, op)
-    image = loops.padded(build, image, op.integers("pad"), 0)
-    (batch, *extents, _), (*kernel, depth, multiples) = map(build.sizes, (image, weights))
+    image = image.padded(build, op.integers("pad"))
+    batch, *extents, _ = build.sizes(image.tensor)
+    *kernel, depth, multiples = build.sizes(weights.tensor)
     counts, places = loops.windows(build, extents, kernel, _steps(op), 5)
     sizes, wide = [batch, *counts, depth, multiples], scalars.accumulator(op.result.element)
     n, c, m, i, j = map(affine.loop, (0, 3, 4, 5, 6))
     reads = [Access((n, *places, c)), Access((i, j, c, m))]
-    split = Shaped((*op.result.sizes[:3], *weights.shaped.sizes[2:]), wide)
+    split = Shaped((*op.result.sizes[:3], *weights.tensor.shaped.sizes[2:]), wide)
     zeros = loops.filled(build, 0, loops.empty(build, split, sizes))
     sums = _contract(build, [image, weights], zeros, reads)
     channels = build.total([depth, multiples]).known
@@ -154,17 +171,29 @@ def _has_equal_phases(op: Operator) -> bool:
     return all(taps and taps % stride == 0 for taps, stride in axes)
 
 
+def _out_pads(op: Operator) -> list[int]:
+    """Until 2025, TFLite's converter gave what is cut off the result as a positive number."""
+    pads, shapes = op.integers("out_pad"), (op.input, op.operands[1].shaped, op.result)
+    for axis, stride in enumerate(op.integers("stride")):
+        extent, taps, size = (shaped.sizes[axis + 1] for shaped in shapes)
+        both = pads[2 * axis : 2 * axis + 2]
+        if extent and taps and sum(both) > 0 and size == (extent - 1) * stride + taps - sum(both):
+            pads[2 * axis : 2 * axis + 2] = (-pad for pad in both)
+    return pads
+
+
 def _transposed(build: Builder, op: Operator) -> Value | None:
     """Each pair of phases is a plain convolution.
 
     Upstream computes all in one. Where they differ in size it pads the weights with zeros, which
     turn an infinite pixel into NaNs.
     """
-    if _is_plain(op) and _has_equal_phases(op):
+    strides, pads = op.integers("stride"), _out_pads(op)
+    if _is_plain(op) and _has_equal_phases(op) and pads == op.integers("out_pad"):
         return None
     image, weights = _factors(build, op)
-    (batch, *extents, depth), (channels, *kernel, _) = build.sizes(image), build.sizes(weights)
-    strides, pads = op.integers("stride"), op.integers("out_pad")
+    batch, *extents, depth = build.sizes(image.tensor)
+    channels, *kernel, _ = build.sizes(weights.tensor)
     sizes, phases, margins = [], [], []
     for axis, (extent, taps, stride) in enumerate(zip(extents, kernel, strides, strict=True)):
         if not isinstance(taps, int):
@@ -176,7 +205,7 @@ def _transposed(build: Builder, op: Operator) -> Value | None:
         sizes.append(size or ((build.number(extent) - 1) * stride + (before + after + taps)).held)
         phases.append(_phases(build, sizes[-1], taps, stride, before))
         margins += [max(pad + taps - 1, 0) // stride + 1 for pad in (before, after)]
-    image = loops.padded(build, image, margins, 0)
+    image = image.padded(build, margins)
     result = _start(build, op, op.result, [batch, *sizes, channels])
     result = loops.converted(build, result, op.result.element)
     for pair in itertools.product(*phases):
@@ -184,8 +213,9 @@ def _transposed(build: Builder, op: Operator) -> Value | None:
             (margin + each.first_pixel, (build.number(each.results[1]) + (each.taps - 1)).held, 1)
             for each, margin in zip(pair, margins[::2], strict=True)
         ]
-        seen = tensors.extract_slice(build, image, [(0, batch, 1), *windows, (0, depth, 1)])
-        factors = [seen, _flipped(build, weights, pair, strides)]
+        seen = tensors.extract_slice(build, image.tensor, [(0, batch, 1), *windows, (0, depth, 1)])
+        flipped = _flipped(build, weights.tensor, pair, strides)
+        factors = [image._replace(tensor=seen), weights._replace(tensor=flipped)]
         places = [(0, batch, 1), *(phase.results for phase in pair), (0, channels, 1)]
         shaped = Shaped.of(tensors.tensor_type([n for _, n, _ in places], op.result.element))
         part = _convolve(build, op, factors, shaped, [(1, 1), (1, 1)])
