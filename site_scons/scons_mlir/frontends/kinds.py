@@ -1,6 +1,6 @@
 """The two kinds of front end. Each ends in linalg on tensors, which `mlir` then imports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,11 @@ class Exporter:
     stage: Callable[[Request], Stage]
     #: Whether a file with such a suffix is its own. Without it, any is.
     claims: Callable[[Path], bool] | None = None
+    #: If its exports hold no example: a stage that makes one of the model and any inputs' files.
+    #: It is given the executable's other options.
+    judge: Callable[[Request, Sequence[str]], Stage] | None = None
+    #: Whether its arguments are values for the model's inputs and sizes, which fix= also gives.
+    fixes: bool = False
 
 
 @dataclass(frozen=True)

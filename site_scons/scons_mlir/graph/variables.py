@@ -12,7 +12,7 @@ from scons_mlir.errors import UserError, suggestion
 DECLARED = {
     "target": "sm_75 and later, cpu (the default), cpu-<llvm cpu name>, kokkos, spirv-cpu or "
     "vulkan; commas for several",
-    "model": "a folder under models/, or the path of a .mlir, .py or .pt2 file",
+    "model": "a folder under models/, or the path of a .mlir, .onnx, .py or .pt2 file",
     "pipeline": "the lowering pipeline (default: tuned)",
     "era": "the toolchain that reads the model: old, mlir19, mlir20 or new (default: found)",
     "tf32": "yes lets NVIDIA tensor cores multiply f32 with 10-bit fractions (default: no)",

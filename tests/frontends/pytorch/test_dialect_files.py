@@ -141,8 +141,8 @@ def test_a_torchscript_module(project):
             "aten.poisson\n    net.mlir:2\n  random numbers",
         ),
         (
-            'torch.operator "onnx.Resize"(%x) {torch.onnx.keep_aspect_ratio_policy = "not_larger"}',
-            "onnx.Resize\n    net.mlir:2\n  torch-mlir does not support its attribute keep_aspect",
+            'torch.operator "onnx.SpaceToDepth"(%x) {torch.onnx.mode = "CRD"}',
+            "onnx.SpaceToDepth\n    net.mlir:2\n  torch-mlir does not support its attribute mode",
         ),
     ],
 )

@@ -8,6 +8,9 @@ import numpy as np
 #: fused ops skip roundings. Integers must be equal.
 TOLERANCES = {"f64": 1e-9, "f32": 1e-3, "f16": 1e-2, "bf16": 5e-2}
 
+#: Two runs with different roundings are about equally far from a third.
+_NOISE = 2
+
 #: A mask is large, and many times as large as any value below it.
 _SMALLEST_MASK, _MASK_GAP = 900, 16
 
@@ -37,6 +40,14 @@ def difference(got: Any, expected: Any, element: str, narrowest: str) -> str | N
         return None
     worst = np.unravel_index(errors.argmax(), got.shape)
     return f"has {got[worst]} at {list(map(int, worst))}, where {expected[worst]} is expected"
+
+
+def is_like_noise(got: Any, expected: Any, nudged: Any) -> bool:
+    """Whether it is about as near as the reference is to itself, once its roundings are nudged."""
+    if got.shape != expected.shape or nudged.shape != expected.shape or not expected.size:
+        return False
+    ours, theirs = (np.abs(x.astype(float) - expected).ravel() for x in (got, nudged))
+    return all(np.linalg.norm(ours, n) <= _NOISE * np.linalg.norm(theirs, n) for n in (2, np.inf))
 
 
 def _usual_size(sizes: Any) -> float:

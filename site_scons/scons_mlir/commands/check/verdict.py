@@ -13,7 +13,7 @@ import numpy as np
 
 from scons_mlir.analysis.scheduled import SCRIPTED
 from scons_mlir.backends.gpu.marks import BF16, TF32
-from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of
+from scons_mlir.commands.check.compare import TOLERANCES, difference, error_of, is_like_noise
 from scons_mlir.commands.check.runs import Runner
 from scons_mlir.errors import UserError
 from scons_mlir.kernels.integer_dots import ROUNDED
@@ -65,10 +65,10 @@ class Check:
 
     def _check_entry(self, entry: dict[str, Any], arguments: list[str], folder: Path) -> str:
         if isinstance(self.reference, Path):
-            inputs, expected = _read_recorded(self.reference, entry["name"], folder)
+            inputs, expected, nudged = _read_recorded(self.reference, entry["name"], folder)
             arguments, source = [*inputs, *arguments], self.reference.name
         else:
-            expected, source = self.reference.results(arguments), self.reference.title
+            expected, source, nudged = self.reference.results(arguments), self.reference.title, []
         results = self.subject.results(arguments)
         name = f"{self.subject.title}: '{entry['name']}'"
         if len(results) != len(expected):
@@ -78,19 +78,21 @@ class Check:
                 f"{name} gives no finite number to compare. If other inputs would, give them with "
                 "args='--input FILE ...'."
             )
-        narrowest = self._narrowest_float()
+        narrowest, remark = self._narrowest_float(), ""
         for position, (got, wanted) in enumerate(zip(results, expected, strict=True)):
             element = "f" if wanted.dtype.kind in "fc" else "i"
-            if found := difference(got, wanted, element, narrowest):
+            found = difference(got, wanted, element, narrowest)
+            if found and nudged and is_like_noise(got, wanted, nudged[position]):
+                remark = " as nearly as its roundings to integers allow"
+            elif found:
                 raise UserError(
                     f"{name} disagrees with {source}: result {position} {found}.\n"
                     + self._blame(arguments, narrowest)
                     + _ROUNDING * bool(self._rounded_types())
                 )
         error = max(map(error_of, results, expected))
-        return (
-            f"{name} agrees with {source}; its largest error is {error:.1e} of an element's scale"
-        )
+        agrees = f"{name} agrees with {source}{remark}"
+        return f"{agrees}; its largest error is {error:.1e} of an element's scale"
 
     def _narrowest_float(self) -> str:
         text = self.linalg.read_text(encoding="utf-8", errors="replace")
@@ -147,14 +149,14 @@ def _is_by_entry(file: Path) -> bool:
     return False
 
 
-def _read_recorded(file: Path, entry: str, folder: Path) -> tuple[list[str], list[Any]]:
-    """The runner's options for the recorded inputs, and the recorded results."""
+def _read_recorded(file: Path, entry: str, folder: Path) -> tuple[list[str], list[Any], list[Any]]:
+    """The runner's options for the recorded inputs, the recorded results, and any nudged ones."""
     prefix = f"{entry}/" if _is_by_entry(file) else ""
     try:
         with np.load(file) as archive:
-            inputs, outputs = (
+            inputs, outputs, nudged = (
                 [archive[f"{kind}{n}"] for n in range(sum(key.startswith(kind) for key in archive))]
-                for kind in (f"{prefix}in", f"{prefix}out")
+                for kind in (f"{prefix}in", f"{prefix}out", f"{prefix}nudged")
             )
     except Exception as error:  # NumPy raises many kinds, from zipfile and zlib too
         raise UserError(
@@ -164,4 +166,4 @@ def _read_recorded(file: Path, entry: str, folder: Path) -> tuple[list[str], lis
     for position, array in enumerate(inputs):
         np.save(folder / f"in{position}.npy", array)
         options += ["--input", str(folder / f"in{position}.npy")]
-    return options, outputs
+    return options, outputs, nudged

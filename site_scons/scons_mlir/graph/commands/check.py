@@ -1,6 +1,5 @@
 """The `check` command: the executables that it needs, and the step that compares them."""
 
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ from scons_mlir.commands.check.verdict import Check, Tracing
 from scons_mlir.commands.machines.machine import Machine
 from scons_mlir.errors import UserError
 from scons_mlir.graph import aliases, runner
+from scons_mlir.graph.commands.recorded import recorded_results
 from scons_mlir.graph.console import put
 from scons_mlir.graph.lowering import pipelines
 from scons_mlir.graph.lowering.built import Built
 from scons_mlir.graph.lowering.checkpoint import link_checkpoint
-from scons_mlir.graph.lowering.export import example_of
 from scons_mlir.graph.lowering.layout import Layout
 from scons_mlir.graph.lowering.native import link_executable
 from scons_mlir.graph.rules.rule import add_rule
@@ -36,9 +35,9 @@ def add_check(
     layout, cpu = built.layout, backends.find_target("cpu")
     subject = runners.link("runner", built.executable.path, layout.objects(), layout.target)
 
-    arguments = aliases.arguments()
-    has_own_inputs = any(word.partition("=")[0] == "--input" for word in arguments)
-    recorded = None if has_own_inputs else _recorded_results(runners, layout.sources)
+    recorded, arguments = recorded_results(
+        env, layout.sources[0], aliases.arguments(), runners.nodes
+    )
     reference = recorded or _other_build(runners, layout, cpu, for_model)
     linalg = layout.made.get(Makes.LINALG) or _first_mlir(layout)
     tracing = _tracing(runners, layout, cpu)
@@ -61,18 +60,6 @@ def add_check(
 def _first_mlir(layout: Layout) -> Any:
     """In a pipeline of the user's own, it still has the model's float types."""
     return next((n for n in layout.outputs.values() if n.suffix == ".mlir"), layout.sources[0])
-
-
-def _recorded_results(runners: "_Runners", sources: Sequence[Any]) -> Path | None:
-    """What the exporter computed: ours, or one that left a .npz beside the model's file."""
-    if example := example_of(runners.env, sources[0]):
-        runners.nodes.append(example)
-        return Path(example.abspath)
-    file = Path(sources[0].srcnode().abspath).with_suffix(".npz")
-    if not zipfile.is_zipfile(file):
-        return file if file.exists() else None  # reading it will say what is wrong
-    with zipfile.ZipFile(file) as archive:
-        return file if "out0.npy" in archive.namelist() else None
 
 
 def _other_build(

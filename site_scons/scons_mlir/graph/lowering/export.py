@@ -1,6 +1,8 @@
 """MlirExport, and which front end reads a model's file."""
 
 import json
+import re
+import shlex
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.exports import UNPACK_PROGRAM, Unpack
+from scons_mlir.frontends.exports import UNPACK_PROGRAM
 from scons_mlir.frontends.kinds import Exporter, Request
 from scons_mlir.frontends.registry import DIALECTS, EXPORTERS
 from scons_mlir.graph import variables
@@ -21,7 +23,18 @@ from scons_mlir.job import Job
 from scons_mlir.stage import Stage
 
 _DEFAULT_FUNCTION = "model"
-_exports: dict[Any, Exporter] = {}
+
+
+@dataclass(frozen=True)
+class Exported:
+    exporter: Exporter
+    request: Request
+    #: The node of the model's file.
+    model: Any
+
+
+#: By the node of each export.
+EXPORTS: dict[Any, Exported] = {}
 
 
 @dataclass(frozen=True)
@@ -66,7 +79,7 @@ def mlir_export(
     request = Request(
         name_of(path_of(nodes[0])),
         function,
-        _as_json(arguments or {}),
+        _as_json(arguments or {}) | (_fixed(env) if exporter.fixes else {}),
         _interpreter(python) if python else None,
         name_of(path_of(location_of(env, checkpoint))) if checkpoint else None,
         None if dtype == "f32" else dtype,
@@ -81,7 +94,7 @@ def mlir_export(
     target = project().build / model / "export" / "model.safetensors"
     node = add_rule(env, stage, target, sources, watch=True)
     use_as_checkpoint(env, node)
-    _exports[node] = exporter
+    EXPORTS[node] = Exported(exporter, request, nodes[0])
     return [node]
 
 
@@ -100,22 +113,13 @@ def resolve(
             "python": _given_interpreter(env),
         }
         sources = mlir_export(env, model, source, checkpoint=checkpoint, **options)
-    elif source in _exports and checkpoint:
+    elif source in EXPORTS and checkpoint:
         raise UserError("an export has its own weights. Give checkpoint= to MlirExport instead.")
-    if sources[0] in _exports:
+    if sources[0] in EXPORTS:
         return sources, UNPACK_PROGRAM, sources
     dialects = () if source.has_builder() else DIALECTS
     first = (each.stage for each in dialects if remembered(each.claims, path_of(source)))
     return sources, next(first, None), checkpoint
-
-
-def example_of(env: Any, source: Any) -> Any:
-    """The node of a .npz with an export's inputs and its framework's results, if it is one."""
-    if source not in _exports:
-        return None
-    stage = Stage("example", function=Unpack("example"), toolchain=None)
-    target = path_of(source).with_name(f"{_exports[source].name}.npz")
-    return add_rule(env, stage, target, [source], cached=False)
 
 
 def _exporter_of(source: Any) -> Exporter | None:
@@ -128,6 +132,21 @@ def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
         return dict(json.loads(json.dumps(dict(arguments))))
     except (TypeError, ValueError) as error:
         raise UserError(f"arguments= takes a dict of what JSON can hold: {error}") from None
+
+
+def _fixed(env: Any) -> dict[str, Any]:
+    variables.mlir_variable(
+        env, "fix", "none", "values for inputs and open sizes: 'n=1 axes=[0,2]'"
+    )
+    given = variables.given("fix") or ""
+    try:
+        pairs = (word.rsplit("=", 1) for word in shlex.split(re.sub(r",\s+(?=[-\d[])", ",", given)))
+        return {name: json.loads(value) for name, value in pairs}
+    except ValueError:
+        raise UserError(
+            f"fix='{given}' cannot be read. Give each name a number or a list, with spaces "
+            "between the names: fix='batch=1 axes=[0,2]'."
+        ) from None
 
 
 def _given_interpreter(env: Any) -> str | None:

@@ -31,5 +31,5 @@ def ops_in(root: Any, *prefixes: str) -> list[Any]:
 
 def made_by(value: Any, name: str) -> Any:
     """The op that gives this value, if it is of that kind."""
-    owner = value.owner
-    return owner.operation if not isinstance(owner, ir.Block) and owner.name == name else None
+    op = None if isinstance(value.owner, ir.Block) else value.owner.operation
+    return op if op is not None and op.name == name else None

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,21 @@ from .refusal import Refusal, blaming
 
 
 def perform(request: dict[str, Any], answer: Path) -> None:
+    command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
+    answer_with(command[request["command"]], request, answer)
+
+
+def answer_with(
+    command: Callable[[dict[str, Any], Reads], None], request: dict[str, Any], answer: Path
+) -> None:
     """Answers with what the model read and its warnings, or with an error."""
     Refusal.answer = answer
-    command = {"export": _export, "trace": _trace, "finish": _finish, "lower": _lower}
     reads = Reads()
     try:
         with warnings.catch_warnings(record=True) as raised, blaming("the model was not exported"):
             warnings.simplefilter("ignore")
             warnings.simplefilter("default", UserWarning)
-            command[request["command"]](request, reads)
+            command(request, reads)
     except Refusal as refusal:
         refusal.leave()
     else:

@@ -6,6 +6,8 @@ Weights, control flow and most arithmetic on sizes stay where they are. torch-ml
 types and shapes, but `folding` keeps it from computing values.
 """
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,19 +30,27 @@ from .retracing import decomposing
 
 def lower_file(source: Path, output: Path) -> None:
     module = _parse(source)
-    with explaining(module, file=source) as refuse, module.context, ir.Location.unknown():
+    lower_module(module, source)
+    output.write_text(str(module), encoding="utf-8")
+
+
+def lower_module(
+    module: Any, source: Path, blame: Callable[[str], str | None] = lambda _: None
+) -> None:
+    """In place. `blame` describes the operator of a named location."""
+    with explaining(module, blame, source) as refuse, module.context, ir.Location.unknown():
         try:
             _replace_operators(module)
         except OpRefusal as refusal:
+            named = filter(None, map(blame, re.findall(r'"(\w+)"', str(refusal.location))))
             place = place_in(source, refusal.location) or source
-            lines = f"cannot lower the operator {refusal.name}", f"  {place}", str(refusal)
-            raise Refusal("\n".join(lines)) from None
+            operator = next(named, f"{refusal.name}\n  {place}")
+            raise Refusal(f"cannot lower the operator {operator}\n{refusal}") from None
         unsigned = {name: _are_unsigned(function) for name, function in entries(module).items()}
         lower(module, refuse)
         for name, function in entries(module).items():
             if any(unsigned[name]):
                 restore_unsigned(function, unsigned[name])
-    output.write_text(str(module), encoding="utf-8")
 
 
 def _replace_operators(module: Any) -> None:

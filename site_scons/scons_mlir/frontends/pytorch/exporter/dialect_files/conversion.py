@@ -6,8 +6,8 @@ from torch_mlir import ir
 
 from ..building import ops_in
 from ..lowering import run_passes
-from . import onnx_conversion
 from .folding import hiding_constants, simplify
+from .onnx.conversion import convert
 from .writes import (
     expose_aliases,
     keep_changed,
@@ -49,7 +49,7 @@ def convert_to_aten(module: Any) -> None:
         _to_values(module)
         for name, positions in mutable.items():
             keep_changed(entries(module)[name], positions)
-    elif onnx_conversion.convert(module):
+    elif convert(module):
         simplify(module, "torch-onnx-to-torch-backend-pipeline" + WHOLE)
 
 

@@ -11,8 +11,10 @@ from torch.utils import _pytree as pytree
 from ..decompositions.registry import RULES
 from ..dtypes import NUMBERS
 from ..refusal import Refusal
-from . import onnx_operators, quantized
+from . import quantized
+from .onnx import registry, stretched
 from .reading import Call, Input, Like, find_operator
+from .reshaping import REGROUP
 
 _DTYPES = {number: dtype for dtype, number in NUMBERS.items()}
 _DTYPES |= {12: torch.int8, 13: torch.uint8, 14: torch.int32}  # ONNX casts to the quantised ones
@@ -50,7 +52,7 @@ def _divide(like: Like, a: Any, b: Any) -> Any:
 def _interpolate(like: Like, x: Any, size: Any, factors: Any, mode: str, *options: Any) -> Any:
     aligned, recomputes, antialias = options
     if mode not in _RESIZING:
-        return onnx_operators.resize(like, x, size, factors, mode, aligned)
+        return stretched.resize(like, x, size, factors, mode, aligned)
     return F.interpolate(x, size, factors, mode, aligned or None, recomputes or None, antialias)
 
 
@@ -58,7 +60,7 @@ def _average_pool(name: str, _: Like, x: Any, *arguments: Any) -> Any:
     """ONNX's has more strides or pads than PyTorch's."""
     rank, (strides, pads) = int(name[-2]), arguments[1:3]
     if len(strides) > rank or len(pads) > rank:
-        return onnx_operators.average_pool(x, *arguments)
+        return stretched.average_pool(x, *arguments)
     return find_operator(name)(x, *arguments)
 
 
@@ -93,8 +95,10 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "aten.tensor": _from_list,
     "prim.NumToTensor.Scalar": _box,
     **dict.fromkeys(("aten.tensor.int", "aten.tensor.float", "aten.tensor.bool"), _box),
-    onnx_operators.RESIZE: _interpolate,
+    stretched.RESIZE: _interpolate,
     **quantized.OPERATORS,
+    registry.OWN: registry.evaluate,
+    REGROUP: lambda like, x, *_: x.reshape([-1 if n is None else n for n in like.sizes]),
 }
 
 
@@ -123,7 +127,7 @@ def evaluate(call: Call, *inputs: Any) -> list[Any]:
 def apply(call: Call, inputs: tuple[Any, ...]) -> list[Any]:
     given = pytree.tree_map_only(Input, lambda each: inputs[each.position], call.arguments)
     if special := _SPECIAL.get(call.name):
-        return [special(call.results[0], *given)]
+        return list(pytree.tree_leaves(special(call.results[0], *given)))
     operator, arguments, options = find_operator(call.name), [], {}
     for parameter, value in zip(operator._schema.arguments, given, strict=False):
         is_dtype = "ScalarType" in str(parameter.real_type) and value is not None

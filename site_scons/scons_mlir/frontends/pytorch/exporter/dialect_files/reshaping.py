@@ -4,6 +4,7 @@ A trace cannot keep open what such a size means: it may be -1, a one that broadc
 beyond the end. torch-mlir assumes that dynamic sizes match, and checks nothing.
 """
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from ..refusal import Refusal
 
 #: The sizes that the file gives a result, with None for a dynamic one.
 Declared = Sequence[int | None]
+#: An op for ONNX's Reshape, and the attribute by which that says how to merge and split its axes.
+REGROUP, GROUPS = "scons_mlir.regroup", "scons_mlir_groups"
 
 
 def number(size: Any) -> Scalar:
@@ -82,6 +85,42 @@ def _reshaped(declared: Declared, x: Tensor, sizes: Sequence[Size]) -> Tensor:
 def view(declared: Declared, x: Tensor, wanted: Sequence[Size] | Tensor, *_: Any) -> Tensor:
     wanted = wanted.sizes() if isinstance(wanted, Tensor) else wanted
     return _reshaped(declared, x, _inferred(wanted, _product(x.sizes())))
+
+
+def _regroup(
+    declared: Declared, x: Tensor, wanted: Sequence[Size], groups: str, allows_zero: int
+) -> Tensor:
+    """As a collapse and an expansion, if the groups of axes turn out to have equal sizes."""
+    own, wanted, (merged, split) = x.sizes(), list(wanted), json.loads(groups)
+    for dim, size in enumerate(() if allows_zero else wanted[: x.ndim]):
+        is_open = isinstance(size, Scalar)
+        copied = where(number(size).eq(0), number(own[dim]), size) if is_open else size or own[dim]
+        wanted[dim] = copied
+    sizes = _fitted(_inferred(wanted, _product(own)), declared)
+    sizes = [number(n) if fixed is None else n for n, fixed in zip(sizes, declared, strict=True)]
+    wholes = [_product([sizes[dim] for dim in group]) for group in split]
+    x = _collapsed([n if isinstance(n, int) else None for n in wholes], x, merged)
+    for whole, group, given in zip(wholes, split, x.sizes(), strict=True):
+        expect(number(given).eq(whole))
+        if len(free := [dim for dim in group if declared[dim] is None]) == 1:
+            # From the operand, so that later passes see where it comes from.
+            rest = _product([sizes[dim] for dim in group if dim not in free])
+            sizes[free[0]] = number(given) / rest
+    if len(split) == len(sizes):
+        return x
+    value = make(
+        "tensor.expand_shape",
+        [x.value, *(size.as_index() for size in sizes if isinstance(size, Scalar))],
+        tensor_type(declared, x.dtype),
+        reassociation=str(split),
+        static_output_shape=_spelled(sizes),
+    )
+    return Tensor(value, x.dtype)
+
+
+def _spelled(numbers: Sequence[Size]) -> str:
+    dynamic = ir.ShapedType.get_dynamic_size()
+    return f"array<i64: {', '.join(str(n if isinstance(n, int) else dynamic) for n in numbers)}>"
 
 
 def unflatten(declared: Declared, x: Tensor, dim: int, wanted: Sequence[Size]) -> Tensor:
@@ -176,20 +215,15 @@ def part(declared: Declared, x: Tensor, dim: int, start: Size, count: Size, step
 
         return generate(sizes, x.dtype, [], read)
 
-    def spelled(numbers: Sequence[Size]) -> str:
-        dynamic = ir.ShapedType.get_dynamic_size()
-        listed = ", ".join(str(n if isinstance(n, int) else dynamic) for n in numbers)
-        return f"array<i64: {listed}>"
-
     offset = number(start)
     open_sizes = [size.as_index() for size in sizes if isinstance(size, Scalar)]
     value = make(
         "tensor.extract_slice",
         [x.value, offset.as_index(), *open_sizes],
         tensor_type(sizes, x.dtype),
-        static_offsets=spelled([offset if d == dim else 0 for d in range(x.ndim)]),
-        static_sizes=spelled(sizes),
-        static_strides=spelled([step if d == dim else 1 for d in range(x.ndim)]),
+        static_offsets=_spelled([offset if d == dim else 0 for d in range(x.ndim)]),
+        static_sizes=_spelled(sizes),
+        static_strides=_spelled([step if d == dim else 1 for d in range(x.ndim)]),
         operandSegmentSizes=f"array<i32: 1, 1, {len(open_sizes)}, 0>",
     )
     return Tensor(value, x.dtype)
@@ -226,6 +260,7 @@ RESHAPINGS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(("view", "_unsafe_view", "view_as"), view),
     **dict.fromkeys(("reshape", "_reshape_alias", "reshape_as"), view),
     **dict.fromkeys(("expand", "expand_as", "broadcast_to"), expand),
+    "regroup": _regroup,
     "flatten": flatten,
     "unflatten": unflatten,
     "split_dim": lambda declared, x, dim, outer: unflatten(declared, x, dim, [outer, -1]),

@@ -27,12 +27,15 @@ class Selects(Refusal):
     """The operator's result has a size that depends on values."""
 
 
+@functools.cache
+def _tables() -> Any:
+    return exported_program._split_decomp_table_to_cia_and_python_decomp(decomposition_table())
+
+
 @contextlib.contextmanager
 def decomposing() -> Iterator[dict[Any, Any]]:
     """Installs the rules for composite operators, and gives the table of the others."""
-    composite, table = exported_program._split_decomp_table_to_cia_and_python_decomp(
-        decomposition_table()
-    )
+    composite, table = _tables()
     with (
         _trace._ignore_backend_decomps(),
         exported_program._override_composite_implicit_decomp(composite),
@@ -51,7 +54,9 @@ def retrace(call: Call, table: dict[Any, Any]) -> tuple[Any, Any]:
         return _trace_on(symbols, lambda *inputs: pure(*inputs), table)
 
     module = trace()
-    if symbols.replacements:  # the first trace found that some sizes are fixed or equal
+    if (
+        symbols.replacements or symbols.equal_sizes()
+    ):  # the first trace found that some sizes are fixed or equal
         module = trace()
     for node in module.graph.nodes:
         if node.target in ONLY_ABOUT_TYPES:

@@ -53,16 +53,29 @@ class Symbols(ShapeEnv):  # type: ignore[misc]
             return typical
 
     def settled_inputs(self) -> list[Any]:
-        """With a number for each size that can have only one value."""
+        """With a number for each size that can have only one value. Equal ones share a symbol."""
+
+        sizes = (size for x in self.inputs if torch.is_tensor(x) for size in x.shape)
+        by_symbol = {size.node.expr: size for size in sizes if not isinstance(size, int)}
+        for first, second in self.equal_sizes():
+            if first in by_symbol and second in by_symbol:
+                old, new = by_symbol[second], by_symbol[first]
+                by_symbol = {key: new if size is old else size for key, size in by_symbol.items()}
 
         def settled(size: Any) -> Any:
-            return int(size) if isinstance(size, int) or size.node.expr.is_Integer else size
+            if isinstance(size, int) or size.node.expr.is_Integer:
+                return int(size)
+            return by_symbol[size.node.expr]
 
         with self.mode:
             return [
                 x.new_empty(list(map(settled, x.shape))) if torch.is_tensor(x) else x
                 for x in self.inputs
             ]
+
+    def equal_sizes(self) -> list[Any]:
+        claims = (claim for claim in self.conditions() if isinstance(claim, sympy.Eq))
+        return [claim.args for claim in claims if all(side.is_Symbol for side in claim.args)]
 
     def conditions(self) -> list[Any]:
         """What has been assumed of the inputs. PyTorch asks about ones only to choose strides."""

@@ -2,18 +2,15 @@
 
 from typing import Any
 
-from ..lowering import name_of
-from .reading import OpRefusal, like_of
+from ...lowering import name_of
+from ..reading import OpRefusal, like_of
 
 _RECURRENT = {"activation_alpha": None, "activation_beta": None, "clip": None}
 _SCAN = ("scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions")
 #: By an op and an attribute that torch-mlir does not read: the value that it assumes, if any.
 _ASSUMED: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _RECURRENT),
-    "DequantizeLinear": {"block_size": 0},
     "MeanVarianceNormalization": {"epsilon": None},
-    "QuantizeLinear": {"block_size": 0, "precision": 0},
-    "Resize": {"keep_aspect_ratio_policy": "stretch"},
     "Scan": dict.fromkeys(_SCAN, 0),
     "SpaceToDepth": {"mode": "DCR"},
 }
@@ -47,17 +44,14 @@ def _unsupported(op: Any) -> str | None:
     match kind:
         case "LSTM" if is_given(op, 7):
             return "peepholes"
+        case "NonMaxSuppression" if is_given(op, 4):
+            return "its score_threshold"
+        case "NonMaxSuppression" if (like_of(op.operands[1].type).sizes or ())[:2] != (1, 1):
+            return "it for more than one image or class"
         case "LRN" if types[0].endswith("f16>"):
             return "it on 16-bit floats"
-        case "QuantizeLinear" | "DequantizeLinear" if any(t.endswith("ui16>") for t in types):
-            return "it on uint16"
         case "HammingWindow" if _opset(op) >= _NEW_HAMMING:
             return f"it from opset {_NEW_HAMMING} on"
-        case "AveragePool" | "MaxPool" | "LpPool" if "SAME" in str(attribute(op, "auto_pad")):
-            sizes = (like_of(op.operands[0].type).sizes or ())[2:]
-            strides = zip(sizes, attribute(op, "strides"), strict=False)
-            if any(size is None and stride > 1 for size, stride in strides):
-                return "auto_pad with a stride on dynamic sizes"
     return None
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..building import make, ops_in
-from ..lowering import name_of, run_passes
-from .onnx_limits import attribute, is_given, require_convertible
-from .onnx_operators import RESIZE
-from .quantized import DIVIDES
-from .reading import like_of
-from .values import integer
+from ...building import make, ops_in
+from ...lowering import name_of, run_passes
+from ..quantized import DIVIDES
+from ..reshaping import GROUPS, REGROUP
+from ..values import integer
+from .limits import attribute, is_given, require_convertible
+from .registry import sizes_in, take_over, takes
+from .stretched import RESIZE
 
 
 def convert(module: Any) -> bool:
@@ -20,10 +21,13 @@ def convert(module: Any) -> bool:
     if not ops:
         return False
     for op in ops:
+        kind = name_of(op).removeprefix("onnx.")
         require_convertible(op)
-        if prepare := _PREPARATIONS.get(name_of(op).removeprefix("onnx.")):
-            with ir.InsertionPoint(op), op.location:
-                prepare(op)
+        with ir.InsertionPoint(op), op.location:
+            if takes(op, kind):
+                take_over(op, kind)
+            elif kind in _PREPARATIONS:
+                _PREPARATIONS[kind](op)
     run_passes(module, "func.func(convert-torch-onnx-to-torch)")
     for op in ops_in(module, "torch.aten.quantize_per_"):
         op.attributes[DIVIDES] = ir.UnitAttr.get()
@@ -41,9 +45,21 @@ def _prelu(op: Any) -> None:
     op.attributes["name"] = ir.StringAttr.get("torch.aten._prelu_kernel")
 
 
-def _dynamic_quantization(op: Any) -> None:
-    """The scale for an input of zeros is 1, which torch-mlir leaves as 0."""
-    _fill_at_zeros(op, op.results[1], op.results[1], 1)
+def _reshape(op: Any) -> None:
+    """With dynamic sizes, torch-mlir's never fuses."""
+    if groups := attribute(op, GROUPS):
+        text = ir.Type.parse("!torch.str")
+        spelled = make("torch.constant.str", [], text, value=f'"{groups[0]}"')
+        operands = [
+            op.operands[0],
+            sizes_in(op.operands[1]),
+            spelled,
+            integer(sum(attribute(op, "allowzero"))),
+        ]
+        name = {"name": ir.StringAttr.get(REGROUP)}
+        own = ir.Operation.create("torch.operator", [op.result.type], operands, name)
+        op.result.replace_all_uses_with(own.result)
+        op.erase()
 
 
 def _normalization(op: Any) -> None:
@@ -78,29 +94,9 @@ def _recurrence(op: Any) -> None:
         ir.Operation.create("torch.runtime.assert", [], [holds], attributes)
 
 
-def _integer_product(op: Any) -> None:
-    """The first zero point is for rows, but would be broadcast along them."""
-    matrix, _, *zeros = op.operands
-    if is_given(op, 2):
-        ranks = [len(like_of(each.type).sizes or ()) for each in (zeros[0], matrix)]
-        if ranks[0] == 1 < ranks[1]:
-            column = ir.Type.parse(str(zeros[0].type).replace("]", ",1]"))
-            op.operands[2] = make("torch.aten.unsqueeze", [zeros[0], integer(1)], column)
-
-
-def _quantized_convolution(op: Any) -> None:
-    """With a scale for each channel, torch-mlir computes in floats and forgets the bias's."""
-    _, scale, _, _, scales, _, _, _, *bias = op.operands
-    if bias and set(like_of(scales.type).sizes or ()) - {1}:
-        both = make("torch.aten.mul.Tensor", [scales, scale])
-        op.operands[8] = make("torch.aten.mul.Tensor", [both, *bias])
-
-
 _PREPARATIONS: dict[str, Callable[[Any], None]] = {
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
-    "DynamicQuantizeLinear": _dynamic_quantization,
     "LpNormalization": _normalization,
-    "MatMulInteger": _integer_product,
     "PRelu": _prelu,
-    "QLinearConv": _quantized_convolution,
+    "Reshape": _reshape,
 }

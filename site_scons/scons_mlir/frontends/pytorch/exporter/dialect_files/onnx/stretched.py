@@ -1,15 +1,16 @@
 """ONNX's ways to pool and to resize, which torch-mlir writes as aten ops with odd arguments."""
 
+import math
 from typing import Any
 
 import torch
 
-from ..decompositions.registry import along, take_along, wide
-from ..refusal import Refusal
-from .reading import Like
+from ...decompositions.registry import along, take_along, wide
+from ...refusal import Refusal
+from ..reading import Like
 
 RESIZE = "aten.__interpolate.size_list_scale_list"
-_CUBIC = -0.75
+CUBIC = -0.75
 
 
 def average_pool(
@@ -50,16 +51,16 @@ def resize(like: Like, x: Any, counts: Any, scales: Any, mode: str, aligns_corne
             scale = scales[dim - 2]
             count = (like.sizes or ())[dim] or torch.sym_int(size * scale)
             ratio = scale.as_integer_ratio() if isinstance(scale, float) else (scale, 1)
-        top, bottom = _coordinates(transformation, size, count, *ratio)
+        top, bottom = coordinates(transformation, size, count, *ratio)
         if method == "nearest":
-            places = _rounded(rounding or "floor", top, bottom)
+            places = rounded(rounding or "floor", top, bottom)
             result = take_along(result, dim, places.clamp_min(0).clamp_max(size - 1))
         else:
-            result = _interpolated(result, dim, method == "cubic", top, bottom)
+            result = interpolated(result, dim, CUBIC if method == "cubic" else None, top, bottom)
     return result.to(x.dtype)
 
 
-def _coordinates(transformation: str, size: Any, count: Any, up: Any, down: Any) -> tuple[Any, Any]:
+def coordinates(transformation: str, size: Any, count: Any, up: Any, down: Any) -> tuple[Any, Any]:
     """Each result's place in the input, as a fraction, so that ties are exact."""
     dtype = torch.float64 if isinstance(up, torch.SymFloat) else torch.int64
     steps = torch.arange(count).to(dtype)
@@ -79,25 +80,39 @@ def _coordinates(transformation: str, size: Any, count: Any, up: Any, down: Any)
     raise Refusal(f"The transformation {transformation} is not supported. Use half_pixel.")
 
 
-def _rounded(rounding: str, top: Any, bottom: Any) -> Any:
+def rounded(rounding: str, top: Any, bottom: Any) -> Any:
     if rounding.startswith("round_prefer"):  # to one side, from half a step to the other
         top, bottom = 2 * top + (bottom if rounding.endswith("ceil") else -bottom), 2 * bottom
     is_down = rounding in ("floor", "round_prefer_ceil")
     return (top // bottom if is_down else -(-top // bottom)).long()
 
 
-def _interpolated(x: Any, dim: int, is_cubic: bool, top: Any, bottom: Any) -> Any:
+def interpolated(
+    x: Any,
+    dim: int,
+    cubic: float | None,
+    top: Any,
+    bottom: Any,
+    shrink: float = 1,
+    excludes_outside: bool = False,
+) -> Any:
+    """`cubic` is that kernel's coefficient. A `shrink` below 1 widens the kernel, to antialias."""
     below = top // bottom
     fraction = (top - below * bottom).to(x.dtype) / bottom.to(x.dtype)
-    total = 0
-    for offset in (-1, 0, 1, 2) if is_cubic else (0, 1):
-        distance = (fraction - offset).abs()
-        if not is_cubic:
-            weight = 1 - distance
-        elif offset in (0, 1):
-            weight = ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
+    reach = math.ceil((1 if cubic is None else 2) / shrink)
+    total = weights = 0
+    for offset in range(1 - reach, reach + 1):
+        distance, places = (fraction - offset).abs() * shrink, below.long() + offset
+        if cubic is None:
+            weight = (1 - distance).clamp_min(0)
         else:
-            weight = (((distance - 5) * distance + 8) * distance - 4) * _CUBIC
-        places = (below.long() + offset).clamp_min(0).clamp_max(x.shape[dim] - 1)
-        total = total + take_along(x, dim, places) * along(weight, dim, x.ndim)
-    return total
+            near = ((cubic + 2) * distance - (cubic + 3)) * distance * distance + 1
+            far = (((distance - 5) * distance + 8) * distance - 4) * cubic
+            weight = torch.where(distance <= 1, near, far.where(distance < 2, 0))
+        inside = places.clamp_min(0).clamp_max(x.shape[dim] - 1)
+        weight = weight.where(inside == places, 0) if excludes_outside else weight
+        total, weights = (
+            total + take_along(x, dim, inside) * along(weight, dim, x.ndim),
+            weights + weight,
+        )
+    return total / along(weights, dim, x.ndim) if shrink < 1 or excludes_outside else total
