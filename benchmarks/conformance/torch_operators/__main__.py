@@ -12,9 +12,10 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+from harness.running import Program
+
 from .cases import DTYPES, OPERATORS, draw
 from .exporting import export, export_through_dialect
-from .running import Program
 from .sweep import KINDS, OUT_OF_SCOPE, REFUSED, RIGHT, WRONG, Sweep, Verdict
 
 _CASES_IN_A_BUILD = 180

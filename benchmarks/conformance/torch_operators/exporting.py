@@ -1,17 +1,14 @@
-"""Exports many cases as one function, in a child process that may crash or hang."""
+"""Exports many cases as one function."""
 
 import importlib
-import io
-import multiprocessing
-import re
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from harness.children import Failed
+from harness.functions import Function
 from torch_mlir import fx, ir
 
 from .cases import Call
@@ -20,24 +17,10 @@ _archive, _dialect_files, _loading, _lowering, _refusal, _tracing = (
     importlib.import_module(f"exporter.{name}")
     for name in ("archive", "dialect_files", "loading", "lowering", "refusal", "tracing")
 )
-_WEIGHT = re.compile(r' \{scons_mlir\.weight = "([^"]*)"\}')
-_MOST_SECONDS = 600
-
-
-class Failed(Exception):
-    pass
 
 
 class NotImported(Failed):
     pass
-
-
-@dataclass
-class Function:
-    """`@forward` and its callees, in MLIR. It takes each case's tensors and then the constants."""
-
-    text: str
-    constants: list[Any]
 
 
 class _Together(torch.nn.Module):  # type: ignore[misc]
@@ -61,9 +44,7 @@ def export(calls: list[Call]) -> Function:
     module = ir.Module.parse(
         stored["scons_mlir.program"].numpy().tobytes(), _lowering.new_context()
     )
-    del module.body.operations[0].attributes["scons_mlir.call"]
-    text = _functions_of(module)
-    return Function(_WEIGHT.sub("", text), [stored[name] for name in _WEIGHT.findall(text)])
+    return Function.of(module, stored)
 
 
 def export_through_dialect(calls: list[Call]) -> Function:
@@ -83,31 +64,4 @@ def export_through_dialect(calls: list[Call]) -> Function:
             raise Failed(str(refusal)) from None
         if "dense_resource" in (text := file.read_text()):  # a function alone would lose the data
             raise NotImported
-    return Function(_functions_of(ir.Module.parse(text, _lowering.new_context())), [])
-
-
-def _functions_of(module: Any) -> str:
-    return "\n".join(each.operation.get_asm(use_local_scope=True) for each in module.body)
-
-
-def in_child(work: Callable[[], Any]) -> Any:
-    """The fork has PyTorch loaded already."""
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-
-    def answer() -> None:
-        buffer = io.BytesIO()
-        torch.save(work(), buffer)
-        sender.send_bytes(buffer.getvalue())
-
-    child = multiprocessing.get_context("fork").Process(target=answer)
-    child.start()
-    sender.close()
-    try:
-        if not receiver.poll(_MOST_SECONDS):
-            raise Failed("the export did not finish")
-        return torch.load(io.BytesIO(receiver.recv_bytes()), weights_only=False)
-    except EOFError:
-        raise Failed("the export crashed") from None
-    finally:
-        child.kill()
-        child.join()
+    return Function.of(ir.Module.parse(text, _lowering.new_context()), {})

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from harness.children import Failed, in_child
+from harness.functions import Function
+from harness.running import Program
+
 from .cases import VALUES, Call, Case, OutOfScope, draw, excluded_kind, needs_factorisation
-from .exporting import Failed, Function, NotImported, in_child
+from .exporting import NotImported
 from .judging import Trial, as_array, find_fault, prepare
-from .running import Program
 
 RIGHT, REFUSED, WRONG, OUT_OF_SCOPE = KINDS = "right", "refused", "wrong", "out of scope"
 _Export = Callable[[list[Call]], Function]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .exporting import Failed
+from .children import Failed
 
 _SCONSTRUCT = """\
 import scons_mlir

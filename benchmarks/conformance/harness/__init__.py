@@ -1,0 +1,1 @@
+"""What the sweeps that run in the pinned PyTorch share."""
