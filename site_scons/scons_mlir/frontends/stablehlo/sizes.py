@@ -85,8 +85,11 @@ def are_equal(first: Index, second: Index) -> bool:
 
 
 def have_equal_products(first: Iterable[Index], second: Iterable[Index]) -> bool:
-    one, other = (functools.reduce(_times, map(_polynomial, x), {(): 1}) for x in (first, second))
-    return one == other
+    return _product(first) == _product(second)
+
+
+def _product(factors: Iterable[Index]) -> _Polynomial:
+    return functools.reduce(_times, map(_polynomial, factors), _polynomial(1))
 
 
 def _polynomial(number: Index, depth: int = 8) -> _Polynomial:

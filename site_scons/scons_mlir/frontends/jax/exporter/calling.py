@@ -57,4 +57,4 @@ def _tree(value: Any, numbers: Iterator[int]) -> Any:
 
 
 def _name_of(key: Any) -> str:
-    return jax.tree_util.keystr([key]).strip(".[]'")
+    return str(jax.tree_util.keystr([key])).strip(".[]'")

@@ -23,6 +23,7 @@ def _assert_shape(build: Builder, op: Operator) -> list[Value]:
 
 
 _TARGETS: dict[str, Pattern] = {
+    "ApproxTopK": sorts.approximate_top_k,
     "LayoutConstraint": _unchanged,
     "Sharding": _unchanged,
     "annotate_device_placement": _unchanged,

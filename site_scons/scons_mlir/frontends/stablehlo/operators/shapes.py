@@ -153,7 +153,7 @@ def _iota(build: Builder, op: Operator) -> Value:
 def _pad(build: Builder, op: Operator) -> Value:
     x, value, *given = op.operands
     names = ("edge_padding_low", "edge_padding_high", "interior_padding")
-    amounts = [indices_of(build, each) for each in given] or list(map(op.integers, names))
+    amounts: Padding = [indices_of(build, each) for each in given] or [*map(op.integers, names)]
     return pad(build, x, value, list(zip(*amounts, strict=True)))
 
 

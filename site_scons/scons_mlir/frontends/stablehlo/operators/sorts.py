@@ -8,7 +8,8 @@ from scons_mlir.frontends.stablehlo.operators import loops, whole
 from scons_mlir.frontends.stablehlo.operators.elements import in_total_order
 from scons_mlir.frontends.stablehlo.sizes import indices_of, sizes_of
 from scons_mlir.frontends.stablehlo.view import Operator, Pattern
-from scons_mlir.ir import Body, Builder, Number, Value, attributes
+from scons_mlir.ir import Block, Body, Builder, Number, Value, attributes, tensors
+from scons_mlir.ir.syntax import read_dictionary
 from scons_mlir.ir.tensors import Index
 from scons_mlir.ir.types import is_float
 from scons_mlir.passes.whole.lines import replaced
@@ -27,18 +28,33 @@ class _Key:
 def _sort(build: Builder, op: Operator) -> list[Value]:
     rank = op.inputs[0].rank
     axis = (op.integer("dimension") if "dimension" in op.given else -1) % rank
-    comparator = op.isolated(op.blocks[0], [x.element for x in op.operands for _ in range(2)])
+    return _sorted(build, op, op.blocks[0], op.operands, axis)
+
+
+def approximate_top_k(build: Builder, op: Operator) -> list[Value]:
+    """It is exact, as XLA's is on a CPU or a GPU."""
+    options = read_dictionary(op.given["mhlo.backend_config"] or "{}")[0]
+    axis, operands = attributes.integer(options["reduction_dim"]), op.operands[: len(op.results)]
+    ordered = _sorted(build, op, op.function("called_computations"), operands, axis)
+    shape = replaced(sizes_of(build, operands[0]), axis, op.results[0].sizes[axis] or 0)
+    return [tensors.extract_slice(build, x, [(0, size, 1) for size in shape]) for x in ordered]
+
+
+def _sorted(
+    build: Builder, op: Operator, block: Block, operands: list[Value], axis: int
+) -> list[Value]:
+    comparator = op.isolated(block, [x.element for x in operands for _ in range(2)])
     keys = _keys(comparator.ops[-1].operands[0], comparator.arguments)
     if not keys:
 
         def precedes(inner: Builder, one: list[Number], other: list[Number]) -> Number:
             pairs = zip(one, other, strict=True)
-            return op.apply(inner, op.blocks[0], *(each for pair in pairs for each in pair))[0]
+            return op.apply(inner, block, *(each for pair in pairs for each in pair))[0]
 
-        shape = sizes_of(build, op.operands[0])
-        positions = whole.sort_by_counting(build, op.operands, axis, precedes, shape)
-        return [_take(build, x, positions, axis) for x in op.operands]
-    sorted_so_far = op.operands
+        shape = sizes_of(build, operands[0])
+        positions = whole.sort_by_counting(build, operands, axis, precedes, shape)
+        return [_take(build, x, positions, axis) for x in operands]
+    sorted_so_far = operands
     for key in reversed(keys):  # each sort is stable
         found = loops.each_element(build, functools.partial(_key, comparator, key), *sorted_so_far)
         order = {"unsigned": key.unsigned, "descending": key.descending}
@@ -59,9 +75,9 @@ def _keys(result: Value, arguments: list[Value]) -> list[_Key]:
     if compare := result.made_by(*_COMPARISONS):
         predicate, (left, right) = attributes.predicate(compare), compare.operands
         if predicate[1:] in ("lt", "gt"):
-            for first, second, is_swapped in ((left, right, False), (right, left, True)):
-                if _mirrors(first, second, arguments):
-                    return [_Key(first, predicate[0] == "u", (predicate[1:] == "gt") != is_swapped)]
+            for one, other, is_swapped in ((left, right, False), (right, left, True)):
+                if _mirrors(one, other, arguments):
+                    return [_Key(one, predicate[0] == "u", (predicate[1:] == "gt") != is_swapped)]
         return []
     either = result.made_by("arith.ori")
     both = either and either.operands[1].made_by("arith.andi")

@@ -57,7 +57,7 @@ def sort(calls: Calls, keys: Value, axis: int, count: Index | None = None, **ord
     plain = Body(keys.type, room.type)
 
     def precedes(_: Builder, one: list[Number], other: list[Number]) -> Number:
-        return key_of(*one, **order).below(key_of(*other, **order))
+        return key_of(one[0], **order).below(key_of(other[0], **order))
 
     wanted = plain.sizes(plain.arguments[1])
     positions = sort_by_counting(plain, plain.arguments[:1], axis, precedes, wanted)

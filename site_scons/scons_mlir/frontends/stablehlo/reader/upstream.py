@@ -35,10 +35,9 @@ def lower_in_part(module: Any, source: Path, output: Path) -> None:
     """Writes the generic form."""
     try:
         run_passes(module, "symbol-dce,cse")
-        for op in ops_in(module, lambda name: name.startswith(_DIALECTS)):
-            _check_types(op, source)
-            if op.name in _WHOLE:
-                _keep(op, source)
+        _check_types(ops_in(module, lambda name: name.startswith(_DIALECTS)), source)
+        for op in ops_in(module, _WHOLE.__contains__):
+            _keep(op, source)
         run_passes(module, f"func.func({_DECOMPOSE})")
         if ops_in(module, lambda name: name.startswith("shape.")):
             run_passes(module, "func.func(shape-legalize-to-stablehlo)")
@@ -99,9 +98,11 @@ def _keep(op: Any, source: Path) -> None:
     replace(op, op.name, attributes)
 
 
-def _check_types(op: Any, source: Path) -> None:
-    for type in (str(value.type) for value in (*op.operands, *op.results)):
-        if not _TYPE.fullmatch(type):
+def _check_types(ops: list[Any], source: Path) -> None:
+    """The op that makes a value is named rather than one that uses it."""
+    made, used = ([(op, x) for op in ops for x in getattr(op, n)] for n in ("results", "operands"))
+    for op, value in made + used:
+        if not _TYPE.fullmatch(type := str(value.type)):
             raise Refusal(
                 f"{_place(op.location, source)}: '{op.name}' on {type} is not supported.\n"
                 "Use ranked tensors of bool, integers of 8 to 64 bits, f16, bf16, f32 or f64."
