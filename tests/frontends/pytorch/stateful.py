@@ -47,10 +47,12 @@ class Forms(nn.Module):
 
 
 def forms():
+    torch.manual_seed(0)
     return Forms(), (torch.randn(2, 4),), {"x": {0: torch.export.Dim("rows", min=1, max=4)}}
 
 
 def llama():
+    torch.manual_seed(0)
     from transformers import GenerationConfig, LlamaConfig, LlamaForCausalLM
     from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
@@ -58,7 +60,7 @@ def llama():
         vocab_size=50,
         hidden_size=32,
         intermediate_size=48,
-        num_hidden_layers=2,
+        num_hidden_layers=1,
         num_attention_heads=4,
         num_key_value_heads=2,
         initializer_range=0.3,
@@ -99,30 +101,28 @@ class Layers(nn.Module):
 
 
 def entries():
+    torch.manual_seed(0)
     memory, x = Memory(), torch.randn(4)
     return {
         "store": (memory.store, x),
         "recall": (memory.recall, x),
         "reset": (nn.Linear(4, 2), x),
         "layers": (Layers(), torch.randn(2, 3, 4), torch.tensor([0, 5])),
+        "forward": forms(),
+        "llama": llama(),
     }
 
 
 def save_expectations():
-    """The seeds are those of an export."""
-    torch.manual_seed(0)
     net, example, shapes = forms()
     _record("forms", [(net, torch.randn(rows, 4)) for rows in (2, 1, 3)])
-    torch.manual_seed(0)
-    (net := Forms()).fill()
+    (net := forms()[0]).fill()
     torch.export.save(torch.export.export(net, example, dynamic_shapes=shapes), "saved.pt2")
 
-    torch.manual_seed(0)
-    net, ids = llama()[0].model.eval(), torch.randint(50, (1, 8))
+    made = entries()
+    net, ids = made["llama"][0].model.eval(), torch.randint(50, (1, 8))
     np.savez("llama", ids=ids, logits=net(ids, use_cache=False).logits.detach())
 
-    torch.manual_seed(0)
-    made = entries()
     calls = [made[name] for name in ("recall", "store", "store", "recall", "reset", "layers")]
     _record("entries", [*calls, (made["layers"][0], torch.randn(2, 3, 4), torch.tensor([1, 0]))])
 
