@@ -64,7 +64,7 @@ def encoder() -> Case:
 
 
 @_seeded
-def whisper() -> Case:
+def whisper_encoder() -> Case:
     """The encoder of whisper-tiny, on 30 seconds."""
     from transformers import WhisperConfig, WhisperModel
 

@@ -12,6 +12,7 @@ import runpy
 import statistics
 import sys
 import time
+import wave
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,23 @@ def prefill(checkpoint: str, length: str, dtype: str) -> Case:
     return module.eval(), {"input_ids": torch.arange(int(length))[None], "logits_to_keep": 1}
 
 
+def whisper(checkpoint: str, file: str) -> Case:
+    """From 16 kHz samples to text, whose bytes are the result."""
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    module = WhisperForConditionalGeneration.from_pretrained(checkpoint, dtype=torch.float32)
+    processor = WhisperProcessor.from_pretrained(checkpoint)
+    with wave.open(file) as sound:
+        samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16) / np.float32(2**15)
+
+    def transcribe() -> Any:
+        features = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
+        (text,) = processor.batch_decode(module.generate(features), skip_special_tokens=True)
+        return torch.tensor(list(text.strip().encode()))
+
+    return transcribe, {}
+
+
 def row_sums(rows: str, columns: str) -> Case:
     return torch.sum, {"input": torch.randn(int(rows), int(columns)), "dim": 1}
 
@@ -67,7 +85,7 @@ def matmul(m: str, n: str, k: str) -> Case:
 
 def in_onnx_runtime(module: Any, inputs: dict[str, Any]) -> tuple[str, Callable[[], Any]]:
     """Its file has fixed shapes, which lets it fold the most."""
-    import onnxruntime  # type: ignore[import-not-found]
+    import onnxruntime
 
     if not (file := Path("model.onnx")).exists():
         partial = file.with_suffix(".partial")
@@ -102,6 +120,7 @@ def main() -> None:
         "minilm": minilm,
         "transformers": transformers,
         "prefill": prefill,
+        "whisper": whisper,
         "row_sums": row_sums,
         "matmul": matmul,
         "network": lambda name: getattr(networks, name)(),

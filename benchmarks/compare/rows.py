@@ -8,6 +8,7 @@ from pathlib import Path
 from contestants import Ours, Peer, Setup, checkpoint_of, output_of
 from figures import Figure, Round
 from llama import llama, quantized
+from speech import whisper
 
 RESNET50 = "microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19"
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
@@ -17,7 +18,7 @@ REDUCTION = (123, 45678)
 #: By their functions in networks.py. The list was fixed before any work on their speed.
 NETWORKS = {
     "encoder": "A BERT of MiniLM's shape, 4 by 512 tokens",
-    "whisper": "Whisper tiny's encoder",
+    "whisper_encoder": "Whisper tiny's encoder",
     "vit": "ViT-S/16",
     "convnext": "ConvNeXt Nano",
     "mobilenet": "MobileNetV2",
@@ -108,5 +109,5 @@ def _last_level_cache() -> int:
 
 ROWS: dict[str, Callable[[Setup], Round]] = {
     row.__name__: row
-    for row in (llama, quantized, resnet18, minilm, reduction, resnet50, gpt2, matmul)
+    for row in (llama, quantized, resnet18, minilm, reduction, resnet50, gpt2, whisper, matmul)
 } | {name: functools.partial(network, name) for name in NETWORKS | HELD_OUT}
