@@ -21,6 +21,7 @@ from scons_mlir.passes.guards import guard_sizes
 from scons_mlir.passes.hoist import hoist_weight_work
 from scons_mlir.passes.long_blocks import divide_long_blocks
 from scons_mlir.passes.loops import pin_carried_buffers, separate_carried_tensors
+from scons_mlir.passes.narrow_sums import narrow_sums
 from scons_mlir.passes.normalize import normalize_ops, refuse_calls
 from scons_mlir.passes.open_sizes import trace_open_sizes
 from scons_mlir.passes.ownership import (
@@ -104,6 +105,7 @@ PREPARE = Stage(
 FUSE = Stage(
     "fuse",
     passes=[
+        narrow_sums,
         fence_contractions,
         fence_long_chains,
         _in_each_function(
