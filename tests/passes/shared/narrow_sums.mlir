@@ -1,11 +1,11 @@
 // Sums a product in i32 where its i64 sums are only truncated.
-// PASSES: passes.narrow_sums:narrow_sums
+// PASSES: passes.narrow_sums:narrow_sums; canonicalize
 
 // CHECK-LABEL: @truncated
 // CHECK: arith.extui %{{.*}} : i8 to i32
 // CHECK-NEXT: arith.muli %{{.*}} : i32
 // CHECK-NEXT: arith.addi %{{.*}} : i32
-// CHECK: arith.extsi %{{.*}} : i32 to i64
+// CHECK-NOT: i64
 // CHECK-LABEL: @whole
 // CHECK: arith.muli %{{.*}} : i64
 #product = {indexing_maps = [affine_map<(m, k) -> (m, k)>, affine_map<(m, k) -> (k)>,
