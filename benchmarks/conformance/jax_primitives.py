@@ -40,13 +40,14 @@ class Case:
 
     @property
     def entry(self) -> str:
-        return f"case{self.stem.name}_main"
+        return f"case{self.stem.name}"
 
     def text(self) -> str:
         """Its functions, with names of their own."""
         text = self.stem.with_suffix(".mlir").read_text()
-        own = "|".join(map(re.escape, re.findall(r"func\.func (?:\w+ )?@([\w.]+)", text)))
-        text = re.sub(rf"@({own})(?![\w.])", rf"@case{self.stem.name}_\1", text)
+        for number, name in enumerate(re.findall(r'func\.func \w+ @("[^"]*"|[\w.]+)', text)):
+            own = self.entry if name == "main" else f"{self.entry}_{number}"
+            text = re.sub(rf"@{re.escape(name)}(?![\w.])", f"@{own}", text)
         return "".join(text.strip().splitlines(keepends=True)[1:-1])
 
 

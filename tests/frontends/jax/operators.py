@@ -83,6 +83,8 @@ def ordering():
 
 
 def windows():
+    short, long = (jnp.asarray(x, jnp.bfloat16) for x in ([0.3, -INF, 1e-9], normal(120)))
+
     def compute(x, kernel, small):
         def pool(x):
             return lax.reduce_window(x, -INF, lax.max, (1, 1, 3, 2), (1, 1, 2, 1), "SAME")
@@ -100,6 +102,7 @@ def windows():
             "gradients": jax.grad(lambda *given: convolve(*given).var(), (0, 1))(x, kernel),
             "batched": jnp.einsum("bchw,bdhw->cbd", x, x),
             "halves": lax.dot(halves, halves.T, preferred_element_type="f4"),
+            "halved_weights": [halves[:, :3].astype("f4") * short, halves.astype("f4") * long],
             "bytes": lax.dot(small, small.T, preferred_element_type="i4"),
         }
 

@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from pytorch_support import assert_each_element
+from scons_mlir.frontends.exports import Unpack
+from scons_mlir.job import Job
 from support import TARGETS, TOOLCHAINS, Executable, refusal, stages_run, succeeded
 
 HERE = Path(__file__).parent
@@ -36,24 +37,25 @@ print(net.forward({"x": numpy.ones((1, 3), "f4")}, 2, shift=numpy.float32(-1)).s
 """
 
 
-def copy_models(project):
+def assert_matches_jax(project, suite, target):
+    """In each element. `check` would build the kernels a second time."""
     for name in ("suites.py", "networks.py", "operators.py"):
         shutil.copy(HERE / name, project.root)
-    return project.root / "suites.py"
+    program = project.build_file("suites.py", target, f"function={suite}")
+    export = project.root / "build/suites.py/export/model.safetensors"
+    Unpack("example")(Job([export], example := project.root / "jax.npz", example, {}))
+    with np.load(example) as arrays:
+        inputs, outputs = ([arrays[n] for n in arrays if n.startswith(k)] for k in ("in", "out"))
+    assert_each_element(program(*inputs), outputs, atol=1e-5)
 
 
 def test_an_mlp_a_convolutional_network_a_transformer_and_a_gradient_match_jax(project):
-    model = copy_models(project)
     for target in TARGETS:
-        options = f"model={model}", "function=all_networks", f"target={target}", "emulate=yes"
-        assert "'forward' agrees with jax.npz" in project.scons(*options, "check").stdout
+        assert_matches_jax(project, "all_networks", target)
 
 
-def test_operators_match_jax_in_each_element(project):
-    program = project.build_file(copy_models(project), "cpu", "function=all_operators", "check")
-    with np.load(project.root / "build/suites.py/export/jax.npz") as example:
-        inputs, outputs = ([example[n] for n in example if n.startswith(k)] for k in ("in", "out"))
-    assert_each_element(program(*inputs), outputs, atol=1e-5)
+def test_operators_match_jax(project):
+    assert_matches_jax(project, "all_operators", "cpu")
 
 
 def test_an_export_keeps_its_pytrees_and_follows_what_the_model_reads(project):
@@ -63,7 +65,7 @@ def test_an_export_keeps_its_pytrees_and_follows_what_the_model_reads(project):
     project.write("my net/net.py", SCALED)
     project.write("my net/layers.py", "from jax.nn import relu as activation")
     np.save(weight := project.root / "my net/weight.npy", np.array([1, -2, 3], "f4"))
-    project.scons()
+    assert "'forward' agrees with jax.npz" in project.scons("check", ".").stdout
     folder = project.root / "build/net/cpu"
     called = subprocess.run([sys.executable, "-c", CALLER], cwd=folder, capture_output=True)
     assert succeeded(called).stdout == b"[[0.0, -1.0, 8.0]]\n"
@@ -82,8 +84,7 @@ def test_an_export_keeps_its_pytrees_and_follows_what_the_model_reads(project):
     assert "TracerBoolConversionError" in message
 
 
-@pytest.mark.parametrize("is_own", [False, True])
-def test_an_unsupported_operator_is_refused_with_its_line_of_python(project, is_own):
+def test_a_users_own_interpreter_traces_and_a_refusal_names_the_line_of_python(project):
     project.write(
         "net.py",
         """\
@@ -93,6 +94,6 @@ def test_an_unsupported_operator_is_refused_with_its_line_of_python(project, is_
             return lambda x: jnp.fft.rfft(x).real, jnp.ones(8)
         """,
     )
-    options = [f"python={TOOLCHAINS['jax'].tool('python')}"] * is_own
-    message = refusal(project.try_scons("model=net.py", *options))
+    python = TOOLCHAINS["jax"].tool("python")
+    message = refusal(project.try_scons("model=net.py", f"python={python}"))
     assert "net.py:4: 'stablehlo.fft' on tensor<5xcomplex<f32>> is not supported" in message

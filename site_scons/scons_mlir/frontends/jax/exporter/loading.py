@@ -5,7 +5,9 @@ import importlib
 import importlib.machinery
 import os
 import random
+import re
 import sys
+import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,9 +17,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from scons_mlir.frontends.pytorch.exporter.refusal import Refusal, blaming
+from scons_mlir.frontends.pytorch.exporter.refusal import Refusal, source_lines
 
 _RETURN = "Return the function, then its example inputs: `return predict, (jnp.ones((1, 8)),)`."
+_MOST_LINES = 12
+#: It names our wrapper of the user's function.
+_ABOUT_TRACING = re.compile(r"The error occurred while tracing the function forward at .*")
 
 
 @dataclass
@@ -60,26 +65,21 @@ def load(file: Path, function: str, arguments: dict[str, Any], root: Path) -> Ex
 @contextlib.contextmanager
 def running_model(what: str) -> Iterator[None]:
     """An error becomes a refusal, with the model's own lines and none of JAX's."""
-    with blaming(what):
-        try:
-            yield
-        except Exception as error:
-            failure, own = error, list(_own_frames(error.__traceback__))
-        else:
-            return
-        failure.__notes__, failure.__traceback__ = [], None
-        for frame in reversed(own):
-            place = frame.tb_frame, frame.tb_lasti, frame.tb_lineno
-            failure.__traceback__ = types.TracebackType(failure.__traceback__, *place)
-        raise failure
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        own = traceback.StackSummary.extract(each for each in frames if _is_own(each[0]))
+        said = _ABOUT_TRACING.sub("", f"{type(error).__name__}: {error}").splitlines()
+        lines = [f"{what}:", *source_lines("".join(own.format())), *said[:_MOST_LINES]]
+        if isinstance(error, ModuleNotFoundError):
+            lines.append("The toolchain has JAX, NumPy and SciPy. For more, use python=.")
+        raise Refusal("\n".join(filter(None, lines))) from None
 
 
-def _own_frames(frame: types.TracebackType | None) -> Iterator[types.TracebackType]:
-    while frame:
-        package = str(frame.tb_frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("jax", "jaxlib", "scons_mlir"):
-            yield frame
-        frame = frame.tb_next
+def _is_own(frame: types.FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in ("jax", "jaxlib", "scons_mlir")
 
 
 def _import(file: Path, root: Path) -> types.ModuleType:

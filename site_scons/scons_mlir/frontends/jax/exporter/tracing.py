@@ -38,7 +38,7 @@ def trace_model(request: dict[str, Any], reads: Reads) -> None:
             exported = export.export(jitted)(*shapes)
         if example.shapes:
             with running_model("the example does not have the sizes that were declared"):
-                jax.block_until_ready(exported.call(*inputs))
+                jax.eval_shape(exported.call, *inputs)
     (handover / "traced.mlirbc").write_bytes(exported.mlir_module_serialized)
     (handover / "call.json").write_text(json.dumps(describe_call(example, result)))
     _save_example(handover / "example.npz", {"in": inputs, "out": jax.tree.leaves(result)})

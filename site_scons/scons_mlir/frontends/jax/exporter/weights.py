@@ -4,6 +4,7 @@ JAX writes them as constants, and writes an array that the function itself fills
 """
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -42,4 +43,6 @@ def _data_of(value: Any, element: str) -> bytes:
     text = str(value)
     if text.startswith('dense<"0x'):
         return bytes.fromhex(text.split('"')[1][2:])
-    return np.array(list(value), jnp.bfloat16).tobytes()
+    words = re.findall(r"[\w.+-]+", text.partition(" : ")[0].removeprefix("dense"))
+    bits = [int(w, 16) if "x" in w else jnp.bfloat16(float(w)).view(np.uint16) for w in words]
+    return np.array(bits, np.uint16).tobytes()
