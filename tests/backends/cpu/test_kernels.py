@@ -1,12 +1,13 @@
 """Packed products, convolutions and reductions, for each width of vector."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scons_mlir.kernels.machine import Machine
+from scons_mlir.kernels.machine import Machine, this_cpu
 from support import Executable, Project, refusal, save_weights, tool
 
 RANDOM = np.random.default_rng(7)
@@ -17,7 +18,7 @@ from scons_mlir.backends import find_target
 here = find_target("cpu").kernel_stages[-1]
 env.MlirProgram("net", "net.mlir", target="cpu-haswell", winograd=True)
 env.MlirProgram("net", "net.mlir", target="cpu-x86-64")
-env.MlirProgram("net", "net.mlir", target="cpu-x86-64-v4", winograd=True,
+env.MlirProgram("net", "wide.mlir", target="cpu-x86-64-v4", winograd=True,
                 edit=lambda stages: stages.replace(here.name, here))
 """
 
@@ -150,6 +151,8 @@ CASES = {
     "long_sums": reduction((3, 140_003), (1,), "addi", "int32"),
     "long_maximum": reduction((7, 20_001), (0, 1), "maximumf"),
 }
+#: LLVM cannot make two narrow vectors of an integer dot product's.
+WIDE = [name for name in CASES if name != "bytes" or "avx512bw" in this_cpu().split()]
 
 
 def write_model(project, cases):
@@ -169,12 +172,15 @@ def result_of(folder, name, case):
 def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("kernels"), SCONSTRUCT)
     write_model(project, CASES)
+    project.write("wide.mlir", "".join(CASES[name].text(name) for name in WIDE))
     project.scons()
     return project.root / "build/net"
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "haswell", "x86-64-v4"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "cpu"),
+    [*itertools.product(CASES, ["x86-64", "haswell"]), *itertools.product(WIDE, ["x86-64-v4"])],
+)
 def test_results_match_numpy(built, cpu, name):
     case = CASES[name]
     result = result_of(built / f"cpu-{cpu}", name, case)
