@@ -49,3 +49,36 @@ func.func @too_wide(%a: tensor<16x64xi8>, %zero: tensor<i8>,
   } -> tensor<16x32xi32>
   return %result : tensor<16x32xi32>
 }
+
+// -----
+
+// A zero point is found in the op before the product, also behind a reshape.
+// CHECK-LABEL: @apart
+// CHECK: arith.extui
+// CHECK-NEXT: linalg.yield
+// CHECK: tensor.collapse_shape
+// CHECK: scons_mlir.word_dot
+#all = affine_map<(m, h, k) -> (m, h, k)>
+#maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]
+func.func @apart(%a: tensor<16x2x32xi8>, %zero: tensor<i32>, %b: tensor<64x32xi8>,
+                 %c: tensor<16x32xi32>) -> tensor<16x32xi32> {
+  %room = tensor.empty() : tensor<16x2x32xi32>
+  %centred = linalg.generic {indexing_maps = [#all, affine_map<(m, h, k) -> ()>, #all],
+                             iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%a, %zero : tensor<16x2x32xi8>, tensor<i32>) outs(%room : tensor<16x2x32xi32>) {
+  ^bb0(%x: i8, %z: i32, %old: i32):
+    %0 = arith.extui %x : i8 to i32
+    %1 = arith.subi %0, %z : i32
+    linalg.yield %1 : i32
+  } -> tensor<16x2x32xi32>
+  %rows = tensor.collapse_shape %centred [[0], [1, 2]] : tensor<16x2x32xi32> into tensor<16x64xi32>
+  %result = linalg.generic {indexing_maps = #maps, iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%rows, %b : tensor<16x64xi32>, tensor<64x32xi8>) outs(%c : tensor<16x32xi32>) {
+  ^bb0(%x: i32, %y: i8, %sum: i32):
+    %0 = arith.extsi %y : i8 to i32
+    %1 = arith.muli %x, %0 : i32
+    %2 = arith.addi %sum, %1 : i32
+    linalg.yield %2 : i32
+  } -> tensor<16x32xi32>
+  return %result : tensor<16x32xi32>
+}

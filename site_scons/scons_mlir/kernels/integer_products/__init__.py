@@ -8,17 +8,17 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scons_mlir.analysis.generic import Generic, as_map
+from scons_mlir.analysis.generic import Generic
 from scons_mlir.analysis.integer_product import Formula, IntegerProduct
 from scons_mlir.analysis.scheduled import open_blocks
 from scons_mlir.analysis.word_dots import WordFormat
 from scons_mlir.ir import Builder, Module, Op, Value
 from scons_mlir.ir.rewriting import rewrite_ops
 from scons_mlir.kernels.integer_products.offsets import SIGNED, UNSIGNED, Bytes, multiply_bytes
+from scons_mlir.kernels.integer_products.prologues import with_prologues
 from scons_mlir.kernels.integer_products.words import multiply_words, pack_words
 from scons_mlir.kernels.machine import Machine
 from scons_mlir.passes.hoist import Fixed
-from scons_mlir.passes.unpacking import fuse_producer
 
 #: Words that are made on every call pay only if this many results share each.
 _FEWEST_USES = 8
@@ -88,7 +88,7 @@ def _rewrite(pattern: _Pattern, fixed: Fixed, build: Builder, op: Op) -> Value |
     product = IntegerProduct.of(Generic(op))
     if not product or op.result in fixed:
         return None
-    product = IntegerProduct.of(_with_prologues(build, product.generic)) or product
+    product = IntegerProduct.of(with_prologues(build, product.generic)) or product
     for factor in product.factors:
         if not _is_fixed(factor, fixed) and product.uses_of(factor) < _FEWEST_USES:
             return None
@@ -97,12 +97,3 @@ def _rewrite(pattern: _Pattern, fixed: Fixed, build: Builder, op: Op) -> Value |
 
 def _is_fixed(factor: Formula, fixed: Fixed) -> bool:
     return all(value in fixed for value in factor.captures)
-
-
-def _with_prologues(build: Builder, generic: Generic) -> Generic:
-    """Takes in the ops that widen its inputs, so that no tensor of i32 is stored."""
-    for position, (value, read) in reversed([*enumerate(generic.reads)]):
-        producer = as_map(value.producer) if value.is_tensor and value.element == "i32" else None
-        if producer and read.is_permutation and not producer.indexed_loops:
-            generic = fuse_producer(build, generic, position)
-    return generic
