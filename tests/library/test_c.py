@@ -46,7 +46,7 @@ def test_a_call_on_another_model_runs_in_the_middle_of_one(libraries, w):
 
 def test_only_the_headers_functions_are_global(libraries):
     libraries.scons("library")
-    own = ["open", "close", "error", "free", "use_driver", "forward", "sum", "close_"]
+    own = ["open", "close", "reset", "error", "free", "use_driver", "forward", "sum", "close_"]
     for file, *options in (["libnet.a"], ["libnet.so", "--dynamic"]):
         options += ["--defined-only", "--extern-only", "--format=just-symbols"]
         shown = tool("new", "llvm-nm", *options, libraries.root / "build/net/cpu" / file)
