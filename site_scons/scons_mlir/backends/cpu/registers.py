@@ -214,7 +214,7 @@ class _Nest(Builder):
 
     def _integer_dot(self, span: Span, pair: list[Value], format: WordFormat, sum: Value) -> Value:
         words = map(span.spread, span.compute(self.reduce, {}, ops_for(self.main, *pair), pair))
-        return add_dots(self, sum, list(words), format, self.tile.vnni)
+        return add_dots(self, sum, words, format, self.tile.vnni)
 
     def _reduce_across(
         self, copies: list[_Point], totals: list[Value], width: _Width, firsts: list[Value]

@@ -1,5 +1,7 @@
 """x86's instructions for the dot products of words. None of them saturates here."""
 
+from collections.abc import Iterable
+
 from scons_mlir.analysis.word_dots import WordFormat
 from scons_mlir.ir import Builder, Value
 
@@ -17,7 +19,7 @@ INTRINSICS = (*_PMADDWD.values(), *_PMADDUBSW.values(), *_VPDPBUSD.values())
 
 
 def add_dots(
-    build: Builder, sums: Value, words: list[Value], format: WordFormat, has_vnni: bool = False
+    build: Builder, sums: Value, words: Iterable[Value], format: WordFormat, has_vnni: bool = False
 ) -> Value:
     """All are vectors of i32."""
     lanes = sums.shaped.sizes[0] or 0
