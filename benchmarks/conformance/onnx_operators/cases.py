@@ -1,10 +1,14 @@
 """ONNX's node tests, and when a result counts as theirs."""
 
+import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
+
+_FATAL = 4  # ONNX Runtime's level of logging
 
 
 def plain_cases() -> dict[str, Any]:
@@ -21,14 +25,25 @@ def _is_plain(x: Any) -> bool:
     return is_array and x.dtype.kind in "biufc" and x.dtype.isbuiltin == 1
 
 
-def evaluated(case: Any, inputs: list[Any], expected: list[Any], floats: Any) -> list[Any]:
-    """By ONNX's reference evaluator, with that type in place of the inputs' f32."""
-    given = [x.astype(floats) if x.dtype == np.float32 else x for x in map(np.asarray, inputs)]
-    evaluator = ReferenceEvaluator(case.model)
-    results = evaluator.run(None, dict(zip(evaluator.input_names, given, strict=False)))
-    return [
-        np.asarray(x, np.asarray(like).dtype) for x, like in zip(results, expected, strict=True)
-    ]
+def second_opinions(case: Any, inputs: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """What others compute from the test's graph, if they can."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(_FATAL)
+    feeds = {each.name: np.asarray(x) for each, x in zip(case.model.graph.input, inputs, strict=False)}
+    wide = {name: x.astype(float) if x.dtype.kind == "f" else x for name, x in feeds.items()}
+    judges = {
+        "ONNX Runtime": (lambda m: onnxruntime.InferenceSession(m.SerializeToString()), feeds),
+        "the reference evaluator": (ReferenceEvaluator, feeds),
+        "the reference evaluator in f64": (ReferenceEvaluator, wide),
+    }
+    for name, (load, given) in judges.items():
+        try:
+            results = load(case.model).run(None, given)
+        except Exception:  # it lacks the opset, or insists on the types
+            continue
+        yield name, results
 
 
 def find_fault(case: Any, results: list[Any], expected: list[Any]) -> str | None:

@@ -1,6 +1,5 @@
 """Takes cases to their verdicts. They go in groups, and a group that fails is taken apart."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from harness.functions import Function
 from harness.running import Program
 
 from . import load
-from .cases import evaluated, find_fault
+from .cases import find_fault, second_opinions
 
 _exporting, _files, _shapes, _simplifying = (
     load(f"onnx.importer.{name}") for name in ("exporting", "files", "shapes", "simplifying")
 )
-RIGHT, AS_EVALUATED, REFUSED, WRONG = KINDS = "right", "as evaluated", "refused", "wrong"
+RIGHT, DISPUTED, REFUSED, WRONG = KINDS = "right", "disputed", "refused", "wrong"
 
 
 @dataclass
@@ -104,9 +103,9 @@ class Sweep:
 
 
 def _appeal(case: Any, inputs: Any, expected: Any, results: Any, fault: str) -> tuple[str, str]:
-    """Some tests expect the rounding errors of NumPy, or more digits than their own graph keeps."""
-    for floats in (np.float32, np.float64):
-        with contextlib.suppress(Exception):  # the evaluator may insist on the types
-            if not find_fault(case, results, evaluated(case, inputs, expected, floats)):
-                return AS_EVALUATED, f"{fault}, but so has the evaluator's in {np.dtype(floats)}"
+    """Some tests expect NumPy's rounding errors, or more digits than their own graph keeps."""
+    for judge, theirs in second_opinions(case, inputs):
+        typed = [np.asarray(x, np.asarray(y).dtype) for x, y in zip(theirs, expected, strict=True)]
+        if not find_fault(case, results, typed):
+            return DISPUTED, f"{fault}, but it agrees with {judge}"
     return WRONG, fault

@@ -25,10 +25,16 @@ class _Export:
     fixed: Mapping[str, Any]
 
     def __call__(self, job: Job) -> None:
+        ours, theirs = (packages_of(job.toolchains[n]) for n in (TOOLCHAIN, pytorch.TOOLCHAIN))
+        if ours.parent.name != theirs.parent.name:
+            raise UserError(
+                f"toolchain onnx has {ours.parent.name}, and toolchain torch {theirs.parent.name}. "
+                "Pin the same Python for both."
+            )
         request = {
             "source": str(job.source),
             "fixed": self.fixed,
-            "packages": str(packages_of(job.toolchains[TOOLCHAIN])),
+            "packages": str(ours),
             "output": str(job.output.absolute()),
         }
         with tempfile.TemporaryDirectory() as scratch:

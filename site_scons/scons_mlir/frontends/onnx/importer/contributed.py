@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from .origins import Origins
 from .replacing import Nodes, Rule, operands, replace_nodes
 
 
-def expand_quantized(model: Any) -> None:
-    replace_nodes(model, "com.microsoft", _RULES)
+def expand_quantized(model: Any, origins: Origins) -> None:
+    replace_nodes(model, "com.microsoft", _RULES, origins)
 
 
 def _on_floats(nodes: Nodes, node: Any) -> list[Any] | None:

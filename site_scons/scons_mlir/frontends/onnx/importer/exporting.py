@@ -11,7 +11,6 @@ import numpy as np
 import onnx
 import onnx_ir
 import sympy
-from onnx_ir.passes import common
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
@@ -24,6 +23,7 @@ from ...pytorch.exporter.loading import ENTRY
 from ...pytorch.exporter.lowering import new_context
 from ...pytorch.exporter.refusal import Refusal
 from ...pytorch.exporter.size_checks import check_relation
+from .replacing import make_names_unique
 from .simplifying import Simplified, simplify
 
 
@@ -38,7 +38,7 @@ def lower(simple: Simplified, source: Path) -> Any:
     """A module of linalg."""
     _require_types(simple)
     described = {}
-    common.NameFixPass()(simple.model)
+    make_names_unique(simple.model)
     for number, node in enumerate(simple.model.graph.all_nodes()):
         described[f"node{number}"] = simple.origins.of(node)
         node.name = f"node{number}"

@@ -2,46 +2,33 @@
 
 from typing import Any
 
-from .replacing import Nodes, operands, replace_nodes
+import onnx_ir as ir
 
-_BEFORE_THE_START = -(2**63) + 1
+from ...pytorch.exporter.refusal import Refusal
+from .origins import Origins
+from .recurrent import LAYERS, as_loops
+from .replacing import Nodes, Rule, operands, replace_nodes
+
+_NO_END = 2**63 - 1
 
 
-def fill_gaps(model: Any) -> None:
-    replace_nodes(
-        model, "", {"GRU": _forwards, "RNN": _forwards, "NonMaxSuppression": _suppression}
-    )
+def fill_gaps(model: Any, origins: Origins) -> None:
+    rules: dict[str, Rule] = {"Loop": _loop, "NonMaxSuppression": _suppression}
+    replace_nodes(model, "", rules | dict.fromkeys(LAYERS, as_loops), origins)
 
 
-def _forwards(nodes: Nodes, node: Any) -> list[Any] | None:
-    """Each direction as a layer of its own, on the sequence or on its reverse."""
-    attributes = {name: each.value for name, each in node.attributes.items()}
-    backwards = {"reverse": [True], "bidirectional": [False, True]}.get(
-        attributes.pop("direction", "")
-    )
-    if not backwards:
-        return None
-    x, w, r, bias, lengths, start = operands(node, 6)
-    time, activations = attributes.get("layout", 0), attributes.pop("activations", ())
-    each = 2 if node.op_type == "GRU" else 1
-
-    def reverse(steps: Any) -> Any:
-        return nodes.Slice(steps, *map(nodes.integers, (-1, _BEFORE_THE_START, time, -1)))
-
-    states, lasts = [], []
-    for n, is_reversed in enumerate(backwards):
-        own = [
-            given and nodes.Slice(given, *map(nodes.integers, (n, n + 1, axis)))
-            for given, axis in ((w, 0), (r, 0), (bias, 0), (start, time))
-        ]
-        chosen = {"activations": list(activations[n * each :][:each])} if activations else {}
-        inputs = [reverse(x) if is_reversed else x, *own[:3], lengths, own[3]]
-        every, last = nodes.tape.op_multi_out(
-            node.op_type, inputs, attributes | chosen, num_outputs=2
-        )
-        states.append(reverse(every) if is_reversed else every)
-        lasts.append(last)
-    return [nodes.Concat(*states, axis=1 + time), nodes.Concat(*lasts, axis=time)]
+def _loop(nodes: Nodes, node: Any) -> None:
+    """torch-mlir needs a count and a condition, and ignores one that the body only passes on."""
+    (count, condition), body = operands(node, 2), node.attributes["body"].value
+    if len(body.outputs) >= len(body.inputs):
+        raise Refusal("Its scan outputs are not supported. Carry a tensor, and write to it.")
+    count = nodes.Reshape(count, nodes.integers()) if count else nodes.integer(_NO_END)
+    always = nodes.Constant(value=ir.tensor(True, ir.DataType.BOOL))
+    if condition:
+        count = nodes.Where(nodes.Reshape(condition, nodes.integers()), count, nodes.integer(0))
+    node.prepend(nodes.tape.nodes)
+    node.replace_input_with(0, count)
+    node.replace_input_with(1, always)
 
 
 def _suppression(nodes: Nodes, node: Any) -> list[Any] | None:

@@ -77,22 +77,23 @@ def _with_shapes_of_bodies(model: Any) -> Any:
 
 
 def require_settled(model: Any, origins: Origins, inputs: Sequence[str]) -> None:
+    def behind(values: Sequence[Any]) -> list[str]:
+        return list(filter(_sources(values).__contains__, inputs))
+
     for node in model.graph.all_nodes():
-        needed = [
-            node.inputs[n] for n in _must_know(node) if n < len(node.inputs) and node.inputs[n]
-        ]
-        if unknown := [value for value in needed if not _is_known(value)]:
-            sources = _sources(unknown)
-            raise _needing(node, unknown[0], [name for name in inputs if name in sources], origins)
+        needed = [node.inputs[n] for n in _must_know(node) if n < len(node.inputs)]
+        if unknown := [value for value in needed if value and not _is_known(value)]:
+            raise _needing(node, unknown[0], behind(unknown), origins)
         for output in (each for each in node.outputs if each.name):
-            if isinstance(output.type, ir.TensorType) and output.shape is not None:
-                continue
             if isinstance(output.type, ir.SequenceType | ir.OptionalType):
                 reason = "Sequences and optional values are not supported. Use tensors."
-            else:
-                given = ", ".join(f"{x.dtype} {x.shape}" for x in node.inputs if x)
-                reason = f"The shape of '{output.name}' does not follow from its inputs: {given}."
-            raise origins.refuse(node, reason)
+                raise origins.refuse(node, reason)
+            if output.type is not None and output.shape is not None:
+                continue
+            if node.op_type == "If":  # whose branches differ in rank
+                raise _needing(node, node.inputs[0], behind(node.inputs[:1]), origins)
+            given = ", ".join(f"{x.dtype} {x.shape}" for x in node.inputs if x)
+            raise origins.refuse(node, f"Its shape does not follow from its inputs: {given}.")
 
 
 def _must_know(node: Any) -> Sequence[int]:
@@ -118,7 +119,7 @@ def _is_known(value: Any) -> bool:
     return ir.convenience.get_const_tensor(value) is not None
 
 
-def _sources(values: list[Any]) -> set[str]:
+def _sources(values: Sequence[Any]) -> set[str]:
     """The names of all whose elements these depend on."""
     seen = set(values)
     for value in (waiting := list(values)):

@@ -13,8 +13,9 @@ from .files import inputs_of, read_fixed, sizes_of
 from .gaps import fill_gaps
 from .opsets import expand_functions, require_known, upgrade
 from .origins import Origins
+from .replacing import make_names_unique
 from .shapes import forget_shapes, require_settled, settle
-from .weights import take_weights
+from .weights import mark_small_factors, take_weights
 
 #: The first in which a weight need not be an input too.
 _IR_VERSION = 4
@@ -46,17 +47,17 @@ def simplify(proto: Any, source: Path, fixed: Mapping[str, Any]) -> Simplified:
     _set_inputs(model.graph, inputs, arrays)
     common.InlinePass()(model)
     common.TopologicalSortPass()(model)
+    make_names_unique(model)
     origins, declared = Origins(model), [each.shape for each in model.graph.outputs]
     weights = take_weights(model, source)
     forget_shapes(model)
-    expand_quantized(model)
-    origins.follow(model)
+    expand_quantized(model, origins)
     require_known(model, origins)
-    model = expand_functions(upgrade(model), origins)
-    fill_gaps(model)
+    fill_gaps(model := upgrade(model), origins)
+    model = expand_functions(model, origins)
     model = settle(model, origins, declared)
     require_settled(model, origins, list(inputs))
-    return Simplified(model, inputs, outputs, weights, origins)
+    return Simplified(model, inputs, outputs, mark_small_factors(model, weights), origins)
 
 
 def _set_inputs(graph: Any, inputs: Mapping[str, list[Any]], arrays: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from .files import external_bytes
 
 #: Elements. What has more is no list of scales, and what has more int64s is no shape.
 _MOST_CONSTANTS, _MOST_INDICES = 16, 1024
+_SMALL = 64
 _WIDER = {
     **dict.fromkeys((ir.DataType.INT4, ir.DataType.INT2), ir.DataType.INT8),
     **dict.fromkeys((ir.DataType.UINT4, ir.DataType.UINT2), ir.DataType.UINT8),
@@ -47,3 +48,19 @@ def _read(tensor: Any, name: str, source: Path) -> Any:
     if tensor.dtype.bitwidth < 8:
         return ir.PackedTensor(np.asarray(data), tensor.dtype, shape=tensor.shape).numpy()
     return np.asarray(data).view(tensor.dtype.numpy()).reshape(tensor.shape.numpy())
+
+
+def mark_small_factors(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
+    """Quantizers often keep to seven bits, which a CPU multiplies faster.
+
+    Such a weight gets another name, so that the program takes none that is larger in its place.
+    """
+    names = {}
+    for value in (each for each in model.graph.inputs if each.name in weights):
+        array = weights[value.name]
+        uses = [node for node, at in value.uses() if (node.op_type, at) == ("MatMulInteger", 1)]
+        if uses and array.dtype == np.int8 and -_SMALL <= array.min() <= array.max() <= _SMALL:
+            names[value.name] = f"{value.name} (within {_SMALL})"
+            for node in uses:
+                node.attributes.add(ir.AttrInt64("bound", _SMALL))
+    return {names.get(name, name): array for name, array in weights.items()}

@@ -118,7 +118,8 @@ def evaluate(call: Call, *inputs: Any) -> list[Any]:
     if first is None or first.sizes is None:
         return results
     own = results[0].dtype
-    if own != first.dtype == torch.promote_types(own, first.dtype):  # as for an accumulator
+    promotes = first.dtype.is_signed or first.dtype == torch.uint8
+    if promotes and own != first.dtype == torch.promote_types(own, first.dtype):  # an accumulator
         wider = (x.to(first.dtype) if getattr(x, "dtype", None) == own else x for x in inputs)
         results = apply(call, tuple(wider))
     return [_fitted(*pair) for pair in zip(results, call.results, strict=True)]

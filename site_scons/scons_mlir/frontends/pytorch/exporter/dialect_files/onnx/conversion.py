@@ -9,7 +9,7 @@ from ...building import make, ops_in
 from ...lowering import name_of, run_passes
 from ..quantized import DIVIDES
 from ..reshaping import GROUPS, REGROUP
-from ..values import integer
+from ..values import cast, integer
 from .limits import attribute, is_given, require_convertible
 from .registry import sizes_in, take_over, takes
 from .stretched import RESIZE
@@ -43,6 +43,23 @@ def convert(module: Any) -> bool:
 def _prelu(op: Any) -> None:
     """It would become prelu, which broadcasts otherwise."""
     op.attributes["name"] = ir.StringAttr.get("torch.aten._prelu_kernel")
+
+
+def _loop(op: Any) -> None:
+    """torch-mlir needs one type for a carried value. The casts are checked at run time."""
+    body = op.regions[0].blocks[0]
+    end = list(body)[-1]
+    for number, argument in enumerate(list(body.arguments)[2:]):
+        result, given = op.results[number], op.results[number].type
+        op.operands[2 + number] = cast(op.operands[2 + number], argument.type)
+        with ir.InsertionPoint(end):
+            end.operands[1 + number] = cast(end.operands[1 + number], argument.type)
+        if given != argument.type:
+            result.set_type(argument.type)
+            with ir.InsertionPoint.after(op):
+                result.replace_all_uses_except(
+                    as_given := cast(result, given), as_given.owner.operation
+                )
 
 
 def _reshape(op: Any) -> None:
@@ -96,6 +113,7 @@ def _recurrence(op: Any) -> None:
 
 _PREPARATIONS: dict[str, Callable[[Any], None]] = {
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
+    "Loop": _loop,
     "LpNormalization": _normalization,
     "PRelu": _prelu,
     "Reshape": _reshape,

@@ -48,6 +48,8 @@ def _unsupported(op: Any) -> str | None:
             return "its score_threshold"
         case "NonMaxSuppression" if (like_of(op.operands[1].type).sizes or ())[:2] != (1, 1):
             return "it for more than one image or class"
+        case "Scan" if any("?" in str(result.type) for result in op.results):
+            return "it with dynamic sizes"
         case "LRN" if types[0].endswith("f16>"):
             return "it on 16-bit floats"
         case "HammingWindow" if _opset(op) >= _NEW_HAMMING:

@@ -26,7 +26,9 @@ def _spread(parameter: Any, x: Any, axis: int, block_size: int = 0) -> Any:
 
 def _saturated(steps: Any, zero: Any, dtype: Any) -> Any:
     limits = torch.iinfo(dtype)
-    return (wide(steps).round() + zero).clamp(limits.min, limits.max).to(dtype)
+    return (
+        (wide(steps).round() + zero).clamp(limits.min, limits.max).int().to(dtype)
+    )  # vectors lack i64
 
 
 @lowers("QuantizeLinear")
@@ -84,11 +86,11 @@ def _for_columns(parameter: Any) -> Any:
 
 
 @lowers("MatMulInteger")
-def _product(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
+def _product(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None, *, bound: int = 0) -> Any:
+    """`bound` is not ONNX's. It shows later stages that `b` is no larger."""
+    b = b.clamp(-bound, bound) if bound else b
     left = a.int() if a_zero is None else a.int() - _for_rows(a_zero).int()
     right = b.int() if b_zero is None else b.int() - _for_columns(b_zero).int()
-    if right.ndim == 2 < left.ndim:  # or a dynamic batch would get a copy of the weights each
-        return (left.flatten(0, -2) @ right).unflatten(0, left.shape[:-1])
     return left @ right
 
 

@@ -78,6 +78,7 @@ class _Window:
         return primitives.pool(padded, self.kernel, self.strides, self.dilations, combine)
 
 
+@lowers("Conv")
 def convolution(
     x: Any, w: Any, bias: Any = None, *, group: int = 1, kernel_shape: Any = None, **rest: Any
 ) -> Any:
