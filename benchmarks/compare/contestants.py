@@ -128,12 +128,12 @@ class Peer:
 class Ours:
     """An executable with the generic runner's options, which must give the peer's numbers."""
 
-    def __init__(self, setup: Setup, executable: Path, peer: Peer) -> None:
+    def __init__(self, setup: Setup, executable: Path, peer: Peer, tolerance: float = 1e-3) -> None:
         inputs = [word for file in peer.inputs for word in ("--input", file)]
         self._command: Sequence[object] = [executable, "--threads", setup.threads, *inputs]
         output_of(*self._command, "--output", setup.folder / "results")
         got, expected = np.load(setup.folder / "results/0.npy"), np.load(peer.result)
-        if not np.abs(got - expected).max() <= 1e-3 * np.abs(expected).max():
+        if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
             sys.exit(f"error: {executable} does not give the numbers of {peer.name}")
         self._runs = 3
         self._runs = max(5, round(_SECONDS / self.seconds()))

@@ -72,6 +72,13 @@ def whisper(checkpoint: str, file: str) -> Case:
     return transcribe, {}
 
 
+def onnx_file(file: str, length: str) -> Case:
+    """A published BERT, which is its own module."""
+    ids = torch.randint(1000, 20000, (1, int(length)))
+    masks = {"attention_mask": torch.ones_like(ids), "token_type_ids": torch.zeros_like(ids)}
+    return Path(file), {"input_ids": ids, **masks}
+
+
 def row_sums(rows: str, columns: str) -> Case:
     return torch.sum, {"input": torch.randn(int(rows), int(columns)), "dim": 1}
 
@@ -84,10 +91,11 @@ def matmul(m: str, n: str, k: str) -> Case:
 
 
 def in_onnx_runtime(module: Any, inputs: dict[str, Any]) -> tuple[str, Callable[[], Any]]:
-    """Its file has fixed shapes, which lets it fold the most."""
+    """A module's file has fixed shapes, which lets it fold the most."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    if not (file := Path("model.onnx")).exists():
+    if not (file := module if isinstance(module, Path) else Path("model.onnx")).exists():
         partial = file.with_suffix(".partial")
         torch.onnx.export(module, (), partial, kwargs=inputs, input_names=[*inputs], dynamo=False)
         partial.rename(file)
@@ -121,6 +129,7 @@ def main() -> None:
         "transformers": transformers,
         "prefill": prefill,
         "whisper": whisper,
+        "onnx_file": onnx_file,
         "row_sums": row_sums,
         "matmul": matmul,
         "network": lambda name: getattr(networks, name)(),
@@ -138,10 +147,10 @@ def main() -> None:
     torch.set_grad_enabled(False)
 
     module, inputs = cases[options.case](*options.arguments)
-    name = f"PyTorch {torch.__version__}"
-    work: Callable[[], Any] = functools.partial(module, **inputs)
     if options.runtime == "onnx":
         name, work = in_onnx_runtime(module, inputs)
+    else:
+        name, work = f"PyTorch {torch.__version__}", functools.partial(module, **inputs)
     arrays = [value.numpy() for value in inputs.values() if torch.is_tensor(value)]
     with torch.inference_mode():
         files = [str(Path(f"peer{n}.npy").resolve()) for n in range(len(arrays) + 1)]

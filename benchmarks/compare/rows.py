@@ -7,11 +7,13 @@ from pathlib import Path
 
 from contestants import Ours, Peer, Setup, checkpoint_of, output_of
 from figures import Figure, Round
+from huggingface_hub import hf_hub_download
 from llama import llama, quantized
 from speech import whisper
 
 RESNET50 = "microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19"
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+ONNX_MINILM = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 TOKENS = 128
 PRIMES = (1021, 1031, 1033)
 REDUCTION = (123, 45678)
@@ -42,8 +44,8 @@ HELD_OUT = {
 }
 
 
-def _duel(setup: Setup, what: str, executable: Path, peer: Peer) -> Round:
-    ours = Ours(setup, executable, peer)
+def _duel(setup: Setup, what: str, executable: Path, peer: Peer, tolerance: float = 1e-3) -> Round:
+    ours = Ours(setup, executable, peer, tolerance)
     return lambda: [Figure(what, ours.seconds() * 1e3, peer.name, peer.seconds() * 1e3, "ms")]
 
 
@@ -56,6 +58,19 @@ def minilm(setup: Setup) -> Round:
     built = setup.build("minilm")
     peer = setup.peer("onnx", "minilm", checkpoint_of(built), TOKENS)
     return _duel(setup, f"MiniLM, {TOKENS} tokens", built, peer)
+
+
+def onnx(setup: Setup) -> Round:
+    """Both sides run the published files, with their open sizes."""
+    (name, revision), duels = ONNX_MINILM, []
+    # Roundings that go the other way move the quantised model's results by several per cent.
+    for stem, tolerance in (("model", 1e-3), ("model_quantized", 0.1)):
+        file = hf_hub_download(name, f"onnx/{stem}.onnx", revision=revision)
+        setup.scons(f"model={file}")
+        built = setup.folder / "build" / f"{stem}.onnx" / "cpu" / stem
+        peer = setup.peer("onnx", "onnx_file", file, TOKENS)
+        duels.append(_duel(setup, f"MiniLM's {stem}.onnx, {TOKENS} tokens", built, peer, tolerance))
+    return lambda: [figure for duel in duels for figure in duel()]
 
 
 def resnet50(setup: Setup) -> Round:
@@ -107,7 +122,7 @@ def _last_level_cache() -> int:
     return int(max(caches, key=lambda cache: int(cache["level"]))["all-size"])
 
 
-ROWS: dict[str, Callable[[Setup], Round]] = {
-    row.__name__: row
-    for row in (llama, quantized, resnet18, minilm, reduction, resnet50, gpt2, whisper, matmul)
-} | {name: functools.partial(network, name) for name in NETWORKS | HELD_OUT}
+_WHOLE = llama, quantized, resnet18, minilm, onnx, reduction, resnet50, gpt2, whisper, matmul
+ROWS: dict[str, Callable[[Setup], Round]] = {row.__name__: row for row in _WHOLE} | {
+    name: functools.partial(network, name) for name in NETWORKS | HELD_OUT
+}
