@@ -30,10 +30,9 @@ def write(harness: Any, stem: Path) -> list[str] | None:
         text = function.lower(*given).as_text()
     except Exception:  # JAX lacks it on a CPU
         return None
-    has_ties = (
-        harness.params.get("is_stable") is False and len(outputs) > harness.params["num_keys"]
-    )
-    if has_ties or "@lapack_" in text or "stablehlo.fft" in text:
+    if harness.params.get("is_stable") is False or "@ApproxTopK" in text:
+        del outputs[harness.params.get("num_keys", 1) :]  # equal keys may come in any order
+    if "@lapack_" in text or "stablehlo.fft" in text:
         return None
     if not outputs or not {x.dtype.name for x in inputs + outputs} <= _TYPES:
         return None

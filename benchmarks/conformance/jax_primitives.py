@@ -45,7 +45,7 @@ class Case:
     def text(self) -> str:
         """Its functions, with names of their own."""
         text = self.stem.with_suffix(".mlir").read_text()
-        for number, name in enumerate(re.findall(r'func\.func \w+ @("[^"]*"|[\w.]+)', text)):
+        for number, name in enumerate(re.findall(r'func\.func (?:\w+ )?@("[^"]*"|[\w.]+)', text)):
             own = self.entry if name == "main" else f"{self.entry}_{number}"
             text = re.sub(rf"@{re.escape(name)}(?![\w.])", f"@{own}", text)
         return "".join(text.strip().splitlines(keepends=True)[1:-1])

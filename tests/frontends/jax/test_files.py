@@ -25,6 +25,10 @@ def forms(tmp_path_factory):
     return folder
 
 
+def refused(project, name):
+    return refusal(project.try_scons(f"model={name}", "until=import"))
+
+
 def test_text_a_portable_artifact_and_a_serialized_export_give_one_program(project, forms):
     windows = codecs.BOM_UTF8 + (forms / "exported.mlir").read_bytes().replace(b"\n", b"\r\n")
     (project.root / "my net.MLIR").write_bytes(windows)
@@ -32,9 +36,9 @@ def test_text_a_portable_artifact_and_a_serialized_export_give_one_program(proje
     assert "'main' agrees with my net.npz" in project.scons("model=my net.MLIR", "check").stdout
     for name in ("portable.mlirbc", "serialized.jax"):
         project.scons(f"model={forms / name}", "until=stablehlo-to-linalg")
-    lowered = [
-        file.read_text() for file in project.root.glob("build/*/00-stablehlo-to-linalg.mlir")
-    ]
+    names = "my net.MLIR", "portable.mlirbc", "serialized.jax"
+    stages = (project.root / "build" / name / "00-stablehlo-to-linalg.mlir" for name in names)
+    lowered = [file.read_text() for file in stages]
     assert lowered == [lowered[0]] * 3
     assert 'scons_mlir.kind = "sort"' in lowered[0]
 
@@ -51,7 +55,7 @@ def test_what_jax_does_not_write_has_the_meaning_of_the_specification(project):
 def test_a_truncated_file_is_refused(project, forms, name):
     data = (forms / name).read_bytes()
     (project.root / name).write_bytes(data[: len(data) * 2 // 3])
-    assert f"{name} is truncated" in refusal(project.try_scons(f"model={name}"))
+    assert f"{name} is truncated" in refused(project, name)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +71,7 @@ def test_an_unknown_operator_is_refused_by_its_name_and_line(project, forms, nam
     )
     project.write(name, text)
     line = text[: text.index(word)].count("\n") + 1
-    assert f"{name}:{line}: {message}" in refusal(project.try_scons(f"model={name}"))
+    assert f"{name}:{line}: {message}" in refused(project, name)
 
 
 def test_no_other_model_is_taken_for_one_of_jax(project):
@@ -75,7 +79,7 @@ def test_no_other_model_is_taken_for_one_of_jax(project):
     assert not any(map(is_stablehlo, CASES.rglob("*.mlir")))
     assert not imports_jax(project.write("both.py", '"""import jax"""\nimport torch, jax'))
     commented = '// from stablehlo.add\nfunc.func @f() { return loc("stablehlo.add") }'
-    assert not is_stablehlo(project.write("lowered.mlir", commented))
+    assert not is_stablehlo(project.write("commented.mlir", commented))
 
 
 def test_plain_mlir_builds_without_jax(project, tmp_path_factory):

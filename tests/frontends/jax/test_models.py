@@ -65,7 +65,7 @@ def test_an_export_keeps_its_pytrees_and_follows_what_the_model_reads(project):
     project.write("my net/net.py", SCALED)
     project.write("my net/layers.py", "from jax.nn import relu as activation")
     np.save(weight := project.root / "my net/weight.npy", np.array([1, -2, 3], "f4"))
-    assert "'forward' agrees with jax.npz" in project.scons("check", ".").stdout
+    assert "'forward' agrees with jax.npz" in project.scons("check", "build/net").stdout
     folder = project.root / "build/net/cpu"
     called = subprocess.run([sys.executable, "-c", CALLER], cwd=folder, capture_output=True)
     assert succeeded(called).stdout == b"[[0.0, -1.0, 8.0]]\n"
@@ -86,7 +86,7 @@ def test_an_export_keeps_its_pytrees_and_follows_what_the_model_reads(project):
 
 def test_a_users_own_interpreter_traces_and_a_refusal_names_the_line_of_python(project):
     project.write(
-        "net.py",
+        "fourier.py",
         """\
         import jax.numpy as jnp
 
@@ -95,5 +95,5 @@ def test_a_users_own_interpreter_traces_and_a_refusal_names_the_line_of_python(p
         """,
     )
     python = TOOLCHAINS["jax"].tool("python")
-    message = refusal(project.try_scons("model=net.py", f"python={python}"))
-    assert "net.py:4: 'stablehlo.fft' on tensor<5xcomplex<f32>> is not supported" in message
+    message = refusal(project.try_scons("model=fourier.py", f"python={python}", "until=import"))
+    assert "fourier.py:4: 'stablehlo.fft' on tensor<5xcomplex<f32>> is not supported" in message

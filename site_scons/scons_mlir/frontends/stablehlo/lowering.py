@@ -23,7 +23,7 @@ from scons_mlir.passes.whole.kind import Calls
 _WEIGHT = f"{KEPT}weight"
 #: The first argument of an export for several platforms. The first platform's code is taken.
 _PLATFORM = '"_platform_index"'
-_BOOLEANS = re.compile(r'dense<"0x(\w+)"> : (tensor<[\dx]*xi1>)')
+_BOOLEANS = re.compile(r'dense<"0x(\w++)"> : (tensor<[\dx]*xi1>)')
 
 
 def lower(text: str) -> Module:

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from scons_mlir.ir import Builder, Shaped, Value, attributes
+from scons_mlir.ir import Builder, Op, Shaped, Value, attributes
 from scons_mlir.ir.attributes import Elements
 from scons_mlir.ir.linalg import GENERIC
 from scons_mlir.ir.tensors import Index
@@ -29,7 +29,27 @@ def sizes_of(build: Builder, tensor: Value) -> list[Index]:
         source = op.operands[first + op.results.index(source)]
     if op := source.made_by("tensor.empty", "tensor.expand_shape"):
         return filled_in(tensor.shaped.sizes, op.operands[op.name != "tensor.empty" :])
+    if not tensor.shaped.is_static and (op := source.producer) and (made := _of_view(build, op)):
+        return made
     return build.sizes(source)
+
+
+def _of_view(build: Builder, op: Op) -> list[Index] | None:
+    """The sizes of a slice, a merging of axes or a concatenation that a pattern has made."""
+    if op.name == "tensor.extract_slice" and op.syntax:
+        words = re.findall(r"\[(.*?)\]", op.syntax)[1].split(", ")
+        return [op.operands[int(word[1:])] if word[0] == "$" else int(word) for word in words]
+    if op.name == "tensor.collapse_shape" and op.syntax:
+        old, groups = sizes_of(build, op.operands[0]), re.findall(r"\[([\d, ]+)\]", op.syntax)
+        factors = ([old[int(axis)] for axis in group.split(", ")] for group in groups)
+        found = [each[0] if len(each) == 1 else build.total(each).held for each in factors]
+    elif op.name == "tensor.concat":
+        found, axis = sizes_of(build, op.operands[0]), attributes.integer(op.properties["dim"])
+        found[axis] = build.sizes(op.result)[axis]
+    else:
+        return None
+    pairs = zip(op.result.shaped.sizes, found, strict=True)
+    return [build.index(size) if known is None else known for known, size in pairs]
 
 
 def is_on_host(tensor: Value) -> bool:

@@ -16,7 +16,7 @@ def is_array(leaf: object) -> bool:
     return isinstance(leaf, jax.Array | np.ndarray | np.generic)
 
 
-def describe_call(example: Example, result: Any) -> dict[str, Any]:
+def describe_parameters(example: Example) -> dict[str, Any]:
     """docs/libraries.md has the format."""
     numbers = itertools.count()
     trees = [_tree(argument, numbers) for argument in example.arguments]
@@ -27,8 +27,11 @@ def describe_call(example: Example, result: Any) -> dict[str, Any]:
         "format": 1,
         "parameters": [*zip(names, trees, strict=False), *keywords],
         "positional": len(trees),
-        "result": _tree(result, itertools.count()),
     }
+
+
+def describe_result(result: Any) -> dict[str, Any]:
+    return {"result": _tree(result, itertools.count())}
 
 
 def _parameter_names(function: Any) -> list[str]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import export
 
-from scons_mlir.frontends.jax.exporter.calling import describe_call, is_array
+from scons_mlir.frontends.jax.exporter.calling import describe_parameters, describe_result, is_array
 from scons_mlir.frontends.jax.exporter.loading import load, running_model
 from scons_mlir.frontends.pytorch.exporter.reads import Reads
 from scons_mlir.frontends.pytorch.exporter.refusal import Refusal
@@ -20,6 +20,7 @@ def trace_model(request: dict[str, Any], reads: Reads) -> None:
     source, handover = Path(request["source"]), Path(request["handover"])
     with reads.watching(source.parent):
         example = load(source, request["function"], request["arguments"], Path(request["root"]))
+        call = describe_parameters(example)
         leaves, tree = jax.tree.flatten((example.arguments, example.keywords))
         inputs = [jnp.asarray(leaf) for leaf in leaves if is_array(leaf)]
         _check_types(inputs, "takes")
@@ -40,7 +41,7 @@ def trace_model(request: dict[str, Any], reads: Reads) -> None:
             with running_model("the example does not have the sizes that were declared"):
                 jax.eval_shape(exported.call, *inputs)
     (handover / "traced.mlirbc").write_bytes(exported.mlir_module_serialized)
-    (handover / "call.json").write_text(json.dumps(describe_call(example, result)))
+    (handover / "call.json").write_text(json.dumps(call | describe_result(result)))
     _save_example(handover / "example.npz", {"in": inputs, "out": jax.tree.leaves(result)})
 
 

@@ -14,6 +14,7 @@ from jaxlib.mlir.dialects import stablehlo
 from jaxlib.mlir.passmanager import PassManager
 
 from scons_mlir.frontends.pytorch.exporter.refusal import Refusal
+from scons_mlir.frontends.stablehlo.reader.places import Places
 
 _LOWERED = """
     abs add and atan2 broadcast_in_dim cbrt ceil clamp constant cosine count_leading_zeros divide
@@ -33,21 +34,22 @@ stablehlo.register_stablehlo_passes()
 
 def lower_in_part(module: Any, source: Path, output: Path) -> None:
     """Writes the generic form."""
+    places = Places(source, ops_in(module, "func.call".__eq__))
     try:
         run_passes(module, "symbol-dce,cse")
-        _check_types(ops_in(module, lambda name: name.startswith(_DIALECTS)), source)
+        _check_types(ops_in(module, lambda name: name.startswith(_DIALECTS)), places)
         for op in ops_in(module, _WHOLE.__contains__):
-            _keep(op, source)
+            _keep(op, places)
         run_passes(module, f"func.func({_DECOMPOSE})")
         if ops_in(module, lambda name: name.startswith("shape.")):
             run_passes(module, "func.func(shape-legalize-to-stablehlo)")
         for op in ops_in(module, lambda name: name.startswith(_DIALECTS) and name not in _UPSTREAM):
-            _keep(op, source)
+            _keep(op, places)
         run_passes(module, "stablehlo-legalize-to-linalg,canonicalize")
     except ir.MLIRError as error:
         first = error.error_diagnostics[0]
         raise Refusal(
-            f"{_place(first.location, source)}: {first.message.partition(': %')[0]}\n"
+            f"{places.at(first.location) or source}: {first.message.partition(': %')[0]}\n"
             "StableHLO's passes cannot lower it. Write that line with other operators."
         ) from None
     with output.open("wb") as file:
@@ -92,25 +94,18 @@ def replace(op: Any, name: str, attributes: dict[str, Any]) -> None:
     op.erase()
 
 
-def _keep(op: Any, source: Path) -> None:
+def _keep(op: Any, places: Places) -> None:
     attributes = {name: op.attributes[name] for name in op.attributes}
-    attributes["place"] = ir.StringAttr.get(_place(op.location, source))
+    attributes["place"] = ir.StringAttr.get(places.of(op))
     replace(op, op.name, attributes)
 
 
-def _check_types(ops: list[Any], source: Path) -> None:
+def _check_types(ops: list[Any], places: Places) -> None:
     """The op that makes a value is named rather than one that uses it."""
     made, used = ([(op, x) for op in ops for x in getattr(op, n)] for n in ("results", "operands"))
     for op, value in made + used:
         if not _TYPE.fullmatch(type := str(value.type)):
             raise Refusal(
-                f"{_place(op.location, source)}: '{op.name}' on {type} is not supported.\n"
+                f"{places.of(op)}: '{op.name}' on {type} is not supported.\n"
                 "Use ranked tensors of bool, integers of 8 to 64 bits, f16, bf16, f32 or f64."
             )
-
-
-def _place(location: Any, source: Path) -> str:
-    """Text that was parsed from memory is in the file "-". Bytecode names lines of Python."""
-    frames = re.findall(r'"([^"]*)":(\d+)', str(location))
-    file, line = next((each for each in frames if "-packages/" not in each[0]), ("", ""))
-    return f"{source if file == '-' else file}:{line}" if int(line or 0) else str(source)
