@@ -19,6 +19,8 @@ def normalize_ops(module: Module) -> None:
     if not module.functions():
         raise UserError("the model has no public function. Remove `private` from its entry.")
     _inline_globals(module)
+    if module.root.named("tensor.bitcast"):
+        rewrite_ops(module.root, _look_up_bytes, "tensor.extract")
     calls = Calls(module)
 
     def normalize(build: Builder, op: Op) -> Value | list[Value] | None:
@@ -122,6 +124,14 @@ def _bitcast(build: Builder, op: Op) -> Value:
     destination = tensors.empty_like(build, source, Shaped(source.shaped.sizes, new.element).tensor)
     cast = linalg.generic([source], destination, body.yielding(body.cast(_CAST, bits, new.element)))
     return build.cast("tensor.cast", build.add(cast).result, new.tensor)
+
+
+def _look_up_bytes(build: Builder, extract: Op) -> Value | None:
+    """Or each call would first copy a whole table of unsigned bytes, to drop their sign."""
+    cast = extract.operands[0].made_by("tensor.bitcast")
+    if not cast or (cast.operands[0].element, cast.result.element) != ("ui8", "i8"):
+        return None
+    return build.cast(_CAST, build.load(cast.operands[0], *extract.operands[1:]), "i8")
 
 
 def _reshape(build: Builder, op: Op) -> Value:

@@ -49,3 +49,14 @@ func.func @store(%x: tensor<i32>) {
   ml_program.global_store @total = %x : tensor<i32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: @unsigned_table
+// CHECK: %[[BYTE:.*]] = tensor.extract %arg0[%arg1] : tensor<256xui8>
+// CHECK-NEXT: unrealized_conversion_cast %[[BYTE]] : ui8 to i8
+func.func @unsigned_table(%table: tensor<256xui8>, %at: index) -> i8 {
+  %0 = tensor.bitcast %table : tensor<256xui8> to tensor<256xi8>
+  %1 = tensor.extract %0[%at] : tensor<256xi8>
+  return %1 : i8
+}
