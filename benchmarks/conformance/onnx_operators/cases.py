@@ -31,7 +31,9 @@ def second_opinions(case: Any, inputs: list[Any]) -> Iterator[tuple[str, list[An
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(_FATAL)
-    feeds = {each.name: np.asarray(x) for each, x in zip(case.model.graph.input, inputs, strict=False)}
+    feeds = {
+        each.name: np.asarray(x) for each, x in zip(case.model.graph.input, inputs, strict=False)
+    }
     wide = {name: x.astype(float) if x.dtype.kind == "f" else x for name, x in feeds.items()}
     judges = {
         "ONNX Runtime": (lambda m: onnxruntime.InferenceSession(m.SerializeToString()), feeds),

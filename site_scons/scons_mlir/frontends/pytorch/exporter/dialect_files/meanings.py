@@ -97,7 +97,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("aten.tensor.int", "aten.tensor.float", "aten.tensor.bool"), _box),
     stretched.RESIZE: _interpolate,
     **quantized.OPERATORS,
-    registry.OWN: registry.evaluate,
+    **{registry.OWN + kind: registry.evaluate for kind in registry.LOWERINGS},
     REGROUP: lambda like, x, *_: x.reshape([-1 if n is None else n for n in like.sizes]),
 }
 

@@ -21,7 +21,7 @@ from ..refusal import Refusal
 #: The sizes that the file gives a result, with None for a dynamic one.
 Declared = Sequence[int | None]
 #: An op for ONNX's Reshape, and the attribute by which that says how to merge and split its axes.
-REGROUP, GROUPS = "scons_mlir.regroup", "scons_mlir_groups"
+REGROUP, GROUPS = "ONNX.Reshape", "scons_mlir_groups"
 
 
 def number(size: Any) -> Scalar:
@@ -260,7 +260,7 @@ RESHAPINGS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(("view", "_unsafe_view", "view_as"), view),
     **dict.fromkeys(("reshape", "_reshape_alias", "reshape_as"), view),
     **dict.fromkeys(("expand", "expand_as", "broadcast_to"), expand),
-    "regroup": _regroup,
+    "Reshape": _regroup,
     "flatten": flatten,
     "unflatten": unflatten,
     "split_dim": lambda declared, x, dim, outer: unflatten(declared, x, dim, [outer, -1]),

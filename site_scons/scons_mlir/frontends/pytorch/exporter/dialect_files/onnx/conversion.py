@@ -8,6 +8,7 @@ from torch_mlir import ir
 from ...building import make, ops_in
 from ...lowering import name_of, run_passes
 from ..quantized import DIVIDES
+from ..reading import like_of
 from ..reshaping import GROUPS, REGROUP
 from ..values import cast, integer
 from .limits import attribute, is_given, require_convertible
@@ -43,6 +44,17 @@ def convert(module: Any) -> bool:
 def _prelu(op: Any) -> None:
     """It would become prelu, which broadcasts otherwise."""
     op.attributes["name"] = ir.StringAttr.get("torch.aten._prelu_kernel")
+
+
+def _constant(op: Any) -> None:
+    """torch-mlir mistakes the type of an empty one."""
+    if 0 in (sizes := like_of(op.result.type).sizes or ()):
+        element = str(op.result.type).rpartition(",")[2]
+        value = f"dense<> : tensor<{'x'.join(map(str, sizes))}x{element}"
+        op.result.replace_all_uses_with(
+            make("torch.vtensor.literal", [], op.result.type, value=value)
+        )
+        op.erase()
 
 
 def _loop(op: Any) -> None:
@@ -113,6 +125,7 @@ def _recurrence(op: Any) -> None:
 
 _PREPARATIONS: dict[str, Callable[[Any], None]] = {
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
+    "Constant": _constant,
     "Loop": _loop,
     "LpNormalization": _normalization,
     "PRelu": _prelu,

@@ -42,9 +42,6 @@ def _scatter_elements(
     places = _wrapped(indices, x.shape[axis])
     if reduction == "none":
         return x.scatter(axis, places, updates)
-    if reduction == "mean" and not x.is_floating_point():  # PyTorch would round down
-        counts = torch.ones_like(x).scatter_add(axis, places, torch.ones_like(updates))
-        return x.scatter_add(axis, places, updates).div(counts, rounding_mode="trunc")
     return x.scatter_reduce(axis, places, updates, _REDUCTIONS[reduction])
 
 

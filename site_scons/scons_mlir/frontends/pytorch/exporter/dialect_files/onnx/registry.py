@@ -18,8 +18,8 @@ from ...linalg.registry import Function
 from ..reading import OpRefusal, like_of
 from ..values import integer
 
-#: The op that stands for one of these until it is traced.
-OWN = "scons_mlir.onnx"
+#: Begins the name of the op that stands for one of these until it is traced.
+OWN = "ONNX."
 _ATTRIBUTE = "torch.onnx."
 
 
@@ -72,7 +72,7 @@ def take_over(op: Any, kind: str) -> None:
     wanted = [n for n, result in enumerate(op.results) if not _is_none(result)]
     settings = ir.StringAttr.get(json.dumps([kind, _attributes(op), list(known.items()), wanted]))
     first = make("torch.constant.str", [], ir.Type.parse("!torch.str"), value=str(settings))
-    types, name = [op.results[n].type for n in wanted], {"name": ir.StringAttr.get(OWN)}
+    types, name = [op.results[n].type for n in wanted], {"name": ir.StringAttr.get(OWN + kind)}
     own = ir.Operation.create("torch.operator", types, [first, *operands], name)
     for position, old in enumerate(op.results):
         old.replace_all_uses_with(
