@@ -108,7 +108,10 @@ def resolve(
     if _exporter_of(source):
         options: dict[str, Any] = {
             "function": variables.mlir_variable(
-                env, "function", _DEFAULT_FUNCTION, "the function that returns the PyTorch module"
+                env,
+                "function",
+                _DEFAULT_FUNCTION,
+                "the function that returns the PyTorch module or the JAX function",
             ),
             "python": _given_interpreter(env),
         }
