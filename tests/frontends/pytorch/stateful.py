@@ -8,6 +8,20 @@ import torch
 from torch import nn
 
 
+class Delay(nn.Module):
+    """It assigns its input and another buffer, and returns what it has replaced."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("last", torch.randn(4))
+        self.register_buffer("before", torch.randn(4))
+
+    def forward(self, x):
+        oldest, self.before, self.last = self.before, self.last, x
+        self.only_written = x + 1
+        return oldest
+
+
 class Forms(nn.Module):
     """Each way to update a buffer, from starting values that are not zeros."""
 
@@ -108,6 +122,7 @@ def entries():
         "recall": (memory.recall, x),
         "reset": (nn.Linear(4, 2), x),
         "layers": (Layers(), torch.randn(2, 3, 4), torch.tensor([0, 5])),
+        "delay": (nn.Sequential(Delay()), x),
         "forward": forms(),
         "llama": llama(),
     }
@@ -124,7 +139,8 @@ def save_expectations():
     np.savez("llama", ids=ids, logits=net(ids, use_cache=False).logits.detach())
 
     calls = [made[name] for name in ("recall", "store", "store", "recall", "reset", "layers")]
-    _record("entries", [*calls, (made["layers"][0], torch.randn(2, 3, 4), torch.tensor([1, 0]))])
+    calls += [(made["layers"][0], torch.randn(2, 3, 4), torch.tensor([1, 0]))]
+    _record("entries", [*calls, *((made["delay"][0], x) for x in torch.randn(3, 4))])
 
 
 def _record(file, calls):

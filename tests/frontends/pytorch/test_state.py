@@ -84,7 +84,7 @@ def test_a_cache_is_never_copied(built):
 
 def test_entries_share_weights_and_state(built):
     module, calls = load(built, "entries"), recorded(built, "entries")
-    names = ["recall", "store", "store", "recall", "reset", "layers", "layers"]
+    names = ["recall", "store", "store", "recall", "reset", "layers", "layers", *["delay"] * 3]
     for _ in range(2):
         for name, (inputs, results) in zip(names, calls, strict=True):
             got = getattr(module, name)(*inputs)
@@ -98,13 +98,16 @@ def test_entries_share_weights_and_state(built):
 def test_check_compares_each_entry_with_pytorch(built):
     said = built.scons("check").stdout
     agreeing = re.findall(r"'(\w+)' agrees with pytorch", said)
-    assert agreeing == ["recall", "reset", "layers", "forward", "llama"]
+    assert agreeing == ["recall", "reset", "layers", "delay", "forward", "llama"]
 
 
 def test_what_cannot_be_state_is_refused(tmp_path):
     expected = {
         "self.steps += 1; self.kept[self.steps] = 1": "changes 'steps' in each call",
         "self.plain += 1": "changes 'plain' in each call",
+        "x, self.plain = x + self.plain, x * 0": "changes 'plain' in each call",
+        "self.part = x[:1]": "shares memory with 'whole'",
+        "self.whole += x; self.kept = self.whole": "shares memory with 'whole'",
         "self.weight += 1": "changes the parameter 'weight'",
         "self.kept = torch.cat([self.kept, x])[1:]; self.kept = self.kept.repeat(2)": "its shape",
         "self.late = x if self.late is None else self.late + x": "its shape",

@@ -3,15 +3,24 @@
 import contextlib
 import types
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 
+from .places import Place, place_of, places_read
 from .refusal import Refusal
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
 _DEEPEST_ATTRIBUTE = 16
+
+
+class _Mark(NamedTuple):
+    """Of a tensor that is neither a parameter nor a buffer."""
+
+    identity: int = 0
+    version: int = 0
+    place: Place | None = None
 
 
 class _Saved:
@@ -26,6 +35,19 @@ class _Saved:
     @property
     def current(self) -> Any:
         return self._buffers.get(self._key)
+
+    @property
+    def slot(self) -> tuple[dict[str, Any], str]:
+        return self._buffers, self._key
+
+    def is_entangled_with(self, other: "_Saved") -> bool:
+        """Whether an assignment parts the two, or joins them so that a write would reach both."""
+        if self is other or self.current is self._tensor or other.current is None:
+            return False
+        is_written = any(_version_of(each._tensor) != each._version for each in (self, other))
+        return place_of(self._memory).overlaps(place_of(other._memory)) or (
+            is_written and place_of(self.current).overlaps(place_of(other.current))
+        )
 
     @property
     def has_changed(self) -> bool:
@@ -49,6 +71,15 @@ class State:
     """The buffers that every call writes."""
 
     buffers: list[_Saved]
+    #: The other tensors that each call leaves behind, by the path of the attribute.
+    left_behind: dict[str, Place | None] = field(default_factory=dict)
+
+    def require_nothing_else_in(self, program: Any) -> None:
+        """An example of zeros, say, gives the same results twice even if they depend on those."""
+        read = places_read(program) if self.left_behind else set()
+        for name, place in self.left_behind.items():
+            if place in read:
+                raise _no_buffer(name)
 
     def values(self) -> list[Any]:
         return [each.current.detach().clone() for each in self.buffers]
@@ -93,6 +124,11 @@ def run_undisturbed(model: Any, run: Callable[[], list[Any]]) -> State:
                 f"the model changes the buffer '{name}' as it runs, and also its shape or type. "
                 "State keeps those: allocate it whole in __init__, and write to parts of it."
             )
+        for other in filter(watched[name].is_entangled_with, watched.values()):
+            raise Refusal(
+                f"the model assigns to the buffer '{name}', which shares memory with "
+                f"'{other.name}' before or after the call. Give each its own with clone()."
+            )
     state = State([undone[name] for name in written])
     if once := undone.keys() - written:
         for each in (*state.buffers, *map(filled.__getitem__, once)):
@@ -104,6 +140,9 @@ def run_undisturbed(model: Any, run: Callable[[], list[Any]]) -> State:
     repeats = len(first) == len(second) and all(map(same_bits, first, second))
     drifting = {n: mark for n, mark in _attributes(model).items() if mark != after.get(n)}
     _require_no_other_state(drifting, repeats, bool(written))
+    for name, mark in drifting.items():
+        if isinstance(mark, _Mark) and mark[1:] != after.get(name, ())[1:]:
+            state.left_behind[name] = mark.place
     return state
 
 
@@ -111,15 +150,19 @@ def _require_no_other_state(drifting: dict[str, Any], repeats: bool, has_state: 
     """The graph would have such an attribute's value as a constant."""
     for name, mark in drifting.items():
         if not repeats or (has_state and not isinstance(mark, tuple)):
-            raise Refusal(
-                f"the model changes '{name}' in each call, but only a buffer can be state. Keep it "
-                "in a tensor of fixed shape, and pass that to register_buffer()."
-            )
+            raise _no_buffer(name)
     if has_state and not repeats:
         raise Refusal(
             "from the same buffers and inputs, the model's second call differs from its first. "
             "Keep all that lasts between calls in buffers."
         )
+
+
+def _no_buffer(name: str) -> Refusal:
+    return Refusal(
+        f"the model changes '{name}' in each call, but only a buffer can be state. Keep it "
+        "in a tensor of fixed shape, and pass that to register_buffer()."
+    )
 
 
 def same_bits(first: Any, second: Any) -> bool:
@@ -154,7 +197,7 @@ def _version_of(tensor: Any) -> int:
 
 
 def _attributes(model: Any) -> dict[str, Any]:
-    """By path: the other numbers that it holds, and for each other tensor its id and version."""
+    """By path: the other numbers that it holds, and a mark for each other tensor."""
     found: dict[str, Any] = {}
     seen = {id(each) for each in (*model.parameters(), *model.buffers())}
 
@@ -164,7 +207,11 @@ def _attributes(model: Any) -> dict[str, Any]:
         elif id(value) in seen or isinstance(value, _OPAQUE) or depth > _DEEPEST_ATTRIBUTE:
             return
         elif torch.is_tensor(value):
-            found[path] = (id(value), _version_of(value)) if _is_dense(value) else ()
+            found[path] = (
+                _Mark(id(value), _version_of(value), place_of(value))
+                if _is_dense(value)
+                else _Mark()
+            )
         else:
             seen.add(id(value))
             for key, member in _members(value):

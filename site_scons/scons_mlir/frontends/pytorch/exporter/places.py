@@ -34,6 +34,13 @@ def places_in(program: Any) -> dict[str, Place]:
     }
 
 
+def places_read(program: Any) -> set[Place]:
+    """Of the stored tensors that the graph uses."""
+    places, specs = places_in(program), program.graph_signature.input_specs
+    inputs = zip(program.graph.find_nodes(op="placeholder"), specs, strict=True)
+    return {places[spec.target] for node, spec in inputs if node.users and spec.target in places}
+
+
 def reunite_buffers(program: Any, written: Container[Place] = ()) -> None:
     """Leaves one input for each buffer, as PyTorch cannot trace a write to one of several.
 

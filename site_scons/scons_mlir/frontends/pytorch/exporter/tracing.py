@@ -9,7 +9,8 @@ import torch
 from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
-from .buffers import run_undisturbed
+from .assignments import as_writes
+from .buffers import State, run_undisturbed
 from .calling import describe_call, tensors_in
 from .guards import guards_of
 from .loading import ENTRY, Example, from_saved, from_script
@@ -125,9 +126,11 @@ def _trace_entry(example: Example, advice: str) -> Entry:
         state = run_undisturbed(model, run)
     first = calls[0]
     with state.undoing():
-        program = _export(example) if example.is_module else example.model
+        program = _export(example, state) if example.is_module else example.model
     written = [place_of(each.current) for each in state.buffers]
     reunite_buffers(program, written)
+    if example.is_module:
+        state.require_nothing_else_in(program)
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
     leaves = zip(first.leaves, computed, strict=True)
@@ -177,11 +180,14 @@ def _copy_of_inputs(example: Example) -> Any:
     return pytree.tree_map_only(torch.Tensor, copy_of, (example.arguments, example.keywords))
 
 
-def _export(example: Example) -> Any:
+def _export(example: Example, state: State) -> Any:
     options = {"dynamic_shapes": example.dynamic_shapes, "strict": False}
     # What it assumes of dynamic sizes is then checked in the graph, and not only by Python.
     deferring = "prefer_deferred_runtime_asserts_over_guards"
     if deferring in inspect.signature(torch.export.export).parameters:
         options[deferring] = True
-    with blaming("torch.export could not trace the model", _UNTRACEABLE):
+    with (
+        blaming("torch.export could not trace the model", _UNTRACEABLE),
+        as_writes(example.model, [each.slot for each in state.buffers]),
+    ):
         return torch.export.export(example.model, *_copy_of_inputs(example), **options)
