@@ -104,6 +104,7 @@ def test_check_compares_each_entry_with_pytorch(built):
 def test_what_cannot_be_state_is_refused(tmp_path):
     expected = {
         "self.steps += 1; self.kept[self.steps] = 1": "changes 'steps' in each call",
+        "self.steps += 1; x = x * self.steps": "changes 'steps' in each call",
         "self.plain += 1": "changes 'plain' in each call",
         "x, self.plain = x + self.plain, x * 0": "changes 'plain' in each call",
         "self.part = x[:1]": "shares memory with 'whole'",

@@ -103,10 +103,7 @@ def run_undisturbed(model: Any, run: Callable[[], list[Any]]) -> State:
         first = _copies(run())
     after, filled = _attributes(model), _save(model)
     changed = {name: each for name, each in start.items() if each.has_changed}
-    has_new_tensors = any(
-        isinstance(mark, tuple) and mark != before.get(name) for name, mark in after.items()
-    )
-    if not (changed or has_new_tensors or filled.keys() - start.keys()):
+    if not (changed or after != before or filled.keys() - start.keys()):
         return State([])
 
     # From the start again, as a second call might overflow a cache.
