@@ -25,15 +25,15 @@ SCALED = """
             return x * weight
 
         def predict(batch, power, *, shift):
-            return Result(activation(scale(batch["x"])) ** power + shift, None)
+            return Result(activation(scale(batch["[x]"])) ** power + shift, None)
 
         x, shift = numpy.ones((2, 3), "f4"), numpy.float32(1)
         shapes = jax.export.symbolic_args_specs((x, shift), ("n, 3", ""), ["n <= 5"])
-        return predict, ({"x": x}, 2), {"shift": shift}, shapes
+        return predict, ({"[x]": x}, 2), {"shift": shift}, shapes
 """
 CALLER = """
 import net, numpy
-print(net.forward({"x": numpy.ones((1, 3), "f4")}, 2, shift=numpy.float32(-1)).scaled.tolist())
+print(net.forward({"[x]": numpy.ones((1, 3), "f4")}, 2, shift=numpy.float32(-1)).scaled.tolist())
 """
 
 

@@ -60,4 +60,5 @@ def _tree(value: Any, numbers: Iterator[int]) -> Any:
 
 
 def _name_of(key: Any) -> str:
-    return str(jax.tree_util.keystr([key])).strip(".[]'")
+    """Of a mapping's item, an object's field, or a position."""
+    return str(next((getattr(key, f) for f in ("key", "name", "idx") if hasattr(key, f)), key))

@@ -57,8 +57,15 @@ def load(file: Path, function: str, arguments: dict[str, Any], root: Path) -> Ex
             example.shapes = leaves
         elif isinstance(part, Mapping):
             example.keywords |= part
+        elif example.keywords:
+            raise Refusal(
+                f"{function}() returned a dict, which is taken for keyword arguments, before other "
+                "inputs. Put the positional ones in a tuple: `return predict, (parameters, x)`."
+            )
         else:
             example.arguments += tuple(part) if type(part) in (tuple, list) else (part,)
+    if example.shapes and not (example.arguments or example.keywords):
+        raise Refusal(f"{function}() returned only the shapes of its inputs. {_RETURN}")
     return example
 
 

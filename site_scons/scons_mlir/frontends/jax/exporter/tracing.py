@@ -22,8 +22,9 @@ def trace_model(request: dict[str, Any], reads: Reads) -> None:
         example = load(source, request["function"], request["arguments"], Path(request["root"]))
         call = describe_parameters(example)
         leaves, tree = jax.tree.flatten((example.arguments, example.keywords))
-        inputs = [jnp.asarray(leaf) for leaf in leaves if is_array(leaf)]
-        _check_types(inputs, "takes")
+        given = list(filter(is_array, leaves))
+        _check_types(given, "takes")
+        inputs = list(map(jnp.asarray, given))
 
         def forward(*arrays: Any) -> Any:
             rest = iter(arrays)
@@ -33,6 +34,8 @@ def trace_model(request: dict[str, Any], reads: Reads) -> None:
         jitted = jax.jit(forward, keep_unused=True)
         with running_model("the model failed on its example"):
             result = jitted(*inputs)
+        if not jax.tree.leaves(result):
+            raise Refusal("the model returns no array, so there is nothing to compile")
         _check_types(jax.tree.leaves(result), "returns")
         shapes = _open_shapes(example.shapes, inputs) if example.shapes else inputs
         with running_model("JAX could not export the model"):
