@@ -112,6 +112,7 @@ def test_what_cannot_be_state_is_refused(tmp_path):
         "self.weight += 1": "changes the parameter 'weight'",
         "self.kept = torch.cat([self.kept, x])[1:]; self.kept = self.kept.repeat(2)": "its shape",
         "self.late = x if self.late is None else self.late + x": "its shape",
+        "self.late = x * 1 if self.late is None else self.late; x = x - self.late": "first call",
         "self.kept.data += 1": "does not trace",
         "self.part += 1": "share memory",
     }

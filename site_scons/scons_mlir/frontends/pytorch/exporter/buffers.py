@@ -73,6 +73,8 @@ class State:
     buffers: list[_Saved]
     #: The other tensors that each call leaves behind, by the path of the attribute.
     left_behind: dict[str, Place | None] = field(default_factory=dict)
+    #: Whether the first call changed anything else.
+    is_primed: bool = False
 
     def require_nothing_else_in(self, program: Any) -> None:
         """An example of zeros, say, gives the same results twice even if they depend on those."""
@@ -127,6 +129,9 @@ def run_undisturbed(model: Any, run: Callable[[], list[Any]]) -> State:
                 f"'{other.name}' before or after the call. Give each its own with clone()."
             )
     state = State([undone[name] for name in written])
+    state.is_primed = after != before or bool(
+        filled.keys() - start.keys() or changed.keys() - written
+    )
     if once := undone.keys() - written:
         for each in (*state.buffers, *map(filled.__getitem__, once)):
             each.restore()

@@ -16,6 +16,7 @@ from .guards import guards_of
 from .loading import ENTRY, Example, from_saved, from_script
 from .narrowing import narrow
 from .places import Place, place_of, places_in, reunite_buffers
+from .priming import require_unprimed, unused_copy
 from .reads import Reads
 from .refusal import Refusal, blaming
 from .small_sizes import Axis, copy_of, limit_small_sizes
@@ -123,6 +124,7 @@ def _trace_entry(example: Example, advice: str) -> Entry:
             calls.append(_call(model, example, inputs))
             return [*tensors_in(calls[-1].leaves), *calls[-1].changed.values()]
 
+        unused = unused_copy(model) if example.is_module else None
         state = run_undisturbed(model, run)
     first = calls[0]
     with state.undoing():
@@ -131,6 +133,8 @@ def _trace_entry(example: Example, advice: str) -> Entry:
     reunite_buffers(program, written)
     if example.is_module:
         state.require_nothing_else_in(program)
+        if unused is not None and state.is_primed:
+            require_unprimed(model, unused, state, lambda each: _on_other_values(each, example))
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
     leaves = zip(first.leaves, computed, strict=True)
@@ -142,6 +146,13 @@ def _trace_entry(example: Example, advice: str) -> Entry:
     least, together = limit_small_sizes(example, program, guards, _copy_of_inputs(example), state)
     places = places_in(program), written
     return Entry(program, inputs, outputs, call, least, guards + together, first.changed, *places)
+
+
+def _on_other_values(model: Any, example: Example) -> list[Any]:
+    arguments, keywords = given = _copy_of_inputs(example)
+    for tensor in filter(torch.is_floating_point, tensors_in(given)):
+        tensor += torch.rand_like(tensor)
+    return tensors_in(model(*arguments, **keywords))
 
 
 class _Call(NamedTuple):
