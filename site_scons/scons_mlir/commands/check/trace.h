@@ -1,8 +1,12 @@
-#include "scons_mlir/device.h"
-
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
+
+namespace scons_mlir::device {
+/// As in device.h, whose own headers would take most of the time to compile this.
+void download(void *to, uint64_t from, size_t bytes);
+} // namespace scons_mlir::device
 
 /// Prints a line that describes a buffer, then its bytes. Only standard output passes any runner.
 [[maybe_unused]] static void trace(const char *kernel, const char *element, int64_t width,
