@@ -399,8 +399,10 @@ def _entry_function(entry: dict[str, Any], is_method: bool) -> Callable[..., Any
         default = default if is_optional and not needs_value else kinds.empty
         parameters.insert(0, inspect.Parameter(spelled, kind, default=default))
     signature = inspect.Signature(parameters)
+    spellings = {name: spelled for spelled, name in names.items()}
 
     def method(model: Model, /, *arguments: Any, **keywords: Any) -> Any:
+        keywords = {spellings.get(name, name): value for name, value in keywords.items()}
         given = signature.bind(*arguments, **keywords).arguments
         return model._call(entry, {names[name]: value for name, value in given.items()})
 
