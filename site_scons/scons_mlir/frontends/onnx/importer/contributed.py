@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import onnx_ir as ir
+
 from .origins import Origins
 from .replacing import Nodes, Rule, operands, replace_nodes
 
@@ -37,13 +39,13 @@ def _product(nodes: Nodes, node: Any) -> list[Any]:
         for x, name in ((a, "transA"), (b, "transB"))
     )
     sums = nodes.MatMulInteger(a, b, a_zero, b_zero)
-    sums = nodes.CastLike(nodes.Add(sums, bias) if bias else sums, a_scale)
-    alpha = nodes.Constant(value_float=node.attributes.get_float("alpha", 1.0))
+    sums = nodes.Cast(nodes.Add(sums, bias) if bias else sums, to=ir.DataType.FLOAT)
+    alpha = nodes.real(node.attributes.get_float("alpha", 1.0))
     factor = nodes.Mul(nodes.Mul(a_scale, b_scale), alpha)
     if not scale:
         return [nodes.Mul(sums, factor)]
     steps = nodes.Mul(sums, nodes.Div(factor, scale))
-    return [nodes.QuantizeLinear(steps, nodes.Constant(value_float=1.0), zero)]
+    return [nodes.QuantizeLinear(steps, nodes.real(1), zero)]
 
 
 def _standard(nodes: Nodes, node: Any) -> list[Any]:

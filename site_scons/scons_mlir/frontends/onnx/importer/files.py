@@ -27,6 +27,8 @@ def read_model(source: Path) -> Any:
         model = None
     if not (model and model.graph.output and model.opset_import):
         raise Refusal(f"{source} is cut short, or is no ONNX model. Download or export it again.")
+    for opset in (each for each in model.opset_import if each.domain == "ai.onnx"):
+        opset.domain = ""
     return model
 
 
@@ -55,7 +57,7 @@ def inputs_of(model: Any) -> list[Any]:
 
 def sizes_of(input: Any) -> list[int | str | None]:
     """Each is a number, a name or neither."""
-    if not input.type.HasField("tensor_type"):
+    if not input.type.tensor_type.elem_type:
         raise Refusal(f"the input '{input.name}' is no tensor. Export the model with tensors.")
     if not input.type.tensor_type.HasField("shape"):
         raise Refusal(f"the input '{input.name}' has no shape. Export the model with its rank.")

@@ -45,7 +45,7 @@ def _rewrite(model: Any, write: Callable[[_Nodes, Any], None]) -> bool:
     return len(nodes) > count
 
 
-def make_unsigned(model: Any) -> None:
+def make_unsigned(model: Any) -> bool:
     """Without VNNI, ONNX Runtime's products of signed bytes saturate in 16 bits."""
     signed = {each.name for each in model.graph.initializer if each.data_type == TensorProto.INT8}
 
@@ -64,7 +64,7 @@ def make_unsigned(model: Any) -> None:
         nodes.append(node)
         nodes.shifted(node.output[0], -128, TensorProto.INT8, wanted)
 
-    _rewrite(model, write)
+    return _rewrite(model, write)
 
 
 def nudge(model: Any) -> bool:

@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
-import copy
 import itertools
+import math
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.reference
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ...pytorch.exporter.refusal import Refusal
-from .files import dtype_of, inputs_of, read_fixed, read_model, sizes_of
+from .files import dtype_of, external_bytes, inputs_of, read_fixed, read_model, sizes_of
 from .for_the_judge import make_unsigned, nudge
 
 #: For open sizes, in the order of trying. A network that halves an image needs a large one.
@@ -42,8 +43,7 @@ def judge(
             for n, size in zip(sizes_of(each), array.shape, strict=False)
             if isinstance(n, str)
         }
-    make_unsigned(model)
-    run, reasons = _runner(model, source), []
+    run, reasons = _runner(model, source, is_changed=make_unsigned(model)), []
     for made_up in _made_up(inputs[len(given) :], sizes, options):
         try:
             results = run(arrays | given | made_up)
@@ -53,7 +53,9 @@ def judge(
             saved = {"in": [*(given | made_up).values()], "out": results}
             with contextlib.suppress(Exception):  # if it quantizes another type than f32
                 if nudge(model):
-                    saved["nudged"] = _runner(model, source)(arrays | given | made_up)
+                    saved["nudged"] = _runner(model, source, is_changed=True)(
+                        arrays | given | made_up
+                    )
             return _save(saved, output)
     raise Refusal(
         f"the reference cannot run the model on {'these' if files else 'random'} inputs: "
@@ -61,7 +63,7 @@ def judge(
     )
 
 
-def _runner(model: Any, source: Path) -> _Run:
+def _runner(model: Any, source: Path, is_changed: bool) -> _Run:
     """The graph as it is written: ONNX Runtime's rewrites would round quantized ones otherwise."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it keeps a record of its use, for its maker
     import onnxruntime
@@ -69,16 +71,25 @@ def _runner(model: Any, source: Path) -> _Run:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL
-    folder = str(source.absolute().parent)
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     try:
-        engine = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        given = _with_data(model, source).SerializeToString() if is_changed else source
+        engine = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
     except Exception:  # it lacks the opset, an operator or a type
-        onnx.load_external_data_for_model(whole := copy.deepcopy(model), folder)
-        engine = onnx.reference.ReferenceEvaluator(whole)
+        engine = onnx.reference.ReferenceEvaluator(_with_data(model, source))
     return lambda feeds: list(engine.run(None, feeds))
+
+
+def _with_data(model: Any, source: Path) -> Any:
+    """ONNX's own loader refuses links."""
+    for tensor in filter(uses_external_data, model.graph.initializer):
+        place, length = ExternalDataInfo(tensor), math.prod(tensor.dims)
+        length *= onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        span = place.offset or 0, place.length or length
+        tensor.raw_data = external_bytes(source, tensor.name, place.location, *span).tobytes()
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    return model
 
 
 def _read(file: Path, input: Any) -> Any:
@@ -102,16 +113,24 @@ def _made_up(
         random, sizes, arrays = np.random.default_rng(asked.seed), dict(known), {}
         for each in inputs:
             declared, dtype = sizes_of(each), dtype_of(each)
-            usual = [asked.size or 2] * (len(declared) > 1) + [size] * len(declared)
             shape = [
-                n if isinstance(n, int) else sizes.setdefault(n, other) if n else other
-                for n, other in zip(declared, usual, strict=False)
+                _size(n, sizes, asked.size or 2 if axis == 0 and declared[1:] else size)
+                for axis, n in enumerate(declared)
             ]
             whole = random.integers(least, 1 if dtype.kind == "b" else most, shape, endpoint=True)
             arrays[each.name] = np.asarray(
                 whole if dtype.kind in "iub" else random.uniform(-1, 1, shape)
             ).astype(dtype)
         yield arrays
+
+
+def _size(declared: int | str | None, known: dict[str, int], usual: int) -> int:
+    """Exporters name a decoder's whole length as a sum, such as `past + 1`."""
+    if not isinstance(declared, str):
+        return usual if declared is None else declared
+    terms = [term.strip() for term in declared.split("+")]
+    total = sum(int(term) if term.isdigit() else known.setdefault(term, usual) for term in terms)
+    return known.setdefault(declared, total)
 
 
 def _save(arrays: Mapping[str, list[Any]], output: Path) -> None:

@@ -15,6 +15,8 @@ from .origins import Origins
 
 #: torch-mlir reads older operators as if they were of this one.
 _OLDEST = 19
+#: Before it, shape inference counts a window that starts in the padding, which no runtime does.
+_WITH_RIGHT_POOLS = 22
 #: Their bodies are slower than torch-mlir's lowerings, or lose digits.
 _WHOLE = {
     *("Clip", "Gelu", "LayerNormalization", "LeakyRelu", "Relu"),
@@ -33,6 +35,12 @@ def require_known(model: Any, origins: Origins) -> None:
             f"the model is of opset {model.opset_imports['']}, and the pinned ONNX knows {newest}. "
             "Export it with an earlier one."
         )
+    given = {*model.graph.inputs, *model.graph.initializers.values()}
+    given.update(*(graph.inputs for graph in model.graph.subgraphs()))
+    used = (value for node in model.graph.all_nodes() for value in node.inputs if value)
+    for value in (*used, *model.graph.outputs):
+        if not value.producer() and value not in given:
+            raise Refusal(f"the model is damaged: nothing makes '{value.name}'. Export it again.")
     for node in model.graph.all_nodes():
         if not (schema := _schema(model, node)):
             raise origins.refuse(node, "ONNX does not define it. Export with standard operators.")
@@ -48,13 +56,14 @@ def require_known(model: Any, origins: Origins) -> None:
 
 def upgrade(model: Any) -> Any:
     old = model.opset_imports.setdefault("", _OLDEST)
-    if old >= _OLDEST:
+    rounds_up = any(node.attributes.get_int("ceil_mode") for node in model.graph.all_nodes())
+    if old >= (new := _WITH_RIGHT_POOLS if rounds_up else _OLDEST):
         return model
     with contextlib.suppress(OpUsageError, ShapeInferenceError):  # which is reported later
         # Where it knows no rank, the converter wraps a Softmax in reshapings.
         infer_symbolic_shapes(model, warn_on_missing=False)
     try:
-        model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), _OLDEST))
+        model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), new))
     except (RuntimeError, onnx.version_converter.ConvertError) as error:
         reason = str(error).rpartition("failed: ")[2]
         raise Refusal(

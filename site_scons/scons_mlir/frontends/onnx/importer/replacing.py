@@ -23,6 +23,9 @@ class Nodes:
         options = {"axis": -1, "num_outputs": count}
         return list(self.tape.op_multi_out("Split", [x], options, num_outputs=count))
 
+    def real(self, number: float) -> Any:
+        return self.Constant(value=ir.tensor(number, ir.DataType.FLOAT))
+
     def integer(self, number: int) -> Any:
         return self.Constant(value_int=number)
 

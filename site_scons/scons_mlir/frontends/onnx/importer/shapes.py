@@ -21,7 +21,7 @@ from .origins import Origins
 _MOST_FOLDED = 1024  # elements
 #: By an operator: the positions of the inputs that the build must know.
 _KNOWN: dict[str, Sequence[int]] = {
-    **dict.fromkeys(("Squeeze", "Unsqueeze", "TopK", "Tile"), (1,)),
+    **dict.fromkeys(("Squeeze", "Unsqueeze"), (1,)),
     **{kind: lowering.known for kind, lowering in LOWERINGS.items()},
     "Slice": (3, 4),
     "Range": (2,),
@@ -106,7 +106,7 @@ def _must_know(node: Any) -> Sequence[int]:
 
 
 def _needing(node: Any, value: Any, inputs: list[str], origins: Origins) -> Refusal:
-    advice = "Fix the open sizes that it follows from, with fix='NAME=NUMBER'."
+    advice = "It follows from open sizes. Give those with fix='NAME=NUMBER'."
     if inputs:
         advice = f"Give it with fix='{' '.join(f'{name}=VALUE' for name in inputs)}'."
     reason = f"The build must know the value of '{value.name}'. {advice}"

@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from ...pytorch.exporter.refusal import Refusal
 from .files import external_bytes
 
 #: Elements. What has more is no list of scales, and what has more int64s is no shape.
@@ -43,7 +44,12 @@ def take_weights(model: Any, source: Path) -> dict[str, Any]:
 
 def _read(tensor: Any, name: str, source: Path) -> Any:
     if not isinstance(tensor, ir.ExternalTensor):
-        return tensor.numpy()
+        try:
+            return tensor.numpy()
+        except ValueError:
+            raise Refusal(
+                f"the data of '{name}' does not fit its shape. Export the model again."
+            ) from None
     data = external_bytes(source, name, str(tensor.location), tensor.offset or 0, tensor.nbytes)
     if tensor.dtype.bitwidth < 8:
         return ir.PackedTensor(np.asarray(data), tensor.dtype, shape=tensor.shape).numpy()

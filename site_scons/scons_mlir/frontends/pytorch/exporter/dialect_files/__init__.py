@@ -22,6 +22,7 @@ from .arithmetic import prepare_arithmetic, replace_arithmetic
 from .conversion import WHOLE, convert_to_aten, entries
 from .folding import hiding_constants
 from .layouts import keep_memory_formats, mark_channels_last
+from .loops import replace_loops
 from .quantized import remove_quantized_types
 from .reading import OpRefusal
 from .replacing import Replacer
@@ -70,6 +71,7 @@ def _replace_operators(module: Any) -> None:
             run_passes(module, FROM_FX)
         replacer.replace_all()
     replace_arithmetic(module)
+    replace_loops(module)
     replacer.inline()
 
 

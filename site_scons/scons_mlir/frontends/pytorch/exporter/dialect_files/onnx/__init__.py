@@ -1,3 +1,3 @@
 """ONNX's ops. torch-mlir converts most to PyTorch's, and these modules lower the others."""
 
-from . import elements, indexing, matrices, quantization, resizing, windows  # noqa: F401
+from . import elements, indexing, matrices, quantization, reductions, resizing, windows  # noqa: F401

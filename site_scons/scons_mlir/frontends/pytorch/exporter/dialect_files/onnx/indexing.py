@@ -1,9 +1,10 @@
-"""Gathers and scatters. ONNX's indices may be negative, and one out of range is an error."""
+"""Operators that move elements. An index may be negative, and one out of range is an error."""
 
 import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from ... import primitives
 from ...decompositions.registry import along
@@ -125,3 +126,18 @@ def _nonzero(x: Any) -> Any:
 def _compress(x: Any, condition: Any, *, axis: int | None = None) -> Any:
     x = x.reshape([x.numel()]) if axis is None else x
     return x.index_select(axis or 0, _true_places(condition))
+
+
+@lowers("Tile", sizes=[1])
+def _tile(x: Any, repeats: Any) -> Any:
+    return x.repeat(repeats)
+
+
+@lowers("TopK", sizes=[1])
+def _top(x: Any, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+    return x.topk(k[0], axis, bool(largest))
+
+
+@lowers("DepthToSpace", mode=["CRD"])
+def _depth_to_space(x: Any, *, blocksize: int, mode: str) -> Any:
+    return F.pixel_shuffle(x, blocksize)

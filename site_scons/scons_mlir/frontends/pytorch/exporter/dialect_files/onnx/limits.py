@@ -40,7 +40,6 @@ def _unsupported(op: Any) -> str | None:
     for name, assumed in _ASSUMED.get(kind, {}).items():
         if any(value != assumed for value in attribute(op, name)):
             return f"its attribute {name}"
-    types = tuple(str(each.type) for each in (*op.operands, *op.results))
     match kind:
         case "LSTM" if is_given(op, 7):
             return "peepholes"
@@ -50,8 +49,6 @@ def _unsupported(op: Any) -> str | None:
             return "it for more than one image or class"
         case "Scan" if any("?" in str(result.type) for result in op.results):
             return "it with dynamic sizes"
-        case "LRN" if types[0].endswith("f16>"):
-            return "it on 16-bit floats"
         case "HammingWindow" if _opset(op) >= _NEW_HAMMING:
             return f"it from opset {_NEW_HAMMING} on"
     return None
