@@ -126,6 +126,8 @@ def _trace_entry(example: Example, advice: str) -> Entry:
 
         unused = unused_copy(model) if example.is_module else None
         state = run_undisturbed(model, run)
+        if unused is not None and state.is_primed and not state.left_behind:
+            require_unprimed(model, unused, state, lambda each: _on_other_values(each, example))
     first = calls[0]
     with state.undoing():
         program = _export(example, state) if example.is_module else example.model
@@ -133,8 +135,6 @@ def _trace_entry(example: Example, advice: str) -> Entry:
     reunite_buffers(program, written)
     if example.is_module:
         state.require_nothing_else_in(program)
-        if unused is not None and state.is_primed:
-            require_unprimed(model, unused, state, lambda each: _on_other_values(each, example))
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     computed = [type(spec.arg).__name__ != "ConstantArgument" for spec in specs]
     leaves = zip(first.leaves, computed, strict=True)
