@@ -101,6 +101,27 @@ def test_check_compares_each_entry_with_pytorch(built):
     assert agreeing == ["recall", "reset", "layers", "delay", "forward", "llama"]
 
 
+def test_kept_integers_of_the_first_call_are_refused(tmp_path):
+    script = f"""
+        import sys, torch
+        sys.path.append({str(EXPORTER.parent)!r})
+        from exporter import loading, refusal, tracing
+
+        class Net(torch.nn.Module):
+            first = None
+
+            def forward(self, x):
+                self.first = x.clone() if self.first is None else self.first
+                return x - self.first
+
+        try:
+            tracing.trace_example(loading.Example(Net(), (torch.arange(3),)))
+        except refusal.Refusal as error:
+            print(error)
+    """
+    assert "first call's inputs" in run_in_torch(tmp_path, script)
+
+
 def test_what_cannot_be_state_is_refused(tmp_path):
     expected = {
         "self.steps += 1; self.kept[self.steps] = 1": "changes 'steps' in each call",

@@ -18,12 +18,16 @@ def unused_copy(model: Any) -> Any:
     return None
 
 
-def require_unprimed(model: Any, unused: Any, state: State, run: Callable[[Any], Any]) -> None:
-    """`run` gives a model's tensors for other values than the example's."""
-    try:
-        with state.undoing():
-            pairs = list(zip(_seeded(run, model), _seeded(run, unused), strict=True))
-    except Exception:  # it may not take those values
+def require_unprimed(
+    model: Any, unused: Any, state: State, run: Callable[[Any, bool], Any]
+) -> None:
+    """`run` gives a model's tensors for other floats, and if it is asked to, other integers."""
+    for of_integers in (True, False):
+        with contextlib.suppress(Exception), state.undoing():  # it may not take those values
+            both = (_seeded(run, each, of_integers) for each in (model, unused_copy(unused)))
+            pairs = list(zip(*both, strict=True))
+            break
+    else:
         return
     if not all(torch.allclose(*pair, rtol=1e-2, atol=1e-4, equal_nan=True) for pair in pairs):
         raise Refusal(
@@ -32,6 +36,6 @@ def require_unprimed(model: Any, unused: Any, state: State, run: Callable[[Any],
         )
 
 
-def _seeded(run: Callable[[Any], Any], model: Any) -> list[Any]:
+def _seeded(run: Callable[[Any, bool], Any], model: Any, of_integers: bool) -> list[Any]:
     with torch.random.fork_rng([]):
-        return [each.detach().clone() for each in run(model)]
+        return [each.detach().clone() for each in run(model, of_integers)]

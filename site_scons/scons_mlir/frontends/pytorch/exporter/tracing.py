@@ -1,5 +1,6 @@
 """Runs the model on its example, and has torch.export turn it into a graph."""
 
+import functools
 import inspect
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -127,7 +128,7 @@ def _trace_entry(example: Example, advice: str) -> Entry:
         unused = unused_copy(model) if example.is_module else None
         state = run_undisturbed(model, run)
         if unused is not None and state.is_primed and not state.left_behind:
-            require_unprimed(model, unused, state, lambda each: _on_other_values(each, example))
+            require_unprimed(model, unused, state, functools.partial(_on_other_values, example))
     first = calls[0]
     with state.undoing():
         program = _export(example, state) if example.is_module else example.model
@@ -148,10 +149,13 @@ def _trace_entry(example: Example, advice: str) -> Entry:
     return Entry(program, inputs, outputs, call, least, guards + together, first.changed, *places)
 
 
-def _on_other_values(model: Any, example: Example) -> list[Any]:
+def _on_other_values(example: Example, model: Any, of_integers: bool) -> list[Any]:
     arguments, keywords = given = _copy_of_inputs(example)
-    for tensor in filter(torch.is_floating_point, tensors_in(given)):
-        tensor += torch.rand_like(tensor)
+    for tensor in tensors_in(given):
+        if tensor.is_floating_point() or tensor.is_complex():
+            tensor += torch.rand_like(tensor)
+        elif of_integers:
+            tensor ^= torch.ones_like(tensor)  # a neighbour, so that an index mostly stays in range
     return tensors_in(model(*arguments, **keywords))
 
 
