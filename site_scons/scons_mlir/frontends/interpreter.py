@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from scons_mlir.errors import UserError
-from scons_mlir.frontends.checkpoint import hub_environment
+from scons_mlir.frontends.checkpoint import hub_environment, read_location
+from scons_mlir.frontends.kinds import Request
 from scons_mlir.job import LONGEST_DIAGNOSTIC, Job
 from scons_mlir.job.reads import Reads, Use
 from scons_mlir.system import processes
@@ -68,3 +69,20 @@ def _note_reads(answer: Mapping[str, list[str]], reads: Reads) -> None:
         reads.certain |= {(use, Path(name)) for name in answer[key]}
     searched, not_local = {*answer["searched"]}, tuple(f"{name}/" for name in answer["not_local"])
     reads.covered.append(lambda _, path: str(path) in searched or f"{path}/".startswith(not_local))
+
+
+def model_request(job: Job, asked: Request, scratch: str) -> dict[str, Any]:
+    """What a program needs to call a model's function."""
+    arguments = dict(asked.arguments)
+    if asked.checkpoint:
+        folder = read_location(Path(asked.checkpoint)).folder
+        arguments["checkpoint"] = str(folder)
+        # The checkpoint's identity covers its own files, but none in folders below it.
+        job.reads.covered.append(lambda _, path: folder in (path, path.parent))
+    return {
+        "source": str(job.source.absolute()),
+        "root": str(Path.cwd()),
+        "function": asked.function,
+        "arguments": arguments,
+        "handover": scratch,
+    }

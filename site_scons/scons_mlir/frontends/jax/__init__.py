@@ -7,9 +7,8 @@ from pathlib import Path
 
 from scons_mlir.errors import UserError
 from scons_mlir.frontends import stablehlo
-from scons_mlir.frontends.checkpoint import read_location
 from scons_mlir.frontends.exports import Stored, write_export
-from scons_mlir.frontends.interpreter import ask
+from scons_mlir.frontends.interpreter import ask, model_request
 from scons_mlir.frontends.jax.recognition import imports_jax
 from scons_mlir.frontends.kinds import Exporter, Request
 from scons_mlir.ir.syntax import quote
@@ -27,19 +26,8 @@ class _Export:
 
     def __call__(self, job: Job) -> None:
         asked = self.asked
-        arguments = dict(asked.arguments)
-        if asked.checkpoint:
-            folder = read_location(Path(asked.checkpoint)).folder
-            arguments["checkpoint"] = str(folder)
-            job.reads.covered.append(lambda _, path: folder in (path, path.parent))
         with tempfile.TemporaryDirectory() as scratch:
-            request = {
-                "source": str(job.source.absolute()),
-                "root": str(Path.cwd()),
-                "function": asked.function,
-                "arguments": arguments,
-                "handover": scratch,
-            }
+            request = model_request(job, asked, scratch)
             for step in ("trace", "read") if asked.python else ("export",):
                 python = asked.python if step == "trace" else None
                 ask(job, stablehlo.LAUNCH, f"jax.exporter.steps:{step}", request, scratch, python)

@@ -4,8 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from scons_mlir.frontends.checkpoint import read_location
-from scons_mlir.frontends.interpreter import ask
+from scons_mlir.frontends.interpreter import ask, model_request
 from scons_mlir.frontends.kinds import Dialect, Exporter, Request
 from scons_mlir.frontends.pytorch.dialect import needs_torch_mlir
 from scons_mlir.job import Job
@@ -24,26 +23,13 @@ class _Export:
 
     def __call__(self, job: Job) -> None:
         asked = self.asked
-        arguments = dict(asked.arguments)
-        weights = read_location(Path(asked.checkpoint)).folder if asked.checkpoint else None
-        if weights:
-            arguments["checkpoint"] = str(weights)
         with tempfile.TemporaryDirectory() as scratch:
-            request = {
-                "source": str(job.source.absolute()),
-                "root": str(Path.cwd()),
-                "function": asked.function,
-                "arguments": arguments,
-                "dtype": asked.dtype,
-                "handover": scratch,
-                "output": str(job.output.absolute()),
-            }
+            request = model_request(job, asked, scratch)
+            request |= {"dtype": asked.dtype, "output": str(job.output.absolute())}
             ask(job, LAUNCH, "trace" if asked.python else "export", request, scratch, asked.python)
             if asked.python:
                 ask(job, LAUNCH, "finish", request, scratch)
         job.output.chmod(job.output.parent.stat().st_mode & 0o666)  # it is written as private
-        # The checkpoint's identity covers its own files, but none in folders below it.
-        job.reads.covered.append(lambda use, path: weights in (path, path.parent))
 
 
 def _export_stage(asked: Request) -> Stage:
